@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(opwright VERSION ${version} LANGUAGES CXX)
+
+option(OPWRIGHT_OPENMP "Use several threads, if the compiler has OpenMP" ON)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+# Libraries compile the headers' layouts into themselves, so any change to one is a new ABI.
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS src/include/*.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers} pyproject.toml)
+set(OPWRIGHT_ABI "${PROJECT_VERSION}")
+foreach(header IN LISTS headers)
+  file(SHA256 "${header}" hash)
+  string(SHA256 OPWRIGHT_ABI "${OPWRIGHT_ABI}${hash}")
+endforeach()
+string(SUBSTRING "${OPWRIGHT_ABI}" 0 12 OPWRIGHT_ABI)
+
+set_property(GLOBAL PROPERTY OPWRIGHT_GENERATOR "${PROJECT_SOURCE_DIR}/gen/opwright_gen")
+set_property(GLOBAL PROPERTY OPWRIGHT_BUILT_AGAINST "${PROJECT_VERSION}:${OPWRIGHT_ABI}")
+include(cmake/opwright_add_library.cmake)
+_opwright_find_python(ON)
+include(cmake/openblas.cmake)
+
+# The runtime and the standard ops: one shared library, which links no Python.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
+list(FILTER sources EXCLUDE REGEX "/src/python/[^/]*$")
+opwright_add_library(opwright YAML yaml SOURCES ${sources} PACKAGE opwright.ops STRICT)
+target_include_directories(opwright PUBLIC src/include PRIVATE src)
+target_link_libraries(opwright PRIVATE opwright_openblas)
+target_compile_options(opwright PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+if(OPWRIGHT_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+  if(OpenMP_CXX_FOUND)
+    target_link_libraries(opwright PRIVATE OpenMP::OpenMP_CXX)
+  endif()
+endif()
+
+file(GLOB core_sources CONFIGURE_DEPENDS src/python/*.cc)
+nanobind_add_module(_core BACKEND_MODULE nanobind_backend NOMINSIZE ${core_sources})
+target_include_directories(_core PRIVATE src)
+target_link_libraries(_core PRIVATE opwright)
+_opwright_set_compile_options(_core)
+_opwright_place_in_package(_core opwright ops)
+
+include(cmake/package.cmake)

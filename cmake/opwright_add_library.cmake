@@ -1,0 +1,218 @@
+# opwright_add_library(<name> YAML <file or folder>... [SOURCES <file>...]
+#                      [PACKAGE <dotted.name>] [STRICT] [NO_PYTHON])
+#
+# docs/cmake.md describes it. The includer sets the global properties OPWRIGHT_GENERATOR (the
+# generator's folder) and OPWRIGHT_BUILT_AGAINST ("version:abi").
+
+include_guard(GLOBAL)
+
+# A macro, as nanobind reads FindPython's variables from its caller's scope.
+macro(_opwright_find_python with_nanobind)
+  # Without this, a newer `python3.N` elsewhere wins over the `python3` that comes first on PATH.
+  set(Python_FIND_UNVERSIONED_NAMES FIRST)
+  if(${with_nanobind})
+    find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+    if(NOT COMMAND nanobind_add_module)
+      _opwright_package_folder(nanobind _opwright_nanobind)
+      find_package(nanobind 3.1 CONFIG REQUIRED HINTS "${_opwright_nanobind}/cmake")
+    endif()
+  else()
+    find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+  endif()
+endmacro()
+
+# Finds a Python package without importing it.
+function(_opwright_package_folder package result)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+      "import importlib.util as u; print(u.find_spec('${package}').submodule_search_locations[0])"
+    OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed ERROR_QUIET)
+  if(failed)
+    message(FATAL_ERROR "${Python_EXECUTABLE} has no package '${package}'. Install it, or choose "
+                        "another interpreter with -DPython_EXECUTABLE=.")
+  endif()
+  set(${result} "${folder}" PARENT_SCOPE)
+endfunction()
+
+function(_opwright_set_compile_options target)
+  target_compile_features(${target} PUBLIC cxx_std_17)
+  # Loops vectorise only without errno and traps. Integer ops wrap, as in NumPy.
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math -fwrapv -fopenmp-simd>
+    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-semantic-interposition -fno-plt>
+    $<$<CONFIG:>:-O3>)
+  set_target_properties(${target} PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
+# Puts a target in its package, in the build tree and when installed. Its libraries are found in
+# the folders given, relative to it.
+function(_opwright_place_in_package target package_path)
+  set(origin "$ORIGIN")
+  if(APPLE)
+    set(origin "@loader_path")
+  endif()
+  list(TRANSFORM ARGN PREPEND "${origin}/")
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY "$<1:${CMAKE_BINARY_DIR}/python/${package_path}>"
+    BUILD_RPATH_USE_ORIGIN ON
+    INSTALL_RPATH "${ARGN}")
+  install(TARGETS ${target} LIBRARY DESTINATION "${package_path}")
+endfunction()
+
+# Copies files from under `base` into the package, in the build tree and when installed. Appends
+# the copies to the list named by `result`, for a target to depend on.
+function(_opwright_ship result base destination)
+  foreach(file IN LISTS ARGN)
+    set(copy "${CMAKE_BINARY_DIR}/python/${destination}/${file}")
+    add_custom_command(OUTPUT "${copy}" DEPENDS "${base}/${file}" COMMENT ""
+      COMMAND "${CMAKE_COMMAND}" -E copy "${base}/${file}" "${copy}" VERBATIM)
+    get_filename_component(folder "${destination}/${file}" DIRECTORY)
+    install(FILES "${base}/${file}" DESTINATION "${folder}")
+    list(APPEND ${result} "${copy}")
+  endforeach()
+  set(${result} "${${result}}" PARENT_SCOPE)
+endfunction()
+
+# Sets `paths` to the absolute files and folders, and `files` to the YAML files in them.
+function(_opwright_find_yaml name paths files)
+  foreach(path IN LISTS ARGN)
+    get_filename_component(path "${path}" ABSOLUTE)
+    if(IS_DIRECTORY "${path}")
+      string(REGEX REPLACE "([][*?])" "[\\1]" pattern "${path}")
+      file(GLOB_RECURSE found CONFIGURE_DEPENDS
+           "${pattern}/[!.]*.[yY][aA][mM][lL]" "${pattern}/[!.]*.[yY][mM][lL]")
+    elseif(EXISTS "${path}")
+      set(found "${path}")
+    else()
+      message(FATAL_ERROR "opwright_add_library(${name}): YAML names '${path}', which is missing.")
+    endif()
+    list(APPEND all_paths "${path}")
+    list(APPEND all_files ${found})
+  endforeach()
+  if(NOT all_files)
+    message(FATAL_ERROR "opwright_add_library(${name}): no .yaml or .yml file is in '${ARGN}'.")
+  endif()
+  set(${paths} "${all_paths}" PARENT_SCOPE)
+  set(${files} "${all_files}" PARENT_SCOPE)
+endfunction()
+
+# Adds the target <name>_codegen, and sets `outputs` to what it writes, relative to `folder`.
+function(_opwright_add_codegen name folder yaml options outputs)
+  _opwright_find_yaml(${name} paths files ${yaml})
+  get_property(generator GLOBAL PROPERTY OPWRIGHT_GENERATOR)
+  get_property(built_against GLOBAL PROPERTY OPWRIGHT_BUILT_AGAINST)
+  get_property(standard_yaml GLOBAL PROPERTY OPWRIGHT_STANDARD_YAML)
+  file(GLOB_RECURSE generator_files "${generator}/*.py" "${generator}/*.j2")
+  set(inputs ${files} ${generator_files} ${standard_yaml})
+  set(generate "${Python_EXECUTABLE}" "${generator}" generate ${paths} --name ${name}
+               --out "${folder}" ${options})
+
+  # Ninja must know every generated header, or a binary stays stale until a second build. The list
+  # follows from the inputs, so a change to one configures again, within the same build.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs})
+  execute_process(COMMAND ${generate} --list-only
+    OUTPUT_VARIABLE listed OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed)
+  if(failed)
+    message(FATAL_ERROR "opwright_add_library(${name}): the generator stopped; see above.")
+  endif()
+  list(TRANSFORM listed PREPEND "${folder}/" OUTPUT_VARIABLE byproducts)
+
+  set(stamp "${folder}.stamp")
+  add_custom_command(OUTPUT "${stamp}" BYPRODUCTS ${byproducts} DEPENDS ${inputs}
+    COMMAND ${generate} --built-against "${built_against}"
+    COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
+    COMMENT "Generating the ops of ${name}" VERBATIM)
+  add_custom_target(${name}_codegen DEPENDS "${stamp}")
+  set(${outputs} "${listed}" PARENT_SCOPE)
+endfunction()
+
+function(_opwright_add_module name package folder outputs)
+  string(REPLACE "." "/" package_path "${package}")
+  list(FILTER outputs INCLUDE REGEX "^bindings.*\\.cc$")
+  list(TRANSFORM outputs PREPEND "${folder}/")
+  nanobind_add_module(${name}_python BACKEND_MODULE nanobind_backend NOMINSIZE ${outputs})
+  target_link_libraries(${name}_python PRIVATE ${name})
+  _opwright_set_compile_options(${name}_python)
+  target_compile_options(${name}_python PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  set_target_properties(${name}_python PROPERTIES OUTPUT_NAME _extension)
+  _opwright_place_in_package(${name}_python "${package_path}" ${ARGN})
+
+  _opwright_ship(copies "${folder}" "${package_path}" __init__.py __init__.pyi py.typed)
+  add_custom_target(${name}_package DEPENDS ${copies})
+  add_dependencies(${name}_package ${name}_codegen)
+  add_dependencies(${name}_python ${name}_package)
+endfunction()
+
+function(opwright_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "STRICT;NO_PYTHON" "PACKAGE" "YAML;SOURCES")
+  set(usage "Call it as opwright_add_library(<name> YAML <file or folder>... [SOURCES <file>...] \
+[PACKAGE <dotted.name>] [STRICT] [NO_PYTHON]).")
+  set(word "[A-Za-z_][A-Za-z0-9_]*")
+  list(REMOVE_ITEM ARG_KEYWORDS_MISSING_VALUES SOURCES)
+  if(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$" OR name MATCHES "^(YAML|SOURCES)$")
+    message(FATAL_ERROR "opwright_add_library: '${name}' cannot name a Python module and a C++ "
+                        "namespace. ${usage}")
+  elseif(ARG_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "opwright_add_library(${name}): unknown argument "
+                        "'${ARG_UNPARSED_ARGUMENTS}'. ${usage}")
+  elseif(ARG_KEYWORDS_MISSING_VALUES OR NOT ARG_YAML)
+    message(FATAL_ERROR "opwright_add_library(${name}): YAML is required, and YAML and PACKAGE "
+                        "need a value. ${usage}")
+  elseif(ARG_PACKAGE AND NOT ARG_PACKAGE MATCHES "^${word}(\\.${word})*$")
+    message(FATAL_ERROR "opwright_add_library(${name}): PACKAGE '${ARG_PACKAGE}' is not a Python "
+                        "package's name.")
+  elseif(name STREQUAL "opwright" AND TARGET opwright::opwright)
+    message(FATAL_ERROR "opwright_add_library: the name 'opwright' is the standard library's.")
+  endif()
+  foreach(source IN LISTS ARG_SOURCES)
+    get_filename_component(path "${source}" ABSOLUTE)
+    get_source_file_property(is_generated "${path}" GENERATED)
+    if(NOT EXISTS "${path}" AND NOT is_generated AND NOT source MATCHES "\\$<")
+      message(FATAL_ERROR "opwright_add_library(${name}): SOURCES names '${path}', which is "
+                          "missing. ${usage}")
+    endif()
+  endforeach()
+  if(NOT ARG_PACKAGE)
+    set(ARG_PACKAGE ${name})
+  endif()
+  set(with_python ON)
+  if(ARG_NO_PYTHON)
+    set(with_python OFF)
+  endif()
+  _opwright_find_python(${with_python})
+
+  set(root "${CMAKE_CURRENT_BINARY_DIR}/generated")
+  set(folder "${root}/${name}")
+  set(options "")
+  if(ARG_STRICT)
+    set(options --strict)
+  endif()
+  _opwright_add_codegen(${name} "${folder}" "${ARG_YAML}" "${options}" outputs)
+
+  list(TRANSFORM outputs PREPEND "${folder}/" OUTPUT_VARIABLE units)
+  set(loops ${units})
+  list(FILTER units INCLUDE REGEX "/(unit[_0-9]*|standard_infer_meta)\\.cc$")
+  list(FILTER loops INCLUDE REGEX "/formulas[_0-9]*\\.cc$")
+  # The layers only pass arguments along, and gain nothing from the slower levels.
+  set_property(SOURCE ${units} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  set_property(SOURCE ${units} ${loops} APPEND PROPERTY COMPILE_OPTIONS -Wno-unused-parameter)
+  add_library(${name} SHARED ${loops} ${units} ${ARG_SOURCES})
+  add_dependencies(${name} ${name}_codegen)
+  target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${root}>")
+  set_target_properties(${name} PROPERTIES _OPWRIGHT_GENERATED "${outputs}")
+  _opwright_set_compile_options(${name})
+  if(NOT APPLE)
+    # A kernel that nobody wrote fails the build, not the import.
+    target_link_options(${name} PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)
+  endif()
+  if(TARGET opwright::opwright)
+    target_link_libraries(${name} PUBLIC opwright::opwright)
+  endif()
+
+  if(with_python)
+    string(REPLACE "." "/" package_path "${ARG_PACKAGE}")
+    string(REGEX REPLACE "[^/]+" ".." up "${package_path}")
+    _opwright_place_in_package(${name} "${package_path}" . "${up}/opwright/ops")
+    _opwright_add_module(${name} ${ARG_PACKAGE} "${folder}" "${outputs}" . "${up}/opwright/ops")
+  endif()
+endfunction()

@@ -1,0 +1,215 @@
+"""Links a library's entries to each other, and works out once what every emitter needs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from opwright_gen import limits
+from opwright_gen.analyse import standard
+from opwright_gen.analyse.function import Function
+from opwright_gen.analyse.invoking import check_invoke
+from opwright_gen.analyse.matching import link_backward
+from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
+from opwright_gen.formula.compile import compile_formula, derive, integer_obstacle
+from opwright_gen.formula.parse import Callee
+from opwright_gen.load import Loaded
+from opwright_gen.model import FLOATS, Entry, Family
+from opwright_gen.spelling import cpp_name, python_name
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    # In the order of their names.
+    functions: tuple[Function, ...]
+    standard: standard.StandardOps
+
+    @property
+    def is_standard(self) -> bool:
+        return self.name == standard.LIBRARY
+
+
+def analyse(name: str, loaded: Loaded, report: Report) -> Library:
+    linker = _Linker(name == standard.LIBRARY, loaded, report)
+    linker.compile_formulas()
+    linker.link_gradients()
+    linker.link_invokes()
+    linker.link_forwards()
+    linker.check_names()
+    linker.check_primitives()
+    functions = tuple(linker.functions[key] for key in sorted(linker.functions))
+    return Library(name, functions, linker.standard)
+
+
+def _forward_function(entry: Entry) -> Function:
+    return Function(entry, defaults={arg.name: arg.default for arg in entry.args if arg.default})
+
+
+class _Linker:
+    def __init__(self, is_standard: bool, loaded: Loaded, report: Report) -> None:
+        self.is_standard = is_standard
+        self.loaded = loaded
+        self.report = report
+        self.standard = standard.StandardOps()
+        self.functions: dict[str, Function] = {}
+        for entry in loaded.entries:
+            first = self.functions.setdefault(entry.full_name, _forward_function(entry)).entry
+            if first is not entry:
+                alike = "the same" if first == entry else "it differs, and is the one used"
+                report.warn(
+                    entry.name.at, f"'{entry.name}' is also declared at {first.name.at}; {alike}"
+                )
+
+    def missing(self, entry: Entry, name: Text, message: str, backward: bool | None) -> str:
+        """Warns of a name that no entry has, unless an error has already hidden that entry."""
+        if self.loaded.complete and entry.family.prefix + name not in self.loaded.broken:
+            known = (
+                each.entry.name
+                for each in self.functions.values()
+                if each.entry.family.prefix == entry.family.prefix and each.entry is not entry
+                if backward in (None, each.is_gradient) and each.name[:2] == entry.full_name[:2]
+            )
+            self.report.warn(name.at, message + suggest(name, known, 0.75))
+        return message
+
+    def find_callee(self, name: str, is_builtin: bool) -> Callee | None:
+        if is_builtin and self.is_standard:
+            return None
+        if own := self.functions.get(name):
+            backward = self.functions.get(own.entry.backward or "")
+            return Callee(own.entry, backward.entry if backward else None)
+        if is_builtin or self.is_standard or name not in self.standard.entries:
+            return None
+        entry = self.standard.entries[name]
+        return Callee(entry, self.standard.entries.get(entry.backward or ""))
+
+    def compile_formulas(self) -> None:
+        derived: list[tuple[Function, Function]] = []
+        for function in self.functions.values():
+            entry = function.entry
+            if not entry.formula:
+                continue
+            try:
+                function.formula = formula = compile_formula(entry, self.find_callee)
+                if entry.backward == "auto":
+                    derived.append((function, Function(*derive(entry, formula))))
+            except LocatedError as error:
+                self.report.error(error.at, error.message)
+                continue
+            if not entry.is_backward and not set(function.dtypes) <= set(FLOATS):
+                if obstacle := integer_obstacle(formula):
+                    message = f"a formula with {obstacle} needs floats, but 'dtypes' has others"
+                    self.report.error(entry.dtypes[0].at, message)
+        for function, backward in derived:
+            at = backward.entry.name.at
+            if other := self.functions.get(backward.name):
+                message = (
+                    f"'auto' derives '{other.name}', which is declared at {other.entry.name.at}"
+                )
+                self.report.error(at, message)
+            else:
+                self.functions[backward.name] = backward
+            function.entry = replace(function.entry, backward=text_at(backward.entry.name, at))
+
+    def link_gradients(self) -> None:
+        waiting: dict[str, list[Function]] = defaultdict(list)
+        for function in self.functions.values():
+            if line := function.entry.forward:
+                name = function.entry.family.prefix + line.name
+                # An op that exists only in place is named here with or without its underscore.
+                waiting[name if name in self.functions else f"{name}_"].append(function)
+        level = [each for each in self.functions.values() if not each.is_gradient]
+        for _ in range(limits.EXPRESSION_DEPTH):
+            pairs = [(each, lower) for lower in level for each in waiting.pop(lower.name, ())]
+            for backward, forward in pairs:
+                link_backward(backward, forward, self.report)
+            level = [backward for backward, _ in pairs]
+        for orphan in [each for group in waiting.values() for each in group]:
+            line = orphan.entry.forward
+            assert line
+            message = f"'{orphan.entry.name}' is left out, as no op '{line.name}' leads to it"
+            self.missing(orphan.entry, line.name, message, None)
+            del self.functions[orphan.name]
+
+    def find_invoked(self, function: Function, name: str) -> Function | None:
+        for key in (function.entry.family.prefix + name, name):
+            own = self.functions.get(key)
+            if own and not own.is_gradient and own is not function:
+                return own
+        entry = None if self.is_standard else self.standard.entries.get(name)
+        if entry is None or entry.is_backward:
+            return None
+        found = _forward_function(entry)
+        found.is_standard = True
+        return found
+
+    def link_invokes(self) -> None:
+        invoking = [
+            each for each in self.functions.values() if each.entry.invoke and not each.fault
+        ]
+        for function in invoking:
+            entry = function.entry
+            assert entry.invoke
+            target = self.find_invoked(function, entry.invoke.name)
+            if entry.inplace and not entry.is_backward:
+                self.report.warn(entry.inplace[0][0].at, "'inplace' is ignored beside 'invoke'")
+            try:
+                check_invoke(function, target)
+                chain = target
+                while chain and chain is not function:
+                    chain = chain.invoked
+                if chain:
+                    raise LocatedError(entry.invoke.name.at, f"'{entry.name}' would invoke itself")
+                function.invoked = target
+            except LocatedError as error:
+                if function.is_gradient and target:
+                    function.fault = error.message
+                    self.report.warn(error.at, f"{error.message}; '{entry.name}' is left out")
+                else:
+                    self.report.error(error.at, error.message)
+
+    def link_forwards(self) -> None:
+        for function in self.functions.values():
+            entry, name = function.entry, function.entry.backward
+            if name is None or name == "auto":
+                continue
+            backward = self.functions.get(entry.family.prefix + name)
+            if backward is None or not backward.is_gradient:
+                message = f"no backward entry is called '{name}'"
+                function.backward_fault = self.missing(entry, name, message, True)
+            elif backward.forward is not function:
+                assert backward.forward
+                function.backward_fault = f"'{name}' is the gradient of '{backward.forward.name}'"
+                self.report.warn(name.at, f"{function.backward_fault}, not of '{entry.name}'")
+            elif backward.fault or not backward.is_eager:
+                function.backward_fault = backward.fault or f"'{name}' lacks support_dygraph_mode"
+            else:
+                function.backward = backward
+
+    def check_names(self) -> None:
+        owners: dict[tuple[str, str], Function] = {}
+        for function in self.functions.values():
+            for variant in function.variants:
+                spellings = ("C++", cpp_name(variant.name)), ("Python", python_name(variant.name))
+                for spelling in spellings:
+                    other = owners.setdefault(spelling, function)
+                    if other is not function:
+                        self.report.error(
+                            function.entry.name.at,
+                            f"the {spelling[0]} function '{spelling[1]}' is also generated for "
+                            f"'{other.entry.name}' at {other.entry.name.at}; rename one of them",
+                        )
+                        break
+
+    def check_primitives(self) -> None:
+        seen: set[str] = set()
+        ops = {name for name, each in self.functions.items() if each.entry.family is Family.DENSE}
+        for name in self.loaded.primitives:
+            if name in seen:
+                self.report.warn(name.at, f"'{name}' is listed twice")
+            elif (
+                ops and name not in ops and name not in self.loaded.broken and self.loaded.complete
+            ):
+                self.report.warn(name.at, f"'{name}' is not an op{suggest(name, ops, 0.8)}")
+            seen.add(name)

@@ -1,0 +1,182 @@
+"""An entry together with all that follows from the other entries. Every emitter reads these."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from opwright_gen.check import DTYPE_GROUPS
+from opwright_gen.formula.compile import Formula
+from opwright_gen.model import DTYPES, FLOATS, Constant, Entry, Family, Kind, Output
+
+
+class Origin(enum.Enum):
+    """What a backward entry's argument is to the forward function."""
+
+    INPUT = "input"
+    OUTPUT = "output"
+    GRADIENT = "output_grad"
+    ATTRIBUTE = "attribute"
+
+
+class Role(NamedTuple):
+    origin: Origin
+    # Among the forward's inputs, outputs or attributes.
+    position: int
+
+
+@dataclass(frozen=True)
+class Match:
+    """How a backward entry fits its forward."""
+
+    # Every name that the forward offers, as the backward entry spells it.
+    offered: dict[str, Role]
+    # Its arguments. An attribute that the forward lacks is missing.
+    roles: dict[str, Role]
+    # For each of its outputs, the forward input that it is the gradient of.
+    targets: tuple[int, ...]
+
+    @cached_property
+    def names(self) -> dict[Role, str]:
+        return {role: name for name, role in self.roles.items()}
+
+
+class Variant(NamedTuple):
+    """One of the functions that an entry gives."""
+
+    name: str
+    in_place: bool
+    intermediates: bool
+    # The variant that does the work, and the one that is named in its errors.
+    full: str
+    short: str
+
+
+@dataclass(eq=False)
+class Function:
+    entry: Entry
+    formula: Formula | None = None
+    forward: Function | None = None
+    match: Match | None = None
+    backward: Function | None = None
+    # The op that `invoke` names, if it is not a hand-written function.
+    invoked: Function | None = None
+    is_standard: bool = False
+    defaults: dict[str, Constant] = field(default_factory=dict)
+    # Why this gradient, its own gradient, or its composite rule was left out.
+    fault: str | None = None
+    backward_fault: str | None = None
+    rule_fault: str | None = None
+    # The names that `output_grads` takes from the forward.
+    extra_roles: dict[str, Role] = field(default_factory=dict)
+
+    @cached_property
+    def name(self) -> str:
+        return str(self.entry.full_name)
+
+    @property
+    def is_gradient(self) -> bool:
+        return self.entry.is_backward
+
+    @property
+    def is_eager(self) -> bool:
+        return self.entry.family is not Family.FUSED or self.entry.support_dygraph_mode
+
+    @property
+    def root(self) -> Function:
+        return self.forward.root if self.forward else self
+
+    @property
+    def has_own_rule(self) -> bool:
+        return bool(self.entry.composite) and not self.rule_fault and not self.fault
+
+    @property
+    def has_rule(self) -> bool:
+        from_formula = self.is_gradient and self.formula is not None and not self.entry.composite
+        return self.has_own_rule or (from_formula and not self.fault)
+
+    @property
+    def only_views(self) -> bool:
+        views = [name for name, _ in self.entry.view if name not in self.entry.mutates]
+        return len(views) == len(self.entry.outputs)
+
+    @cached_property
+    def shape_only(self) -> frozenset[str]:
+        """The inputs whose data is never read."""
+        entry = self.entry
+        names = set(map(str, entry.no_need_buffer))
+        roles = self.match.roles if self.match else {}
+        if self.formula:
+            unused = [str(arg.name) for arg in entry.inputs if not self.formula.uses(arg.name)]
+            incoming = [name for name, role in roles.items() if role.origin is Origin.GRADIENT]
+            names = set(unused) - set(incoming)
+            # A loop needs an operand to go over.
+            if len(names) == len(entry.inputs) or not self.is_gradient:
+                names = set()
+        elif self.forward and self.forward.is_gradient:
+            lower = self.forward
+            for name, (origin, position) in roles.items():
+                if origin is Origin.INPUT and lower.entry.inputs[position].name in lower.shape_only:
+                    names.add(name)
+        return frozenset(names)
+
+    @cached_property
+    def dtypes(self) -> tuple[str, ...]:
+        listed = {each for name in self.entry.dtypes for each in DTYPE_GROUPS.get(name, (name,))}
+        if not listed and self.forward and (self.formula or self.forward.entry.dtypes):
+            listed = set(self.forward.dtypes) & set(FLOATS)
+        if self.formula and self.is_gradient:
+            listed &= set(FLOATS)
+        default = FLOATS if self.formula else ("float32", "float64")
+        return tuple(each for each in DTYPES if each in listed) or default
+
+    @property
+    def native_16bit(self) -> bool:
+        return not self.formula and (self.entry.native_16bit or self.only_views)
+
+    @cached_property
+    def visible_outputs(self) -> tuple[Output, ...]:
+        hidden = () if self.is_gradient else self.entry.intermediate
+        return tuple(output for output in self.entry.outputs if output.name not in hidden)
+
+    @property
+    def updates(self) -> bool:
+        """Whether it is declared as `name_`, and so has no variant that leaves its inputs alone."""
+        return self.name.endswith("_") and bool(self.entry.inplace) and not self.is_gradient
+
+    @cached_property
+    def variants(self) -> tuple[Variant, ...]:
+        name = self.name
+        writes = bool(self.entry.inplace) and not self.is_gradient and not self.entry.invoke
+        forms = [(name, f"{name}_intermediate", writes and self.updates)]
+        if writes and not self.updates:
+            forms.append((f"{name}_", f"{name}_intermediate_", True))
+        if len(self.visible_outputs) == len(self.entry.outputs):
+            return tuple(Variant(short, place, False, short, short) for short, _, place in forms)
+        return tuple(
+            Variant(each, in_place, each == full, full, short)
+            for short, full, in_place in forms
+            for each in (full, short)
+        )
+
+    def kind_of(self, role: Role) -> Kind:
+        """The type of what this function offers its backward entry in that role."""
+        if role.origin is Origin.ATTRIBUTE:
+            return self.entry.attributes[role.position].kind
+        group = self.entry.inputs if role.origin is Origin.INPUT else self.entry.outputs
+        return Kind.TENSORS if group[role.position].is_list else Kind.TENSOR
+
+    def saved(self) -> dict[Role, bool]:
+        """What this function's node keeps, and for each whether it keeps the data."""
+        backward = self.backward
+        if backward is None or backward.match is None:
+            return {}
+        kept = {
+            role: name not in backward.shape_only for name, role in backward.match.roles.items()
+        }
+        kept |= dict.fromkeys(backward.extra_roles.values(), True)
+        return {
+            role: data for role, data in kept.items() if role[0] in (Origin.INPUT, Origin.OUTPUT)
+        }

@@ -1,0 +1,157 @@
+"""Checks of one entry on its own: that its names exist, and that its keys fit together."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from opwright_gen.diagnostics import LocatedError, Report, Text, suggest
+from opwright_gen.model import DTYPES, Constant, Entry, Kind, Pairs
+from opwright_gen.spelling import python_name
+from opwright_gen.typing_rules import kind_of
+
+DTYPE_GROUPS = {
+    "floats": ("float16", "bfloat16", "float32", "float64"),
+    "integers": ("uint8", "int32", "int64"),
+    "all": DTYPES,
+}
+
+
+def check_entry(entry: Entry, report: Report, complete: bool) -> None:
+    """`complete` is false if a key was unreadable, in which case none is called missing."""
+    _check_signature(entry, report)
+    _check_names(entry, report)
+    _check_pairs(entry, "inplace", entry.inplace, report)
+    _check_pairs(entry, "view", entry.view, report)
+    _check_kernel(entry, report)
+    if complete:
+        _check_implementation(entry, report)
+
+
+def check_known(
+    names: Iterable[Text | Constant],
+    known: Collection[str],
+    what: str,
+    entry: Entry,
+    report: Report,
+) -> None:
+    for name in names:
+        if isinstance(name, Text) and name not in known:
+            report.error(name.at, f"'{name}' is not {what} of '{entry.name}'{suggest(name, known)}")
+
+
+def _check_unique(names: Iterable[Text], what: str, report: Report) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if python_name(name) in seen:
+            report.error(name.at, f"duplicate {what} '{python_name(name)}'")
+        seen.add(python_name(name))
+
+
+def _check_signature(entry: Entry, report: Report) -> None:
+    if entry.name.startswith("_"):
+        report.error(entry.name.at, "an op's name cannot start with '_', which marks private names")
+    _check_unique((arg.name for arg in entry.args), "argument", report)
+    _check_unique((output.name for output in entry.outputs), "output", report)
+    for before, arg in zip(entry.args, entry.args[1:], strict=False):
+        if arg.is_tensor and not before.is_tensor:
+            message = f"tensors come before attributes, but '{arg.name}' follows '{before.name}'"
+            report.error(arg.name.at, message)
+    if "needs" in entry.by_name and (entry.is_backward or entry.backward == "auto"):
+        message = "'needs' collides with the keyword that every gradient function has"
+        report.error(entry.by_name["needs"].name.at, message)
+    for output in entry.outputs:
+        if output.size:
+            try:
+                if kind_of(output.size, entry) not in (Kind.INT, Kind.INT64, Kind.SCALAR):
+                    raise LocatedError(output.size.at, "a list's size must be an integer")
+            except LocatedError as error:
+                report.error(error.at, error.message)
+        elif output.is_list and not entry.is_backward and not entry.invoke:
+            example = f"Tensor[]({output.name}){{x.size()}}"
+            report.error(output.name.at, f"a list output needs a size, as in '{example}'")
+
+
+def _check_names(entry: Entry, report: Report) -> None:
+    inputs = [arg.name for arg in entry.inputs]
+    outputs = [output.name for output in entry.outputs]
+    transforms = entry.skip_transform + entry.support_trans_dtype
+    listed = entry.no_need_buffer + entry.mutates + entry.zero_grad
+    check_known(listed + transforms, inputs, "a tensor input", entry, report)
+    check_known(entry.optional, inputs + outputs, "a tensor input or output", entry, report)
+    check_known(entry.intermediate, outputs, "an output", entry, report)
+    if entry.intermediate and set(outputs) <= set(entry.intermediate):
+        report.error(entry.intermediate[0].at, "at least one output must not be an intermediate")
+    if entry.infer_meta:
+        check_known(entry.infer_meta.params or (), entry.by_name, "an argument", entry, report)
+    for dtype in entry.dtypes:
+        if dtype not in DTYPES and dtype not in DTYPE_GROUPS:
+            hint = suggest(dtype, [*DTYPES, *DTYPE_GROUPS])
+            report.error(dtype.at, f"unknown dtype '{dtype}'{hint}")
+    for name in entry.mutates:
+        if name in entry.no_need_buffer or not entry.kernel:
+            report.error(name.at, f"only a kernel that is given the data of '{name}' can mutate it")
+
+
+def _check_pairs(entry: Entry, key: str, pairs: Pairs, report: Report) -> None:
+    inputs: dict[str, bool] = {arg.name: arg.is_list for arg in entry.inputs}
+    outputs: dict[str, bool] = {output.name: output.is_list for output in entry.outputs}
+    check_known((first for first, _ in pairs), inputs, "a tensor input", entry, report)
+    check_known((second for _, second in pairs), outputs, "an output", entry, report)
+    _check_unique((second for _, second in pairs), f"'{key}' output", report)
+    for first, second in pairs:
+        if first in inputs and second in outputs and inputs[first] != outputs[second]:
+            report.error(first.at, f"'{key}' pairs a list with a single tensor")
+
+
+def _check_kernel(entry: Entry, report: Report) -> None:
+    kernel = entry.kernel
+    if kernel is None:
+        return
+    named = (*(kernel.params or ()), *kernel.data_type, *kernel.backend, *kernel.layout)
+    check_known(named, entry.by_name, "an argument", entry, report)
+    for key, choices, kind in (
+        ("data_type", kernel.data_type, Kind.DTYPE),
+        ("backend", kernel.backend, Kind.PLACE),
+    ):
+        for choice in choices:
+            if isinstance(choice, Constant):
+                if choice.kind is not kind:
+                    report.error(entry.name.at, f"'{key}' takes a tensor or a {kind.value}")
+            elif (arg := entry.by_name.get(choice)) and not arg.is_tensor and arg.kind is not kind:
+                report.error(choice.at, f"'{key}' takes a tensor or a {kind.value}, not '{choice}'")
+    passed = [arg for arg in entry.inputs if kernel.params is None or arg.name in kernel.params]
+    for each in kernel.names:
+        if each.input_layouts is None:
+            continue
+        counts = len(each.input_layouts), len(each.output_layouts)
+        if counts[0] not in (len(entry.inputs), len(passed)) or counts[1] != len(entry.outputs):
+            report.error(
+                each.name.at,
+                f"'{each.name}' has layouts for {counts[0]} inputs and {counts[1]} outputs, "
+                f"but '{entry.name}' has {len(entry.inputs)} and {len(entry.outputs)}",
+            )
+
+
+def _check_implementation(entry: Entry, report: Report) -> None:
+    at = entry.name.at
+    given = [key for key in ("kernel", "invoke", "formula") if getattr(entry, key)]
+    only_views = len(entry.view) == len(entry.outputs)
+    if len(given) > 1:
+        report.error(at, f"'{entry.name}' has both '{given[0]}' and '{given[1]}'; keep one")
+    elif not given and not entry.composite and not only_views:
+        rule = ", 'composite'" if entry.is_backward else ""
+        report.error(at, f"'{entry.name}' needs 'kernel', 'formula'{rule} or 'invoke'")
+    elif (entry.kernel or (only_views and not given)) and not entry.infer_meta:
+        report.error(at, f"'{entry.name}' needs 'infer_meta' to describe its outputs")
+    if entry.formula:
+        if entry.infer_meta:
+            report.warn(entry.infer_meta.name.at, "a formula needs no 'infer_meta'; it is ignored")
+        lists = [arg.name for arg in entry.inputs if arg.is_list]
+        for name in lists + [output.name for output in entry.outputs if output.is_list]:
+            report.error(name.at, f"a formula works on single tensors, but '{name}' is a list")
+        if not entry.inputs:
+            report.error(at, "a formula needs at least one tensor input")
+        if entry.view:
+            report.error(entry.view[0][0].at, "a formula's output cannot be a view")
+    elif entry.backward == "auto":
+        report.error(entry.backward.at, "'backward : auto' needs a 'formula' to differentiate")

@@ -1,0 +1,156 @@
+"""The `opwright` command."""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TextIO
+
+from opwright_gen import show
+from opwright_gen.analyse import Library, analyse, standard
+from opwright_gen.diagnostics import Report, suggest
+from opwright_gen.emit import Emitter, layout
+from opwright_gen.load import load
+from opwright_gen.spelling import CPP_KEYWORDS, python_name
+from opwright_gen.write import write_files
+
+# Formulas are walked by recursion, within limits of their own.
+_RECURSION_LIMIT = 12_000
+# Namespaces that generated code names from inside the library's.
+_TAKEN_NAMES = ("std", "nanobind", "nb", "main", "math", "recorded", "opwright_gen")
+
+
+class CommandError(Exception):
+    """A mistake that is not in any file."""
+
+
+def library_name(text: str) -> str:
+    is_word = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", text)
+    if not is_word or text in CPP_KEYWORDS or text in _TAKEN_NAMES or python_name(text) != text:
+        raise argparse.ArgumentTypeError(
+            f"'{text}' cannot name both a Python module and a C++ namespace; "
+            "use letters, digits and underscores, and no keyword"
+        )
+    return text
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="opwright", description="Differentiable ops from YAML.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def reader(name: str, about: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=about, description=about)
+        if name == "show":
+            command.add_argument("op", metavar="OP")
+        command.add_argument("paths", metavar="FILE_OR_DIR", nargs="*" if name == "show" else "+")
+        command.add_argument("--strict", action="store_true", help="make warnings errors")
+        command.add_argument(
+            "--name",
+            type=library_name,
+            default="myops",
+            help="the library's Python module and C++ namespace (default: %(default)s)",
+        )
+        return command
+
+    reader("check", "Report the mistakes in op YAML.").set_defaults(run=_check)
+    generate = reader("generate", "Write the C++, bindings and stubs for op YAML.")
+    generate.add_argument("--out", required=True, type=Path, metavar="DIR")
+    # For opwright_add_library alone.
+    generate.add_argument("--list-only", action="store_true", help=argparse.SUPPRESS)
+    generate.add_argument("--built-against", default="unknown:unknown", help=argparse.SUPPRESS)
+    generate.set_defaults(run=_generate)
+    about = "Show an op's signature, what backward saves, and the C++ to implement."
+    reader("show", about).set_defaults(run=_show)
+    return parser
+
+
+def _read(options: argparse.Namespace) -> tuple[Emitter, Report]:
+    report = Report()
+    emitter = Emitter(analyse(options.name, load(options.paths, report), report), report)
+    if options.strict:
+        report.make_strict()
+    return emitter, report
+
+
+def _print_findings(report: Report, file: TextIO | None = None) -> None:
+    for finding in report.in_order():
+        print(finding, file=file)
+
+
+def _plural(count: int, word: str) -> str:
+    return f"{count} {word}{'s' * (count != 1)}"
+
+
+def _check(options: argparse.Namespace) -> int:
+    emitter, report = _read(options)
+    _print_findings(report)
+    functions = emitter.library.functions
+    if silent := sum(not each.is_eager for each in functions):
+        entries = "fused entry gets" if silent == 1 else "fused entries get"
+        print(f"note: {silent} {entries} no eager code, for want of support_dygraph_mode")
+    gradients = sum(each.is_gradient for each in functions)
+    print(
+        f"checked {_plural(len(functions) - gradients, 'op')} and {_plural(gradients, 'gradient')}"
+    )
+    return 1 if report.errors else 0
+
+
+def _generate(options: argparse.Namespace) -> int:
+    emitter, report = _read(options)
+    if report.errors or not options.list_only:
+        _print_findings(report, sys.stderr)
+    if report.errors:
+        return 1
+    if options.list_only:
+        print(";".join(file.path for file in layout.plan(emitter.library)))
+        return 0
+    version, _, abi = options.built_against.partition(":")
+    write_files(options.out, emitter.render({"version": version, "abi": abi}))
+    return 0
+
+
+def _show(options: argparse.Namespace) -> int:
+    if not options.paths:
+        options.name, options.paths = standard.LIBRARY, standard.folders()
+    emitter, report = _read(options)
+    if report.errors:
+        _print_findings(report, sys.stderr)
+        return 1
+    library: Library = emitter.library
+    by_name = {python_name(v.name): each for each in library.functions for v in each.variants}
+    if options.op not in by_name:
+        raise CommandError(f"no op is called '{options.op}'{suggest(options.op, by_name)}")
+    print(show.describe(by_name[options.op], emitter))
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    # Nearly all that a run makes lives until its end, so collecting only costs time.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        status: int = options.run(options)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (CommandError, OSError) as error:
+        print(f"opwright: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        if collects:
+            gc.enable()

@@ -1,0 +1,230 @@
+"""The calls inside an API function: to infer_meta, a kernel, a rule, or what `invoke` names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from opwright_gen.analyse.invoking import output_index
+from opwright_gen.analyse.standard import chosen_params
+from opwright_gen.diagnostics import Text
+from opwright_gen.emit import cpp
+from opwright_gen.emit.signature import Signature
+from opwright_gen.emit.text import braced
+from opwright_gen.model import Constant, Family, KernelName, Kind
+from opwright_gen.spelling import cpp_name
+from opwright_gen.typing_rules import kind_of
+
+
+class Table(NamedTuple):
+    """One kernel's slots."""
+
+    variable: str
+    name: str
+    function: str
+    layouts: list[str]
+
+
+class Local(NamedTuple):
+    """A variable that holds an output, in a function that returns it."""
+
+    name: str
+    # For a list: its length, and the variable with its members' addresses.
+    size: str | None
+    pointers: str
+
+
+def meta_of(name: str, kind: Kind) -> str:
+    if kind is Kind.TENSORS:
+        return f"metas_of({name})"
+    return f"{name}.meta()" if kind is Kind.TENSOR else name
+
+
+class Calls(Signature):
+    @cached_property
+    def pointer_names(self) -> list[str]:
+        pairs = zip(self.entry.outputs, self.outputs, strict=True)
+        return [
+            self.scope.fresh(f"{name}_pointers") if each.is_list else "" for each, name in pairs
+        ]
+
+    def locals(self, op: str) -> list[Local]:
+        def size(index: int) -> str:
+            output = self.entry.outputs[index]
+            required = self.function.is_gradient or output.name not in self.entry.optional
+            return self.size(index, op, required)
+
+        return [
+            Local(name, size(index) if pointers else None, pointers)
+            for index, (name, pointers) in enumerate(
+                zip(self.outputs, self.pointer_names, strict=True)
+            )
+        ]
+
+    def addresses(self) -> list[str]:
+        """Where the outputs go: a gradient's own parameters, or a forward function's variables."""
+        return self.outputs if self.function.is_gradient else self.local_addresses
+
+    @cached_property
+    def local_addresses(self) -> list[str]:
+        return [p or f"&{name}" for name, p in zip(self.outputs, self.pointer_names, strict=True)]
+
+    @property
+    def recorded_outputs(self) -> list[str]:
+        pairs = zip(self.entry.outputs, self.outputs, strict=True)
+        return [f"pointers_to({name})" if each.is_list else f"&{name}" for each, name in pairs]
+
+    @property
+    def table_addresses(self) -> list[str]:
+        return [f"&tables::{table.variable}" for table in self.tables]
+
+    def returned(self, names: list[str] | None = None) -> list[str]:
+        names = names or self.outputs
+        return (
+            names
+            if len(self.outputs) == 1
+            else [f"std::move({names[0]})"]
+            if len(names) == 1
+            else braced([f"std::move({name})" for name in names])
+        )
+
+    def call_arguments(self, op: str) -> list[str]:
+        """What a Call is built from."""
+        kernel = self.entry.kernel
+        request = []
+        for field, kind, choices in (
+            ("dtype", Kind.DTYPE, kernel.data_type if kernel else ()),
+            ("place", Kind.PLACE, kernel.backend if kernel else ()),
+        ):
+            for choice in choices:
+                if isinstance(choice, Constant) or self.entry.by_name[choice].kind is kind:
+                    request.append(f".{field} = {self._value(choice, self.names.__getitem__)}")
+                    break
+        return [op, *self.inputs, *braced(self.addresses()), *(braced(request) if request else ())]
+
+    def _value(self, param: Text | Constant, spell: Callable[[str], str]) -> str:
+        return cpp.typed_constant(param) if isinstance(param, Constant) else spell(param)
+
+    def meta_arguments(self, op: str) -> list[str]:
+        assert self.entry.infer_meta
+        args = [
+            self._value(each, lambda name: meta_of(self.names[name], self.entry.by_name[name].kind))
+            for each in chosen_params(self.entry, self.entry.infer_meta.params)
+        ]
+        for index, output in enumerate(self.entry.outputs):
+            if not output.is_list:
+                args.append(f"call.meta({index})")
+                continue
+            is_gradient = self.function.is_gradient
+            size = self.size(index, op, False) if is_gradient else f"{self.outputs[index]}.size()"
+            args.append(f"call.meta_list({index}, {size})")
+        return args
+
+    def _prepared(self, name: str) -> str:
+        arg = self.entry.by_name[name]
+        if not arg.is_tensor:
+            return self.names[name]
+        method = "mutable_" * (name in self.entry.mutates) + "input" + "_list" * arg.is_list
+        return f"call.{method}({self.entry.inputs.index(arg)})"
+
+    def _prepared_outputs(self) -> list[str]:
+        return [
+            address if output.is_list or not self.function.is_gradient else f"call.output({index})"
+            for index, (output, address) in enumerate(
+                zip(self.entry.outputs, self.addresses(), strict=True)
+            )
+        ]
+
+    def kernel_arguments(self) -> list[str]:
+        params = chosen_params(self.entry, self.entry.kernel.params if self.entry.kernel else None)
+        args = [self._value(each, self._prepared) for each in params]
+        return ["call.context()", *args, *self._prepared_outputs()]
+
+    def rule_arguments(self) -> list[str]:
+        return [self._prepared(arg.name) for arg in self.entry.args] + self._prepared_outputs()
+
+    @property
+    def rule_name(self) -> str:
+        if self.entry.composite:
+            return f"composite::{cpp_name(self.entry.composite.name)}"
+        return f"formula_rules::{self.name}"
+
+    def invocation(self, layer: str, op: str) -> tuple[str, list[str]]:
+        """The function that `invoke` calls from `layer`, and its arguments."""
+        invoke, target = self.entry.invoke, self.function.invoked
+        assert invoke
+        writer = cpp.Expressions(self.entry, self.names, op)
+        if target is None:
+            args = []
+            for arg in invoke.args:
+                index, kind = output_index(arg, self.entry), Kind.TENSOR
+                text = (
+                    writer.write(arg, kind := kind_of(arg, self.entry))
+                    if index is None
+                    else self.addresses()[index]
+                )
+                args.append(
+                    f"int64_t({text})" if kind is Kind.INT64 and text not in self.args else text
+                )
+            return f"manual::{cpp_name(invoke.name)}", args
+        params = target.entry.args
+        args = [
+            writer.write(arg, param.kind) for arg, param in zip(invoke.args, params, strict=False)
+        ]
+        args += [cpp.typed_constant(target.defaults[param.name]) for param in params[len(args) :]]
+        return f"{'::opwright::' * target.is_standard}{layer}::{cpp_name(target.name)}", args
+
+    @cached_property
+    def results(self) -> list[str]:
+        """Variables for what an invoked function returns, beside a gradient's pointers."""
+        return [self.scope.fresh(f"{name}_value") for name in self.outputs]
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        if self.function.fault:
+            return []
+        if self.function.formula:
+            return [Table(self.name, self.function.name, f"formulas::{self.name}", [])]
+        names = self.entry.kernel.names if self.entry.kernel else ()
+        return [
+            Table(
+                self.name if index == 0 else f"{self.function.name}__{index}",
+                each.name,
+                f"kernels::{cpp_name(each.name)}",
+                [f"Layout::{layout}" for layout in self._layouts(each)],
+            )
+            for index, each in enumerate(names)
+        ]
+
+    def _layouts(self, kernel: KernelName) -> list[str]:
+        entry = self.entry
+        if kernel.input_layouts is None:
+            count = len(entry.inputs) + len(entry.outputs)
+            return ["strings"] * count if entry.family is Family.STRINGS else []
+        layouts = list(kernel.input_layouts)
+        if len(layouts) != len(entry.inputs):
+            assert entry.kernel and entry.kernel.params is not None
+            inputs = [arg.name for arg in entry.inputs]
+            passed = dict.fromkeys(each for each in entry.kernel.params if each in inputs)
+            given = dict(zip(passed, layouts, strict=True))
+            layouts = [given.get(name, "dense") for name in inputs]
+        layouts += kernel.output_layouts
+        return layouts if set(layouts) - {"dense"} else []
+
+    @cached_property
+    def element_types(self) -> dict[str, str]:
+        """What the kernel is instantiated with, for each dtype."""
+        function = self.function
+        if function.formula and function.formula.is_logical:
+            return dict.fromkeys(function.dtypes, "bool")
+        types = {dtype: cpp.ELEMENT_TYPES[dtype] for dtype in function.dtypes}
+        if not function.native_16bit:
+            types |= {dtype: "float" for dtype in types if dtype.endswith("float16")}
+        return types
+
+    def slots(self, table: Table) -> list[str]:
+        pairs = self.element_types.items()
+        return braced(
+            [f"{{{cpp.dtype(dtype)}, {table.function}<{name}>}}" for dtype, name in pairs]
+        )

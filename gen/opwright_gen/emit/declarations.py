@@ -1,0 +1,58 @@
+"""The declarations of what authors write by hand, so that a wrong signature fails the build."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from opwright_gen.emit.calls import Calls
+from opwright_gen.emit.text import wrap
+from opwright_gen.spelling import cpp_name
+
+
+class Declarations:
+    def __init__(self, functions: Iterable[Calls]) -> None:
+        # Entries may share a kernel. Its one macro then instantiates it for all of them.
+        self.users: dict[str, list[Calls]] = defaultdict(list)
+        for calls in functions:
+            for table in calls.tables if calls.entry.kernel else ():
+                self.users[table.name].append(calls)
+
+    def of(self, functions: Iterable[Calls], macros: bool = True) -> dict[str, list[str]]:
+        """The declarations that these functions need, by namespace."""
+        found: dict[str, dict[str, None]] = defaultdict(dict)
+        for calls in functions:
+            function, entry = calls.function, calls.entry
+            if function.fault:
+                continue
+            if entry.infer_meta and not function.formula:
+                namespace, _, name = f"infer_meta::{calls.meta_name}".rpartition("::")
+                found[namespace][wrap(f"void {name}(", calls.meta_params, ");")] = None
+            for table in calls.tables if entry.kernel else ():
+                found["kernels"].update(dict.fromkeys(self._kernel(table.name, macros)))
+            if entry.composite and function.has_own_rule:
+                found["composite"][calls.pointer_head(";", cpp_name(entry.composite.name))] = None
+            if function.extra_roles:
+                found["composite"][calls.output_grads_head()] = None
+            if entry.invoke and not function.invoked:
+                found["manual"][calls.manual_head()] = None
+        return {namespace: list(lines) for namespace, lines in found.items()}
+
+    def _kernel(self, kernel: str, macros: bool) -> list[str]:
+        name, users = cpp_name(kernel), self.users[kernel]
+        overloads = list({tuple(each.kernel_types): each for each in users}.values())
+        lines = [
+            "template <typename T>\n" + wrap(f"void {name}(", each.kernel_params, ");")
+            for each in overloads
+        ]
+        if not macros:
+            return lines
+        types = dict.fromkeys(each for user in users for each in user.element_types.values())
+        instances = "\n".join(
+            wrap(f"  template void {name}<T>(", o.kernel_types, ");") for o in overloads
+        )
+        instance_macro = f"#define OPWRIGHT_DETAIL_INSTANCE_{name}(T)\n{instances}"
+        type_macro = (
+            f"#define OPWRIGHT_DETAIL_TYPES_{name}(F) {' '.join(f'F({each})' for each in types)}"
+        )
+        return [*lines, instance_macro.replace("\n", " \\\n"), type_macro]

@@ -1,0 +1,136 @@
+"""The fields of an op's descriptor, which tell the runtime what the YAML says."""
+
+from __future__ import annotations
+
+from opwright_gen.analyse.function import Function, Origin, Role, Variant
+from opwright_gen.emit import python
+from opwright_gen.emit.calls import Calls
+from opwright_gen.emit.text import cpp_string
+from opwright_gen.model import Parameter
+from opwright_gen.spelling import cpp_name, python_name
+
+
+def _joined(flags: dict[str, object]) -> str:
+    return " | ".join(name for name, on in flags.items() if on)
+
+
+def _spec(name: str, flags: dict[str, object], source: int | None = None) -> str:
+    parts = [f'"{python_name(name)}"', _joined(flags) or "0"]
+    if source is not None:
+        parts.append(str(source))
+    return "{" + ", ".join(parts).removesuffix(", 0" if source is None else "") + "}"
+
+
+def _picks_dtype(function: Function, arg: Parameter) -> bool:
+    entry = function.entry
+    if entry.kernel and entry.kernel.data_type:
+        return arg.name in entry.kernel.data_type
+    if formula := function.formula:
+        if formula.takes_truth(arg.name) and not formula.is_logical:
+            return False
+    elif arg.name in entry.skip_transform:
+        return False
+    return arg.name not in function.shape_only or len(function.shape_only) == len(entry.inputs)
+
+
+def inputs(function: Function) -> list[str]:
+    entry, saved = function.entry, function.saved()
+    match = function.backward.match if function.backward else None
+    viewed = [name for name, _ in entry.view if name not in entry.mutates]
+    specs = []
+    for index, arg in enumerate(entry.inputs):
+        name, keeps_data = arg.name, saved.get(Role(Origin.INPUT, index))
+        flags: dict[str, object] = {
+            "kList": arg.is_list,
+            "kOptional": name in entry.optional,
+            "kBoolean": function.formula and name in function.formula.conditions,
+            "kShapeOnly": name in function.shape_only,
+            "kPicksDType": _picks_dtype(function, arg),
+            "kKeepsDType": name in entry.skip_transform or name in viewed,
+            "kConverts": name in entry.support_trans_dtype,
+            "kMutated": name in entry.mutates,
+            "kSaved": keeps_data,
+            "kSavedShape": keeps_data is False,
+            "kDifferentiable": match and index in match.targets,
+            "kZeroGrad": name in entry.zero_grad,
+        }
+        specs.append(_spec(name, flags))
+    return specs
+
+
+def gradient_source(function: Function, index: int) -> str | None:
+    """The argument that an output is the gradient of, if the entry takes it."""
+    match = function.match
+    return match.names.get(Role(Origin.INPUT, match.targets[index])) if match else None
+
+
+def outputs(function: Function) -> list[str]:
+    entry, saved, backward = function.entry, function.saved(), function.backward
+    positions = {str(arg.name): index for index, arg in enumerate(entry.inputs)}
+    views = {output: name for name, output in entry.view}
+    overwritten = {} if function.is_gradient else {output: name for name, output in entry.inplace}
+    specs = []
+    for index, output in enumerate(entry.outputs):
+        name, keeps_data = output.name, saved.get(Role(Origin.OUTPUT, index))
+        gradient = Role(Origin.GRADIENT, index)
+        flags: dict[str, object] = {
+            "kList": output.is_list,
+            "kOptional": name in entry.optional,
+            "kBoolean": function.formula and function.formula.outputs[index].is_truth,
+            "kIntermediate": output not in function.visible_outputs,
+            "kView": name in views,
+            "kInPlace": name in overwritten,
+            "kSaved": keeps_data,
+            "kSavedShape": keeps_data is False,
+            "kGradientTaken": backward and backward.match and gradient in backward.match.names,
+            "kGradientRule": backward and gradient in backward.extra_roles.values(),
+        }
+        source = views.get(name) or overwritten.get(name) or gradient_source(function, index)
+        specs.append(_spec(name, flags, positions[source] if source else None))
+    return specs
+
+
+def attributes(function: Function) -> list[str]:
+    specs = []
+    for arg in function.entry.attributes:
+        parts = [python_name(arg.name), arg.spelling, python.annotation(arg, function)]
+        if default := function.defaults.get(arg.name):
+            parts.append(python.literal(default))
+        specs.append("{" + ", ".join(map(cpp_string, parts)) + "}")
+    return specs
+
+
+def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
+    function, entry = calls.function, calls.entry
+    flags = _joined(
+        {
+            "kGradient": function.is_gradient,
+            "kFormula": function.formula,
+            "kStrided": entry.strided or function.only_views,
+            "kNative16Bit": function.native_16bit,
+            "kPromotes": entry.kernel and not entry.kernel.data_type,
+            "kPromotesIntegers": entry.promote_integers,
+            "kWritesInPlace": variant.in_place,
+            "kKernelUpdates": variant.in_place and function.updates,
+            "kReturnsIntermediates": variant.intermediates,
+            "kHasRule": function.has_rule,
+        }
+    )
+    texts = {
+        "forward": function.forward and python_name(function.forward.name),
+        "backward": function.backward and python_name(function.backward.name),
+        "backward_fault": function.backward_fault,
+        "rule_fault": function.rule_fault,
+    }
+    found = {
+        "library": f'"{library}"',
+        "name": f'"{python_name(variant.name)}"',
+        "flags": flags,
+        "inputs": entry.inputs and f"inputs_of_{function.name}",
+        "attributes": entry.attributes and f"attributes_of_{function.name}",
+        "outputs": f"outputs_of_{function.name}",
+        "kernels": calls.tables and f"kernels_of_{function.name}",
+        **{name: text and cpp_string(text) for name, text in texts.items()},
+        "boxed": function.is_eager and f"boxed<ops::{cpp_name(variant.name)}>",
+    }
+    return [f".{name} = {value}" for name, value in found.items() if value]

@@ -1,0 +1,197 @@
+"""One function's C++ names and parameter lists, in each calling convention.
+
+Declarations and calls come from the same lists here, so they cannot disagree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from opwright_gen.analyse.function import Function, Variant
+from opwright_gen.analyse.invoking import output_index
+from opwright_gen.analyse.standard import chosen_params
+from opwright_gen.diagnostics import Text
+from opwright_gen.emit import cpp, python
+from opwright_gen.emit.text import braced, comment, wrap
+from opwright_gen.model import Constant, Kind, Output
+from opwright_gen.spelling import Scope, cpp_name
+from opwright_gen.typing_rules import kind_of
+
+
+def result_type(outputs: Sequence[Output]) -> str:
+    types = ["TensorList" if output.is_list else "Tensor" for output in outputs]
+    return types[0] if len(types) == 1 else f"std::tuple<{', '.join(types)}>"
+
+
+class Signature:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.entry = entry = function.entry
+        self.name = cpp_name(function.name)
+        self.scope = Scope()
+        self.names = {str(arg.name): self.scope.fresh(arg.name) for arg in entry.args}
+        self.outputs = [self.scope.fresh(output.name) for output in entry.outputs]
+        self.args = list(self.names.values())
+        self.inputs = braced(self.args[: len(entry.inputs)])
+        self.params = [f"{cpp.PARAMETER_TYPES[a.kind]} {self.names[a.name]}" for a in entry.args]
+        self.output_params = [
+            f"{cpp.pointer_type(output.is_list)} {name}"
+            for output, name in zip(entry.outputs, self.outputs, strict=True)
+        ]
+        self.pointer_params = self.params + self.output_params
+        self.pointer_args = self.args + self.outputs
+        self.result = result_type(entry.outputs)
+        self.op = f"descriptors::{self.name}"
+        self.has_list_output = any(output.is_list for output in entry.outputs)
+
+    @property
+    def variant_names(self) -> list[str]:
+        return [cpp_name(variant.name) for variant in self.function.variants]
+
+    @property
+    def full_variants(self) -> list[Variant]:
+        return [variant for variant in self.function.variants if variant.name == variant.full]
+
+    @property
+    def visible_names(self) -> list[str]:
+        pairs = zip(self.entry.outputs, self.outputs, strict=True)
+        return [name for output, name in pairs if output in self.function.visible_outputs]
+
+    @cached_property
+    def schema(self) -> str:
+        """The signature as the YAML has it, less the defaults, as a comment."""
+        optional = self.entry.optional
+        args = [
+            f"{a.spelling}{'?' * (a.is_tensor and a.name in optional)} {a.name}"
+            for a in self.entry.args
+        ]
+        outputs = [str(output.name) + "[]" * output.is_list for output in self.entry.outputs]
+        items = [*args[:-1], f"{''.join(args[-1:])}) -> {outputs[0]}", *outputs[1:]]
+        return wrap(f"// {self.function.name}(", items, "").replace("\n  ", "\n//")
+
+    def doc(self, variant: Variant) -> str:
+        text = python.doc(self.function, variant)
+        return comment(text) + "\n" if text else ""
+
+    @cached_property
+    def params_with_defaults(self) -> list[str]:
+        params = list(self.params)
+        for index in reversed(range(len(params))):
+            default = self.function.defaults.get(self.entry.args[index].name)
+            if default is None:
+                break
+            params[index] += f" = {cpp.constant(default)}"
+        return params
+
+    def result_of(self, variant: Variant) -> str:
+        return result_type(python.returned(self.function, variant))
+
+    def head(self, variant: Variant, tail: str, defaults: bool = False) -> str:
+        """The declaration of a form that returns its outputs."""
+        params = self.params_with_defaults if defaults else self.params
+        mark = "[[nodiscard]] " if defaults and self.function.is_gradient else ""
+        return wrap(
+            f"{mark}{self.result_of(variant)} {cpp_name(variant.name)}(", params, f"){tail}"
+        )
+
+    def pointer_head(self, tail: str, name: str | None = None) -> str:
+        return wrap(f"void {name or self.name}(", self.pointer_params, f"){tail}")
+
+    def size(self, index: int, op: str, required: bool) -> str:
+        """A list output's length. With `required`, an absent list that it needs is an error."""
+        output = self.entry.outputs[index]
+        if output.size:
+            writer = cpp.Expressions(self.entry, self.names, op, required)
+            size = writer.write(output.size, Kind.INT64)
+        else:
+            name = output.name.removesuffix("_grad")
+            size = f"{self.names[name]}.size()"
+            if required and name in self.entry.optional:
+                size = f'length_of_required({op}, "{name}", {self.names[name]})'
+        return f'list_size({op}, "{output.name}", {size})'
+
+    def _listed(
+        self, params: tuple[Text | Constant, ...] | None, types: dict[Kind, str]
+    ) -> list[str]:
+        scope = self.scope.copy()
+        seen: set[str] = set()
+        listed = []
+        for each in chosen_params(self.entry, params):
+            if isinstance(each, Constant):
+                listed.append(f"{types[each.kind]} {scope.fresh('value')}")
+                continue
+            kind = self.entry.by_name[each].kind
+            mutable = types is cpp.PARAMETER_TYPES and each in self.entry.mutates
+            name = scope.fresh(each) if each in seen else self.names[each]
+            listed.append(
+                f"{types[kind].removeprefix('const ') if mutable else types[kind]} {name}"
+            )
+            seen.add(each)
+        return listed
+
+    @cached_property
+    def kernel_params(self) -> list[str]:
+        params = self._listed(
+            self.entry.kernel.params if self.entry.kernel else None, cpp.PARAMETER_TYPES
+        )
+        return ["const Context& ctx", *params, *self.output_params]
+
+    @cached_property
+    def kernel_types(self) -> list[str]:
+        return [param.rpartition(" ")[0] for param in self.kernel_params]
+
+    @cached_property
+    def meta_params(self) -> list[str]:
+        assert self.entry.infer_meta
+        return self._listed(self.entry.infer_meta.params, cpp.META_TYPES) + [
+            f"{cpp.meta_pointer_type(output.is_list)} {name}"
+            for output, name in zip(self.entry.outputs, self.outputs, strict=True)
+        ]
+
+    @property
+    def meta_names(self) -> list[str]:
+        return [param.rpartition(" ")[2] for param in self.meta_params]
+
+    @cached_property
+    def meta_name(self) -> str:
+        assert self.entry.infer_meta
+        return "::".join(map(cpp_name, self.entry.infer_meta.name.split("::")))
+
+    @cached_property
+    def invoke_writes_outputs(self) -> bool:
+        assert self.entry.invoke
+        return any(output_index(arg, self.entry) is not None for arg in self.entry.invoke.args)
+
+    def manual_head(self) -> str:
+        """The declaration of the hand-written function that `invoke` names."""
+        assert self.entry.invoke
+        scope = Scope()
+        params = []
+        for arg in self.entry.invoke.args:
+            index = output_index(arg, self.entry)
+            if index is None:
+                spelt = cpp.PARAMETER_TYPES[kind_of(arg, self.entry)]
+            else:
+                spelt = cpp.pointer_type(self.entry.outputs[index].is_list)
+            is_named = arg.operator == "name" and "::" not in str(arg.value)
+            params.append(f"{spelt} {scope.fresh(str(arg.value) if is_named else 'value')}")
+        result = "void" if self.invoke_writes_outputs else self.result
+        return wrap(f"{result} {cpp_name(self.entry.invoke.name)}(", params, ");")
+
+    def output_grads_head(self) -> str:
+        """The declaration of the rule that `output_grads` names."""
+        rule, forward = self.entry.output_grads, self.function.forward
+        assert rule and forward
+        lists = {str(output.name): output.is_list for output in self.entry.outputs}
+        scope = Scope()
+        params = []
+        for name in (str(arg.value) for arg in rule.args):
+            role = self.function.extra_roles.get(name)
+            spelt = (
+                cpp.PARAMETER_TYPES[forward.kind_of(role)]
+                if role
+                else cpp.pointer_type(lists[name])
+            )
+            params.append(f"{spelt} {scope.fresh(name)}")
+        return wrap(f"void {cpp_name(rule.name)}(", params, ");")

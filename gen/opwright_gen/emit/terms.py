@@ -1,0 +1,111 @@
+"""Writes formula terms as C++ statements: a variable for each shared term, the rest in line."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from opwright_gen.emit import cpp
+from opwright_gen.emit.signature import Signature
+from opwright_gen.emit.text import cpp_string
+from opwright_gen.formula.graph import COMPARISONS, Term, walk
+from opwright_gen.model import Kind
+from opwright_gen.spelling import Scope
+
+ATOM = 9
+_UNARY = 8
+_LEVELS = {"*": 5, "/": 5, "+": 4, "-": 4, **dict.fromkeys(COMPARISONS, 3)}
+_LONGEST_IN_LINE = 56
+
+
+class Code(NamedTuple):
+    text: str
+    # How tightly it binds.
+    level: int = ATOM
+
+    def within(self, level: int) -> str:
+        return self.text if self.level >= level else f"({self.text})"
+
+
+def call(function: str, args: Iterable[Code]) -> Code:
+    return Code(f"{function}({', '.join(arg.text for arg in args)})")
+
+
+def operation(op: str, args: list[Code]) -> Code | None:
+    """The operations that C++ has an operator for."""
+    if op == "neg":
+        return Code(f"-{args[0].within(ATOM)}", _UNARY)
+    if op not in _LEVELS:
+        return None
+    level = _LEVELS[op]
+    return Code(f"{args[0].within(level)} {op} {args[1].within(level + 1)}", level)
+
+
+def scalar_operation(op: str, args: list[Code], number_type: str) -> Code:
+    if op == "not":
+        return Code(f"!{args[0].within(ATOM)}", _UNARY)
+    names = {"select": "select_value", "and": "both", "or": "either", "number": number_type}
+    return operation(op, args) or call(names.get(op, f"math::{op}"), args)
+
+
+class Block:
+    """The statements of one C++ scope."""
+
+    def __init__(self, scope: Scope, roots: Iterable[Term]) -> None:
+        roots = list(roots)
+        self.scope = scope.copy()
+        self.lines: list[str] = []
+        self.uses = Counter(arg for term in walk(roots) for arg in term.args) + Counter(roots)
+
+    def name(self, code: Code, type_name: str) -> Code:
+        if code.text.isidentifier():
+            return code
+        name = self.scope.fresh(f"t{len(self.lines) + 1}")
+        self.lines.append(f"const {type_name} {name} = {code.text};")
+        return Code(name)
+
+    def settle(self, term: Term, code: Code, type_name: str) -> Code:
+        is_worth_a_name = self.uses[term] > 1 or len(code.text) > _LONGEST_IN_LINE
+        return self.name(code, type_name) if term.args and is_worth_a_name else code
+
+
+class Uniforms:
+    """Terms that depend only on attributes. They are worked out once, in double."""
+
+    def __init__(self, signature: Signature, block: Block) -> None:
+        self.signature = signature
+        self.block = block
+        self.done: dict[Term, Code] = {}
+
+    def write(self, root: Term) -> Code:
+        for term in walk([root], lambda each: each in self.done):
+            if term not in self.done:
+                code = self._spell(term, [self.done[arg] for arg in term.args])
+                self.done[term] = self.block.settle(
+                    term, code, "bool" if term.is_truth else "double"
+                )
+        return self.done[root]
+
+    def _spell(self, term: Term, args: list[Code]) -> Code:
+        names, value = self.signature.names, term.value
+        if term.op == "constant" and isinstance(value, int | float):
+            text = cpp.number(value)
+            return Code(text, _UNARY if text[0] == "-" else ATOM)
+        if term.op == "absent":
+            return Code(f"!{names[str(value)]}", _UNARY)
+        if term.op == "matches" and isinstance(value, tuple):
+            return Code(f"{names[value[0]]} == {cpp_string(value[1])}", _LEVELS["=="])
+        if term.op == "attribute":
+            kind = self.signature.entry.by_name[str(value)].kind
+            return Code(
+                cpp.converted(names[str(value)], kind, Kind.BOOL if term.is_truth else Kind.FLOAT)
+            )
+        return scalar_operation(term.op, args, "double")
+
+    def condition(self, tests: Iterable[tuple[Term, bool]]) -> str:
+        parts = (
+            self.write(test).within(3) if result else f"!{self.write(test).within(ATOM)}"
+            for test, result in tests
+        )
+        return " && ".join(parts)

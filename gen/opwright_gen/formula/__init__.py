@@ -1,0 +1,1 @@
+"""The formula language: parsing, differentiating, and writing kernels and composite rules."""

@@ -1,0 +1,307 @@
+"""From a formula's text to terms. Calls of other formula ops are written out in place."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NoReturn
+
+from opwright_gen import limits
+from opwright_gen.diagnostics import LocatedError, Position, Text, suggest
+from opwright_gen.formula.derive import OpCall
+from opwright_gen.formula.functions import ALIASES, ARITY, CONSTANTS
+from opwright_gen.formula.graph import Graph, Term
+from opwright_gen.model import GRAD, NUMBERS, Entry, Kind
+from opwright_gen.spelling import python_name
+
+_BINARY = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "pow"}
+_RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+_ADVICE = {
+    ast.BitXor: "write a power as '**'",
+    ast.BitAnd: "write 'and'",
+    ast.BitOr: "write 'or'",
+    ast.Invert: "write 'not'",
+    ast.FloorDiv: "write 'floor(a / b)'",
+    ast.Mod: "write 'a - b * floor(a / b)'",
+}
+
+
+@dataclass(frozen=True)
+class Callee:
+    """An op that a formula may call, with its backward entry if it has one."""
+
+    entry: Entry
+    backward: Entry | None
+
+
+# Takes a name, and whether that is also a built-in function's.
+FindOp = Callable[[str, bool], Callee | None]
+
+
+def syntax_tree(text: Text) -> ast.expr:
+    """Parses on one line, so that a node's column is its offset in the text."""
+    flat = re.sub(r"\s", " ", re.sub(r"#.*", lambda comment: " " * len(comment[0]), text))
+    if odd := re.search(r"[^ -~]", flat):
+        raise LocatedError(text.at.moved(odd.start()), f"a formula cannot hold {odd[0]!r}")
+    if not flat.strip():
+        raise LocatedError(text.at, "the formula is empty")
+    indent = len(flat) - len(flat.lstrip())
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(flat.lstrip(), mode="eval").body
+    except SyntaxError as error:
+        offset = min(indent + (error.offset or len(flat)), len(flat.rstrip())) - 1
+        word = re.search(r"\b(lambda|in|from|global|pass)\b", flat)
+        hint = f"; write the name '{word[0]}' as '{word[0]}_'" if word else ""
+        if "?" in flat:
+            hint = "; write a conditional as 'a if test else b'"
+        raise LocatedError(text.at.moved(offset), f"invalid formula: {error.msg}{hint}") from None
+    except (RecursionError, MemoryError, ValueError):
+        raise LocatedError(text.at, "this formula is nested too deeply") from None
+    level: list[ast.AST] = [tree]
+    for _ in range(limits.FORMULA_DEPTH):
+        for node in level:
+            if isinstance(node, ast.expr):
+                node.col_offset += indent
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+        if not level:
+            return tree
+    raise _too_deep(text.at)
+
+
+def _too_deep(at: Position) -> LocatedError:
+    return LocatedError(at, f"this formula is deeper than the limit of {limits.FORMULA_DEPTH}")
+
+
+def name_roles(entry: Entry) -> dict[str, set[str]]:
+    """How each name is used: as a conditional's "test", in "logic", or as a "number"."""
+    roles: dict[str, set[str]] = {}
+    for _, text in entry.formula:
+        tree = syntax_tree(text)
+        special: dict[ast.AST, str] = {}
+        for node in ast.walk(tree):
+            if isinstance(node, ast.IfExp):
+                special[node.test] = "test"
+            elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "where":
+                special.update(dict.fromkeys(node.args[:1], "test"))
+            elif isinstance(node, ast.BoolOp):
+                special.update(dict.fromkeys(node.values, "logic"))
+            elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+                special[node.operand] = "logic"
+            elif isinstance(node, ast.Name):
+                roles.setdefault(node.id, set()).add(special.get(node, "number"))
+    return roles
+
+
+class Parser:
+    """Evaluates one entry's formula, given a term for each of its arguments."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        entry: Entry,
+        arguments: Mapping[str, Term],
+        find_op: FindOp,
+        callers: tuple[Entry, ...] = (),
+    ) -> None:
+        self.graph = graph
+        self.entry = entry
+        self.names = {python_name(name): term for name, term in arguments.items()}
+        self.find_op = find_op
+        self.callers = (*callers, entry)
+        self.text = entry.formula[0][1]
+
+    def outputs(self) -> list[Term]:
+        for name, text in self.entry.formula:
+            self.text = text
+            is_output = any(name == output.name for output in self.entry.outputs)
+            if name in self.entry.by_name and not is_output:
+                raise LocatedError(name.at, f"the step '{name}' has the name of an argument")
+            self.names[python_name(name)] = term = self.value(syntax_tree(self.text))
+            if term.depth > limits.FORMULA_DEPTH:
+                raise _too_deep(self.text.at)
+        steps = [name for name, _ in self.entry.formula]
+        for output in self.entry.outputs:
+            if output.name not in steps:
+                close = suggest(output.name, steps).replace("did you mean", "is it")
+                raise LocatedError(steps[0].at, f"the formula does not give '{output.name}'{close}")
+        return [self.names[python_name(output.name)] for output in self.entry.outputs]
+
+    def fail(self, node: ast.expr, message: str) -> NoReturn:
+        raise LocatedError(self.text.at.moved(node.col_offset), message)
+
+    def value(self, node: ast.expr) -> Term:
+        term = self.term(node)
+        if term.op in ("text", "string"):
+            self.fail(node, "a string can only be compared with '==' or '!='")
+        return term
+
+    def term(self, node: ast.expr) -> Term:
+        graph = self.graph
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            return graph.leaf("text", node.value)
+        if isinstance(node, ast.Constant) and isinstance(node.value, int | float):
+            if isinstance(node.value, int) and node.value.bit_length() > 1000:
+                self.fail(node, "this number is too large")
+            return graph.constant(node.value)
+        if isinstance(node, ast.Name):
+            return self.name(node)
+        if isinstance(node, ast.BinOp) and type(node.op) in _BINARY:
+            return graph.apply(
+                _BINARY[type(node.op)], self.value(node.left), self.value(node.right)
+            )
+        if isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.Invert):
+            operand = self.value(node.operand)
+            if isinstance(node.op, ast.UAdd):
+                return graph.number(operand)
+            return graph.apply("not" if isinstance(node.op, ast.Not) else "neg", operand)
+        if isinstance(node, ast.BoolOp):
+            symbol = "and" if isinstance(node.op, ast.And) else "or"
+            return self.fold(symbol, [self.value(each) for each in node.values])
+        if isinstance(node, ast.Compare):
+            sides = [node.left, *node.comparators]
+            links = zip(sides, node.ops, node.comparators, strict=False)
+            return self.fold("and", [self.compare(*link) for link in links])
+        if isinstance(node, ast.IfExp):
+            return graph.select(*map(self.value, (node.test, node.body, node.orelse)))
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            return self.call(node, node.func.id)
+        advice = _ADVICE.get(type(getattr(node, "op", None)))  # type: ignore[arg-type]
+        if isinstance(getattr(node, "func", None), ast.Attribute):
+            advice = "call a function by its bare name, as in 'exp(x)'"
+        if isinstance(node, ast.Lambda):
+            advice = "write the name 'lambda' as 'lambda_'"
+        self.fail(
+            node, f"a formula cannot hold '{ast.unparse(node)}'{f'; {advice}' * bool(advice)}"
+        )
+
+    def fold(self, symbol: str, terms: list[Term]) -> Term:
+        result = terms[0]
+        for term in terms[1:]:
+            result = self.graph.apply(symbol, result, term)
+        return result
+
+    def name(self, node: ast.Name) -> Term:
+        if node.id in self.names:
+            return self.names[node.id]
+        if node.id in self.entry.by_name:
+            kind = self.entry.by_name[node.id].spelling
+            self.fail(node, f"a formula cannot use '{node.id}', which is of type {kind}")
+        if node.id in CONSTANTS:
+            return self.graph.constant(CONSTANTS[node.id])
+        if node.id in ("true", "false"):
+            return self.graph.constant(node.id == "true")
+        if any(node.id == name for name, _ in self.entry.formula):
+            self.fail(node, f"'{node.id}' is used before the step that gives it")
+        self.fail(node, f"unknown name '{node.id}'{suggest(node.id, [*self.names, *CONSTANTS])}")
+
+    def compare(self, left: ast.expr, relation: ast.cmpop, right: ast.expr) -> Term:
+        graph = self.graph
+        negated = isinstance(relation, ast.IsNot | ast.NotEq)
+        a = self.term(left)
+        if isinstance(relation, ast.Is | ast.IsNot):
+            name = getattr(left, "id", None)
+            optional = [python_name(each) for each in self.entry.optional]
+            if name not in optional or getattr(right, "value", 0) is not None:
+                self.fail(left, "'is' only tests an optional input, as in 'bias is None'")
+            result = (
+                graph.leaf("absent", a.value, True) if a.op == "input" else graph.constant(False)
+            )
+            return graph.apply("not", result) if negated else result
+        if type(relation) not in _RELATIONS:
+            self.fail(left, "a formula cannot hold 'in'")
+        b = self.term(right)
+        ops = {a.op, b.op}
+        if not ops & {"text", "string"}:
+            return graph.apply(_RELATIONS[type(relation)], a, b)
+        if not isinstance(relation, ast.Eq | ast.NotEq) or ops not in (
+            {"text"},
+            {"text", "string"},
+        ):
+            self.fail(left, "a string attribute can only be compared with a literal, by == or !=")
+        if ops == {"text"}:
+            return graph.constant((a is b) != negated)
+        attribute, literal = (a, b) if a.op == "string" else (b, a)
+        result = graph.leaf("matches", (attribute.value, literal.value), True)
+        return graph.apply("not", result) if negated else result
+
+    def call(self, node: ast.Call, name: str) -> Term:
+        builtin = ALIASES.get(name, name)
+        plain = name[:-1] if keyword.iskeyword(name[:-1]) else name
+        callee = self.find_op(plain, builtin in ARITY)
+        is_recursive = callee is not None and any(callee.entry is each for each in self.callers)
+        if builtin in ARITY and (callee is None or is_recursive or not callee.entry.formula):
+            if len(node.args) != ARITY[builtin] or node.keywords:
+                count = ARITY[builtin]
+                self.fail(node, f"'{name}' takes {count} positional argument{'s' * (count > 1)}")
+            args = [self.value(arg) for arg in node.args]
+            return self.graph.select(*args) if name == "where" else self.graph.apply(builtin, *args)
+        if callee is None:
+            self.fail(node, f"unknown function '{name}'{suggest(name, ARITY)}")
+        if is_recursive or len(self.callers) > limits.EXPRESSION_DEPTH:
+            self.fail(node, f"the formula of '{name}' would call itself, or too many others")
+        if not callee.entry.formula or len(callee.entry.outputs) != 1:
+            self.fail(
+                node, f"'{name}' is not a formula op with one output, so no formula can call it"
+            )
+        return self.inline(node, callee)
+
+    def bind(self, node: ast.Call, entry: Entry) -> dict[str, Term]:
+        names = {python_name(arg.name): arg.name for arg in entry.args}
+        if len(node.args) > len(names):
+            self.fail(node, f"'{entry.name}' takes at most {len(names)} arguments")
+        given: dict[str, ast.expr] = dict(zip(names.values(), node.args, strict=False))
+        for item in node.keywords:
+            if item.arg not in names or names[item.arg] in given:
+                self.fail(item.value, f"'{entry.name}' cannot take the keyword '{item.arg}' here")
+            given[names[item.arg]] = item.value
+        bound = default_terms(self.graph, entry)
+        for name, value in given.items():
+            is_string = entry.by_name[name].kind is Kind.STRING
+            bound[name] = self.term(value) if is_string else self.value(value)
+        for arg in entry.args:
+            if arg.name not in bound:
+                self.fail(node, f"'{entry.name}' needs its argument '{arg.name}'")
+        return bound
+
+    def inline(self, node: ast.Call, callee: Callee) -> Term:
+        graph, entry, backward = self.graph, callee.entry, callee.backward
+        bound = self.bind(node, entry)
+        (result,) = Parser(graph, entry, bound, self.find_op, self.callers).outputs()
+        if entry.backward == "auto" or result.is_truth or result.uniform:
+            return result
+        at = self.text.at.moved(node.col_offset)
+        args = tuple(bound[arg.name] for arg in entry.args)
+
+        def derivatives(call: Term, gradient: Term) -> list[Term | None]:
+            line = backward.forward if backward and backward.formula else None
+            if backward is None or line is None or len(line.args or args) != len(args):
+                raise LocatedError(at, f"'{entry.name}' has no derivative that 'auto' can use")
+            names = [arg.name for arg in line.args or entry.args]
+            out = (line.outputs or entry.outputs)[0].name
+            known = default_terms(graph, backward) | dict(zip(names, args, strict=True))
+            known |= {out: call, out + GRAD: gradient}
+            parts = Parser(graph, backward, known, self.find_op, self.callers).outputs()
+            by_name = {str(o.name): part for o, part in zip(backward.outputs, parts, strict=True)}
+            for name, own, arg in zip(names, entry.args, args, strict=True):
+                is_constant = arg.uniform or arg.is_truth or own.name in entry.zero_grad
+                if name + GRAD not in by_name and not is_constant:
+                    raise LocatedError(at, f"'{entry.name}' has no derivative in '{own.name}'")
+            return [by_name.get(name + GRAD) for name in names]
+
+        return graph.intern("call", args, OpCall(entry.full_name, result, derivatives), False)
+
+
+def default_terms(graph: Graph, entry: Entry) -> dict[str, Term]:
+    terms: dict[str, Term] = {}
+    for arg in entry.attributes:
+        if arg.default and arg.kind is Kind.STRING:
+            terms[arg.name] = graph.leaf("text", arg.default.value)
+        elif arg.default and arg.kind in NUMBERS and isinstance(arg.default.value, int | float):
+            terms[arg.name] = graph.constant(arg.default.value)
+    return terms

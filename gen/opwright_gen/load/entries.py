@@ -1,0 +1,217 @@
+"""Reads one YAML map as an entry. A mistake in one key does not hide those in the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from opwright_gen.check import check_entry
+from opwright_gen.constants import UnsupportedValueError
+from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
+from opwright_gen.load import signatures
+from opwright_gen.load.tree import NULLS, Mapping, Node, Sequence
+from opwright_gen.model import Entry, Family, InferMeta, Kernel, Output, Pairs, Parameter
+
+_T = TypeVar("_T")
+
+# Early releases of Paddle said `api`.
+_FORWARD_KEYS = ("op", "api")
+_BACKWARD_KEYS = ("backward_op", "backward_api")
+_NAME_LISTS = ("optional", "intermediate", "no_need_buffer", "mutates", "zero_grad", "dtypes")
+_SWITCHES = ("strided", "native_16bit", "promote_integers", "support_dygraph_mode")
+_COMPILER_KEYS = ("traits", "interfaces")
+_BACKWARD_ONLY = ("forward", "composite", "output_grads")
+KEYS = (
+    *("op", "backward_op", "doc", "args", "output", "backward", "infer_meta", "kernel", "invoke"),
+    *("formula", "inplace", "view", "data_transform"),
+    *_BACKWARD_ONLY,
+    *_NAME_LISTS,
+    *_SWITCHES,
+    *_COMPILER_KEYS,
+)
+SUBKEYS = {
+    "infer_meta": ("func", "param", "spmd_rule", "local_shape", "global_shape"),
+    "kernel": ("func", "param", "data_type", "backend", "layout"),
+    "data_transform": ("skip_transform", "support_trans_dtype"),
+}
+# Marks of the files in which Paddle maps old names and versions.
+_TABLE_KEYS = {"inputs", "outputs", "attrs", "extra", "version", "args_alias", "args_mapper"}
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def entry_key(item: Mapping) -> str | None:
+    return next((key for key in (*_FORWARD_KEYS, *_BACKWARD_KEYS) if key in item), None)
+
+
+def is_compiler_table(document: Sequence) -> bool:
+    keys = {key for item in document if isinstance(item, Mapping) for key in item}
+    return bool(keys & _TABLE_KEYS) and not keys & {"args", "output", "kernel", "formula"}
+
+
+def read_entry(item: Node, family: Family, report: Report) -> Entry | None:
+    if not isinstance(item, Mapping):
+        report.error(item.at, "expected an entry that starts with 'op : NAME'")
+        return None
+    key = entry_key(item)
+    if key is None:
+        hints = (suggest(each, ("op", "backward_op"), 0.5) for each in item if each not in KEYS)
+        hint = next((each for each in hints if each), "")
+        report.error(item.at, f"this entry has neither 'op' nor 'backward_op'{hint}")
+        return None
+    return _Reader(item, key, report).read(family)
+
+
+def _text(node: Node) -> Text:
+    if not isinstance(node, Text):
+        found = "a list" if isinstance(node, Sequence) else "a map"
+        raise LocatedError(node.at, f"expected text, but found {found}")
+    return node
+
+
+def _joined(node: Node, parse: Callable[[Text], tuple[_T, ...]]) -> tuple[_T, ...]:
+    """A comma string, or the same items as a YAML list."""
+    items = node if isinstance(node, Sequence) else [node]
+    return tuple(each for item in items for each in parse(_text(item)))
+
+
+def _switch(node: Node) -> bool:
+    text = _text(node)
+    if text.lower() not in _TRUTHS:
+        raise LocatedError(text.at, f"expected true or false, but found '{text}'")
+    return _TRUTHS[text.lower()]
+
+
+class _Reader:
+    def __init__(self, item: Mapping, key: str, report: Report) -> None:
+        self.item = item
+        self.key = key
+        self.report = report
+        self.unreadable: set[str] = set()
+
+    def value(self, mapping: Mapping, key: str, parse: Callable[[Node], _T]) -> _T | None:
+        node = mapping.get(key)
+        if node is None or (isinstance(node, Text) and node in NULLS):
+            return None
+        try:
+            return parse(node)
+        except UnsupportedValueError as error:
+            self.report.warn(error.at, f"{error.message}, so '{key}' is ignored")
+        except LocatedError as error:
+            self.report.error(error.at, error.message)
+            self.unreadable.add(key)
+        return None
+
+    def listed(
+        self, mapping: Mapping, key: str, parse: Callable[[Text], tuple[_T, ...]]
+    ) -> tuple[_T, ...] | None:
+        if key not in mapping:
+            return None
+        return self.value(mapping, key, lambda node: _joined(node, parse))
+
+    def require(self, key: str, value: object, example: str) -> None:
+        if value is None and key not in self.unreadable:
+            at = self.item.key(key if key in self.item else self.key).at
+            self.report.error(at, f"this entry needs '{key}', such as '{key} : {example}'")
+
+    def warn_unknown(self, mapping: Mapping, known: tuple[str, ...], inside: str = "") -> None:
+        for key in mapping.located_keys():
+            if key in known or (not inside and key == self.key):
+                continue
+            home = next((parent for parent, keys in SUBKEYS.items() if key in keys), None)
+            hint = suggest(key, known, cutoff=0.0)
+            if inside and key in KEYS:
+                hint = f"; it does not belong under '{inside}'"
+            elif home and not inside:
+                hint = f"; it belongs under '{home}'"
+            self.report.warn(key.at, f"unknown key '{key}'{hint}")
+
+    def section(self, node: Node, key: str) -> Mapping:
+        if not isinstance(node, Mapping):
+            raise LocatedError(node.at, f"expected keys under '{key}', such as '{SUBKEYS[key][0]}'")
+        self.warn_unknown(node, SUBKEYS[key], key)
+        if key != "data_transform" and "func" not in node:
+            raise LocatedError(self.item.key(key).at, f"'{key}' needs 'func'")
+        return node
+
+    def infer_meta(self, node: Node) -> InferMeta:
+        section = self.section(node, "infer_meta")
+        params = self.listed(section, "param", signatures.params)
+        return InferMeta(signatures.name(_text(section["func"]), qualified=True), params)
+
+    def kernel(self, node: Node) -> Kernel:
+        section = self.section(node, "kernel")
+        params = self.listed(section, "param", signatures.params)
+        data_type, backend, layout = (
+            self.listed(section, key, signatures.candidates) or ()
+            for key in ("data_type", "backend", "layout")
+        )
+        names = _joined(section["func"], signatures.kernel_names)
+        if not names:
+            raise LocatedError(section["func"].at, "expected a kernel's name")
+        return Kernel(
+            names,
+            params,
+            data_type,
+            tuple(each for each in backend if isinstance(each, Text)),
+            tuple(each for each in layout if isinstance(each, Text)),
+        )
+
+    def arguments(self, node: Node) -> tuple[Parameter, ...]:
+        if not isinstance(node, Sequence):
+            return signatures.arguments(_text(node), self.report)
+        bracketed = (text_at(f"({_text(item)})", item.at.moved(-1)) for item in node)
+        return tuple(each for text in bracketed for each in signatures.arguments(text, self.report))
+
+    def formula(self, node: Node, outputs: tuple[Output, ...]) -> Pairs:
+        if isinstance(node, Mapping) and node:
+            return tuple((signatures.name(key), _text(node[key])) for key in node.located_keys())
+        if len(outputs) > 1:
+            raise LocatedError(node.at, "with several outputs, 'formula' maps each name to its own")
+        return tuple((output.name, _text(node)) for output in outputs)
+
+    def read(self, family: Family) -> Entry | None:
+        item, report = self.item, self.report
+        is_backward = self.key in _BACKWARD_KEYS
+        self.warn_unknown(item, KEYS)
+        if not is_backward and "backward_op" in item:
+            report.error(item.key("backward_op").at, "a new entry starts with '- '")
+        for key in () if is_backward else _BACKWARD_ONLY:
+            if key in item:
+                report.warn(item.key(key).at, f"'{key}' belongs in a backward_op; it is ignored")
+
+        def single(key: str, parse: Callable[[Text], _T]) -> _T | None:
+            return self.value(item, key, lambda node: parse(_text(node))) if key in item else None
+
+        name = single(self.key, signatures.name)
+        args = self.value(item, "args", self.arguments)
+        outputs = self.listed(item, "output", signatures.outputs) or None
+        self.require(self.key, name, "NAME")
+        self.require("args", args, "(Tensor x)")
+        self.require("output", outputs, "Tensor(out)")
+        fields: dict[str, Any] = {
+            "doc": single("doc", lambda text: text.strip()),
+            "backward": single("backward", signatures.name),
+            "infer_meta": self.value(item, "infer_meta", self.infer_meta),
+            "kernel": self.value(item, "kernel", self.kernel),
+            "invoke": single("invoke", lambda text: signatures.invocation(text, report)),
+            "formula": self.value(item, "formula", lambda node: self.formula(node, outputs or ())),
+            "inplace": self.listed(item, "inplace", signatures.pairs),
+            "view": self.listed(item, "view", signatures.pairs),
+        }
+        if is_backward:
+            fields["forward"] = single(
+                "forward", lambda text: signatures.forward_line(text, report)
+            )
+            self.require("forward", fields["forward"], "NAME (Tensor x) -> Tensor(out)")
+            for key in ("composite", "output_grads"):
+                fields[key] = single(key, lambda text: signatures.invocation(text, report))
+        fields.update({key: self.listed(item, key, signatures.names) for key in _NAME_LISTS})
+        fields.update({key: self.value(item, key, _switch) for key in _SWITCHES})
+        transform = self.value(item, "data_transform", lambda n: self.section(n, "data_transform"))
+        for key in SUBKEYS["data_transform"] if transform else ():
+            fields[key] = transform and self.listed(transform, key, signatures.names)
+        if name is None or args is None or outputs is None:
+            return None
+        entry = Entry(name, family, args, outputs, **{k: v for k, v in fields.items() if v})
+        check_entry(entry, report, complete=not self.unreadable)
+        return entry

@@ -1,0 +1,93 @@
+"""Finding YAML files, and decoding them however they were saved."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from opwright_gen import limits
+from opwright_gen.diagnostics import Position, Report, Source
+from opwright_gen.model import Family
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+
+
+def find(paths: Iterable[str], report: Report) -> list[str]:
+    """Each file once, in an order that does not depend on the order of `paths`."""
+    found: dict[str, str] = {}
+    for path in sorted(paths):
+        files = list(_walk(path)) if os.path.isdir(path) else [path]
+        if not files:
+            report.warn(Position(Source(path)), "this folder holds no .yaml or .yml file")
+        for file in files:
+            found.setdefault(os.path.realpath(file), file)
+    order = sorted(found, key=lambda real: (is_static_only(real), os.path.basename(real), real))
+    return [found[real] for real in order]
+
+
+def _walk(folder: str) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder):
+        # Hidden files are editors' locks and backups.
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for name in names:
+            if name.lower().endswith((".yaml", ".yml")) and not name.startswith("."):
+                yield os.path.join(parent, name)
+
+
+def family_of(path: str) -> Family:
+    name = os.path.basename(path).lower()
+    return next((each for each in Family if name.startswith(f"{each.value}_")), Family.DENSE)
+
+
+def is_static_only(path: str) -> bool:
+    """Paddle keeps entries for its compiler alone in these; many repeat an op or have no kernel."""
+    return os.path.basename(path).startswith("static_")
+
+
+def is_primitive_list(path: str) -> bool:
+    return os.path.basename(path).startswith("primitive.")
+
+
+def read(path: str, report: Report) -> Source | None:
+    start = Position(Source(path))
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        report.error(start, f"cannot read this file: {error.strerror}")
+        return None
+    if len(data) > limits.FILE_BYTES:
+        report.error(start, f"this file is larger than the limit of {limits.FILE_BYTES >> 20} MiB")
+        return None
+    encoding = _encoding_of(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        readable = Source(path, data.decode(encoding, "replace"))
+        at = readable.at_offset(len(data[: error.start].decode(encoding, "replace")))
+        report.error(at, f"this is not {encoding.upper()} text; save the file as UTF-8")
+        return None
+    source = Source(path, text.lstrip("\ufeff").rstrip("\x1a"))
+    if control := _CONTROL.search(source.text):
+        message = f"the control character U+{ord(control[0]):04X} is not allowed in YAML"
+        report.error(source.at_offset(control.start()), message)
+        return None
+    return source
+
+
+def _encoding_of(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows in the zero half of a first ASCII character.
+    if len(data) >= 2 and (data[0] == 0) != (data[1] == 0):
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"

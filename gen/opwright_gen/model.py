@@ -1,0 +1,200 @@
+"""What the YAML says, as frozen values. Nothing here knows how C++ or Python spell it.
+
+Every name is a Text, so a finding can point at it. Positions take no part in equality.
+"""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from opwright_gen.diagnostics import Position, Text
+
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+DTYPES = ("bool", "uint8", "int32", "int64", *FLOATS)
+LAYOUTS = ("dense", "selected_rows", "sparse_coo", "sparse_csr")
+GRAD = "_grad"
+
+
+class Family(enum.Enum):
+    DENSE = "dense"
+    SPARSE = "sparse"
+    FUSED = "fused"
+    STRINGS = "strings"
+
+    @property
+    def prefix(self) -> str:
+        """What its functions' names start with. Dense and fused entries are one pool of names."""
+        return f"{self.value}_" if self in (Family.SPARSE, Family.STRINGS) else ""
+
+
+class Kind(enum.Enum):
+    """A parameter's type, with the dialect's synonyms merged."""
+
+    TENSOR = "Tensor"
+    TENSORS = "Tensor[]"
+    BOOL = "bool"
+    INT = "int"
+    INT64 = "int64_t"
+    FLOAT = "float"
+    STRING = "str"
+    SCALAR = "Scalar"
+    DTYPE = "DataType"
+    PLACE = "Place"
+    BOOLS = "bool[]"
+    INTS = "int[]"
+    FLOATS = "float[]"
+    STRINGS = "str[]"
+    SCALARS = "Scalar[]"
+
+    # Enum's own hash is slow, and kinds are the keys of every spelling table.
+    __hash__ = object.__hash__
+
+
+NUMBERS = (Kind.BOOL, Kind.INT, Kind.INT64, Kind.FLOAT, Kind.SCALAR)
+ELEMENT_KIND = {
+    Kind.BOOLS: Kind.BOOL,
+    Kind.INTS: Kind.INT64,
+    Kind.FLOATS: Kind.FLOAT,
+    Kind.STRINGS: Kind.STRING,
+    Kind.SCALARS: Kind.SCALAR,
+}
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A value of its kind. A dtype or place is its name, or None if undefined; a list a tuple."""
+
+    kind: Kind
+    value: object
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A node of a C++ expression: a "name", a "literal", a "call", a "method", or an operator."""
+
+    operator: str
+    value: object
+    operands: tuple[Expression, ...]
+    at: Position = field(compare=False)
+
+    def names(self) -> list[Text]:
+        own = [self.value] if self.operator == "name" and isinstance(self.value, Text) else []
+        return own + [name for operand in self.operands for name in operand.names()]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: Text
+    kind: Kind
+    spelling: str
+    default: Constant | None = None
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.kind is Kind.TENSOR or self.kind is Kind.TENSORS
+
+    @property
+    def is_list(self) -> bool:
+        return self.kind is Kind.TENSORS
+
+
+@dataclass(frozen=True)
+class Output:
+    name: Text
+    is_list: bool = False
+    size: Expression | None = None
+
+
+@dataclass(frozen=True)
+class ForwardLine:
+    """A backward entry's view of its forward. Without arguments, it borrows the op's own."""
+
+    name: Text
+    args: tuple[Parameter, ...] | None = None
+    outputs: tuple[Output, ...] = ()
+
+
+@dataclass(frozen=True)
+class Invocation:
+    name: Text
+    args: tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class InferMeta:
+    name: Text
+    params: tuple[Text | Constant, ...] | None = None
+
+
+@dataclass(frozen=True)
+class KernelName:
+    name: Text
+    input_layouts: tuple[str, ...] | None = None
+    output_layouts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Kernel:
+    names: tuple[KernelName, ...]
+    params: tuple[Text | Constant, ...] | None = None
+    data_type: tuple[Text | Constant, ...] = ()
+    backend: tuple[Text, ...] = ()
+    layout: tuple[Text, ...] = ()
+
+
+Pairs = tuple[tuple[Text, Text], ...]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One `op` or `backward_op`."""
+
+    name: Text
+    family: Family
+    args: tuple[Parameter, ...]
+    outputs: tuple[Output, ...]
+    forward: ForwardLine | None = None
+    backward: Text | None = None
+    doc: str = ""
+    infer_meta: InferMeta | None = None
+    kernel: Kernel | None = None
+    invoke: Invocation | None = None
+    composite: Invocation | None = None
+    output_grads: Invocation | None = None
+    formula: Pairs = ()
+    inplace: Pairs = ()
+    view: Pairs = ()
+    optional: tuple[Text, ...] = ()
+    intermediate: tuple[Text, ...] = ()
+    no_need_buffer: tuple[Text, ...] = ()
+    skip_transform: tuple[Text, ...] = ()
+    support_trans_dtype: tuple[Text, ...] = ()
+    mutates: tuple[Text, ...] = ()
+    zero_grad: tuple[Text, ...] = ()
+    dtypes: tuple[Text, ...] = ()
+    strided: bool = False
+    native_16bit: bool = False
+    promote_integers: bool = False
+    support_dygraph_mode: bool = False
+
+    @property
+    def is_backward(self) -> bool:
+        return self.forward is not None
+
+    @property
+    def full_name(self) -> str:
+        return self.family.prefix + self.name
+
+    @cached_property
+    def inputs(self) -> tuple[Parameter, ...]:
+        return tuple(arg for arg in self.args if arg.is_tensor)
+
+    @cached_property
+    def attributes(self) -> tuple[Parameter, ...]:
+        return tuple(arg for arg in self.args if not arg.is_tensor)
+
+    @cached_property
+    def by_name(self) -> dict[str, Parameter]:
+        return {arg.name: arg for arg in self.args}

@@ -1,0 +1,68 @@
+"""How a name from the YAML is spelt where it would otherwise mean something else."""
+
+from __future__ import annotations
+
+import functools
+import keyword
+import re
+
+_CPP_KEYWORDS = """
+alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
+char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr
+constinit continue decltype default delete do double dynamic_cast else enum explicit export extern
+false float for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr
+operator or or_eq private protected public register reinterpret_cast requires return short signed
+sizeof static static_assert static_cast struct switch template this thread_local throw true try
+typedef typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
+"""
+_MACROS = """
+alloca assert assert_perror errno i386 isascii linux major makedev math_errhandling minor offsetof
+sched_priority setjmp st_atime st_ctime st_mtime stderr stdin stdout strdupa toascii unix va_arg
+va_copy va_end va_start
+"""
+# The types, functions and variables that generated code names without a namespace.
+_GENERATED = """
+Call Context DType Inputs IntArray Kernel Layout MetaTensor MetaTensorList NoGradGuard Node NodeCall
+NotImplementedError Number Numbers Op Outputs Place Recording Scalar Shape T Tensor TensorList
+TensorPointers Trig Types any_wanted apply attribute_as both broadcast_meta call convert_number
+copy_or_sum ctx either element_at expect_gradient expect_inputs expect_pointers expect_saved int32_t
+int64_t kernel length_of_required list_size metas_of no_grad number op pointers_to prefers_rules
+quotient recording refuse_rule rethrow_from run_elementwise select_value size_t store_wanted trig
+uint8_t which
+"""
+CPP_KEYWORDS = frozenset((_CPP_KEYWORDS + _MACROS).split())
+_RESERVED = CPP_KEYWORDS | frozenset(_GENERATED.split())
+_LIKE_A_MACRO_OR_FLAG = re.compile(r"[A-Z][A-Z0-9_]+$|[A-Z]+_|_?Py[A-Z_]|k[A-Z]")
+
+
+@functools.cache
+def cpp_name(name: str) -> str:
+    name = str(name)
+    if name.startswith("_"):
+        return f"arg{name}"
+    return f"{name}_" if name in _RESERVED or _LIKE_A_MACRO_OR_FLAG.match(name) else name
+
+
+def python_name(name: str) -> str:
+    return f"{name}_" if keyword.iskeyword(name) or name == "__debug__" else name
+
+
+class Scope:
+    """Hands out the C++ names of one function, each once."""
+
+    def __init__(self) -> None:
+        self.taken: set[str] = set()
+
+    def fresh(self, wanted: str) -> str:
+        base = name = cpp_name(wanted)
+        count = 1
+        while name in self.taken:
+            count += 1
+            name = f"{base.rstrip('_')}_{count}"
+        self.taken.add(name)
+        return name
+
+    def copy(self) -> Scope:
+        scope = Scope()
+        scope.taken = set(self.taken)
+        return scope

@@ -1,0 +1,272 @@
+// Runs backward passes, with no recursion.
+#include "autograd/leaf.h"
+#include "autograd/plan.h"
+#include "core/tensor_internals.h"
+#include "opwright/autograd.h"
+#include "opwright/context.h"
+#include "opwright/dygraph_functions.h"
+
+namespace opwright {
+namespace detail {
+namespace {
+
+constexpr size_t kNodesBetweenInterruptChecks = 16;
+
+// Only for its checks on the tensors that a pass starts from.
+constexpr TensorSpec kRootSpec[] = {{"the output", kList | kDifferentiable}};
+
+std::string why_no_gradient(const Op& op) {
+  if (op.backward_fault) return join("its backward entry was left out: ", op.backward_fault);
+  if (op.backward) return join(op.backward, " does not give one");
+  if (op.rule_fault) return join("its composite rule was left out: ", op.rule_fault);
+  return op.has(kGradient) ? "it has no backward entry and no composite rule"
+                           : "it has no backward entry";
+}
+
+void release_saved(Node& node) {
+  const auto release = [&](const SavedTensor& saved) {
+    node.released |= saved.tensor && impl(saved.tensor).storage;
+  };
+  for (const Node::Input& input : node.inputs) release(input.saved);
+  for (const Node::Output& output : node.outputs) release(output.saved);
+  if (!node.released) return;
+  for (Node::Input& input : node.inputs) input.saved = {};
+  for (Node::Output& output : node.outputs) output.saved = {};
+}
+
+class Pass {
+ public:
+  Pass(const char* name, const TensorList& outputs, const TensorList& seeds, bool create_graph)
+      : name_(name), mode_(kNoGrad, !create_graph) {
+    if (!seeds.empty() && seeds.size() != outputs.size()) {
+      throw ValueError(name, ": there are ", outputs.size(), " outputs, but ", seeds.size(),
+                       " grad_outputs");
+    }
+    for (const Tensor& output : outputs) {
+      if (!output.requires_grad()) {
+        throw RuntimeError(name,
+                           ": the output does not require a gradient: it was computed under "
+                           "no_grad, or from no tensor with requires_grad");
+      }
+      roots_.push_back(impl(output).edge);
+      plan_.add(roots_.back().node.get());
+    }
+    check_roots(outputs);
+    gradients_.resize(plan_.slot_count());
+    slots_.resize(plan_.slot_count());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      Tensor seed = seed_for(outputs[i], seeds.empty() ? Tensor() : seeds[i]);
+      deliver(name, "the output", plan_.find(roots_[i].node.get()), roots_[i].slot, seed);
+    }
+  }
+
+  // Asks for the gradient at this edge. Returns its slot, or kNone if the pass never gets there.
+  uint32_t keep(const Edge& edge) {
+    const uint32_t task = plan_.find(edge.node.get());
+    if (task == Plan::kNone) return Plan::kNone;
+    const uint32_t slot = plan_.task(task).first_slot + edge.slot;
+    slots_[slot].kept = true;
+    return slot;
+  }
+
+  void run(bool retain_graph) {
+    // A node runs only if something that was asked for lies behind it.
+    std::vector<char> runs(plan_.order().size());
+    for (const uint32_t index : plan_.order()) {
+      const Plan::Task& task = plan_.task(index);
+      for (size_t i = 0; i < task.node->inputs.size(); ++i) runs[index] |= is_wanted(task, i);
+      for (size_t i = 0; i < task.node->outputs.size(); ++i) {
+        slots_[task.first_slot + i].passes_on = runs[index];
+      }
+    }
+    for (size_t left = plan_.order().size(); left-- > 0;) {
+      const uint32_t index = plan_.order()[left];
+      if (!runs[index]) continue;
+      if (left % kNodesBetweenInterruptChecks == 0 && thread_state().holds_host_lock) {
+        host.check_interrupt();
+      }
+      const Plan::Task& task = plan_.task(index);
+      run_node(task);
+      if (!retain_graph) release_saved(*task.node);
+    }
+  }
+
+  // Zeros where the graph leads but only zero gradients do.
+  Tensor take(uint32_t slot, const Node& node, uint32_t output) {
+    if (gradients_[slot]) return std::move(gradients_[slot]);
+    const MetaTensor& meta = node.outputs[output].meta;
+    return Context(node.place).zeros(meta.shape(), meta.dtype());
+  }
+
+  const Plan& plan() const { return plan_; }
+
+ private:
+  struct Slot {
+    bool kept = false;
+    bool passes_on = false;
+  };
+
+  void check_roots(const TensorList& outputs) const {
+    const ModeGuard recording_on(kNoGrad, false);
+    const Op root{"opwright", name_, 0, kRootSpec};
+    const Recording checks(root, {outputs});
+  }
+
+  Tensor seed_for(const Tensor& output, const Tensor& given) const {
+    if (!given) {
+      if (output.numel() != 1) {
+        throw RuntimeError(name_, ": the output has shape ", output.shape(),
+                           ", so its gradient must be given; only a scalar's can be left out");
+      }
+      Tensor one = allocate(output.meta(), output.place());
+      Context(output.place()).fill(1, &one);
+      return one;
+    }
+    const std::string argument = join(name_, ": the output's gradient");
+    expect_shape(argument.c_str(), given.meta(), output.shape());
+    expect_floating(argument.c_str(), given.meta());
+    if (given.place() != output.place()) {
+      throw ValueError(argument, " must be on ", output.place(), ", but is on ", given.place());
+    }
+    return given;
+  }
+
+  bool is_wanted(const Plan::Task& task, size_t input) const {
+    const uint32_t child = plan_.child(task, input);
+    if (child == Plan::kNone) return false;
+    const Slot& slot = slots_[plan_.task(child).first_slot + task.node->inputs[input].edge.slot];
+    return slot.kept || slot.passes_on;
+  }
+
+  void deliver(const char* from, const char* of, uint32_t child, uint32_t output,
+               Tensor& gradient) {
+    const Plan::Task& task = plan_.task(child);
+    const MetaTensor& meta = task.node->outputs[output].meta;
+    if (gradient.shape() != meta.shape()) {
+      throw RuntimeError(from, ": the gradient of ", of, " has shape ", gradient.shape(),
+                         ", but must have ", meta.shape());
+    }
+    if (gradient.dtype() != meta.dtype()) gradient = ops::cast(gradient, meta.dtype());
+    Tensor& total = gradients_[task.first_slot + output];
+    if (!total || !is_sole_owner(total)) std::swap(total, gradient);
+    if (gradient) total = add_gradients(std::move(total), gradient);
+  }
+
+  // Marks the gradients to compute, and refuses those that the op cannot give. False if none.
+  bool choose_results(const Plan::Task& task, const NodeCall& call, NodeCall::Result* results) {
+    const Node& node = *task.node;
+    const Op& op = *node.op;
+    bool any = false;
+    for (size_t i = 0; i < op.inputs.size(); ++i) {
+      for (size_t slot = node.input_slot(i); slot < node.input_slot(i + 1); ++slot) {
+        if (!is_wanted(task, slot) || op.inputs[i].has(kZeroGrad)) continue;
+        if (!op.inputs[i].has(kDifferentiable)) {
+          throw RuntimeError(op.name, ": no gradient for ", op.inputs[i].name, ", as ",
+                             why_no_gradient(op));
+        }
+        any = results[slot].wanted = true;
+      }
+    }
+    for (size_t i = 0; any && i < op.outputs.size(); ++i) {
+      if (op.outputs[i].has(kGradientTaken | kGradientRule) || !call.reached_output(i)) continue;
+      throw RuntimeError(op.name, ": a gradient reached the output ", op.outputs[i].name,
+                         ", which ", op.backward,
+                         " does not take; give it an `output_grads` rule, or detach()");
+    }
+    return any;
+  }
+
+  void run_node(const Plan::Task& task) {
+    Node& node = *task.node;
+    Tensor* incoming = &gradients_[task.first_slot];
+    bool reached = false;
+    for (size_t i = 0; i < node.outputs.size(); ++i) reached |= incoming[i].defined();
+    if (!reached) return;
+
+    SmallVector<NodeCall::Result, 4> results(node.inputs.size());
+    NodeCall call(node, incoming, results.data());
+    if (choose_results(task, call, results.data())) node.apply(call);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (!slots_[task.first_slot + i].kept) incoming[i] = Tensor();
+    }
+    const Op& op = *node.op;
+    for (size_t i = 0; i < op.inputs.size(); ++i) {
+      for (size_t slot = node.input_slot(i); slot < node.input_slot(i + 1); ++slot) {
+        if (!results[slot].wanted) continue;
+        const auto send = [&](Tensor gradient) {
+          if (!gradient) return;
+          deliver(op.name, op.inputs[i].name, plan_.child(task, slot), node.inputs[slot].edge.slot,
+                  gradient);
+        };
+        if (!call.addends().empty()) {
+          send(call.addends()[slot]);
+        } else if (!results[slot].gradient) {
+          throw RuntimeError(op.backward, ": gave no gradient for ", op.inputs[i].name);
+        }
+        send(std::move(results[slot].gradient));
+      }
+    }
+  }
+
+  const char* name_;
+  ModeGuard mode_;
+  SmallVector<Edge, 2> roots_;  // keeps the graph alive
+  Plan plan_;
+  TensorList gradients_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace
+}  // namespace detail
+
+void Tensor::backward(const Tensor& grad, bool retain_graph) const {
+  using namespace detail;
+  Pass pass("backward", {*this}, grad ? TensorList{grad} : TensorList{}, false);
+  SmallVector<std::pair<LeafNode*, uint32_t>, 8> leaves;
+  for (const uint32_t index : pass.plan().order()) {
+    Node* node = pass.plan().task(index).node;
+    if (node->op) continue;
+    leaves.push_back({static_cast<LeafNode*>(node), pass.keep({Ref<Node>::share(node), 0})});
+  }
+  pass.run(retain_graph);
+  // Only now, so that a pass that fails changes no leaf.
+  for (const auto& [leaf, slot] : leaves) leaf->accumulate(pass.take(slot, *leaf, 0));
+}
+
+TensorList grad(const TensorList& outputs, const TensorList& inputs, const TensorList& grad_outputs,
+                const GradOptions& options) {
+  using namespace detail;
+  Pass pass("grad", outputs, grad_outputs, options.create_graph);
+  std::vector<Edge> edges;
+  std::vector<uint32_t> slots;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].requires_grad()) {
+      throw RuntimeError("grad: inputs[", i, "] does not require a gradient");
+    }
+    edges.push_back(impl(inputs[i]).edge);
+    slots.push_back(pass.keep(edges[i]));
+    if (slots[i] == Plan::kNone && !options.allow_unused) {
+      throw RuntimeError("grad: the outputs do not depend on inputs[", i,
+                         "]; pass allow_unused=True to get None for it");
+    }
+  }
+  pass.run(options.retain_graph.value_or(options.create_graph));
+
+  TensorList results(inputs.size());
+  std::vector<uint32_t> first_asked(pass.plan().slot_count(), Plan::kNone);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (slots[i] == Plan::kNone) continue;
+    uint32_t& first = first_asked[slots[i]];
+    Tensor result =
+        first == Plan::kNone ? pass.take(slots[i], *edges[i].node, edges[i].slot) : results[first];
+    first = i;
+    // Gradients may share a buffer inside the pass, but the caller may write to each.
+    const TensorImpl& self = impl(result);
+    const bool shared = !self.unique() || (self.is_view && !is_sole_owner(result)) ||
+                        (!self.requires_grad && self.storage && !self.storage->unique());
+    results[i] = shared ? ops::cast(result, result.dtype()) : std::move(result);
+  }
+  return results;
+}
+
+}  // namespace opwright

@@ -1,0 +1,100 @@
+#include "autograd/leaf.h"
+
+#include <pthread.h>
+
+#include <mutex>
+
+#include "core/tensor_internals.h"
+#include "opwright/context.h"
+#include "opwright/dygraph_functions.h"
+
+namespace opwright {
+namespace detail {
+namespace {
+
+// Guards every leaf's gradient. Nothing may let go of the interpreter's lock while holding it, as
+// a thread that waits here may have that lock.
+std::mutex grad_mutex;
+[[maybe_unused]] const int fork_handler = pthread_atfork(
+    [] { grad_mutex.lock(); }, [] { grad_mutex.unlock(); }, [] { grad_mutex.unlock(); });
+
+LeafNode* leaf_node(const Tensor& tensor) {
+  return tensor && tensor.is_leaf() ? static_cast<LeafNode*>(impl(tensor).edge.node.get())
+                                    : nullptr;
+}
+
+LeafNode& make_leaf_node(const Tensor& tensor) {
+  if (LeafNode* existing = leaf_node(tensor)) return *existing;
+  auto* node = new LeafNode;
+  impl(tensor).edge = {Ref<Node>(node), 0};
+  node->outputs.push_back({tensor.meta(), {}});
+  node->place = tensor.place();
+  return *node;
+}
+
+}  // namespace
+
+Tensor add_gradients(Tensor a, const Tensor& b) {
+  if (!a) return b;
+  return is_sole_owner(a) && !b.requires_grad() ? ops::add_(a, b) : ops::add(a, b);
+}
+
+void LeafNode::accumulate(Tensor gradient) {
+  // Dropped after the mutex, as freeing another library's memory may run its code.
+  Tensor replaced;
+  const HostLockScope keep_host_lock(false);
+  const std::lock_guard lock(grad_mutex);
+  if (!grad) {
+    grad = is_sole_owner(gradient) ? std::move(gradient) : ops::cast(gradient, gradient.dtype());
+    impl(grad).is_view = impl(grad).views_graph = impl(grad).detached = false;
+  } else if (is_sole_owner(grad)) {
+    ops::add_(grad, gradient);
+  } else {
+    replaced = std::exchange(grad, ops::add(grad, gradient));
+  }
+}
+
+}  // namespace detail
+
+bool Tensor::is_leaf() const { return !state().edge.node || !state().edge.node->op; }
+
+Tensor& Tensor::set_requires_grad(bool requires_grad) {
+  if (requires_grad == this->requires_grad()) return *this;
+  if (!is_leaf()) {
+    throw RuntimeError("requires_grad can only be changed on a leaf; use detach() for this tensor");
+  }
+  if (requires_grad) {
+    expect_floating("a tensor that requires a gradient", meta());
+    detail::make_leaf_node(*this);
+    impl_->detached = impl_->is_view;
+  }
+  impl_->requires_grad = requires_grad;
+  return *this;
+}
+
+Tensor Tensor::grad() const {
+  const detail::LeafNode* node = detail::leaf_node(*this);
+  const std::lock_guard lock(detail::grad_mutex);
+  return node ? node->grad : Tensor();
+}
+
+void Tensor::set_grad(const Tensor& grad) {
+  if (!grad && !detail::leaf_node(*this)) return;
+  if (!defined() || !is_leaf()) throw RuntimeError("only a leaf tensor has a grad");
+  if (grad) {
+    expect_floating("a tensor with a grad", meta());
+    expect_shape("grad", grad.meta(), shape());
+    if (grad.dtype() != dtype()) {
+      throw TypeError("grad must be ", dtype(), ", but is ", grad.dtype());
+    }
+    if (grad.place() != place()) {
+      throw ValueError("grad must be on ", place(), ", but is on ", grad.place());
+    }
+  }
+  Tensor replacement = grad.detach();
+  detail::LeafNode& node = detail::make_leaf_node(*this);
+  const std::lock_guard lock(detail::grad_mutex);
+  std::swap(node.grad, replacement);
+}
+
+}  // namespace opwright

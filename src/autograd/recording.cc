@@ -1,0 +1,179 @@
+// Building the graph, and freeing it.
+#include <algorithm>
+
+#include "core/tensor_internals.h"
+#include "opwright/context.h"
+#include "opwright/detail/node.h"
+
+namespace opwright::detail {
+namespace {
+
+constexpr uint32_t kHasGradient = kDifferentiable | kZeroGrad;
+
+bool is_tracked(const TensorSpec& spec) { return !spec.has(kShapeOnly) || spec.has(kHasGradient); }
+
+SavedTensor save(const Tensor& tensor, const TensorSpec& spec) {
+  if (!spec.has(kSaved)) return {hollow(tensor)};
+  const Ref<Storage>& storage = impl(tensor).storage;
+  return {alias(tensor), storage ? storage->version : 0};
+}
+
+// Calls visit(spec, tensor, is_output) for each tensor whose elements the op overwrites.
+template <typename Visit>
+void for_each_written(const Op& op, const SmallVector<TensorArgument, 4>& inputs, Visit visit) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!op.inputs[i].has(kMutated)) continue;
+    for (const Tensor& tensor : inputs[i]) {
+      if (tensor) visit(op.inputs[i], tensor, nullptr);
+    }
+  }
+  if (!op.has(kWritesInPlace)) return;
+  for (const TensorSpec& output : op.outputs) {
+    if (!output.has(kInPlace)) continue;
+    for (const Tensor& tensor : inputs[output.source]) {
+      if (tensor) visit(op.inputs[output.source], tensor, &output);
+    }
+  }
+}
+
+}  // namespace
+
+Node::~Node() = default;
+
+// Frees the nodes behind this one with a list, not by recursion, as graphs can be very deep.
+template <>
+void destroy<Node>(RefCounted* object) noexcept {
+  for (auto* node = static_cast<Node*>(object); node;) {
+    Node* next = node->next_to_free;
+    for (Node::Input& input : node->inputs) {
+      auto* child = static_cast<Node*>(input.edge.node.leak());
+      if (!child || !child->release()) continue;
+      child->next_to_free = next;
+      next = child;
+    }
+    delete node;
+    node = next;
+  }
+}
+
+Recording::Recording(const Op& op, std::initializer_list<TensorArgument> inputs) : op_(op) {
+  if (thread_state().mode & kNoGrad) return;
+  bool writes = op.has(kWritesInPlace);
+  const TensorSpec* spec = op.inputs.begin();
+  for (const TensorArgument& input : inputs) {
+    writes |= spec->has(kMutated);
+    for (const Tensor& tensor : input) {
+      if (!tensor || !is_tracked(*spec)) continue;
+      const TensorImpl& self = impl(tensor);
+      active_ |= self.requires_grad;
+      if (self.storage && self.storage->epoch != self.epoch && !self.detached) {
+        throw RuntimeError(op.name, ": ", spec->name,
+                           " is a view whose base was changed in place by a recorded op, so its "
+                           "gradient would be wrong; take the view again after the change");
+      }
+    }
+    ++spec;
+  }
+  if (active_ || writes) inputs_.append(inputs.begin(), inputs.end());
+  if (writes) check_writes();
+}
+
+void Recording::check_writes() const {
+  for_each_written(
+      op_, inputs_, [&](const TensorSpec& spec, const Tensor& tensor, const TensorSpec* output) {
+        const TensorImpl& self = impl(tensor);
+        if (self.requires_grad && (tensor.is_leaf() || !output)) {
+          throw RuntimeError(
+              op_.name, ": ", spec.name, tensor.is_leaf() ? " is a leaf that" : "",
+              " requires a gradient, so it can only be changed in place under no_grad");
+        }
+        if (output && output->has(kView)) return;
+        const bool has_base = self.is_view && self.storage && !self.storage->unique();
+        if (has_base && (self.views_graph || (output && active_))) {
+          throw RuntimeError(
+              op_.name, ": ", spec.name,
+              " is a view, and autograd cannot record a write through it on its base; "
+              "use the op that is not in place, or no_grad");
+        }
+      });
+}
+
+bool Recording::is_written(const Tensor& tensor) const {
+  bool written = false;
+  for_each_written(op_, inputs_, [&](const TensorSpec&, const Tensor& target, const TensorSpec*) {
+    written |= shares_memory(tensor, target);
+  });
+  return written;
+}
+
+void Recording::start(Node* fresh) {
+  node_ = Ref<Node>(fresh);
+  Node& node = *fresh;
+  node.op = &op_;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const TensorSpec& spec = op_.inputs[i];
+    for (const Tensor& tensor : inputs_[i]) {
+      node.inputs.resize(node.inputs.size() + 1);
+      if (!tensor) continue;
+      Node::Input& input = node.inputs.back();
+      if (tensor.requires_grad() && is_tracked(spec)) input.edge = impl(tensor).edge;
+      if (spec.has(kSaved) && is_written(tensor)) {
+        input.saved.tensor = allocate(tensor.meta(), tensor.place());
+        Context(tensor.place()).copy(tensor, &input.saved.tensor);
+      } else if (spec.has(kSaved | kSavedShape)) {
+        input.saved = save(tensor, spec);
+      }
+    }
+  }
+}
+
+void Recording::attach(std::initializer_list<OutputArgument> outputs) {
+  Node& node = *node_;
+  const TensorSpec* spec = op_.outputs.begin();
+  bool has_lists = false;
+  for (const OutputArgument& output : outputs) {
+    has_lists |= spec->has(kList);
+    const bool in_place = op_.has(kWritesInPlace) && spec->has(kInPlace);
+    const size_t first_slot = node.outputs.size();
+    for (Tensor* tensor : output) {
+      const auto slot = static_cast<uint32_t>(node.outputs.size());
+      node.outputs.resize(slot + 1);
+      if (!tensor || !*tensor) {
+        // A gradient that was not wanted is shaped like its input, should zeros be needed for it.
+        const size_t member = slot - first_slot;
+        if (op_.has(kGradient) && spec->source >= 0 && member < inputs_[spec->source].size()) {
+          node.outputs[slot].meta = inputs_[spec->source][member].meta();
+        }
+        continue;
+      }
+      // A hand-written function may return a tensor that has a history of its own.
+      if (!in_place && !impl(*tensor).unique()) {
+        *tensor = tensor->as_strided(tensor->shape(), tensor->strides());
+      }
+      TensorImpl& self = impl(*tensor);
+      node.place = self.place;
+      node.outputs[slot].meta = self.meta;
+      if (spec->has(kSaved | kSavedShape)) node.outputs[slot].saved = save(*tensor, *spec);
+      // An input that the op only updates, such as a running mean, stays out of the graph.
+      const bool is_state = spec->has(kView) && op_.inputs[spec->source].has(kMutated);
+      if (!is_floating(self.meta.dtype()) || is_state) continue;
+      self.edge = {node_, slot};
+      self.requires_grad = true;
+      self.detached = false;
+      if (in_place && !spec->has(kView) && self.storage) self.epoch = ++self.storage->epoch;
+    }
+    ++spec;
+  }
+  for (const TensorSpec& input : op_.inputs) has_lists |= input.has(kList);
+  if (!has_lists) return;
+  const auto add_starts = [&](const auto& arguments) {
+    node.starts.push_back(0);
+    for (const auto& argument : arguments) {
+      node.starts.push_back(node.starts.back() + argument.size());
+    }
+  };
+  add_starts(inputs_);
+  add_starts(outputs);
+}
+
+}  // namespace opwright::detail

@@ -1,0 +1,105 @@
+#include "core/allocator.h"
+
+#include <pthread.h>
+
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+#include "opwright/detail/pool.h"
+#include "opwright/errors.h"
+
+namespace opwright::detail {
+namespace {
+
+constexpr size_t kAlignment = 64;
+constexpr size_t kCacheBytes = size_t{256} << 20;
+constexpr size_t kCacheBuffers = 256;
+
+// Eight sizes for each power of two: at most an eighth is wasted.
+size_t rounded(size_t bytes) {
+  const size_t step = (size_t{1} << (63 - __builtin_clzll(bytes))) / 8;
+  return (bytes + step - 1) / step * step;
+}
+
+// The most recently freed buffers, oldest first.
+class BufferCache {
+ public:
+  static BufferCache& instance() {
+    // Never destroyed: tensors may outlive static destructors.
+    static BufferCache* cache = new BufferCache();
+    return *cache;
+  }
+
+  void* take(size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    for (size_t i = entries_.size(); i-- > 0;) {
+      if (entries_[i].bytes != bytes) continue;
+      void* buffer = entries_[i].buffer;
+      entries_.erase(entries_.begin() + i);
+      total_ -= bytes;
+      return buffer;
+    }
+    return nullptr;
+  }
+
+  void put(void* buffer, size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    while (entries_.size() == kCacheBuffers || total_ + bytes > kCacheBytes) drop_oldest();
+    entries_.push_back({buffer, bytes});
+    total_ += bytes;
+  }
+
+  void clear() {
+    const std::lock_guard lock(mutex_);
+    while (!entries_.empty()) drop_oldest();
+  }
+
+ private:
+  struct Entry {
+    void* buffer;
+    size_t bytes;
+  };
+
+  BufferCache() {
+    entries_.reserve(kCacheBuffers);
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  void drop_oldest() {
+    std::free(entries_.front().buffer);
+    total_ -= entries_.front().bytes;
+    entries_.erase(entries_.begin());
+  }
+
+  std::mutex mutex_;
+  std::vector<Entry> entries_;
+  size_t total_ = 0;
+};
+
+bool is_cached(size_t bytes) { return kCachesMemory && bytes <= kCacheBytes / 2; }
+
+}  // namespace
+
+void* allocate_buffer(size_t bytes) {
+  if (bytes <= kLargestPooled) return pool_allocate(bytes);
+  BufferCache& cache = BufferCache::instance();
+  if (is_cached(bytes)) {
+    bytes = rounded(bytes);
+    if (void* buffer = cache.take(bytes)) return buffer;
+  }
+  void* buffer = nullptr;
+  if (posix_memalign(&buffer, kAlignment, bytes) == 0) return buffer;
+  cache.clear();
+  if (posix_memalign(&buffer, kAlignment, bytes) == 0) return buffer;
+  throw MemoryError("cannot allocate ", bytes, " bytes");
+}
+
+void free_buffer(void* buffer, size_t bytes) noexcept {
+  if (bytes <= kLargestPooled) return pool_free(buffer, bytes);
+  if (!is_cached(bytes)) return std::free(buffer);
+  BufferCache::instance().put(buffer, rounded(bytes));
+}
+
+}  // namespace opwright::detail

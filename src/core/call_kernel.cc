@@ -1,0 +1,245 @@
+// The second half of a call: giving a kernel its operands, and putting its results in place.
+#include <algorithm>
+
+#include "core/tensor_internals.h"
+#include "opwright/detail/call.h"
+#include "opwright/detail/thread_state.h"
+
+namespace opwright::detail {
+namespace {
+
+// Below this many elements, letting go of the interpreter's lock costs more than it gives.
+constexpr int64_t kLongWork = 1 << 16;
+
+Tensor copy_of(const Tensor& tensor) {
+  Tensor copy = allocate(tensor.meta(), tensor.place());
+  Context(tensor.place()).copy(tensor, &copy);
+  return copy;
+}
+
+bool same_elements(const Tensor& a, const Tensor& b) {
+  return impl(a).data == impl(b).data && a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         a.strides() == b.strides();
+}
+
+void count_write(const Tensor& tensor) {
+  if (impl(tensor).storage) ++impl(tensor).storage->version;
+}
+
+}  // namespace
+
+Call::~Call() { relock(); }
+
+void Call::relock() {
+  if (!host_token_) return;
+  host.lock(std::exchange(host_token_, nullptr));
+  thread_state().holds_host_lock = true;
+}
+
+MetaTensor& Call::meta_of(size_t output, size_t member) {
+  if (!op_.outputs[output].has(kList)) return metas_[output];
+  // A rule with no infer_meta has no lists yet.
+  if (meta_lists_.empty() || meta_lists_[output].empty())
+    meta_list(output, outputs_[output].size());
+  if (meta_lists_[output].size() != outputs_[output].size()) {
+    throw RuntimeError("infer_meta changed the length of ", op_.outputs[output].name);
+  }
+  return meta_lists_[output][member];
+}
+
+const Tensor& Call::source_of(size_t output, size_t member) const {
+  static const Tensor absent;
+  const TensorArgument& source = given_[op_.outputs[output].source];
+  return member < source.size() ? source[member] : absent;
+}
+
+TensorList& Call::own(size_t index) {
+  owned_.resize(inputs_.size());
+  TensorList& owned = owned_[index];
+  if (owned.empty()) {
+    owned.assign(inputs_[index].begin(), inputs_[index].end());
+    inputs_[index] = op_.inputs[index].has(kList) ? TensorArgument(owned) : owned[0];
+  }
+  return owned;
+}
+
+bool Call::wants_anything() const {
+  return std::any_of(outputs_.begin(), outputs_.end(), [](const OutputArgument& output) {
+    return std::any_of(output.begin(), output.end(), [](Tensor* tensor) { return tensor; });
+  });
+}
+
+bool Call::prepare() {
+  // An op that only reshapes has no kernel.
+  const int kernel = op_.kernels.size() ? find_kernel() : 0;
+  if (kernel < 0) throw_no_kernel();
+  kernel_index_ = kernel;
+  if (op_.has(kGradient) && !wants_anything()) return false;
+  const bool computes = place_ != Place::meta();
+  if (!op_.has(kFormula)) prepare_inputs();
+
+  int64_t work = 0;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    for (size_t member = 0; member < outputs_[i].size(); ++member) {
+      if (!outputs_[i][member]) continue;
+      prepare_output(i, member);
+      if (outputs_[i][member] && !op_.outputs[i].has(kView)) work |= outputs_[i][member]->numel();
+    }
+  }
+  // A gradient that infer_meta left absent is no longer wanted.
+  if (op_.has(kGradient) && !wants_anything()) return false;
+  for (size_t i = 0; i < inputs_.size() && !op_.outputs[0].has(kView); ++i) {
+    for (const Tensor& tensor : inputs_[i]) work |= tensor.numel();
+  }
+  if (computes && work >= kLongWork && std::exchange(thread_state().holds_host_lock, false)) {
+    host_token_ = host.unlock();
+  }
+  return computes;
+}
+
+void Call::prepare_inputs() {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const TensorSpec& spec = op_.inputs[i];
+    if (spec.has(kShapeOnly)) continue;
+    for (size_t member = 0; member < inputs_[i].size(); ++member) {
+      const Tensor& tensor = given_[i][member];
+      if (!tensor) continue;
+      if (spec.has(kMutated)) {
+        expect_writable(spec.name, tensor);
+        needs_finish_ = true;
+      }
+      const bool follows = is_floating(tensor.dtype()) && is_floating(compute_dtype_);
+      const bool converts = tensor.dtype() != compute_dtype_ && !spec.has(kKeepsDType) &&
+                            (follows || spec.has(kConverts));
+      if (converts || (!tensor.is_contiguous() && !op_.has(kStrided))) {
+        own(i)[member] = context().contiguous(tensor, converts ? compute_dtype_ : tensor.dtype());
+      }
+      converted_ |= converts;
+    }
+  }
+  converted_ |= compute_dtype_ != dtype_;
+}
+
+void Call::prepare_output(size_t output, size_t member) {
+  const TensorSpec& spec = op_.outputs[output];
+  MetaTensor& meta = meta_of(output, member);
+  Tensor& result = *outputs_[output][member];
+  result = Tensor();
+  if (!meta) {
+    if (op_.has(kGradient)) {
+      outputs_[output].drop();
+    } else if (!spec.has(kOptional | kIntermediate)) {
+      throw RuntimeError("infer_meta did not describe the output ", spec.name);
+    }
+    return;
+  }
+  if (converted_ && op_.has(kPromotes) && !op_.has(kGradient) && is_floating(meta.dtype()) &&
+      !meta.is_deferred()) {
+    meta = MetaTensor(meta.shape(), promote(meta.dtype(), dtype_));
+  }
+  if (meta.is_deferred()) {
+    if (place_ == Place::meta()) {
+      throw NotImplementedError("the shape of ", spec.name, " depends on data, which meta lacks");
+    }
+    needs_finish_ = true;
+    return;
+  }
+  if (spec.has(kView | kInPlace) && source_of(output, member) && prepare_in_place(output, member)) {
+    return;
+  }
+  const bool staged = !op_.has(kFormula) && (converted_ || op_.has(kGradient)) &&
+                      is_floating(meta.dtype()) && is_floating(compute_dtype_) &&
+                      meta.dtype() != compute_dtype_;
+  result = allocate(staged ? MetaTensor(meta.shape(), compute_dtype_) : meta, place_);
+  needs_finish_ |= staged;
+}
+
+// True if the output needs no buffer of its own.
+bool Call::prepare_in_place(size_t output, size_t member) {
+  const TensorSpec& spec = op_.outputs[output];
+  const MetaTensor& meta = meta_of(output, member);
+  const Tensor& target = source_of(output, member);
+  const TensorSpec& target_spec = op_.inputs[spec.source];
+  Tensor& result = *outputs_[output][member];
+  if (spec.has(kView)) {
+    needs_finish_ = true;
+    if (target_spec.has(kMutated)) result = inputs_[spec.source][member];
+    return place_ != Place::meta() || result;
+  }
+  if (!op_.has(kWritesInPlace)) return false;
+  needs_finish_ = true;
+  expect_writable(target_spec.name, target);
+  const bool same_shape = meta.shape() == target.shape();
+  if (op_.has(kFormula)) {
+    if (!same_shape) {
+      throw ValueError("the result has shape ", meta.shape(), ", so it cannot be written to ",
+                       target_spec.name, " of shape ", target.shape());
+    }
+    if (spec.has(kBoolean) && target.dtype() != DType::boolean) return false;
+    if (is_floating(meta.dtype()) > is_floating(target.dtype()) ||
+        (target.dtype() == DType::boolean && meta.dtype() != DType::boolean)) {
+      throw TypeError("the result is ", meta.dtype(), ", so it cannot be written to ",
+                      target_spec.name, " of dtype ", target.dtype());
+    }
+  } else if (!op_.has(kKernelUpdates) || !same_shape ||
+             (!converted_ && meta.dtype() != target.dtype())) {
+    // An ordinary kernel may read an element after it has written it.
+    return false;
+  }
+  result = op_.has(kStrided | kFormula) ? inputs_[spec.source][member]
+                                        : context().contiguous(inputs_[spec.source][member]);
+  count_write(target);
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    for (size_t j = 0; j < inputs_[i].size(); ++j) {
+      const Tensor& other = inputs_[i][j];
+      if (shares_memory(other, result) && !same_elements(other, result)) own(i)[j] = copy_of(other);
+    }
+  }
+  return true;
+}
+
+void Call::finish() {
+  relock();
+  if (!needs_finish_) return;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    for (size_t member = 0; op_.inputs[i].has(kMutated) && member < given_[i].size(); ++member) {
+      Tensor target = given_[i][member];
+      if (!target) continue;
+      if (!same_tensor(inputs_[i][member], target)) context().copy(inputs_[i][member], &target);
+      count_write(target);
+    }
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    for (size_t member = 0; member < outputs_[i].size(); ++member) {
+      if (outputs_[i][member] && meta_of(i, member)) finish_output(i, member);
+    }
+  }
+}
+
+void Call::finish_output(size_t output, size_t member) {
+  const TensorSpec& spec = op_.outputs[output];
+  const MetaTensor& meta = meta_of(output, member);
+  Tensor& result = *outputs_[output][member];
+  Tensor target = spec.has(kView | kInPlace) ? source_of(output, member) : Tensor();
+  if (spec.has(kView) && target) {
+    if (op_.inputs[spec.source].has(kMutated)) result = target;
+    // A view that the kernel leaves alone is its input in the shape that infer_meta gave.
+    if (!result || same_tensor(result, target)) result = context().reshape(target, meta.shape());
+  }
+  if (!result) throw RuntimeError("the kernel did not allocate the output ", spec.name);
+  const bool in_place = target && spec.has(kInPlace) && op_.has(kWritesInPlace);
+  if (in_place && same_tensor(result, target)) return;
+  const bool fits = in_place && !spec.has(kView) && result.shape() == target.shape() &&
+                    (meta.dtype() == target.dtype() ||
+                     (converted_ && is_floating(meta.dtype()) && is_floating(target.dtype())));
+  if (fits) {
+    context().copy(result, &target);
+    count_write(target);
+  } else {
+    if (result.dtype() != meta.dtype()) result = context().contiguous(result, meta.dtype());
+    if (in_place) rebind(target, result);
+  }
+  if (in_place) result = target;
+}
+
+}  // namespace opwright::detail

@@ -1,0 +1,150 @@
+// The first half of a call: checking the inputs and choosing a kernel.
+#include <algorithm>
+
+#include "opwright/detail/call.h"
+
+namespace opwright::detail {
+namespace {
+
+[[noreturn, gnu::cold]] void throw_absent(const Op& op, const TensorSpec& spec) {
+  throw TypeError(
+      op.name, ": ", spec.name,
+      spec.has(kList) ? " must hold only tensors, but has None" : " must be a tensor, but is None");
+}
+
+void expect_input(const Op& op, const TensorSpec& spec, const Tensor& tensor) {
+  if (!tensor && (!spec.has(kOptional) || spec.has(kList))) throw_absent(op, spec);
+}
+
+bool fits_layouts(const KernelSlots& kernel, const SmallVector<TensorArgument, 4>& inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Layout layout = i < kernel.layouts.size() ? kernel.layouts[i] : Layout::dense;
+    for (const Tensor& tensor : inputs[i]) {
+      if (tensor && tensor.layout() != layout) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+void expect_inputs(const Op& op, std::initializer_list<TensorArgument> inputs) {
+  const TensorSpec* spec = op.inputs.begin();
+  for (const TensorArgument& input : inputs) {
+    for (const Tensor& tensor : input) expect_input(op, *spec, tensor);
+    ++spec;
+  }
+}
+
+Call::Call(const Op& op, std::initializer_list<TensorArgument> inputs,
+           std::initializer_list<OutputArgument> outputs, KernelRequest request)
+    : op_(op), given_(inputs), inputs_(inputs), outputs_(outputs), metas_(outputs.size()) {
+  choose_key(request);
+}
+
+void Call::choose_key(KernelRequest request) {
+  const bool formula = op_.has(kFormula);
+  const char* placed_by = nullptr;
+  DType first = DType::undefined;
+  DType widest = DType::undefined;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const TensorSpec& spec = op_.inputs[i];
+    for (const Tensor& tensor : inputs_[i]) {
+      expect_input(op_, spec, tensor);
+      if (!tensor) continue;
+      if (!placed_by) {
+        place_ = tensor.place();
+        placed_by = spec.name;
+      } else if (tensor.place() != place_) {
+        throw ValueError(op_.name, ": ", placed_by, " is on ", place_, ", but ", spec.name,
+                         " is on ", tensor.place());
+      }
+      if (spec.has(kBoolean) && tensor.dtype() != DType::boolean) {
+        throw TypeError(op_.name, ": ", spec.name, " must be bool, but is ", tensor.dtype());
+      }
+      if (!spec.has(kPicksDType)) continue;
+      if (first == DType::undefined) first = tensor.dtype();
+      if (formula || is_floating(tensor.dtype())) widest = promote(widest, tensor.dtype());
+    }
+  }
+  if (request.place.defined()) place_ = request.place;
+  if (!place_.defined()) place_ = Place::cpu();
+  dtype_ = request.dtype != DType::undefined ? request.dtype
+           : widest != DType::undefined      ? widest
+           : first != DType::undefined       ? first
+                                             : DType::float32;
+  if (op_.has(kPromotesIntegers) && !is_floating(dtype_)) dtype_ = DType::float32;
+  compute_dtype_ = op_.has(kNative16Bit) ? dtype_ : widened(dtype_);
+}
+
+int Call::find_kernel() const {
+  // The meta back end runs no kernel, but refuses what the CPU would.
+  const Place place = place_ == Place::meta() ? Place::cpu() : place_;
+  for (size_t i = 0; i < op_.kernels.size(); ++i) {
+    const KernelSlots& kernel = *op_.kernels[i];
+    if (kernel.has(place, dtype_) && fits_layouts(kernel, inputs_)) return static_cast<int>(i);
+  }
+  return -1;
+}
+
+bool Call::has_kernel() const { return find_kernel() >= 0; }
+
+void Call::throw_no_kernel() const {
+  std::string known;
+  for (const KernelSlots* kernel : op_.kernels) {
+    if (!fits_layouts(*kernel, inputs_)) continue;
+    for (size_t i = 1; i < kDTypeCount; ++i) {
+      const auto dtype = static_cast<DType>(i);
+      if (kernel->has(Place::cpu(), dtype)) known += join(known.empty() ? "" : ", ", dtype);
+    }
+    throw NotImplementedError("no kernel for ", dtype_, " on ", place_, "; there are kernels for ",
+                              known);
+  }
+  const auto describe = [&](const auto& layout_of) {
+    std::string text;
+    for (size_t i = 0; i < inputs_.size(); ++i) text += join(i ? ", " : "", name_of(layout_of(i)));
+    return "(" + text + ")";
+  };
+  for (const KernelSlots* kernel : op_.kernels) {
+    known += " " + describe([&](size_t i) {
+               return i < kernel->layouts.size() ? kernel->layouts[i] : Layout::dense;
+             });
+  }
+  const std::string given = describe(
+      [&](size_t i) { return inputs_[i].size() ? inputs_[i][0].layout() : Layout::dense; });
+  throw NotImplementedError("no kernel for the layouts ", given, "; there are kernels for", known);
+}
+
+MetaTensorList* Call::meta_list(size_t output, size_t size) {
+  expect_pointers(op_, op_.outputs[output].name, outputs_[output].size(), size);
+  meta_lists_.resize(outputs_.size());
+  meta_lists_[output].resize(size);
+  return &meta_lists_[output];
+}
+
+void Call::infer_elementwise() {
+  const Shape* shape = nullptr;
+  Shape broadcast;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Tensor& tensor = input(i);
+    if (!tensor || (shape && *shape == tensor.shape())) continue;
+    try {
+      shape = shape ? &(broadcast = broadcast_shapes(*shape, tensor.shape())) : &tensor.shape();
+    } catch (const ValueError&) {
+      throw ValueError(op_.inputs[i].name, " has shape ", tensor.shape(),
+                       ", which cannot be broadcast with ", *shape);
+    }
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const TensorSpec& spec = op_.outputs[i];
+    if (op_.has(kGradient) && spec.source >= 0) {
+      // A gradient is shaped like its input. An input that is absent or not floating has none.
+      if (is_floating(input(spec.source).dtype())) metas_[i] = input(spec.source).meta();
+    } else {
+      metas_[i] =
+          MetaTensor(shape ? *shape : broadcast, spec.has(kBoolean) ? DType::boolean : dtype_);
+    }
+  }
+}
+
+}  // namespace opwright::detail

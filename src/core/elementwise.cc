@@ -1,0 +1,271 @@
+// Feeds a formula's contiguous inner loop, block by block, from tensors of any shape, strides and
+// dtype.
+#include "opwright/detail/elementwise.h"
+
+#include "core/strided.h"
+#include "core/tensor_internals.h"
+#include "opwright/context.h"
+#include "opwright/parallel.h"
+
+namespace opwright::detail {
+namespace {
+
+// Small enough that every operand's block stays in the first-level cache.
+constexpr int64_t kBlock = 1024;
+// Rows at least this long are read where they lie. Shorter ones are packed into blocks.
+constexpr int64_t kLongRow = 48;
+constexpr int64_t kGrain = grain_for(1);
+
+using Pointers = SmallVector<void*, 8>;
+
+// Runs the loop for all outputs, or one loop for each that is wanted.
+void run_block(const ElementLoops& loops, const void* element, const Pointers& pointers,
+               Span<Tensor*> outputs, int64_t count) {
+  if (std::all_of(outputs.begin(), outputs.end(), [](Tensor* output) { return output; })) {
+    return loops.all_outputs(element, pointers.data(), count);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i]) loops.one_output[i](element, pointers.data(), count);
+  }
+}
+
+template <typename T>
+void accumulate(const char* block, int64_t count, double* totals, int64_t stride) {
+  const auto* values = reinterpret_cast<const T*>(block);
+  vectorized([=] {
+    if (stride == 0) {
+      double sum = 0;
+#pragma omp simd reduction(+ : sum)
+      for (int64_t i = 0; i < count; ++i) sum += values[i];
+      *totals += sum;
+    } else {
+      OPWRIGHT_INDEPENDENT
+      for (int64_t i = 0; i < count; ++i) totals[i * stride] += values[i];
+    }
+  });
+}
+
+// The general case: any operand may need gathering, converting, scattering or summing.
+class BlockRunner {
+ public:
+  BlockRunner(const ElementLoops& loops, const void* element, Span<const Tensor*> inputs,
+              Span<Tensor*> outputs, const Shape& shape)
+      : loops_(loops), element_(element), outputs_(outputs), shape_(shape) {
+    numel_ = numel_of(shape);
+    parts_ = std::clamp<int64_t>(numel_ / kGrain, 1, get_num_threads());
+    for (const Tensor* input : inputs) add_input(*input);
+    for (const Tensor* output : outputs) add_output(output, inputs);
+    merge_axes(shape_, strides_.data(), strides_.size());
+  }
+
+  void run() {
+    parallel_for(parts_, 1, [&](int64_t first, int64_t last) {
+      for (int64_t part = first; part < last; ++part) run_part(part);
+    });
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const Operand& operand = operands_[operands_.size() - outputs_.size() + i];
+      if (operand.role != Role::sum) continue;
+      Tensor row = context_.reshape(*outputs_[i], {outputs_[i]->numel()});
+      context_.sum_to(operand.tensor, &row);
+    }
+  }
+
+ private:
+  enum class Role { skip, read, write, sum };
+
+  struct Operand {
+    Role role = Role::skip;
+    Tensor tensor;  // for a sum: one row of float64 totals for each part
+    DType as = DType::undefined;
+    char* data = nullptr;
+    bool buffered = false;
+  };
+
+  void add(Role role, Tensor tensor, IntArray strides, bool buffered) {
+    const DType as = loops_.dtypes[operands_.size()];
+    char* data = tensor ? bytes_of(tensor) : nullptr;
+    buffered |= tensor.dtype() != as;
+    operands_.push_back({role, std::move(tensor), as, data, buffered});
+    strides_.push_back(std::move(strides));
+  }
+
+  void add_input(const Tensor& given) {
+    Tensor input = given ? given : context_.zeros({}, loops_.dtypes[operands_.size()]);
+    // A transposed input is quicker to copy in tiles than to gather from.
+    if (input.numel() > kGrain && std::abs(input.strides().back()) > 8) {
+      input = context_.contiguous(input);
+    }
+    IntArray strides = broadcast_strides(input, shape_);
+    add(Role::read, std::move(input), std::move(strides), false);
+  }
+
+  void add_output(const Tensor* output, Span<const Tensor*> inputs) {
+    if (!output) return add(Role::skip, {}, IntArray(shape_.size(), 0), false);
+    IntArray strides = broadcast_strides(*output, shape_);
+    if (output->numel() != numel_) {
+      const Tensor totals = context_.zeros({parts_, output->numel()}, DType::float64);
+      return add(Role::sum, totals, std::move(strides), true);
+    }
+    const bool overwrites = std::any_of(inputs.begin(), inputs.end(), [&](const Tensor* input) {
+      return shares_memory(*input, *output);
+    });
+    add(Role::write, *output, std::move(strides), overwrites && loops_.may_repeat);
+  }
+
+  void run_part(int64_t part) const {
+    const int64_t row = shape_.back();
+    const bool by_rows = row >= kLongRow || shape_.size() == 1;
+    const int64_t slot = std::min(kBlock, numel_) * sizeof(double);
+    const Tensor scratch = context_.empty({slot * int64_t(operands_.size())}, DType::uint8);
+    Pointers pointers(operands_.size());
+    // What a buffer holds already, for an input that repeats one element along the row.
+    SmallVector<const char*, 8> repeated(operands_.size());
+    const int64_t end = numel_ * (part + 1) / parts_;
+    for (int64_t at = numel_ * part / parts_, count; at < end; at += count) {
+      count = std::min({kBlock, end - at, by_rows ? row - at % row : kBlock});
+      for (size_t i = 0; i < operands_.size(); ++i) {
+        const Operand& operand = operands_[i];
+        if (operand.role == Role::skip) continue;
+        const int64_t item = size_of(operand.tensor.dtype());
+        char* first = operand.data + offset_at(shape_, strides_[i], at) * item;
+        const bool in_line = by_rows ? strides_[i].back() == 1 : is_packed(i);
+        char* buffer = bytes_of(scratch) + slot * i;
+        pointers[i] = in_line && !operand.buffered ? first : buffer;
+        if (operand.role != Role::read || pointers[i] == first) continue;
+        if (!by_rows || strides_[i].back() != 0) {
+          gather(i, at, count, buffer);
+        } else if (std::exchange(repeated[i], first) != first) {
+          row_copy(operand.tensor.dtype(), operand.as)(first, 0, buffer, 1, std::min(kBlock, row));
+        }
+      }
+      run_block(loops_, element_, pointers, outputs_, count);
+      for (size_t i = operands_.size() - outputs_.size(); i < operands_.size(); ++i) {
+        const char* buffer = bytes_of(scratch) + slot * i;
+        if (pointers[i] == buffer) store(i, at, count, buffer, part);
+      }
+    }
+  }
+
+  bool is_packed(size_t i) const {
+    const Tensor& tensor = operands_[i].tensor;
+    return tensor.is_contiguous() && tensor.numel() == numel_;
+  }
+
+  void gather(size_t i, int64_t at, int64_t count, char* buffer) const {
+    const Operand& operand = operands_[i];
+    const RowCopy copy = row_copy(operand.tensor.dtype(), operand.as);
+    const int64_t item = size_of(operand.tensor.dtype());
+    const int64_t buffer_item = size_of(operand.as);
+    const int64_t stride = strides_[i].back();
+    for_each_row(shape_, strides_[i], at, count, [&](int64_t offset, int64_t done, int64_t length) {
+      copy(operand.data + offset * item, stride, buffer + done * buffer_item, 1, length);
+    });
+  }
+
+  void store(size_t i, int64_t at, int64_t count, const char* buffer, int64_t part) const {
+    const Operand& operand = operands_[i];
+    const RowCopy copy = row_copy(operand.as, operand.tensor.dtype());
+    const auto add_up = operand.as == DType::float32 ? accumulate<float> : accumulate<double>;
+    const int64_t item = size_of(operand.tensor.dtype());
+    const int64_t stride = strides_[i].back();
+    for_each_row(shape_, strides_[i], at, count, [&](int64_t offset, int64_t done, int64_t length) {
+      const char* values = buffer + done * size_of(operand.as);
+      if (operand.role == Role::write) {
+        copy(values, 1, operand.data + offset * item, stride, length);
+      } else {
+        double* totals = reinterpret_cast<double*>(operand.data) + part * operand.tensor.shape()[1];
+        add_up(values, length, totals + offset, stride);
+      }
+    });
+  }
+
+  const Context context_;
+  const ElementLoops& loops_;
+  const void* element_;
+  Span<Tensor*> outputs_;
+  Shape shape_;
+  int64_t numel_;
+  int64_t parts_;
+  SmallVector<Operand, 6> operands_;
+  SmallVector<IntArray, 6> strides_;
+};
+
+// The common case needs no buffers: every operand is contiguous, with one shape and the right
+// dtype.
+bool run_direct(const ElementLoops& loops, const void* element, Span<const Tensor*> inputs,
+                Span<Tensor*> outputs, const Tensor& model) {
+  Pointers pointers;
+  const auto take = [&](const Tensor& tensor) {
+    const bool fits = tensor.dtype() == loops.dtypes[pointers.size()] && tensor.is_contiguous() &&
+                      tensor.shape() == model.shape();
+    if (fits) pointers.push_back(bytes_of(tensor));
+    return fits;
+  };
+  for (const Tensor* input : inputs) {
+    if (!take(*input) || (loops.may_repeat && shares_memory(*input, model))) return false;
+  }
+  for (const Tensor* output : outputs) {
+    if (!output) {
+      pointers.push_back(nullptr);
+    } else if (!take(*output)) {
+      return false;
+    }
+  }
+  if (model.numel() <= kBlock) {
+    run_block(loops, element, pointers, outputs, model.numel());
+    return true;
+  }
+  parallel_for(model.numel(), kGrain, [&](int64_t begin, int64_t end) {
+    const int64_t step = loops.may_repeat ? kBlock : end - begin;
+    Pointers moved = pointers;
+    for (int64_t at = begin; at < end; at += step) {
+      for (size_t i = 0; i < moved.size(); ++i) {
+        if (pointers[i]) moved[i] = static_cast<char*>(pointers[i]) + at * size_of(loops.dtypes[i]);
+      }
+      run_block(loops, element, moved, outputs, std::min(step, end - at));
+    }
+  });
+  return true;
+}
+
+}  // namespace
+
+void run_loops(const ElementLoops& loops, const void* element, const Tensor* const* input_pointers,
+               Span<Tensor*> outputs) {
+  const Span<const Tensor*> inputs(input_pointers, loops.dtypes.size() - outputs.size());
+  const auto wanted = std::find_if(outputs.begin(), outputs.end(), [](Tensor* t) { return t; });
+  if (wanted == outputs.end() || run_direct(loops, element, inputs, outputs, **wanted)) return;
+
+  Shape shape;
+  for (const Tensor* input : inputs) shape = broadcast_shapes(shape, input->shape());
+  for (const Tensor* output : outputs) {
+    if (output) shape = broadcast_shapes(shape, output->shape());
+  }
+  if (numel_of(shape) > 0) return BlockRunner(loops, element, inputs, outputs, shape).run();
+  for (Tensor* output : outputs) {
+    if (output) Context().fill(0, output);
+  }
+}
+
+int64_t attribute_within(Scalar value, DType dtype, int64_t lowest, int64_t highest) {
+  const auto real = value.to<double>();
+  const auto integer = value.to<int64_t>();
+  if (value.is_floating() && real == real) {
+    return real <= static_cast<double>(lowest)    ? lowest
+           : real >= static_cast<double>(highest) ? highest
+                                                  : integer;
+  }
+  if (!value.is_floating() && integer >= lowest && integer <= highest) return integer;
+  throw ValueError("the attribute value ", real, " does not fit a tensor of ", dtype);
+}
+
+void copy_or_sum(const Tensor& input, Tensor* output) {
+  if (!output) return;
+  if (broadcasts_to(input.shape(), output->shape())) {
+    Context().copy(input, output);
+  } else {
+    Context().sum_to(input, output);
+  }
+}
+
+}  // namespace opwright::detail

@@ -1,0 +1,69 @@
+// OpenBLAS runs on one thread and we split the work, as two live thread pools fight each other.
+#include "opwright/gemm.h"
+
+#include <cblas.h>
+
+#include <algorithm>
+#include <climits>
+#include <type_traits>
+
+#include "opwright/errors.h"
+#include "opwright/parallel.h"
+
+namespace opwright {
+namespace {
+
+[[maybe_unused]] const bool single_threaded = (scipy_openblas_set_num_threads(1), true);
+
+template <typename T>
+void call_blas(int64_t m, int64_t n, int64_t k, T alpha, Matrix<T> a, Matrix<T> b, T beta, T* c,
+               int64_t c_row_stride) {
+  const auto order = [](const Matrix<T>& x) { return x.transposed ? CblasTrans : CblasNoTrans; };
+  const auto run = [&](auto routine) {
+    routine(CblasRowMajor, order(a), order(b), m, n, k, alpha, a.data, a.row_stride, b.data,
+            b.row_stride, beta, c, c_row_stride);
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    run(scipy_cblas_sgemm);
+  } else {
+    run(scipy_cblas_dgemm);
+  }
+}
+
+}  // namespace
+
+template <typename T>
+void gemm(int64_t m, int64_t n, int64_t k, T alpha, Matrix<T> a, Matrix<T> b, T beta, T* c,
+          int64_t c_row_stride) {
+  if (m == 0 || n == 0) return;
+  if (k == 0) {
+    for (T* row = c; row != c + m * c_row_stride; row += c_row_stride) {
+      std::transform(row, row + n, row, [=](const T& old) { return beta == 0 ? 0 : beta * old; });
+    }
+    return;
+  }
+  if (std::max({m, n, k, a.row_stride, b.row_stride, c_row_stride}) > INT_MAX) {
+    throw ValueError("a matrix product supports sizes up to ", INT_MAX, ", but has ", Shape{m, k},
+                     " by ", Shape{k, n});
+  }
+  constexpr int64_t kProductsPerThread = 1 << 19;
+  const int64_t grain = std::max<int64_t>(8, kProductsPerThread / (std::min(m, n) * k));
+  parallel_for(std::max(m, n), grain, [&](int64_t begin, int64_t end) {
+    if (m >= n) {
+      Matrix<T> rows = a;
+      rows.data += begin * (a.transposed ? 1 : a.row_stride);
+      call_blas(end - begin, n, k, alpha, rows, b, beta, c + begin * c_row_stride, c_row_stride);
+    } else {
+      Matrix<T> columns = b;
+      columns.data += begin * (b.transposed ? b.row_stride : 1);
+      call_blas(m, end - begin, k, alpha, a, columns, beta, c + begin, c_row_stride);
+    }
+  });
+}
+
+template void gemm(int64_t, int64_t, int64_t, float, Matrix<float>, Matrix<float>, float, float*,
+                   int64_t);
+template void gemm(int64_t, int64_t, int64_t, double, Matrix<double>, Matrix<double>, double,
+                   double*, int64_t);
+
+}  // namespace opwright

@@ -1,0 +1,78 @@
+// Conversions between float32 and the 16-bit floats, without branches so that loops vectorise.
+#pragma once
+
+#include <cstring>
+
+#include "opwright/dtype.h"
+#include "opwright/scalar.h"
+
+namespace opwright::detail {
+
+template <typename To, typename From>
+inline To same_bits(From value) {
+  To result;
+  std::memcpy(&result, &value, sizeof result);
+  return result;
+}
+
+inline float to_float(bfloat16 value) { return same_bits<float>(uint32_t{value.bits} << 16); }
+
+inline float to_float(float16 value) {
+  const uint32_t sign = (value.bits & 0x8000u) << 16;
+  const uint32_t magnitude = value.bits & 0x7fffu;
+  const uint32_t normal = (magnitude << 13) + (112u << 23);
+  const uint32_t special = (magnitude << 13) | 0x7f800000u;
+  const auto subnormal = same_bits<uint32_t>(static_cast<int32_t>(magnitude) * 0x1p-24f);
+  const uint32_t bits = magnitude >= 0x7c00 ? special : magnitude < 0x0400 ? subnormal : normal;
+  return same_bits<float>(sign | bits);
+}
+
+inline bfloat16 to_bfloat16(float value) {
+  const auto bits = same_bits<uint32_t>(value);
+  const uint32_t nearest_even = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+  return {static_cast<uint16_t>(value != value ? 0x7fc0 : nearest_even)};
+}
+
+inline float16 to_float16(float value) {
+  const auto bits = same_bits<uint32_t>(value);
+  const uint32_t magnitude = bits & 0x7fffffffu;
+  const uint32_t normal = (magnitude - (112u << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
+  // Floats just above one half are spaced like float16's subnormals, so the addition rounds.
+  const uint32_t subnormal = same_bits<uint32_t>(same_bits<float>(magnitude) + 0.5f) - 0x3f000000u;
+  const uint32_t special = magnitude > 0x7f800000u ? 0x7e00 : 0x7c00;
+  const uint32_t result = magnitude >= 0x47800000u  ? special
+                          : magnitude < 0x38800000u ? subnormal
+                                                    : normal;
+  return {static_cast<uint16_t>(((bits >> 16) & 0x8000u) | result)};
+}
+
+// Rounds to odd, so that rounding again to 16 bits gives what rounding once would.
+inline float narrow_to_odd(double value) {
+  const auto nearest = static_cast<float>(value);
+  const uint32_t overshot = __builtin_fabs(nearest) > __builtin_fabs(value);
+  const uint32_t inexact = nearest != value;
+  return same_bits<float>((same_bits<uint32_t>(nearest) - overshot) | inexact);
+}
+
+template <typename T>
+inline constexpr bool is_half = std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>;
+
+// Any element type to any other.
+template <typename To, typename From>
+inline To convert_element(From value) {
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else if constexpr (is_half<From>) {
+    return convert_element<To>(to_float(value));
+  } else if constexpr (is_half<To> && !std::is_same_v<From, float>) {
+    return convert_element<To>(narrow_to_odd(static_cast<double>(value)));
+  } else if constexpr (std::is_same_v<To, float16>) {
+    return to_float16(value);
+  } else if constexpr (std::is_same_v<To, bfloat16>) {
+    return to_bfloat16(value);
+  } else {
+    return convert_number<To>(value);
+  }
+}
+
+}  // namespace opwright::detail

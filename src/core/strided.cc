@@ -1,0 +1,114 @@
+#include "core/strided.h"
+
+#include "core/half.h"
+#include "opwright/vectorized.h"
+
+namespace opwright::detail {
+namespace {
+
+// Another library's bools may be any byte, so they are read as bytes.
+template <typename From>
+using Loaded = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+
+template <typename To, typename From>
+To convert_loaded(Loaded<From> value) {
+  if constexpr (std::is_same_v<From, bool>) {
+    return convert_element<To>(value != 0);
+  } else {
+    return convert_element<To>(value);
+  }
+}
+
+template <typename From, typename To>
+void copy_row(const char* source_bytes, int64_t source_stride, char* target_bytes,
+              int64_t target_stride, int64_t count) {
+  const auto* source = reinterpret_cast<const Loaded<From>*>(source_bytes);
+  auto* target = reinterpret_cast<To*>(target_bytes);
+  if (target_stride == 1 && source_stride == 0) {
+    std::fill_n(target, count, convert_loaded<To, From>(*source));
+  } else if (target_stride != 1 || source_stride != 1) {
+    for (int64_t i = 0; i < count; ++i) {
+      target[i * target_stride] = convert_loaded<To, From>(source[i * source_stride]);
+    }
+  } else if constexpr (std::is_same_v<Loaded<From>, To> && !std::is_same_v<From, bool>) {
+    std::memmove(target, source, count * sizeof(To));
+  } else {
+    const auto convert = [=] {
+      OPWRIGHT_INDEPENDENT
+      for (int64_t i = 0; i < count; ++i) target[i] = convert_loaded<To, From>(source[i]);
+    };
+    if constexpr (std::is_same_v<From, float> || std::is_same_v<To, float>) {
+      vectorized(convert);
+    } else {
+      convert();
+    }
+  }
+}
+
+// In the order of DType.
+template <typename From>
+constexpr RowCopy kCopiesFrom[kDTypeCount] = {
+    nullptr,
+    copy_row<From, bool>,
+    copy_row<From, uint8_t>,
+    copy_row<From, int32_t>,
+    copy_row<From, int64_t>,
+    copy_row<From, float16>,
+    copy_row<From, bfloat16>,
+    copy_row<From, float>,
+    copy_row<From, double>,
+};
+
+constexpr const RowCopy* kCopies[kDTypeCount] = {
+    nullptr,
+    kCopiesFrom<bool>,
+    kCopiesFrom<uint8_t>,
+    kCopiesFrom<int32_t>,
+    kCopiesFrom<int64_t>,
+    kCopiesFrom<float16>,
+    kCopiesFrom<bfloat16>,
+    kCopiesFrom<float>,
+    kCopiesFrom<double>,
+};
+
+}  // namespace
+
+RowCopy row_copy(DType source, DType target) {
+  return kCopies[static_cast<int>(source)][static_cast<int>(target)];
+}
+
+IntArray broadcast_strides(const Tensor& tensor, const Shape& shape) {
+  if (!broadcasts_to(tensor.shape(), shape)) {
+    throw ValueError("shape ", tensor.shape(), " cannot be broadcast to ", shape);
+  }
+  IntArray strides(shape.size(), 0);
+  int64_t* tail = strides.end() - tensor.rank();
+  for (int64_t i = 0; i < tensor.rank(); ++i) {
+    if (tensor.shape()[i] != 1) tail[i] = tensor.strides()[i];
+  }
+  return strides;
+}
+
+void merge_axes(Shape& shape, IntArray* strides, size_t count) {
+  size_t kept = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    const bool merges = kept > 0 && std::all_of(strides, strides + count, [&](const IntArray& s) {
+                          return s[kept - 1] == s[axis] * shape[axis];
+                        });
+    if (merges) {
+      shape[kept - 1] *= shape[axis];
+    } else {
+      shape[kept++] = shape[axis];
+    }
+    for (size_t i = 0; i < count; ++i) strides[i][kept - 1] = strides[i][axis];
+  }
+  shape.resize(kept);
+  if (kept == 0) shape.push_back(1);
+  for (size_t i = 0; i < count; ++i) {
+    strides[i].resize(kept);
+    if (kept == 0) strides[i].push_back(1);
+  }
+}
+
+}  // namespace opwright::detail

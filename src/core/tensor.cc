@@ -1,0 +1,244 @@
+#include "opwright/tensor.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/allocator.h"
+#include "core/tensor_internals.h"
+#include "opwright/context.h"
+#include "opwright/detail/thread_state.h"
+
+namespace opwright {
+namespace detail {
+namespace {
+
+// The lowest and highest element offsets that a non-empty tensor reaches.
+struct Reach {
+  int64_t low = 0;
+  int64_t high = 0;
+};
+
+Reach reach_of(const Shape& shape, const IntArray& strides) {
+  constexpr int64_t kLimit = int64_t{1} << 52;
+  Reach reach;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    int64_t span;
+    if (__builtin_mul_overflow(shape[i] - 1, strides[i], &span) || span > kLimit ||
+        span < -kLimit) {
+      throw ValueError("strides ", strides, " are too large for shape ", shape);
+    }
+    (span < 0 ? reach.low : reach.high) += span;
+  }
+  return reach;
+}
+
+void set_geometry(TensorImpl& self, const Shape& shape, const IntArray& strides, DType dtype) {
+  if (strides.size() != shape.size()) {
+    throw ValueError("shape ", shape, " and strides ", strides, " differ in length");
+  }
+  self.numel = numel_of(shape);
+  self.meta = MetaTensor(shape, dtype);
+  // A stride that is never stepped along is made the contiguous one, so that it is always small.
+  self.strides = contiguous_strides(shape);
+  self.contiguous = true;
+  for (size_t i = 0; i < shape.size() && self.numel > 0; ++i) {
+    if (shape[i] == 1 || strides[i] == self.strides[i]) continue;
+    self.strides[i] = strides[i];
+    self.contiguous = false;
+  }
+}
+
+void share_elements(TensorImpl& self, const TensorImpl& source) {
+  self.meta = source.meta;
+  self.strides = source.strides;
+  self.numel = source.numel;
+  self.place = source.place;
+  self.contiguous = source.contiguous;
+  self.data = source.data;
+  self.storage = source.storage;
+  self.epoch = self.storage ? self.storage->epoch : 0;
+}
+
+}  // namespace
+
+const TensorImpl undefined_tensor{};
+
+template <>
+void destroy<Storage>(RefCounted* object) noexcept {
+  auto* storage = static_cast<Storage*>(object);
+  if (storage->release_data) storage->release_data(*storage);
+  delete storage;
+}
+
+template <>
+void destroy<TensorImpl>(RefCounted* object) noexcept {
+  delete static_cast<TensorImpl*>(object);
+}
+
+void throw_bad_read(const TensorImpl& tensor, DType wanted) {
+  if (!tensor.meta) throw TypeError("a tensor is needed, but it is absent (None)");
+  if (tensor.meta.dtype() != wanted) {
+    throw TypeError("a ", wanted, " tensor is needed, but the one of shape ", tensor.meta.shape(),
+                    " is ", tensor.meta.dtype());
+  }
+  throw RuntimeError(tensor.place == Place::meta()
+                         ? "a tensor on the meta back end has no data"
+                         : "only this tensor's shape was saved (no_need_buffer), not its data");
+}
+
+Tensor allocate(const MetaTensor& meta, Place place) {
+  Tensor tensor = TensorAccess::adopt(new TensorImpl);
+  TensorImpl& self = impl(tensor);
+  const Shape& shape = meta.shape();
+  self.numel = numel_of(shape);
+  self.meta = meta;
+  self.strides = shape;
+  int64_t stride = 1;
+  for (size_t i = shape.size(); i-- > 0;) {
+    self.strides[i] = stride;
+    if (shape[i] > 0) stride *= shape[i];
+  }
+  self.place = place;
+  if (place == Place::meta()) return tensor;
+  self.storage = Ref<Storage>(new Storage);
+  Storage& storage = *self.storage;
+  storage.bytes = self.numel * size_of(meta.dtype());
+  self.data = storage.data = static_cast<char*>(allocate_buffer(storage.bytes));
+  storage.release_data = [](Storage& dead) { free_buffer(dead.data, dead.bytes); };
+  return tensor;
+}
+
+Tensor alias(const Tensor& tensor) {
+  Tensor result = TensorAccess::adopt(new TensorImpl);
+  share_elements(impl(result), impl(tensor));
+  impl(result).is_view = true;
+  return result;
+}
+
+Tensor hollow(const Tensor& tensor) {
+  Tensor result = TensorAccess::adopt(new TensorImpl);
+  TensorImpl& self = impl(result);
+  const TensorImpl& source = impl(tensor);
+  self.meta = source.meta;
+  self.strides = source.strides;
+  self.contiguous = source.contiguous;
+  self.numel = source.numel;
+  self.place = source.place;
+  return result;
+}
+
+Tensor adopt_memory(const Shape& shape, const IntArray& strides, DType dtype,
+                    ForeignMemory memory) {
+  Ref<Storage> storage(new Storage);
+  storage->owner = memory.owner;
+  storage->release_data = memory.release;
+  storage->read_only = memory.read_only;
+  Tensor tensor = TensorAccess::adopt(new TensorImpl);
+  TensorImpl& self = impl(tensor);
+  set_geometry(self, shape, strides, dtype);
+  if (self.numel == 0) return Tensor::empty(shape, dtype);
+  const auto item = static_cast<int64_t>(size_of(dtype));
+  if (reinterpret_cast<uintptr_t>(memory.data) % item != 0) {
+    throw ValueError("the data is not aligned for ", dtype, ", so it can only be copied");
+  }
+  const Reach reach = reach_of(shape, self.strides);
+  self.data = static_cast<char*>(memory.data);
+  storage->data = self.data + reach.low * item;
+  storage->bytes = (reach.high - reach.low + 1) * item;
+  self.storage = std::move(storage);
+  self.place = Place::cpu();
+  return tensor;
+}
+
+void rebind(const Tensor& target, const Tensor& source) {
+  TensorImpl& self = impl(target);
+  const bool was_trainable_leaf = target.is_leaf() && self.requires_grad;
+  if (!shares_memory(target, source)) self.is_view = self.views_graph = self.detached = false;
+  share_elements(self, impl(source));
+  if (target.is_leaf() || !is_floating(target.dtype())) {
+    self.edge = {};
+    self.requires_grad = false;
+  }
+  if (was_trainable_leaf && is_floating(target.dtype())) Tensor(target).set_requires_grad();
+}
+
+bool shares_memory(const Tensor& a, const Tensor& b) {
+  if (!a || !b || !impl(a).storage || !impl(b).storage) return false;
+  const Storage& first = *impl(a).storage;
+  const Storage& second = *impl(b).storage;
+  const auto start = [](const Storage& storage) { return uintptr_t(storage.data); };
+  return &first == &second || (start(first) < start(second) + second.bytes &&
+                               start(second) < start(first) + first.bytes);
+}
+
+bool is_sole_owner(const Tensor& tensor) {
+  const TensorImpl& self = impl(tensor);
+  return self.unique() && self.contiguous && !self.requires_grad && self.storage &&
+         self.storage->unique() && !self.storage->owner &&
+         self.storage->bytes == self.numel * size_of(tensor.dtype());
+}
+
+void expect_writable(const char* argument, const Tensor& tensor) {
+  const TensorImpl& self = impl(tensor);
+  if (self.storage && self.storage->read_only) {
+    throw ValueError(argument, " is written in place, but its memory is read-only");
+  }
+  if (self.contiguous) return;
+  SmallVector<std::pair<int64_t, int64_t>, 6> axes;
+  for (int64_t i = 0; i < tensor.rank(); ++i) {
+    if (tensor.shape()[i] > 1) axes.push_back({std::abs(self.strides[i]), tensor.shape()[i]});
+  }
+  std::sort(axes.begin(), axes.end());
+  int64_t span = 0;
+  for (const auto& [stride, size] : axes) {
+    if (stride <= span) {
+      throw ValueError(argument, " is written in place, but its elements overlap in memory (shape ",
+                       tensor.shape(), ", strides ", self.strides, "); use contiguous() first");
+    }
+    span += stride * (size - 1);
+  }
+}
+
+}  // namespace detail
+
+Tensor Tensor::empty(const Shape& shape, DType dtype, Place place) {
+  if (dtype == DType::undefined) throw TypeError("a tensor needs a dtype, but it is undefined");
+  return detail::allocate(MetaTensor(shape, dtype), place.defined() ? place : Place::cpu());
+}
+
+Scalar Tensor::item() const {
+  if (numel() != 1) throw ValueError("item needs one element, but the shape is ", shape());
+  const Context context(place());
+  if (is_floating(dtype())) return *context.contiguous(*this, DType::float64).data<double>();
+  const int64_t value = *context.contiguous(*this, DType::int64).data<int64_t>();
+  return dtype() == DType::boolean ? Scalar(value != 0) : Scalar(value);
+}
+
+Tensor Tensor::as_strided(const Shape& shape, const IntArray& strides, int64_t offset) const {
+  if (!defined()) detail::throw_bad_read(state(), dtype());
+  Tensor view = detail::alias(*this);
+  detail::TensorImpl& self = *view.impl_;
+  detail::set_geometry(self, shape, strides, dtype());
+  self.views_graph = impl_->views_graph || impl_->requires_grad;
+  self.detached = impl_->detached || (detail::thread_state().mode & detail::kNoGrad);
+  if (self.numel == 0 || !self.storage) return view;
+  const auto item = static_cast<int64_t>(size_of(dtype()));
+  const int64_t first = (self.data - self.storage->data) / item;
+  const auto capacity = static_cast<int64_t>(self.storage->bytes) / item;
+  const detail::Reach reach = detail::reach_of(shape, self.strides);
+  if (offset < -first - reach.low || offset >= capacity - first - reach.high) {
+    throw ValueError("a view of shape ", shape, " with strides ", strides, " at offset ", offset,
+                     " leaves its buffer");
+  }
+  self.data += offset * item;
+  return view;
+}
+
+Tensor Tensor::detach() const {
+  if (!defined()) return {};
+  Tensor view = detail::alias(*this);
+  view.impl_->detached = true;
+  return view;
+}
+
+}  // namespace opwright

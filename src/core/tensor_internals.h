@@ -1,0 +1,36 @@
+// Ways of making and comparing tensors that only the runtime uses.
+#pragma once
+
+#include "opwright/tensor.h"
+
+namespace opwright::detail {
+
+Tensor allocate(const MetaTensor& meta, Place place);
+// The same elements under a new handle, with no history.
+Tensor alias(const Tensor& tensor);
+// The shape, dtype and place, with no data.
+Tensor hollow(const Tensor& tensor);
+
+struct ForeignMemory {
+  void* data;
+  bool read_only;
+  void* owner;
+  void (*release)(Storage&);
+};
+// A CPU tensor over memory that `memory.owner` keeps alive. Releases it on failure too.
+Tensor adopt_memory(const Shape& shape, const IntArray& strides, DType dtype, ForeignMemory memory);
+
+// Makes the handle `target` mean the elements of `source`. Its history stays if it can.
+void rebind(const Tensor& target, const Tensor& source);
+
+inline bool same_tensor(const Tensor& a, const Tensor& b) {
+  return TensorAccess::get(a) == TensorAccess::get(b);
+}
+// Whether the two buffers overlap. Separate imports of one array do.
+bool shares_memory(const Tensor& a, const Tensor& b);
+// Whether nothing else can see this tensor's elements, so that they are free to reuse.
+bool is_sole_owner(const Tensor& tensor);
+// Throws ValueError unless every element can be written on its own.
+void expect_writable(const char* argument, const Tensor& tensor);
+
+}  // namespace opwright::detail

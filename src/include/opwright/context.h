@@ -1,0 +1,34 @@
+// A kernel's first argument: its back end, and the memory operations that every kernel needs.
+// None of these is recorded by autograd.
+#pragma once
+
+#include "opwright/tensor.h"
+
+namespace opwright {
+
+class Context {
+ public:
+  explicit Context(Place place = Place::cpu()) : place_(place) {}
+
+  Place place() const { return place_; }
+
+  Tensor empty(const Shape& shape, DType dtype) const {
+    return Tensor::empty(shape, dtype, place_);
+  }
+  Tensor zeros(const Shape& shape, DType dtype) const;
+  void fill(Scalar value, Tensor* target) const;
+
+  // Broadcasts and converts `source` into `target`. Both may have any strides.
+  void copy(const Tensor& source, Tensor* target) const;
+  // `tensor` itself if it is contiguous and has this dtype, else a copy that is.
+  Tensor contiguous(const Tensor& tensor, DType dtype = DType::undefined) const;
+  // The same elements in another shape: a view where the strides allow one, else a copy.
+  Tensor reshape(const Tensor& tensor, const Shape& shape) const;
+  // Undoes broadcasting: sums `source` into the contiguous `target`, whose shape broadcasts to its.
+  void sum_to(const Tensor& source, Tensor* target) const;
+
+ private:
+  Place place_;
+};
+
+}  // namespace opwright

@@ -1,0 +1,51 @@
+// Calls an eager function with a list of values, for callers that know it only by its descriptor.
+#pragma once
+
+#include <tuple>
+
+#include "opwright/detail/op.h"
+
+namespace opwright::detail {
+
+template <typename... Params>
+struct ParameterTraits {
+  template <size_t I>
+  using Plain = std::decay_t<std::tuple_element_t<I, std::tuple<Params...>>>;
+
+  // A gradient's pointers, which follow its arguments.
+  static constexpr size_t kOutputs =
+      (0 + ... +
+       (std::is_same_v<Params, Tensor*> || std::is_same_v<Params, const TensorPointers&>));
+  static constexpr size_t kArguments = sizeof...(Params) - kOutputs;
+};
+
+inline std::vector<TensorList> box_result(TensorArgument output) { return box({output}); }
+
+template <typename... Outputs>
+std::vector<TensorList> box_result(const std::tuple<Outputs...>& outputs) {
+  return std::apply([](const Outputs&... each) { return box({each...}); }, outputs);
+}
+
+template <typename Result, typename... Params, size_t... I>
+[[gnu::cold]] std::vector<TensorList> unbox_and_call(Result (*function)(Params...),
+                                                     [[maybe_unused]] const Value* arguments,
+                                                     std::index_sequence<I...>) {
+  if constexpr (std::is_void_v<Result>) {
+    function(arguments[I].as<std::decay_t<Params>>()...);
+    return {};
+  } else {
+    return box_result(function(arguments[I].as<std::decay_t<Params>>()...));
+  }
+}
+
+template <typename Result, typename... Params>
+constexpr auto indices_of(Result (*)(Params...)) {
+  return std::index_sequence_for<Params...>();
+}
+
+template <auto function>
+std::vector<TensorList> boxed(const Value* arguments) {
+  return unbox_and_call(function, arguments, indices_of(function));
+}
+
+}  // namespace opwright::detail

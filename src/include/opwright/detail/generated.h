@@ -1,0 +1,8 @@
+// What generated sources are written with.
+#pragma once
+
+#include <tuple>
+
+#include "opwright/detail/call.h"
+#include "opwright/detail/node.h"
+#include "opwright/grad_mode.h"

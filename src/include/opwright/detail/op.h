@@ -1,0 +1,197 @@
+// The descriptor of an op. The generator writes one for each function, and the runtime reads it,
+// which keeps generated functions short.
+#pragma once
+
+#include <initializer_list>
+#include <typeinfo>
+
+#include "opwright/tensor.h"
+
+namespace opwright::detail {
+
+template <typename T>
+class Span {
+ public:
+  constexpr Span() = default;
+  constexpr Span(const T* items, size_t size) : items_(items), size_(size) {}
+  template <size_t N>
+  constexpr Span(const T (&items)[N]) : items_(items), size_(N) {}
+
+  constexpr size_t size() const { return size_; }
+  constexpr const T* begin() const { return items_; }
+  constexpr const T* end() const { return items_ + size_; }
+  constexpr const T& operator[](size_t index) const { return items_[index]; }
+
+ private:
+  const T* items_ = nullptr;
+  size_t size_ = 0;
+};
+
+enum TensorFlag : uint32_t {
+  kList = 1 << 0,
+  kOptional = 1 << 1,
+  kSaved = 1 << 2,       // the node keeps it
+  kSavedShape = 1 << 3,  // the node keeps its shape and dtype
+  kBoolean = 1 << 4,     // a formula's condition or result
+  // Inputs.
+  kShapeOnly = 1 << 5,   // its data is never read
+  kPicksDType = 1 << 6,  // it takes part in choosing the kernel's dtype
+  kKeepsDType = 1 << 7,  // skip_transform
+  kConverts = 1 << 8,    // support_trans_dtype
+  kMutated = 1 << 9,
+  kDifferentiable = 1 << 10,  // the backward entry gives its gradient
+  kZeroGrad = 1 << 11,
+  // Outputs.
+  kIntermediate = 1 << 12,
+  kView = 1 << 13,           // it shares the buffer of its `source`
+  kInPlace = 1 << 14,        // an in-place function writes it to its `source`
+  kGradientTaken = 1 << 15,  // the backward entry takes its gradient
+  kGradientRule = 1 << 16,   // `output_grads` takes its gradient
+};
+
+struct TensorSpec {
+  const char* name;
+  uint32_t flags = 0;
+  // For an output: the input that it views, overwrites, or is the gradient of. Else -1.
+  int source = -1;
+
+  bool has(uint32_t any) const { return (flags & any) != 0; }
+};
+
+struct AttributeSpec {
+  const char* name;
+  const char* type;  // as in YAML
+  const char* python_type;
+  const char* default_value = nullptr;  // as in Python
+};
+
+// One kernel's slots, without their type, so that choosing among kernels is compiled once.
+struct KernelSlots {
+  const char* name;
+  // The layouts of the inputs, then of the outputs. Empty if all are dense.
+  Span<Layout> layouts;
+  // For each back end, one bit for each dtype that has a function.
+  uint16_t dtypes[kMaxBackends] = {};
+
+  bool has(Place place, DType dtype) const {
+    return (dtypes[place.index()] >> static_cast<int>(dtype)) & 1;
+  }
+};
+
+template <typename Function>
+struct Kernel : KernelSlots {
+  struct Instance {
+    DType dtype;
+    Function* function;
+  };
+
+  constexpr Kernel(const char* name, Span<Layout> layouts, std::initializer_list<Instance> on_cpu)
+      : KernelSlots{name, layouts} {
+    for (const Instance& instance : on_cpu) add(Place::cpu(), instance);
+  }
+
+  constexpr void add(Place place, Instance instance) {
+    dtypes[place.index()] |= 1 << static_cast<int>(instance.dtype);
+    functions[place.index()][static_cast<int>(instance.dtype)] = instance.function;
+  }
+
+  Function* functions[kMaxBackends][kDTypeCount] = {};
+};
+
+// One argument of a boxed call: a reference to a value of the parameter's own type.
+class Value {
+ public:
+  template <typename T>
+  explicit Value(const T& value) : address_(&value), type_(&typeid(T)) {}
+
+  template <typename T>
+  const T& as() const {
+    return *static_cast<const T*>(checked(typeid(T)));
+  }
+
+ private:
+  const void* checked(const std::type_info& wanted) const;
+
+  const void* address_;
+  const std::type_info* type_;
+};
+
+enum OpFlag : uint32_t {
+  kGradient = 1 << 0,
+  kFormula = 1 << 1,  // its kernel broadcasts and converts its own operands
+  kStrided = 1 << 2,
+  kNative16Bit = 1 << 3,
+  kPromotes = 1 << 4,  // no `data_type`: mixed floats give the wider
+  kPromotesIntegers = 1 << 5,
+  kWritesInPlace = 1 << 6,
+  kKernelUpdates = 1 << 7,  // declared as `name_`: its kernel is given the input as the output
+  kReturnsIntermediates = 1 << 8,
+  kHasRule = 1 << 9,
+};
+
+struct Op {
+  const char* library;
+  const char* name;
+  uint32_t flags = 0;
+  Span<TensorSpec> inputs;
+  Span<AttributeSpec> attributes;
+  Span<TensorSpec> outputs;
+  Span<const KernelSlots*> kernels;
+  // The function whose gradient this is, and the one that is its gradient.
+  const char* forward = nullptr;
+  const char* backward = nullptr;
+  // Why the backward entry or the rule that the YAML names was left out.
+  const char* backward_fault = nullptr;
+  const char* rule_fault = nullptr;
+  // Calls the eager function. Takes inputs, attributes, then a Tensor* or TensorPointers for each
+  // gradient. A forward function returns its outputs instead, each as a list.
+  std::vector<TensorList> (*boxed)(const Value* arguments) = nullptr;
+
+  bool has(uint32_t any) const { return (flags & any) != 0; }
+  bool returns(const TensorSpec& output) const {
+    return !output.has(kIntermediate) || has(kReturnsIntermediates);
+  }
+};
+
+// A tensor argument or a list of them, as a range.
+class TensorArgument {
+ public:
+  TensorArgument(const Tensor& tensor) : tensor_(&tensor) {}
+  TensorArgument(const TensorList& list) : list_(&list) {}
+
+  size_t size() const { return tensor_ ? 1 : list_->size(); }
+  const Tensor* begin() const { return tensor_ ? tensor_ : list_->data(); }
+  const Tensor* end() const { return begin() + size(); }
+  const Tensor& operator[](size_t index) const { return begin()[index]; }
+  const Tensor& tensor() const { return *tensor_; }
+  const TensorList& list() const { return *list_; }
+
+ private:
+  const Tensor* tensor_ = nullptr;
+  const TensorList* list_ = nullptr;
+};
+
+// Where one output goes, or the members of a list output, as a range of pointers.
+class OutputArgument {
+ public:
+  OutputArgument(Tensor* tensor) : tensor_(tensor) {}
+  OutputArgument(const TensorPointers& list) : list_(&list) {}
+
+  size_t size() const { return list_ ? list_->size() : 1; }
+  Tensor* const* begin() const { return list_ ? list_->data() : &tensor_; }
+  Tensor* const* end() const { return begin() + size(); }
+  Tensor* operator[](size_t index) const { return begin()[index]; }
+  // Marks a single output as not wanted. A list keeps its pointers.
+  void drop() { tensor_ = nullptr; }
+
+ private:
+  Tensor* tensor_ = nullptr;
+  const TensorPointers* list_ = nullptr;
+};
+
+std::vector<TensorList> box(std::initializer_list<TensorArgument> outputs);
+
+// Call in a catch block. Rethrows as one of opwright's errors, with the op's name in front.
+[[noreturn]] void rethrow_from(const Op& op);
+
+}  // namespace opwright::detail

@@ -1,0 +1,62 @@
+// What a Tensor handle points to.
+#pragma once
+
+#include "opwright/detail/pool.h"
+#include "opwright/detail/ref.h"
+#include "opwright/meta_tensor.h"
+
+namespace opwright::detail {
+
+class Node;
+struct TensorAccess;
+
+// A buffer. Views share it, and with it the counters.
+struct Storage : RefCounted, Pooled {
+  char* data = nullptr;
+  size_t bytes = 0;
+  void (*release_data)(Storage&) = nullptr;
+  void* owner = nullptr;
+  // Rises with every write, so that backward can tell that a saved tensor has changed.
+  uint64_t version = 0;
+  // Rises with every recorded write. A tensor that lags behind has an outdated history.
+  uint32_t epoch = 0;
+  bool read_only = false;
+};
+
+// One output of a node: where a tensor's gradient goes.
+struct Edge {
+  Ref<Node> node;
+  uint32_t slot = 0;
+};
+
+struct TensorImpl : RefCounted, Pooled {
+  uint32_t epoch = 0;
+  MetaTensor meta;
+  IntArray strides;
+  int64_t numel = 0;
+  char* data = nullptr;
+  // Null on the meta back end, and for a tensor of which only the shape was saved.
+  Ref<Storage> storage;
+  Edge edge;
+  Place place;
+  bool contiguous = true;
+  bool requires_grad = false;
+  bool is_view = false;
+  // A view of a tensor that requires a gradient, even if made under no_grad.
+  bool views_graph = false;
+  // A view that was cut from its base's history on purpose.
+  bool detached = false;
+};
+
+template <>
+void destroy<Storage>(RefCounted* object) noexcept;
+template <>
+void destroy<TensorImpl>(RefCounted* object) noexcept;
+template <>
+void destroy<Node>(RefCounted* object) noexcept;
+
+extern const TensorImpl undefined_tensor;
+
+[[noreturn]] void throw_bad_read(const TensorImpl& tensor, DType wanted);
+
+}  // namespace opwright::detail

@@ -1,0 +1,25 @@
+#include "opwright/op/cast.h"
+#include "opwright/op/full.h"
+#include "opwright/op/one_hot.h"
+#include "support/axes.h"
+
+namespace opwright::infer_meta {
+
+void CreateInferMeta(const IntArray& shape, DType dtype, MetaTensor* out) {
+  *out = MetaTensor(shape, dtype == DType::undefined ? DType::float32 : dtype);
+}
+
+void CastInferMeta(const MetaTensor& x, DType dtype, MetaTensor* out) {
+  if (dtype == DType::undefined) throw TypeError("dtype must be given, but is None");
+  *out = MetaTensor(x.shape(), dtype);
+}
+
+void OneHotInferMeta(const MetaTensor& x, Scalar num_classes, MetaTensor* out) {
+  expect_indices("x", x);
+  Shape shape = x.shape();
+  shape.push_back(support::integer_of("num_classes", num_classes));
+  if (shape.back() < 0) throw ValueError("num_classes cannot be negative, but is ", shape.back());
+  *out = MetaTensor(shape, DType::float32);
+}
+
+}  // namespace opwright::infer_meta

@@ -1,0 +1,45 @@
+#include <climits>
+
+#include "opwright/op/argmax.h"
+#include "opwright/op/mean.h"
+#include "opwright/op/sum.h"
+#include "support/axes.h"
+
+namespace opwright::infer_meta {
+
+using namespace support;
+
+void ReduceIntArrayAxisInferMeta(const MetaTensor& x, const IntArray& axis, bool keepdim,
+                                 MetaTensor* out) {
+  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim), x.dtype());
+}
+
+void SumInferMeta(const MetaTensor& x, const IntArray& axis, DType dtype, bool keepdim,
+                  MetaTensor* out) {
+  if (dtype == DType::undefined) dtype = is_floating(x.dtype()) ? x.dtype() : DType::int64;
+  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim), dtype);
+}
+
+void ReduceGradInferMeta(const MetaTensor& x, const MetaTensor& out_grad, const IntArray& axis,
+                         bool keepdim, bool reduce_all, MetaTensor* x_grad) {
+  expect_floating("x", x);
+  expect_shape("out_grad", out_grad, reduced_shape(x.shape(), axis, keepdim, reduce_all));
+  *x_grad = x;
+}
+
+void ArgMinMaxInferMeta(const MetaTensor& x, Scalar axis, bool keepdims, bool flatten, DType dtype,
+                        MetaTensor* out) {
+  if (dtype == DType::undefined) dtype = DType::int64;
+  expect_indices("dtype", MetaTensor({}, dtype));
+  const int64_t along = integer_of("axis", axis);
+  const int64_t size = flatten ? x.numel() : split_at_axis(x.shape(), along).size;
+  if (size == 0)
+    throw ValueError("x has shape ", x.shape(), ", so there is nothing to choose from");
+  if (dtype == DType::int32 && size > INT_MAX) {
+    throw ValueError("int32 cannot index ", size, " elements");
+  }
+  *out =
+      MetaTensor(reduced_shape(x.shape(), flatten ? IntArray{} : IntArray{along}, keepdims), dtype);
+}
+
+}  // namespace opwright::infer_meta

@@ -1,0 +1,41 @@
+#include <functional>
+
+#include "opwright/op/argmax.h"
+
+namespace opwright::kernels {
+namespace {
+
+// The first element that no other beats. NaN beats everything.
+template <typename T, typename Beats>
+void find_best(const Context& ctx, const Tensor& x, Scalar axis, bool flatten, Tensor* out) {
+  const AxisSplit split =
+      flatten ? AxisSplit{1, x.numel(), 1} : split_at_axis(x.shape(), axis.to<int64_t>());
+  Tensor indices = out->dtype() == DType::int64 ? *out : ctx.empty(out->shape(), DType::int64);
+  const T* values = x.data<T>();
+  int64_t* found = indices.data<int64_t>();
+  parallel_for(out->numel(), grain_for(split.size), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const T* line = values + i / split.inner * split.size * split.inner + i % split.inner;
+      T best = line[0];
+      found[i] = 0;
+      for (int64_t k = 1; k < split.size && best == best; ++k) {
+        const T value = line[k * split.inner];
+        if (Beats()(value, best) || value != value) {
+          best = value;
+          found[i] = k;
+        }
+      }
+    }
+  });
+  if (out->dtype() != DType::int64) ctx.copy(indices, out);
+}
+
+}  // namespace
+
+template <typename T>
+void argmax(const Context& ctx, const Tensor& x, Scalar axis, bool flatten, Tensor* out) {
+  find_best<T, std::greater<>>(ctx, x, axis, flatten, out);
+}
+OPWRIGHT_INSTANTIATE(argmax);
+
+}  // namespace opwright::kernels

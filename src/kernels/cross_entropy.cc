@@ -1,0 +1,120 @@
+// A sample's hard label, its loss and its row of scores all have the same position.
+#include "opwright/op/cross_entropy_with_softmax.h"
+#include "support/softmax_rows.h"
+
+namespace opwright::kernels {
+namespace {
+
+using namespace support;
+
+class HardLabels {
+ public:
+  static constexpr int64_t kIgnored = -1;
+
+  HardLabels(const Context& ctx, const Tensor& label, int64_t classes, int ignore_index)
+      : labels_(ctx.contiguous(label, DType::int64)),
+        data_(labels_.data<int64_t>()),
+        classes_(classes),
+        ignore_index_(ignore_index) {}
+
+  int64_t operator[](int64_t row) const {
+    const int64_t label = data_[row];
+    if (label == ignore_index_) return kIgnored;
+    if (label >= 0 && label < classes_) return label;
+    throw IndexError("label must hold classes in [0, ", classes_, ") or ignore_index (",
+                     ignore_index_, "), but holds ", label);
+  }
+
+ private:
+  const Tensor labels_;
+  const int64_t* data_;
+  int64_t classes_;
+  int64_t ignore_index_;
+};
+
+}  // namespace
+
+template <typename T>
+void cross_entropy_with_softmax(const Context& ctx, const Tensor& input, const Tensor& label,
+                                bool soft_label, bool use_softmax, int ignore_index, int axis,
+                                Tensor* softmax, Tensor* loss) {
+  const Rows<T> x(ctx, input, axis);
+  T* losses = loss->data<T>();
+  // `loss_of` takes a row, and the function from one of its scores to minus its log-probability.
+  const auto run = [&](const auto& loss_of) {
+    if (!use_softmax) {
+      ctx.copy(input, softmax);
+      for (int64_t row = 0; row < x.count; ++row) {
+        losses[row] = loss_of(row, [](T probability) { return -math::log(probability); });
+      }
+      return;
+    }
+    OutputRows<T> result(ctx, softmax, axis);
+    softmax_rows(x, result.data, [&](int64_t row, T largest, double sum) {
+      const T log_sum = math::log(static_cast<T>(sum));
+      losses[row] = loss_of(row, [=](T score) { return (largest - score) + log_sum; });
+    });
+    result.commit(ctx);
+  };
+  if (soft_label) {
+    const Rows<T> weights(ctx, label, axis);
+    run([&](int64_t row, const auto& surprise) {
+      double total = 0;
+      for (int64_t i = row * x.length; i < (row + 1) * x.length; ++i) {
+        // A class with no weight adds nothing, even if it is impossible.
+        if (weights.data[i] != 0) total += weights.data[i] * surprise(x.data[i]);
+      }
+      return static_cast<T>(total);
+    });
+  } else {
+    const HardLabels labels(ctx, label, x.length, ignore_index);
+    run([&](int64_t row, const auto& surprise) {
+      const int64_t target = labels[row];
+      return target == HardLabels::kIgnored ? T(0) : surprise(x.data[row * x.length + target]);
+    });
+  }
+}
+OPWRIGHT_INSTANTIATE(cross_entropy_with_softmax);
+
+template <typename T>
+void cross_entropy_with_softmax_grad(const Context& ctx, const Tensor& label, const Tensor& softmax,
+                                     const Tensor& loss_grad, bool soft_label, bool use_softmax,
+                                     int ignore_index, int axis, Tensor* input_grad) {
+  const Rows<T> probabilities(ctx, softmax, axis);
+  OutputRows<T> result(ctx, input_grad, axis);
+  const int64_t classes = probabilities.length;
+  const T* incoming = loss_grad.data<T>();
+  const auto for_each_row = [&](const auto& body) {
+    parallel_for(probabilities.count, grain_for(classes), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        body(row, probabilities.data + row * classes, incoming[row], result.data + row * classes);
+      }
+    });
+  };
+  if (soft_label) {
+    const Rows<T> weights(ctx, label, axis);
+    for_each_row([&](int64_t row, const T* p, T g, T* dx) {
+      const T* w = weights.data + row * classes;
+      const T total = sum_of<T>(classes, [=](int64_t i) { return w[i]; });
+      for (int64_t i = 0; i < classes; ++i) {
+        dx[i] = use_softmax ? g * (p[i] * total - w[i]) : w[i] == 0 ? 0 : -g * w[i] / p[i];
+      }
+    });
+  } else {
+    const HardLabels labels(ctx, label, classes, ignore_index);
+    for_each_row([&](int64_t row, const T* p, T g, T* dx) {
+      const int64_t target = labels[row];
+      if (target == HardLabels::kIgnored || !use_softmax) {
+        std::fill_n(dx, classes, 0);
+      } else {
+        for (int64_t i = 0; i < classes; ++i) dx[i] = g * p[i];
+      }
+      if (target == HardLabels::kIgnored) return;
+      dx[target] = use_softmax ? g * (p[target] - 1) : -g / p[target];
+    });
+  }
+  result.commit(ctx);
+}
+OPWRIGHT_INSTANTIATE(cross_entropy_with_softmax_grad);
+
+}  // namespace opwright::kernels

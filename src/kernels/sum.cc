@@ -1,0 +1,56 @@
+#include "opwright/op/sum.h"
+
+#include "opwright/op/mean.h"
+#include "support/axes.h"
+
+namespace opwright::kernels {
+namespace {
+
+// `reduced` with the axes that `full` lost put back, with size one.
+Tensor with_kept_axes(const Context& ctx, const Tensor& reduced, const Shape& full,
+                      const IntArray& axis, bool reduce_all = false) {
+  return ctx.reshape(reduced, support::reduced_shape(full, axis, true, reduce_all));
+}
+
+template <typename T>
+void divide_into(const Tensor& source, int64_t count, Tensor* target) {
+  const T* from = source.data<T>();
+  T* to = target->data<T>();
+  for (int64_t i = 0, end = source.numel(); i < end; ++i) to[i] = from[i] / static_cast<T>(count);
+}
+
+}  // namespace
+
+template <typename T>
+void sum(const Context& ctx, const Tensor& x, const IntArray& axis, DType dtype, Tensor* out) {
+  Tensor target = with_kept_axes(ctx, *out, x.shape(), axis);
+  ctx.sum_to(ctx.contiguous(x, dtype), &target);
+}
+OPWRIGHT_INSTANTIATE(sum);
+
+template <typename T>
+void sum_grad(const Context& ctx, const Tensor& out_grad, const IntArray& axis, bool reduce_all,
+              Tensor* x_grad) {
+  ctx.copy(with_kept_axes(ctx, out_grad, x_grad->shape(), axis, reduce_all), x_grad);
+}
+OPWRIGHT_INSTANTIATE(sum_grad);
+
+template <typename T>
+void mean(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
+  if (out->numel() == 0) return;
+  sum<T>(ctx, x, axis, DType::undefined, out);
+  divide_into<T>(*out, x.numel() / out->numel(), out);
+}
+OPWRIGHT_INSTANTIATE(mean);
+
+template <typename T>
+void mean_grad(const Context& ctx, const Tensor& out_grad, const IntArray& axis, bool reduce_all,
+               Tensor* x_grad) {
+  if (x_grad->numel() == 0) return;
+  Tensor share = ctx.empty(out_grad.shape(), out_grad.dtype());
+  divide_into<T>(out_grad, x_grad->numel() / out_grad.numel(), &share);
+  sum_grad<T>(ctx, share, axis, reduce_all, x_grad);
+}
+OPWRIGHT_INSTANTIATE(mean_grad);
+
+}  // namespace opwright::kernels

@@ -1,0 +1,39 @@
+"""Differentiable operators from YAML.
+
+`opwright.ops` holds the standard ops and their gradients.
+"""
+
+from opwright import _methods, ops
+from opwright._autograd import composite_gradients, grad, no_grad
+from opwright._core import Tensor, get_num_threads, set_num_threads
+from opwright._creation import from_dlpack, tensor
+from opwright._dtypes import DType, bfloat16, float16, float32, float64, int32, int64, uint8
+from opwright._dtypes import bool_ as bool
+from opwright._schema import Schema, schema
+from opwright._version import VERSION as __version__
+
+_methods.install()
+
+__all__ = [
+    "DType",
+    "Schema",
+    "Tensor",
+    "__version__",
+    "bfloat16",
+    "bool",
+    "composite_gradients",
+    "float16",
+    "float32",
+    "float64",
+    "from_dlpack",
+    "get_num_threads",
+    "grad",
+    "int32",
+    "int64",
+    "no_grad",
+    "ops",
+    "schema",
+    "set_num_threads",
+    "tensor",
+    "uint8",
+]

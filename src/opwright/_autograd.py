@@ -1,0 +1,67 @@
+"""Running backward, and the modes that change how."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from opwright import _core
+from opwright._core import Tensor
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Within this block, or a function that it decorates, this thread's ops are not recorded."""
+    before = _core.swap_mode(_core.NO_GRAD, True)
+    try:
+        yield
+    finally:
+        _core.swap_mode(_core.NO_GRAD, before)
+
+
+@contextmanager
+def composite_gradients() -> Iterator[None]:
+    """Within this block, this thread's gradients use composite rules in place of kernels."""
+    before = _core.swap_mode(_core.COMPOSITE_GRADIENTS, True)
+    try:
+        yield
+    finally:
+        _core.swap_mode(_core.COMPOSITE_GRADIENTS, before)
+
+
+def grad(
+    outputs: Tensor | Iterable[Tensor],
+    inputs: Tensor | Iterable[Tensor],
+    grad_outputs: Tensor | Iterable[Tensor | None] | None = None,
+    *,
+    create_graph: bool = False,
+    retain_graph: bool | None = None,
+    allow_unused: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` in `inputs`, as a tuple. No tensor's `.grad` changes.
+
+    Args:
+        grad_outputs: The gradient of each output. One with a single element needs none.
+        create_graph: Record the gradients, so that they can be differentiated.
+        retain_graph: Keep saved tensors for another pass. Follows `create_graph` by default.
+        allow_unused: Give None, not an error, for an input that the outputs do not depend on.
+    """
+    return _core.grad(
+        _as_tuple("outputs", outputs),
+        _as_tuple("inputs", inputs),
+        () if grad_outputs is None else _as_tuple("grad_outputs", grad_outputs),
+        bool(create_graph),
+        bool(create_graph if retain_graph is None else retain_graph),
+        bool(allow_unused),
+    )
+
+
+def _as_tuple(argument: str, value: Tensor | Iterable[Tensor | None]) -> tuple[Tensor | None, ...]:
+    if isinstance(value, Tensor):
+        return (value,)
+    if not hasattr(value, "__iter__"):
+        raise TypeError(
+            f"grad: {argument} must be a tensor or a list of them, but is {type(value).__name__}"
+        )
+    return tuple(value)

@@ -1,0 +1,80 @@
+"""Making tensors from other data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from opwright import _core, _dtypes, ops
+from opwright._autograd import no_grad
+from opwright._core import Tensor
+
+
+def from_dlpack(array: Any) -> Tensor:
+    """A tensor that shares the memory of `array`, which is any object with `__dlpack__`."""
+    if isinstance(array, Tensor):
+        return array.detach()
+    if not hasattr(array, "__dlpack__"):
+        raise TypeError(
+            f"from_dlpack: array must have __dlpack__, but is {type(array).__name__}; "
+            "opwright.tensor() copies other data"
+        )
+    # DLPack would drop the flag with which torch negates a tensor lazily.
+    if getattr(array, "is_neg", bool)():
+        raise ValueError("from_dlpack: the tensor is lazily negated; call resolve_neg() first")
+    try:
+        capsule = array.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        capsule = array.__dlpack__()
+    return _core.import_capsule(capsule)
+
+
+def tensor(
+    data: Any, dtype: _dtypes.DTypeLike | None = None, requires_grad: bool = False
+) -> Tensor:
+    """A new tensor with a copy of `data`: an array, a nested list or a number.
+
+    An array keeps its dtype. Python's floats make float32, and its ints int64.
+    """
+    wanted = None if dtype is None else _dtypes.resolve(dtype, "tensor: dtype")
+    if isinstance(data, Tensor) or (hasattr(data, "__dlpack__") and not _is_numpy(data)):
+        source = from_dlpack(data)
+    else:
+        array = _as_array(data, wanted)
+        if wanted is None and array.dtype == np.float64 and _has_python_floats(data):
+            wanted = _dtypes.float32
+        source = from_dlpack(array)
+    with no_grad():
+        result = ops.cast(source, wanted or source.dtype)
+    result.requires_grad = bool(requires_grad)
+    return result
+
+
+def _is_numpy(data: object) -> bool:
+    return isinstance(data, np.ndarray | np.generic)
+
+
+def _has_python_floats(data: object) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return not hasattr(data, "dtype")
+
+
+def _as_array(data: object, wanted: _dtypes.DType | None) -> np.ndarray[Any, Any]:
+    """`data` as an array that DLPack can carry."""
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"tensor: data must be rectangular: {error}") from None
+    name = array.dtype.name
+    if name == "bfloat16":
+        raise TypeError("tensor: convert a bfloat16 array to float32, and pass dtype='bfloat16'")
+    if name not in _dtypes.BY_NAME:
+        if wanted is None or array.dtype.kind not in "iuf":
+            raise TypeError(
+                f"tensor: data must hold one of {', '.join(_dtypes.BY_NAME)}, but holds {name}"
+                + ("; pass dtype= to convert it" if array.dtype.kind in "iuf" else "")
+            )
+        name = "float64" if wanted.is_floating else wanted.name
+    return np.require(array, np.dtype(name), ["ALIGNED", "WRITEABLE"])

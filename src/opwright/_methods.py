@@ -1,0 +1,135 @@
+"""The methods of Tensor that are written in Python. `_core.pyi` declares their types."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opwright import _core, _dtypes, ops
+from opwright._core import Tensor
+
+_DLPACK_CPU = (1, 0)
+
+Axes = int | Sequence[int] | None
+
+
+def _as_list(values: tuple[Any, ...]) -> Any:
+    """Accepts both f(2, 3) and f((2, 3))."""
+    return values[0] if len(values) == 1 else values
+
+
+def _reduce(op: Any, x: Tensor, axis: Axes, keepdims: bool, **options: Any) -> Tensor:
+    # To the ops an empty list means every axis, and to NumPy none.
+    if isinstance(axis, tuple | list) and not axis:
+        x, axis, keepdims = ops.expand(x, (1, *x.shape)), 0, False
+    result: Tensor = op(x, () if axis is None else axis, keepdim=keepdims, **options)
+    return result
+
+
+def numpy(self: Tensor) -> np.ndarray[Any, Any]:
+    """A read-only array over the same memory. bfloat16 gives a float32 copy."""
+    if self.dtype is _dtypes.bfloat16:
+        self = ops.cast(self.detach(), _dtypes.float32)
+    return _core.export_numpy(self)
+
+
+def tolist(self: Tensor) -> Any:
+    return numpy(self).tolist()
+
+
+def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    return np.array(numpy(self), dtype=dtype, copy=copy)
+
+
+def to_dlpack(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
+    """Shares the memory, which is read-only if the tensor requires a gradient."""
+    if self.place != "cpu":
+        raise BufferError(f"a tensor on {self.place} cannot be exported")
+    source = ops.cast(self.detach(), self.dtype) if copy else self
+    return _core.export_dlpack(source).__dlpack__(**options)
+
+
+def contiguous(self: Tensor) -> Tensor:
+    """This tensor if it is contiguous, else a copy that is."""
+    return self if self.is_contiguous() else ops.cast(self, self.dtype)
+
+
+def to_dense(self: Tensor) -> Tensor:
+    return self
+
+
+def astype(self: Tensor, dtype: _dtypes.DTypeLike) -> Tensor:
+    return ops.cast(self, dtype)
+
+
+def sum_(
+    self: Tensor, axis: Axes = None, dtype: _dtypes.DTypeLike | None = None, keepdims: bool = False
+) -> Tensor:
+    return _reduce(ops.sum, self, axis, keepdims, dtype=dtype)
+
+
+def mean(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    return _reduce(ops.mean, self, axis, keepdims)
+
+
+def reshape(self: Tensor, *shape: Any) -> Tensor:
+    return ops.reshape(self, _as_list(shape))
+
+
+def transpose(self: Tensor, *axes: Any) -> Tensor:
+    return ops.transpose(self, _as_list(axes) if axes else range(self.ndim - 1, -1, -1))
+
+
+def to_bool(self: Tensor) -> bool:
+    if self.size != 1:
+        raise ValueError(f"the truth of a tensor of shape {self.shape} is ambiguous")
+    return bool(self.item())
+
+
+def length(self: Tensor) -> int:
+    if self.ndim == 0:
+        raise TypeError("a 0-d tensor has no len()")
+    return self.shape[0]
+
+
+def describe(self: Tensor) -> str:
+    if self.place == "meta":
+        parts = ["...", f"shape={self.shape}", "place='meta'"]
+    else:
+        parts = [np.array2string(numpy(self), separator=", ", prefix="tensor(")]
+        if self.size == 0 and self.ndim != 1:
+            parts.append(f"shape={self.shape}")
+    parts.append(f"dtype={self.dtype}")
+    if self.requires_grad:
+        parts.append("requires_grad=True")
+    return f"tensor({', '.join(parts)})"
+
+
+def install() -> None:
+    members: dict[str, Any] = {
+        "T": property(transpose),
+        "__array__": to_array,
+        # Makes NumPy leave `array + tensor` to the tensor.
+        "__array_priority__": 1000,
+        "__bool__": to_bool,
+        "__dlpack__": to_dlpack,
+        "__dlpack_device__": lambda self: _DLPACK_CPU,
+        "__float__": lambda self: float(self.item()),
+        "__int__": lambda self: int(self.item()),
+        "__len__": length,
+        "__module__": "opwright",
+        "__repr__": describe,
+        "astype": astype,
+        "contiguous": contiguous,
+        "mean": mean,
+        "numpy": numpy,
+        "reshape": reshape,
+        "sum": sum_,
+        "to_dense": to_dense,
+        "tolist": tolist,
+        "transpose": transpose,
+    }
+    for name, member in members.items():
+        setattr(Tensor, name, member)

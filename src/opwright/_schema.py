@@ -1,0 +1,121 @@
+"""What an op function takes, returns and runs on, read from its compiled descriptor."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from opwright import _core, _dtypes
+
+
+class Argument(NamedTuple):
+    """One parameter of an op function."""
+
+    name: str
+    type: str
+    """As in YAML, such as "Tensor", "Tensor[]" or "int[]"."""
+    has_default: bool = False
+    default: Any = None
+    optional: bool = False
+    """A tensor that may be None."""
+    differentiable: bool = False
+    shape_only: bool = False
+    """Its data is never read."""
+    mutated: bool = False
+    """The op updates it, apart from any output that overwrites it."""
+
+
+class Output(NamedTuple):
+    """One result of an op function."""
+
+    name: str
+    type: str
+    optional: bool
+    intermediate: bool
+    differentiable: bool
+    """Whether a gradient that reaches it can be passed on."""
+    view_of: str | None
+    overwrites: str | None
+
+
+class Kernel(NamedTuple):
+    name: str
+    backend: str
+    layouts: tuple[str, ...]
+    """Of the inputs, then the outputs. Empty if all are dense."""
+    dtypes: tuple[_dtypes.DType, ...]
+
+
+class Schema(NamedTuple):
+    """The description of an op function. Read it by attribute, as fields may be added."""
+
+    library: str
+    name: str
+    doc: str
+    arguments: tuple[Argument, ...]
+    outputs: tuple[Output, ...]
+    kernels: tuple[Kernel, ...]
+    forward: str | None
+    """The function whose gradient this is."""
+    backward: str | None
+    """The function that is its gradient."""
+    has_composite: bool
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {each.name: each.default for each in self.arguments if each.has_default}
+
+    def __str__(self) -> str:
+        arguments = ", ".join(
+            f"{each.type}{'?' * each.optional} {each.name}"
+            + (f" = {each.default!r}" if each.has_default else "")
+            for each in self.arguments
+        )
+        outputs = ", ".join(f"{each.type} {each.name}" for each in self.outputs)
+        kernels = (
+            f"  {each.backend} kernel {each.name}: {', '.join(map(str, each.dtypes))}"
+            for each in self.kernels
+        )
+        return "\n".join([f"{self.library}.{self.name}({arguments}) -> {outputs}", *kernels])
+
+
+@functools.cache
+def evaluate_default(text: str) -> Any:
+    """The value of a default, as the generator spells it in a descriptor."""
+    names = {"inf": math.inf, "nan": math.nan, "opwright": SimpleNamespace(**_dtypes.BY_NAME)}
+    return eval(text, {"__builtins__": {}}, names)
+
+
+def schema(op: Callable[..., Any]) -> Schema:
+    """The arguments, defaults, outputs and kernels of an op function from any library."""
+    module = sys.modules.get(getattr(op, "__module__", None) or "")
+    descriptor = getattr(module, "_descriptors", {}).get(getattr(op, "__name__", None))
+    if descriptor is None:
+        raise TypeError(f"schema: op must be a generated function, such as ops.add, but is {op!r}")
+    fields = _core.describe(descriptor)
+    attributes = [
+        Argument(name, kind, text is not None, evaluate_default(text or "None"))
+        for name, kind, text in fields.pop("attributes")
+    ]
+    inputs: list[Argument] = []
+    # Like the function itself: an optional input defaults to None if nothing required follows.
+    may_default = all(each.has_default for each in attributes)
+    for entry in reversed(fields.pop("inputs")):
+        may_default = may_default and entry["optional"]
+        inputs.insert(0, _tensor_field(Argument, {**entry, "has_default": may_default}))
+    fields["arguments"] = (*inputs, *attributes)
+    fields["outputs"] = tuple(_tensor_field(Output, entry) for entry in fields["outputs"])
+    fields["kernels"] = tuple(
+        Kernel(name, backend, tuple(layouts), tuple(dtypes))
+        for name, backend, layouts, dtypes in fields["kernels"]
+    )
+    return Schema(doc=(op.__doc__ or "").partition("\n\n")[2], **fields)
+
+
+def _tensor_field(kind: Any, entry: dict[str, Any]) -> Any:
+    known = {key: value for key, value in entry.items() if key in kind._fields}
+    return kind(type="Tensor[]" if entry["is_list"] else "Tensor", **known)

@@ -1,0 +1,36 @@
+// What the files of opwright._core share.
+#pragma once
+
+#include <optional>
+
+#include "opwright/detail/python_bridge.h"
+#include "opwright/detail/thread_state.h"
+
+namespace opwright::python {
+
+namespace nb = nanobind;
+
+// The Python type of Tensor.
+extern nb::handle tensor_type;
+
+// Null for anything else. Throws for an instance that was never initialised.
+Tensor* as_tensor(nb::handle value);
+// Python's and NumPy's real numbers.
+std::optional<Scalar> as_number(nb::handle value);
+std::string kind_of_object(nb::handle value);
+nb::object to_python(DType dtype);
+nb::object to_python(Scalar value);
+// A function of the package's own Python modules.
+nb::object helper(const char* module, const char* name);
+
+void set_python_error(const std::exception_ptr& exception) noexcept;
+
+const detail::PythonBridge& bridge();
+// An op's descriptor as plain Python values, for opwright.schema.
+nb::dict describe(const detail::Op& op);
+
+const PyType_Slot* operator_slots();
+void bind_tensor(nb::module_& module);
+void bind_exchange(nb::module_& module);
+
+}  // namespace opwright::python

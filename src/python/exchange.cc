@@ -1,0 +1,81 @@
+// Sharing memory with NumPy and other libraries, through DLPack.
+#include <nanobind/ndarray.h>
+
+#include "core/strided.h"
+#include "core/tensor_internals.h"
+#include "python/core.h"
+
+namespace opwright::python {
+namespace {
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  const Code code = dtype == DType::boolean    ? Code::Bool
+                    : dtype == DType::uint8    ? Code::UInt
+                    : dtype == DType::bfloat16 ? Code::Bfloat
+                    : is_floating(dtype)       ? Code::Float
+                                               : Code::Int;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
+}
+
+DType from_dlpack(nb::dlpack::dtype given) {
+  for (size_t code = 1; code < detail::kDTypeCount; ++code) {
+    if (to_dlpack(static_cast<DType>(code)) == given) return static_cast<DType>(code);
+  }
+  constexpr const char* kKinds[] = {"int", "uint", "float", "opaque", "bfloat", "complex"};
+  throw TypeError("from_dlpack: the dtype must be bool, uint8, int32, int64, float16, bfloat16, ",
+                  "float32 or float64, but is ", given.code < 6 ? kKinds[given.code] : "other",
+                  given.bits);
+}
+
+nb::object import_capsule(nb::capsule capsule) {
+  using Array = nb::ndarray<nb::ro>;
+  // Only the versioned protocol can say that memory is writable.
+  const bool versioned = PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned");
+  Array array;
+  nb::ndarray<> writable;
+  const bool read_only = !versioned || !nb::try_cast(capsule, writable, false);
+  if (!read_only) {
+    array = Array(writable);
+  } else if (!nb::try_cast(capsule, array, false)) {
+    throw TypeError("from_dlpack: the object did not give a usable DLPack capsule");
+  }
+  if (array.device_type() != nb::device::cpu::value) {
+    throw ValueError("from_dlpack: the array must be on the CPU; copy it there first");
+  }
+  const DType dtype = from_dlpack(array.dtype());
+  const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  const IntArray strides = array.stride_ptr()
+                               ? IntArray(array.stride_ptr(), array.stride_ptr() + array.ndim())
+                               : contiguous_strides(shape);
+  const detail::ForeignMemory memory{
+      const_cast<void*>(array.data()), read_only, new Array(array),
+      [](detail::Storage& storage) { delete static_cast<Array*>(storage.owner); }};
+  return bridge().wrap(detail::adopt_memory(shape, strides, dtype, memory));
+}
+
+template <typename... Traits>
+nb::object export_as(const Tensor& tensor) {
+  char* data = detail::bytes_of(tensor);
+  const nb::capsule owner(new Tensor(tensor.detach()),
+                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  return nb::cast(nb::ndarray<Traits...>(data, shape.size(), shape.data(), owner,
+                                         tensor.strides().data(), to_dlpack(tensor.dtype()),
+                                         nb::device::cpu::value));
+}
+
+}  // namespace
+
+void bind_exchange(nb::module_& module) {
+  module.def("import_capsule", import_capsule);
+  module.def("export_numpy", export_as<nb::numpy, nb::ro>);
+  // A write from outside would escape the version counter, and so spoil a gradient unnoticed.
+  module.def("export_dlpack", [](const Tensor& tensor) {
+    const auto& storage = detail::impl(tensor).storage;
+    const bool read_only = tensor.requires_grad() || (storage && storage->read_only);
+    return read_only ? export_as<nb::array_api, nb::ro>(tensor) : export_as<nb::array_api>(tensor);
+  });
+}
+
+}  // namespace opwright::python

@@ -1,0 +1,173 @@
+// Python's operators on tensors. They are type slots, which cost less than methods.
+#include "opwright/operators.h"
+
+#include <functional>
+
+#include "opwright/dygraph_functions.h"
+#include "python/core.h"
+
+namespace opwright::python {
+namespace {
+
+// Slots are C functions, so a C++ exception must become Python's here.
+template <typename Body>
+PyObject* guarded(const Body& body) noexcept {
+  try {
+    const detail::HostLockScope holds_lock(true);
+    return body().release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (...) {
+    set_python_error(std::current_exception());
+  }
+  return nullptr;
+}
+
+// NumPy would take over and quietly return an array with no history.
+nb::object not_implemented(nb::handle other) {
+  if (nb::hasattr(other, "__array_ufunc__")) {
+    throw TypeError("a Tensor cannot be combined with a ", kind_of_object(other),
+                    "; convert it with opwright.tensor() or opwright.from_dlpack()");
+  }
+  return nb::not_implemented();
+}
+
+template <typename Apply>
+PyObject* binary(nb::handle left, nb::handle right, const Apply& apply) noexcept {
+  return guarded([&] {
+    const Tensor* x = as_tensor(left);
+    const Tensor* y = as_tensor(right);
+    if (x && y) return bridge().wrap(apply(*x, *y));
+    const std::optional<Scalar> number = as_number(x ? right : left);
+    if (!number) return not_implemented(x ? right : left);
+    return bridge().wrap(x ? apply(*x, *number) : apply(*number, *y));
+  });
+}
+
+Tensor operand(const Tensor& tensor, const Tensor&) { return tensor; }
+Tensor operand(Scalar number, const Tensor& like) { return constant(number, like); }
+
+using BinaryOp = Tensor (*)(const Tensor&, const Tensor&);
+
+template <BinaryOp op>
+PyObject* in_place(PyObject* self, PyObject* other) noexcept {
+  return guarded([&] {
+    const Tensor& x = *as_tensor(self);
+    if (const Tensor* y = as_tensor(other)) {
+      op(x, *y);
+    } else if (const std::optional<Scalar> number = as_number(other)) {
+      // The result is rounded to x's dtype, so a float need not be rounded before.
+      op(x, is_floating(x.dtype()) ? ops::full({}, *number, widened(x.dtype()), x.place())
+                                   : constant(*number, x));
+    } else {
+      return not_implemented(other);
+    }
+    return nb::borrow(self);
+  });
+}
+
+struct Power {
+  Tensor operator()(const Tensor& x, const Tensor& y) const { return ops::elementwise_pow(x, y); }
+  Tensor operator()(Scalar x, const Tensor& y) const { return (*this)(constant(x, y), y); }
+  Tensor operator()(const Tensor& x, Scalar y) const {
+    const bool becomes_float = y.is_floating() && !is_floating(x.dtype());
+    return ops::pow(becomes_float ? ops::cast(x, DType::float32) : x, y);
+  }
+};
+
+PyObject* power(PyObject* x, PyObject* y, PyObject* modulus) noexcept {
+  return modulus == Py_None ? binary(x, y, Power()) : Py_NewRef(Py_NotImplemented);
+}
+
+PyObject* matmul(PyObject* left, PyObject* right) noexcept {
+  return guarded([&] {
+    const Tensor* x = as_tensor(left);
+    const Tensor* y = as_tensor(right);
+    return x && y ? bridge().wrap(ops::matmul(*x, *y)) : not_implemented(x ? right : left);
+  });
+}
+
+// On other dtypes, Python's users would expect these to work bit by bit.
+const Tensor& truth(const char* symbol, const Tensor& tensor) {
+  if (tensor.dtype() == DType::boolean) return tensor;
+  throw TypeError(symbol, " needs bool tensors, but one is ", tensor.dtype());
+}
+
+template <BinaryOp op, char symbol>
+PyObject* logical(PyObject* left, PyObject* right) noexcept {
+  constexpr char text[] = {symbol, 0};
+  return binary(left, right, [&](const auto& x, const auto& y) {
+    const Tensor& like = *(as_tensor(left) ? as_tensor(left) : as_tensor(right));
+    return op(truth(text, operand(x, like)), truth(text, operand(y, like)));
+  });
+}
+
+PyObject* compare(PyObject* left, PyObject* right, int relation) noexcept {
+  return binary(left, right, [=](const auto& x, const auto& y) {
+    switch (relation) {
+      case Py_LT:
+        return x < y;
+      case Py_LE:
+        return x <= y;
+      case Py_GT:
+        return x > y;
+      case Py_GE:
+        return x >= y;
+      case Py_EQ:
+        return x == y;
+      default:
+        return x != y;
+    }
+  });
+}
+
+template <typename Function>
+PyObject* arithmetic(PyObject* x, PyObject* y) noexcept {
+  return binary(x, y, Function());
+}
+
+Tensor negative(const Tensor& x) { return -x; }
+Tensor positive(const Tensor& x) { return x; }
+Tensor inverse(const Tensor& x) { return ops::logical_not(truth("~", x)); }
+
+template <Tensor (*op)(const Tensor&)>
+PyObject* unary(PyObject* self) noexcept {
+  return guarded([&] { return bridge().wrap(op(*as_tensor(self))); });
+}
+
+Py_hash_t identity_hash(PyObject* self) noexcept { return reinterpret_cast<uintptr_t>(self) >> 4; }
+
+template <typename Function>
+PyType_Slot slot(int id, Function* function) {
+  return {id, reinterpret_cast<void*>(function)};
+}
+
+}  // namespace
+
+const PyType_Slot* operator_slots() {
+  static const PyType_Slot slots[] = {
+      slot(Py_nb_add, arithmetic<std::plus<>>),
+      slot(Py_nb_subtract, arithmetic<std::minus<>>),
+      slot(Py_nb_multiply, arithmetic<std::multiplies<>>),
+      slot(Py_nb_true_divide, arithmetic<std::divides<>>),
+      slot(Py_nb_power, power),
+      slot(Py_nb_matrix_multiply, matmul),
+      slot(Py_nb_inplace_add, in_place<ops::add_>),
+      slot(Py_nb_inplace_subtract, in_place<ops::subtract_>),
+      slot(Py_nb_inplace_multiply, in_place<ops::multiply_>),
+      slot(Py_nb_inplace_true_divide, in_place<ops::divide_>),
+      slot(Py_nb_and, logical<ops::logical_and, '&'>),
+      slot(Py_nb_or, logical<ops::logical_or, '|'>),
+      slot(Py_nb_xor, logical<ops::logical_xor, '^'>),
+      slot(Py_nb_negative, unary<negative>),
+      slot(Py_nb_positive, unary<positive>),
+      slot(Py_nb_absolute, unary<ops::abs>),
+      slot(Py_nb_invert, unary<inverse>),
+      slot(Py_tp_richcompare, compare),
+      slot(Py_tp_hash, identity_hash),
+      {0, nullptr},
+  };
+  return slots;
+}
+
+}  // namespace opwright::python

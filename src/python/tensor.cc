@@ -1,0 +1,49 @@
+// The Tensor type. Its methods that only call ops are added in opwright/_tensor.py.
+#include "python/core.h"
+
+namespace opwright::python {
+namespace {
+
+nb::tuple to_tuple(const IntArray& values) {
+  nb::list list;
+  for (const int64_t value : values) list.append(value);
+  return nb::tuple(list);
+}
+
+}  // namespace
+
+void bind_tensor(nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<Tensor> type(module, "Tensor", nb::pooled(), nb::is_final(),
+                          nb::type_slots(operator_slots()),
+                          "A strided array that autograd can follow. Make one with tensor().");
+  tensor_type = type;
+  type.def_prop_ro("shape", [](const Tensor& self) { return to_tuple(self.shape()); })
+      .def_prop_ro("strides", [](const Tensor& self) { return to_tuple(self.strides()); })
+      .def_prop_ro("ndim", &Tensor::rank)
+      .def_prop_ro("size", &Tensor::numel)
+      .def_prop_ro("dtype", [](const Tensor& self) { return to_python(self.dtype()); })
+      .def_prop_ro("place", [](const Tensor& self) { return self.place().name(); })
+      .def_prop_ro("is_leaf", &Tensor::is_leaf)
+      .def_prop_rw("requires_grad", &Tensor::requires_grad,
+                   [](Tensor& self, bool value) { self.set_requires_grad(value); })
+      .def_prop_rw(
+          "grad", [](const Tensor& self) { return bridge().wrap(self.grad()); },
+          [](Tensor& self, nb::handle grad) {
+            self.set_grad(bridge().tensor({"Tensor", "grad"}, grad));
+          },
+          nb::for_setter(nb::arg("grad").none()))
+      .def("is_contiguous", &Tensor::is_contiguous)
+      .def("item", [](const Tensor& self) { return to_python(self.item()); })
+      .def("detach", [](const Tensor& self) { return bridge().wrap(self.detach()); })
+      .def(
+          "backward",
+          [](const Tensor& self, nb::handle grad, bool retain_graph) {
+            const detail::HostLockScope holds_lock(true);
+            self.backward(bridge().tensor({"backward", "grad"}, grad), retain_graph);
+          },
+          "grad"_a = nb::none(), "retain_graph"_a = false,
+          "Add this tensor's gradient to `.grad` of every leaf that it depends on.");
+}
+
+}  // namespace opwright::python

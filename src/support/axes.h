@@ -1,0 +1,26 @@
+// Reading axis attributes, for the standard ops' infer_meta functions, kernels and rules alike.
+#pragma once
+
+#include "opwright/errors.h"
+#include "opwright/scalar.h"
+
+namespace opwright::support {
+
+// One bit for each axis that is reduced: all of them if the list is empty. Throws for a repeat.
+uint64_t reduced_axes(int64_t rank, const IntArray& axis, bool reduce_all = false);
+// The shape after a reduction.
+Shape reduced_shape(const Shape& shape, const IntArray& axis, bool keepdim,
+                    bool reduce_all = false);
+
+// `perm` with no negative entries. Throws unless it names each axis once.
+IntArray checked_permutation(int64_t rank, const IntArray& perm);
+IntArray inverse_permutation(int64_t rank, const IntArray& perm);
+IntArray permuted(const IntArray& values, const IntArray& perm);
+
+// The shape that `expand` gives.
+Shape expanded_shape(const Shape& from, const IntArray& wanted);
+
+// Throws TypeError for a float.
+int64_t integer_of(const char* argument, Scalar value);
+
+}  // namespace opwright::support

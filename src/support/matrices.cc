@@ -1,0 +1,104 @@
+#include "support/matrices.h"
+
+#include <algorithm>
+
+#include "opwright/gemm.h"
+
+namespace opwright::support {
+namespace {
+
+Shape batch_of(const Tensor& matrices) {
+  return Shape(matrices.shape().begin(), matrices.shape().end() - 2);
+}
+
+// BLAS takes a matrix whose rows, or whose columns, are contiguous and do not overlap.
+template <typename T>
+Matrix<T> describe(const Context& ctx, Tensor* matrices) {
+  const int64_t rows = matrices->dim(-2);
+  const int64_t columns = matrices->dim(-1);
+  const int64_t row_stride = rows == 1 ? columns : matrices->strides().end()[-2];
+  const int64_t column_stride = columns == 1 ? 1 : matrices->strides().back();
+  if (column_stride == 1 && row_stride >= columns) return {matrices->data<T>(), row_stride, false};
+  if ((row_stride == 1 || rows == 1) && column_stride >= rows) {
+    return {matrices->data<T>(), column_stride, true};
+  }
+  *matrices = ctx.contiguous(*matrices);
+  return {matrices->data<T>(), columns, false};
+}
+
+// Where the matrix for one position in the broadcast batch starts.
+int64_t batch_offset(const Tensor& matrices, const Shape& batch, int64_t position) {
+  int64_t offset = 0;
+  for (int64_t back = 1; back <= matrices.rank() - 2; ++back) {
+    const int64_t axis = matrices.rank() - 2 - back;
+    const int64_t size = batch[batch.size() - back];
+    if (matrices.shape()[axis] != 1) offset += position % size * matrices.strides()[axis];
+    position /= size;
+  }
+  return offset;
+}
+
+}  // namespace
+
+Tensor transposed(const Tensor& matrices) {
+  Shape shape = matrices.shape();
+  IntArray strides = matrices.strides();
+  std::swap(shape.end()[-2], shape.back());
+  std::swap(strides.end()[-2], strides.back());
+  return matrices.as_strided(shape, strides);
+}
+
+template <typename T>
+void multiply_matrices(const Context& ctx, const Tensor& given_a, const Tensor& given_b,
+                       Tensor out) {
+  if (out.numel() == 0) return;
+  if (given_a.numel() == 0 || given_b.numel() == 0) return ctx.fill(0, &out);
+  Tensor a = given_a;
+  Tensor b = given_b;
+  const int64_t m = a.dim(-2);
+  const int64_t k = a.dim(-1);
+  const int64_t n = b.dim(-1);
+  const Shape batch = broadcast_shapes(batch_of(a), batch_of(b));
+  const int64_t count = numel_of(batch);
+  const bool sums = out.numel() != count * m * n;
+  // One large product beats many small ones.
+  if (count > 1 && !sums && b.numel() == k * n && a.is_contiguous()) {
+    return multiply_matrices<T>(ctx, ctx.reshape(a, {count * m, k}), ctx.reshape(b, {k, n}),
+                                ctx.reshape(out, {count * m, n}));
+  }
+  if (count > 1 && out.numel() == m * n && batch_of(a) == batch_of(b)) {
+    return multiply_matrices<T>(ctx, transposed(ctx.reshape(transposed(a), {count * k, m})),
+                                ctx.reshape(b, {count * k, n}), ctx.reshape(out, {m, n}));
+  }
+  const Matrix<T> first_a = describe<T>(ctx, &a);
+  const Matrix<T> first_b = describe<T>(ctx, &b);
+  if (sums) ctx.fill(0, &out);
+  T* results = out.data<T>();
+  const auto run = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      Matrix<T> left = first_a;
+      Matrix<T> right = first_b;
+      left.data += batch_offset(a, batch, i);
+      right.data += batch_offset(b, batch, i);
+      gemm<T>(m, n, k, 1, left, right, sums ? 1 : 0, results + batch_offset(out, batch, i), n);
+    }
+  };
+  parallel_for(count, sums ? count : grain_for(m * n / 16 * k), run);
+}
+
+template void multiply_matrices<float>(const Context&, const Tensor&, const Tensor&, Tensor);
+template void multiply_matrices<double>(const Context&, const Tensor&, const Tensor&, Tensor);
+
+MatrixShapes::MatrixShapes(const Shape& x_shape, const Shape& y_shape, const Shape& out_shape)
+    : x(x_shape), y(y_shape), out(out_shape) {
+  if (y.size() == 1) {
+    y.push_back(1);
+    out.push_back(1);
+  }
+  if (x.size() == 1) {
+    x.insert(x.begin(), 1);
+    out.insert(out.end() - 1, 1);
+  }
+}
+
+}  // namespace opwright::support

@@ -1,0 +1,158 @@
+# Activation functions.
+
+- op : relu
+  doc : max(x, 0).
+  args : (Tensor x)
+  output : Tensor(out)
+  formula : 0 if x <= 0 else x
+  inplace : (x -> out)
+  backward : relu_grad
+
+- backward_op : relu_grad
+  forward : relu
+  args : (Tensor out, Tensor out_grad)
+  output : Tensor(x_grad)
+  formula : 0 if out <= 0 else out_grad
+
+- op : relu6
+  doc : x limited to [0, 6].
+  args : (Tensor x)
+  output : Tensor(out)
+  formula : 0 if x <= 0 else 6 if x >= 6 else x
+  backward : relu6_grad
+
+- backward_op : relu6_grad
+  forward : relu6
+  args : (Tensor out, Tensor out_grad)
+  output : Tensor(x_grad)
+  formula : 0 if out <= 0 or out >= 6 else out_grad
+
+- op : leaky_relu
+  doc : x above zero, and x * negative_slope elsewhere.
+  args : (Tensor x, float negative_slope = 0.02)
+  output : Tensor(out)
+  formula : x if x > 0 else x * negative_slope
+  inplace : (x -> out)
+  backward : auto
+
+- op : elu
+  doc : x above zero, and alpha * (exp(x) - 1) elsewhere.
+  args : (Tensor x, float alpha = 1.0)
+  output : Tensor(out)
+  formula : x if x > 0 else alpha * expm1(x)
+  inplace : (x -> out)
+  backward : elu_grad
+
+- backward_op : elu_grad
+  forward : elu
+  args : (Tensor x, Tensor out, Tensor out_grad, float alpha)
+  output : Tensor(x_grad)
+  formula : out_grad if x > 0 else out_grad * alpha * exp(x)
+
+- op : gelu
+  doc : x times the normal distribution function at x, or its approximation by tanh.
+  args : (Tensor x, bool approximate = false)
+  output : Tensor(out)
+  formula :
+    exact : 0.5 + 0.5 * erf(x * sqrt(0.5))
+    # (1 + tanh(u)) / 2 is sigmoid(2 * u).
+    rough : sigmoid(2 * sqrt(2 / pi) * (x + 0.044715 * x ** 3))
+    out : x * (rough if approximate else exact)
+  backward : auto
+
+- op : hardswish
+  doc : x * relu6(x + 3) / 6.
+  args : (Tensor x)
+  output : Tensor(out)
+  formula : 0 if x <= -3 else x if x >= 3 else x * (x + 3) / 6
+  backward : auto
+
+- op : sigmoid
+  doc : 1 / (1 + exp(-x)).
+  args : (Tensor x)
+  output : Tensor(out)
+  formula : sigmoid(x)
+  inplace : (x -> out)
+  backward : sigmoid_grad
+
+- backward_op : sigmoid_grad
+  forward : sigmoid
+  args : (Tensor out, Tensor out_grad)
+  output : Tensor(x_grad)
+  formula : out_grad * (out * (1 - out))
+
+- op : logsigmoid
+  doc : log(sigmoid(x)).
+  args : (Tensor x)
+  output : Tensor(out)
+  formula : minimum(x, 0) - log1p(exp(-abs(x)))
+  backward : logsigmoid_grad
+
+- backward_op : logsigmoid_grad
+  forward : logsigmoid
+  args : (Tensor x, Tensor out_grad)
+  output : Tensor(x_grad)
+  formula : out_grad * sigmoid(-x)
+
+- op : silu
+  doc : x * sigmoid(x).
+  args : (Tensor x)
+  output : Tensor(out)
+  formula : x * sigmoid(x)
+  backward : silu_grad
+
+- backward_op : silu_grad
+  forward : silu
+  args : (Tensor x, Tensor out, Tensor out_grad)
+  output : Tensor(x_grad)
+  formula :
+    s : sigmoid(x)
+    x_grad : out_grad * s * (1 + x * (1 - s))
+
+- op : softplus
+  doc : log(1 + exp(beta * x)) / beta, and x where beta * x is above the threshold.
+  args : (Tensor x, float beta = 1.0, float threshold = 20.0)
+  output : Tensor(out)
+  formula :
+    z : beta * x
+    out : x if z > threshold else (maximum(z, 0) + log1p(exp(-abs(z)))) / beta
+  backward : softplus_grad
+
+- backward_op : softplus_grad
+  forward : softplus
+  args : (Tensor x, Tensor out_grad, float beta, float threshold)
+  output : Tensor(x_grad)
+  formula : out_grad if beta * x > threshold else out_grad * sigmoid(beta * x)
+
+- op : mish
+  doc : x * tanh(softplus(x)), where lambda is softplus's threshold.
+  args : (Tensor x, float lambda)
+  output : Tensor(out)
+  formula : x * tanh(softplus(x, 1, lambda_))
+  backward : auto
+
+- op : softsign
+  doc : x / (1 + abs(x)).
+  args : (Tensor x)
+  output : Tensor(out)
+  formula : x / (1 + abs(x))
+  backward : softsign_grad
+
+- backward_op : softsign_grad
+  forward : softsign
+  args : (Tensor x, Tensor out_grad)
+  output : Tensor(x_grad)
+  formula : out_grad * (1 + abs(x)) ** -2
+
+- op : tanh_shrink
+  doc : x - tanh(x).
+  args : (Tensor x)
+  output : Tensor(out)
+  formula : x - tanh(x)
+  backward : tanh_shrink_grad
+
+- backward_op : tanh_shrink_grad
+  forward : tanh_shrink
+  args : (Tensor x, Tensor out_grad)
+  output : Tensor(x_grad)
+  formula : out_grad * tanh(x) ** 2

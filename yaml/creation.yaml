@@ -1,0 +1,51 @@
+# Ops that make or convert tensors.
+
+- op : full
+  doc : A tensor in which every element is `value`.
+  args : (IntArray shape, Scalar(double) value, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
+  output : Tensor(out)
+  infer_meta :
+    func : CreateInferMeta
+    param : [shape, dtype]
+  kernel :
+    func : full
+    param : [value]
+    data_type : dtype
+    backend : place
+  dtypes : all
+  native_16bit : true
+
+- op : cast
+  doc : A contiguous copy of x in that dtype.
+  args : (Tensor x, DataType dtype)
+  output : Tensor(out)
+  infer_meta :
+    func : CastInferMeta
+  kernel :
+    func : cast
+    param : [x]
+    data_type : x
+  dtypes : all
+  native_16bit : true
+  strided : true
+  inplace : (x -> out)
+  backward : cast_grad
+
+- backward_op : cast_grad
+  forward : cast
+  args : (Tensor x, Tensor out_grad)
+  output : Tensor(x_grad)
+  invoke : cast(out_grad, x.dtype())
+  composite : cast_grad(x, out_grad, x_grad)
+  no_need_buffer : x
+
+- op : one_hot
+  doc : Adds a last axis of float32 zeros, with a one at each index of x.
+  args : (Tensor x, Scalar(int) num_classes)
+  output : Tensor(out)
+  infer_meta :
+    func : OneHotInferMeta
+  kernel :
+    func : one_hot
+    param : [x]
+  dtypes : int32, int64

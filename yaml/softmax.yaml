@@ -1,0 +1,55 @@
+# Softmax and the loss that is built on it.
+
+- op : softmax
+  doc : exp(x), scaled to sum to one along an axis.
+  args : (Tensor x, int axis)
+  output : Tensor(out)
+  infer_meta :
+    func : SoftmaxInferMeta
+  kernel :
+    func : softmax
+  dtypes : floats
+  inplace : (x -> out)
+  backward : softmax_grad
+
+- backward_op : softmax_grad
+  forward : softmax
+  args : (Tensor out, Tensor out_grad, int axis)
+  output : Tensor(x_grad)
+  infer_meta :
+    func : SoftmaxInferMeta
+    param : [out, axis]
+  kernel :
+    func : softmax_grad
+  composite : softmax_grad(out, out_grad, axis, x_grad)
+
+- op : cross_entropy_with_softmax
+  doc : The softmax of `input` along an axis, and each sample's cross entropy, which keeps that axis
+    with size one. `label` holds class indices, or with `soft_label` a weight for each class. Without
+    `use_softmax`, `input` holds probabilities already. It is always numerically stable.
+  args : (Tensor input, Tensor label, bool soft_label = false, bool use_softmax = true, bool numeric_stable_mode = true, int ignore_index = -100, int axis = -1)
+  output : Tensor(softmax), Tensor(loss)
+  infer_meta :
+    func : CrossEntropyWithSoftmaxInferMeta
+    param : [input, label, soft_label, axis]
+  kernel :
+    func : cross_entropy_with_softmax
+    param : [input, label, soft_label, use_softmax, ignore_index, axis]
+    data_type : input
+  dtypes : floats
+  inplace : (input -> softmax)
+  backward : cross_entropy_with_softmax_grad
+
+- backward_op : cross_entropy_with_softmax_grad
+  forward : cross_entropy_with_softmax
+  args : (Tensor label, Tensor softmax, Tensor loss_grad, bool soft_label, bool use_softmax, bool numeric_stable_mode, int ignore_index, int axis)
+  output : Tensor(input_grad)
+  infer_meta :
+    func : CrossEntropyWithSoftmaxGradInferMeta
+    param : [label, softmax, loss_grad, soft_label, axis]
+  kernel :
+    func : cross_entropy_with_softmax_grad
+    param : [label, softmax, loss_grad, soft_label, use_softmax, ignore_index, axis]
+    data_type : softmax
+  composite : cross_entropy_with_softmax_grad(label, softmax, loss_grad, soft_label, use_softmax, numeric_stable_mode, ignore_index, axis, input_grad)
+  output_grads : cross_entropy_through_softmax(softmax, softmax_grad, use_softmax, axis, input_grad)
