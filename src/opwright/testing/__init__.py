@@ -1,0 +1,5 @@
+"""Checks for op authors."""
+
+from opwright.testing._check import check_op
+
+__all__ = ["check_op"]

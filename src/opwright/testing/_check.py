@@ -1,0 +1,238 @@
+"""`check_op`: every way of computing an op's gradient must give the same, right, answer."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+import opwright
+from opwright import Tensor, _core, ops
+from opwright.testing._differences import (
+    Function,
+    leaves,
+    mismatches,
+    next_order,
+    pull_back,
+    random_like,
+)
+from opwright.testing._subject import Subject, Tensors, as_array, flatten, stem, unflatten
+
+_TOLERANCE = {"float64": 1e-9, "float32": 1e-3, "float16": 2e-2, "bfloat16": 1e-1}
+# With more gradients than this, only each one alone and each one left out are tried.
+_MOST_FOR_ALL_MASKS = 5
+
+
+def check_op(op: Callable[..., Any], /, *args: Any, order: int = 2, **keywords: Any) -> None:
+    """Check an op at these arguments, and raise AssertionError for the first fault.
+
+    It compares gradients up to `order` with finite differences, the gradient kernel with the
+    composite rule, every `needs` mask, non-contiguous with contiguous inputs, and shapes on `meta`
+    with real ones. `order=0` is for an op with no gradient.
+
+    Tensors may be given as NumPy arrays, and are never changed. They are checked in float64 if the
+    op has it. Keep them small, and away from kinks and ties. A random op is given
+    `opwright.seed(0)` before each call.
+    """
+    __tracebackhide__ = True
+    if not isinstance(order, int) or order < 0:
+        raise ValueError(f"check_op: order must be 0 or more, but is {order!r}")
+    # The caller's modes would hide what is to be compared.
+    modes = {
+        mode: _core.swap_mode(mode, False) for mode in (_core.NO_GRAD, _core.COMPOSITE_GRADIENTS)
+    }
+    try:
+        _Checker(Subject(op, args, keywords), order).run()
+    finally:
+        for mode, was_on in modes.items():
+            _core.swap_mode(mode, was_on)
+
+
+def _scattered(tensor: Tensor) -> Tensor:
+    """The same values, reversed and transposed in memory, with gaps between them."""
+    if tensor.ndim == 0 or tensor.dtype == "bfloat16":
+        return tensor
+    values = tensor.numpy()
+    room = np.full([2 * size + 1 for size in values.shape], 77, values.dtype, order="F")
+    view = room[(slice(-2, None, -2),) * values.ndim][tuple(map(slice, values.shape))]
+    view[...] = values
+    return opwright.from_dlpack(view)
+
+
+def _masks(count: int) -> list[tuple[bool, ...]]:
+    if count <= _MOST_FOR_ALL_MASKS:
+        return list(itertools.product((False, True), repeat=count))
+    return [
+        tuple((i == k) == on for i in range(count)) for k in range(count) for on in (True, False)
+    ]
+
+
+class _Checker:
+    def __init__(self, subject: Subject, order: int) -> None:
+        self.subject = subject
+        self.order = order
+        self.rng = np.random.default_rng(0)
+        self.given = leaves(subject.inputs, [])
+        kernels = subject.schema.kernels
+        widens = not kernels or any("float64" in kernel.dtypes for kernel in kernels)
+        self.inputs = {
+            name: ops.cast(each, "float64" if widens and each.dtype.is_floating else each.dtype)
+            for name, each in self.given.items()
+        }
+        first, second = subject(self.inputs), subject(self.inputs)
+        subject.reseeds = not all(
+            np.array_equal(as_array(first[name]), as_array(second[name]), equal_nan=True)
+            for name in first
+        )
+        self.seeds = random_like(subject.differentiable_outputs(self.inputs), self.rng)
+        self.names = subject.differentiable_inputs() if order and self.seeds else []
+
+    def run(self) -> None:
+        with self.stage("order 1"):
+            self.check_differences(1)
+        expected = self.evaluate(self.inputs, self.seeds)
+        with self.stage("the composite rule, against the kernel at order 1"):
+            with opwright.composite_gradients():
+                self.compare(self.evaluate(self.inputs, self.seeds), expected)
+            self.compare(
+                self.evaluate(self.inputs, self.seeds, create_graph=self.order > 1), expected
+            )
+        with self.stage("non-contiguous inputs, against contiguous ones"):
+            inputs, seeds = (
+                {n: _scattered(t) for n, t in d.items()} for d in (self.inputs, self.seeds)
+            )
+            self.compare(self.evaluate(inputs, seeds), expected)
+        if any(self.given[name].dtype == "float32" != t.dtype for name, t in self.inputs.items()):
+            with self.stage("float32, against float64"):
+                self.compare(self.evaluate(self.given, self.seeds), expected, same_dtype=False)
+        self.check_masks(expected)
+        with self.stage("the meta back end"):
+            self.check_meta(expected)
+        for order in range(2, self.order + 1):
+            with self.stage(f"order {order}"):
+                self.check_differences(order)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Says in which check a failure or an error arose."""
+        try:
+            yield
+        except (AssertionError, RuntimeError, TypeError, ValueError, IndexError) as error:
+            message = f"check_op({self.subject.schema.name}): {name}: {error}"
+            raise AssertionError(message) from (
+                None if isinstance(error, AssertionError) else error
+            )
+
+    def evaluate(self, inputs: Tensors, seeds: Tensors, create_graph: bool = False) -> Tensors:
+        """The outputs and the first gradients, under the names that failures use."""
+        point = leaves(inputs, self.names)
+        outputs = self.subject(point)
+        gradients = pull_back(outputs, point, self.names, seeds if self.names else {}, create_graph)
+        return {f"output {name}": each for name, each in outputs.items()} | {
+            f"the gradient of input {name}": each for name, each in gradients.items()
+        }
+
+    def compare(self, found: Tensors, expected: Tensors, same_dtype: bool = True) -> None:
+        if found.keys() != expected.keys():
+            _fail(f"got {', '.join(found) or 'nothing'}, not {', '.join(expected) or 'nothing'}")
+        dtypes = [each.dtype.name for each in (*found.values(), *expected.values())]
+        tolerance = max((_TOLERANCE.get(name, 0) for name in dtypes), default=0)
+        for name, want in expected.items():
+            got = found[name]
+            if got.shape != want.shape or (same_dtype and got.dtype != want.dtype):
+                _fail(f"{name} is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}")
+            if got.place == "meta":
+                continue
+            a, b = as_array(got), as_array(want)
+            scale = float(np.abs(b[np.isfinite(b)]).max(initial=0)) + 1e-3
+            close = np.isclose(a, b, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
+            if not close.all():
+                index = tuple(int(each) for each in np.argwhere(~close)[0])
+                _fail(f"{name}, element {list(index)}, is {a[index]:.9g}, not {b[index]:.9g}")
+
+    def check_differences(self, order: int) -> None:
+        if not self.names:
+            return
+        function: Function = self.subject.differentiable_outputs
+        inputs, names, seeds = dict(self.inputs), list(self.names), self.seeds
+        for level in range(1, order):
+            seed_names = {output: f"{output}_grad (incoming at order {level})" for output in seeds}
+            function = next_order(function, names, seed_names)
+            inputs |= {seed_names[output]: seed for output, seed in seeds.items()}
+            names = names + list(seed_names.values())
+            seeds = random_like(function(leaves(inputs, names)), self.rng)
+        # Each output alone as well, as the others' gradients are then absent.
+        alone = [{name: seed} for name, seed in seeds.items()] if order == 1 < len(seeds) else []
+        for chosen in (seeds, *alone):
+            for mismatch in mismatches(function, inputs, names, chosen):
+                _fail(
+                    mismatch if chosen is seeds else f"{mismatch} (of {next(iter(chosen))} alone)"
+                )
+
+    def check_masks(self, expected: Tensors) -> None:
+        for mask in _masks(len(self.names)):
+            names = list(itertools.compress(self.names, mask))
+            with self.stage(f"order 1, with only the gradients of {names} needed"):
+                point = leaves(self.inputs, names)
+                found = pull_back(self.subject(point), point, names, self.seeds if names else {})
+                found = {f"the gradient of input {name}": each for name, each in found.items()}
+                self.compare(found, {name: expected[name] for name in found})
+        if self.subject.schema.forward:
+            self.check_needs(self.subject, self.inputs)
+        elif self.names and (direct := self.direct_call()):
+            self.check_needs(direct, direct.inputs)
+
+    def direct_call(self) -> Subject | None:
+        """The call of the gradient function, if its arguments have the forward's names."""
+        subject = self.subject
+        gradient = subject.sibling(subject.schema.backward)
+        if gradient is None:
+            return None
+        name = subject.schema.name
+        whole = subject.sibling(
+            f"{name[:-1]}_intermediate_" if name[-1] == "_" else f"{name}_intermediate"
+        )
+        outputs = subject.results(self.inputs, whole)
+        flat = flatten(list(outputs), list(outputs.values()))
+        seeds = random_like({n: t for n, t in flat.items() if t.dtype.is_floating}, self.rng)
+        known = subject.bind(self.inputs) | outputs
+        known |= {f"{name}_grad": unflatten(name, like, seeds) for name, like in outputs.items()}
+        arguments = opwright.schema(gradient).arguments
+        if any(each.name not in known and not each.has_default for each in arguments):
+            return None
+        return Subject(gradient, (), {a.name: known[a.name] for a in arguments if a.name in known})
+
+    def check_needs(self, gradient: Subject, inputs: Tensors) -> None:
+        def call(mask: tuple[bool, ...]) -> Tensors:
+            results = gradient.results(inputs, needs=mask)
+            return flatten(list(results), list(results.values()))
+
+        outputs = [each.name for each in gradient.schema.outputs]
+        # A gradient that is sized by an absent list cannot be asked for.
+        possible = [
+            gradient.values.get(name.removesuffix("_grad"), ()) is not None for name in outputs
+        ]
+        with self.stage(f"a direct call of {gradient.schema.name}"):
+            everything = call(tuple(possible))
+        for mask in _masks(len(outputs)):
+            mask = tuple(a and b for a, b in zip(mask, possible, strict=True))
+            with self.stage(f"{gradient.schema.name} with needs={mask}"):
+                wanted = list(itertools.compress(outputs, mask))
+                self.compare(call(mask), {n: t for n, t in everything.items() if stem(n) in wanted})
+
+    def check_meta(self, expected: Tensors) -> None:
+        inputs, seeds = (
+            {n: _core.meta_like(t) for n, t in d.items()} for d in (self.inputs, self.seeds)
+        )
+        try:
+            self.compare(self.evaluate(inputs, seeds), expected)
+        except NotImplementedError as error:
+            if "depends on data" not in str(error):
+                raise
+
+
+def _fail(message: str) -> NoReturn:
+    raise AssertionError(message)

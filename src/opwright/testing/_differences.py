@@ -1,0 +1,133 @@
+"""Gradients against central differences.
+
+Order k is checked as the first derivative of order k - 1, whose incoming gradients count as inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+import opwright
+from opwright import Tensor, ops
+from opwright.testing._subject import Array, Tensors, as_array
+
+Function = Callable[[Tensors], Tensors]
+
+_EPSILON = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+# A larger input is checked at this many elements, and along one random direction.
+_MOST_ELEMENTS = 64
+
+
+def leaves(inputs: Tensors, names: list[str]) -> Tensors:
+    """The same values, of which those named require a gradient."""
+    fresh = {name: tensor.detach() for name, tensor in inputs.items()}
+    for name in names:
+        fresh[name].requires_grad = True
+    return fresh
+
+
+def random_like(outputs: Tensors, rng: np.random.Generator) -> Tensors:
+    return {
+        name: opwright.tensor(
+            rng.uniform(0.5, 1.5, t.shape) * rng.choice([-1, 1], t.shape), t.dtype
+        )
+        for name, t in outputs.items()
+    }
+
+
+def pull_back(
+    outputs: Tensors, inputs: Tensors, names: list[str], seeds: Tensors, create_graph: bool = False
+) -> Tensors:
+    """The gradients of the outputs that have a seed, with zeros for an input that they ignore."""
+    live = [name for name in seeds if outputs[name].requires_grad]
+    wanted = [inputs[name] for name in names]
+    found: tuple[Tensor | None, ...] = (None,) * len(names)
+    if live:
+        found = opwright.grad(
+            [outputs[name] for name in live],
+            wanted,
+            [seeds[name] for name in live],
+            create_graph=create_graph,
+            allow_unused=True,
+        )
+    return {
+        name: ops.full(like.shape, 0, like.dtype, like.place) if gradient is None else gradient
+        for name, like, gradient in zip(names, wanted, found, strict=True)
+    }
+
+
+def next_order(function: Function, names: list[str], seed_names: dict[str, str]) -> Function:
+    def gradients(inputs: Tensors) -> Tensors:
+        seeds = {output: inputs[name] for output, name in seed_names.items()}
+        found = pull_back(function(inputs), inputs, names, seeds, create_graph=True)
+        return {f"{name}_grad": gradient for name, gradient in found.items()}
+
+    return gradients
+
+
+def mismatches(
+    function: Function, inputs: Tensors, names: list[str], seeds: Tensors
+) -> Iterator[str]:
+    """Describes each place where autograd and central differences disagree."""
+    point = leaves(inputs, names)
+    outputs = function(point)
+    found = pull_back(outputs, point, names, seeds)
+    weights = {name: as_array(seed) for name, seed in seeds.items()}
+    involved = [*(point[name] for name in names), *(outputs[name] for name in seeds)]
+    epsilon = max(_EPSILON[each.dtype.name] for each in involved)
+    terms = [np.abs(weights[name] * as_array(outputs[name])) for name in seeds]
+    magnitude = sum(float(each[np.isfinite(each)].sum()) for each in terms)
+
+    def slope(name: str, direction: Array, step: float) -> float:
+        def moved(by: float) -> Tensors:
+            value = opwright.tensor(as_array(inputs[name]) + by * direction, inputs[name].dtype)
+            return function(leaves(inputs | {name: value}, names))
+
+        above, below = moved(step), moved(-step)
+        total = 0.0
+        for output, weight in weights.items():
+            a, b = as_array(above[output]), as_array(below[output])
+            with np.errstate(invalid="ignore"):
+                total += float((weight * np.where(a == b, 0, a - b)).sum())
+        return total / (2 * step)
+
+    for name in names:
+        value, gradient = as_array(inputs[name]), as_array(found[name])
+        if found[name].dtype != inputs[name].dtype:
+            yield f"the gradient of {name} is {found[name].dtype}, not {inputs[name].dtype}"
+        for where, direction in _directions(value.shape):
+            touched = direction != 0
+            size = np.abs(value[touched])
+            got = float((gradient[touched] * direction[touched]).sum())
+            step = epsilon ** (1 / 3) * max(1.0, float(size[np.isfinite(size)].max(initial=0)))
+            # The smaller step is for functions that bend sharply, such as log near zero.
+            estimates = []
+            for each in (step, step / 32):
+                estimates.append(expected := slope(name, direction, each))
+                noise = 4 * epsilon * (magnitude + 1) / each
+                if abs(got - expected) <= epsilon ** (1 / 3) * abs(expected) + noise:
+                    break
+                if epsilon > _EPSILON["float64"]:
+                    yield _describe(name, where, got, estimates[0])
+                    break
+            else:
+                yield _describe(name, where, got, estimates[0])
+
+
+def _describe(name: str, where: str, got: float, expected: float) -> str:
+    found = f"the gradient is {got:.9g}, but finite differences give {expected:.9g}"
+    return f"input {name}, {where}: {found}"
+
+
+def _directions(shape: tuple[int, ...]) -> Iterator[tuple[str, Array]]:
+    rng = np.random.default_rng(0)
+    size = int(np.prod(shape))
+    for position in np.sort(rng.permutation(size)[:_MOST_ELEMENTS]):
+        unit = np.zeros(size)
+        unit[position] = 1
+        index = [int(each) for each in np.unravel_index(position, shape)]
+        yield f"element {index}", unit.reshape(shape)
+    if size > _MOST_ELEMENTS:
+        yield "all elements together", rng.uniform(0.5, 1, shape) * rng.choice([-1, 1], shape)

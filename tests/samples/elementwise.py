@@ -1,0 +1,59 @@
+import numpy as np
+
+from samples import spread
+
+ANYWHERE = """abs asinh atan ceil cos cosh elu erf erfc exp expm1 floor gelu hardswish leaky_relu
+logsigmoid reciprocal relu relu6 round sigmoid sign silu sin sinh softplus softsign square tanh
+tanh_shrink trunc isnan isinf isfinite logical_not scale pow"""
+DOMAINS = {
+    **dict.fromkeys(ANYWHERE.split(), (-4.0, 7.0)),
+    **dict.fromkeys(["acos", "asin", "atanh", "tan"], (-0.9, 0.9)),
+    **dict.fromkeys(["log", "log10", "log1p", "log2", "rsqrt", "sqrt"], (0.2, 3.0)),
+    "acosh": (1.2, 4.0),
+}
+BINARY = """add subtract multiply divide elementwise_pow atan2 maximum minimum equal not_equal
+less_than less_equal greater_than greater_equal logical_and logical_or logical_xor"""
+BROADCASTS = [((2, 3), (2, 3)), ((2, 1), (3,)), ((2,), ()), ((), ()), ((1, 3), (0, 3))]
+ATTRIBUTES = {
+    "scale": [(2.5, -1.0, True), (2.5, -1.0, False)],
+    "pow": [(0,), (2,), (3,), (-2,), (5,)],
+    "clip": [(-1.0, 0.5)],
+    "round": [(1,), (-1,)],
+    "elu": [(0.3,), (-0.5,)],
+    "gelu": [(True,)],
+    "leaky_relu": [(0.3,)],
+    "softplus": [(2.0, 1.0), (-1.5, 20.0)],
+    "mish": [(20.0,), (1.0,)],
+}
+
+
+def samples():
+    for name, (low, high) in DOMAINS.items():
+        for shape in [(2, 3), (), (0, 2)]:
+            yield name, (spread(*shape, low=low, high=high),)
+    for name, choices in ATTRIBUTES.items():
+        for attributes in choices:
+            yield name, (spread(2, 3), *attributes)
+    yield "pow", (spread(4, low=0.3), 1.7)
+    for name in BINARY.split():
+        for first, second in BROADCASTS:
+            low = 0.3 if name == "elementwise_pow" else -2.0
+            yield name, (spread(*first, low=low), spread(*second, seed=1))
+    mask = np.array([[True, False, True], [False, False, True]])
+    yield "where", (mask, spread(2, 3), spread(2, 3, seed=1))
+    yield "where", (mask[0], spread(2, 1), spread())
+    yield "where", (mask[:0], spread(3), spread(0, 3))
+
+
+def differs_from_paddle(name, args):
+    if name == "erfc":
+        return "Paddle has no erfc"
+    if name in ("where", "atan2") and len({np.shape(each) for each in args}) > 1:
+        return "Paddle's kernel does not broadcast"
+    return None
+
+
+def differs_from_paddle_gradient(name, args):
+    if name == "mish" and args[0].max() > args[1]:
+        return "above the threshold, Paddle's gradient is not that of its own forward"
+    return None

@@ -1,0 +1,63 @@
+"""Runs check_op on every standard op, at third order."""
+
+import numpy as np
+import pytest
+
+import opwright
+from opwright import ops
+from opwright.testing import check_op
+from samples import all_samples, convert
+
+SAMPLES = all_samples()
+SCHEMAS = {name: opwright.schema(getattr(ops, name)) for name in ops.__all__}
+# Their outputs have no derivative in their floating inputs.
+NOT_DIFFERENTIABLE = {"arange"}
+
+
+def variants(name):
+    return [each for each in (name, f"{name}_intermediate") if each in SCHEMAS]
+
+
+def test_every_op_has_a_sample():
+    sampled = {each for sample in SAMPLES for each in variants(sample.name)}
+    sampled |= {f"{name}_" for name in sampled}
+    forward = {name for name, schema in SCHEMAS.items() if schema.forward is None}
+    assert forward - sampled == set()
+
+
+def test_every_gradient_belongs_to_an_op():
+    reached = {schema.backward for schema in SCHEMAS.values()}
+    assert {name for name, schema in SCHEMAS.items() if schema.forward} - reached == set()
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.id)
+def test_gradients_are_right_to_third_order(sample):
+    for name in variants(sample.name):
+        order = 0 if sample.name in NOT_DIFFERENTIABLE else 3
+        check_op(getattr(ops, name), *convert(sample.args), order=order)
+
+
+def first(result):
+    return result[0] if isinstance(result, tuple) else result
+
+
+@pytest.mark.parametrize(
+    "sample", [each for each in SAMPLES if f"{each.name}_" in SCHEMAS], ids=lambda each: each.id
+)
+def test_in_place_variant_agrees(sample):
+    schema, op = SCHEMAS[f"{sample.name}_"], getattr(ops, f"{sample.name}_")
+    names = [each.name for each in schema.arguments]
+    args = convert(sample.args)
+    target = args[names.index(schema.outputs[0].overwrites)]
+    opwright.seed(0)
+    expected = first(getattr(ops, sample.name)(*convert(sample.args)))
+    is_formula = sample.module.__name__.endswith("elementwise")
+    if is_formula and expected.shape != target.shape:
+        with pytest.raises(ValueError, match="cannot be written"):
+            op(*args)
+        return
+    opwright.seed(0)
+    assert first(op(*args)) is target
+    assert (target.shape, target.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_array_equal(target.numpy(), expected.numpy())
+    check_op(op, *convert(sample.args), order=2)
