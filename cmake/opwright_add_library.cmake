@@ -143,6 +143,20 @@ function(_opwright_add_module name package folder outputs)
   add_dependencies(${name}_python ${name}_package)
 endfunction()
 
+# Libraries in different packages may share a name, and so their symbols. The loader would give the
+# second one the first's file, for its soname; its inline variables, which GCC makes unique in the
+# process; and under RTLD_GLOBAL its functions, unless their versions differ.
+function(_opwright_keep_apart name package)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME ${package})
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
+  if(NOT APPLE)
+    set(script "${CMAKE_CURRENT_BINARY_DIR}/generated/${name}.map")
+    string(LENGTH ${name} length)
+    file(CONFIGURE OUTPUT "${script}" CONTENT "${package} { global: _Z*${length}${name}*; };\n")
+    target_link_options(${name} PRIVATE "LINKER:--version-script=${script}")
+  endif()
+endfunction()
+
 function(opwright_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "STRICT;NO_PYTHON" "PACKAGE" "YAML;SOURCES")
   set(usage "Call it as opwright_add_library(<name> YAML <file or folder>... [SOURCES <file>...] \
@@ -207,6 +221,7 @@ function(opwright_add_library name)
   endif()
   if(TARGET opwright::opwright)
     target_link_libraries(${name} PUBLIC opwright::opwright)
+    _opwright_keep_apart(${name} ${ARG_PACKAGE})
   endif()
 
   if(with_python)

@@ -9,6 +9,7 @@ from opwright._core import Tensor, get_num_threads, set_num_threads
 from opwright._creation import from_dlpack, tensor
 from opwright._dtypes import DType, bfloat16, float16, float32, float64, int32, int64, uint8
 from opwright._dtypes import bool_ as bool
+from opwright._load import load
 from opwright._schema import Schema, schema
 from opwright._version import VERSION as __version__
 
@@ -30,6 +31,7 @@ __all__ = [
     "grad",
     "int32",
     "int64",
+    "load",
     "no_grad",
     "ops",
     "schema",

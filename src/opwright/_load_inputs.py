@@ -1,0 +1,114 @@
+"""What `opwright.load` is given: which arguments are files and which text, and their digest."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+from opwright_gen.cli import library_name
+from opwright_gen.diagnostics import Report
+from opwright_gen.load import files
+
+Given: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+# A file, or the text of one.
+Item: TypeAlias = Path | str
+
+_LOOKS_LIKE_YAML = re.compile(r"\n|^\s*(- |\[)")
+_LOOKS_LIKE_CPP = re.compile(r"[\n;{]|^\s*(#|//)")
+_CPP_SUFFIXES = (".cc", ".cpp", ".cxx")
+# Any directive, so that `#define HEADER "a.h"` counts as well as `#include "a.h"`.
+_DIRECTIVE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*#(?:.*\\\r?\n)*.*", re.MULTILINE)
+_FILE_NAME = re.compile(rb'["<]([^"<>\n\0]+)[">]')
+
+
+class Inputs:
+    def __init__(self, name: str, yaml: Given, sources: Given) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"load: name must be a str, but is {type(name).__name__}")
+        try:
+            self.name = library_name(name)
+        except argparse.ArgumentTypeError as error:
+            raise ValueError(f"load: {error}") from None
+        if name == "opwright":
+            raise ValueError("load: the name 'opwright' is the standard library's")
+        self.yaml = [each for item in _items("yaml", yaml) for each in _yaml_in(item)]
+        if not self.yaml:
+            raise ValueError(f"load: yaml holds no .yaml or .yml file: {yaml!r}")
+        found = (each for item in _items("sources", sources) for each in _sources_in(item))
+        self.sources = list(dict.fromkeys(found))
+        # C++ text has no folder of its own to find headers in.
+        has_text = any(isinstance(each, str) for each in self.sources)
+        self.header_folders = [Path.cwd()] if has_text else []
+
+    def fingerprint(self, toolchain: bytes) -> tuple[str, list[int]]:
+        """A digest of the contents, and the files' times, which show an edit that was undone."""
+        digest = hashlib.sha256(toolchain)
+        stamps = []
+        for label, item in self._labelled():
+            if isinstance(item, Path):
+                stamps.append(item.stat().st_mtime_ns)
+            digest.update(os.fsencode(label) + b"\0" + hashlib.sha256(contents(item)).digest())
+        return digest.hexdigest()[:20], stamps
+
+    def _labelled(self) -> Iterator[tuple[str, Item]]:
+        # A YAML file's name gives its family.
+        for item in self.yaml:
+            yield f"yaml {item.name if isinstance(item, Path) else ''}", item
+        waiting = [("source", item) for item in self.sources]
+        seen: set[Path] = set()
+        while waiting:
+            label, item = waiting.pop()
+            yield label, item
+            folders = ([item.parent] if isinstance(item, Path) else []) + self.header_folders
+            for name in _named_files(contents(item)):
+                header = next((at / name for at in folders if os.path.isfile(at / name)), None)
+                if header and header.resolve() not in seen:
+                    seen.add(header.resolve())
+                    waiting.append((f"header {name}", header))
+
+
+def contents(item: Item) -> bytes:
+    return item.read_bytes() if isinstance(item, Path) else item.encode()
+
+
+def _named_files(source: bytes) -> list[str]:
+    directives = b"\n".join(_DIRECTIVE.findall(source))
+    return [os.fsdecode(name) for name in _FILE_NAME.findall(directives)]
+
+
+def _items(argument: str, given: Given) -> Iterator[Item]:
+    looks_like_text = _LOOKS_LIKE_YAML if argument == "yaml" else _LOOKS_LIKE_CPP
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes | dict)
+    for item in given if is_list else [given]:  # type: ignore[union-attr]
+        if not isinstance(item, str | os.PathLike):
+            raise TypeError(
+                f"load: {argument} must be text, a path or a list of them, "
+                f"but got {type(item).__name__}"
+            )
+        if os.path.exists(item):
+            yield Path(item).absolute()
+        elif isinstance(item, str) and looks_like_text.search(item):
+            yield item
+        else:
+            raise FileNotFoundError(f"load: {argument} names '{item}', which does not exist")
+
+
+def _yaml_in(item: Item) -> list[Item]:
+    return [item] if isinstance(item, str) else list(map(Path, files.find([str(item)], Report())))
+
+
+def _sources_in(item: Item) -> list[Item]:
+    if isinstance(item, str) or not item.is_dir():
+        return [item]
+    # Hidden files are editors' locks and backups.
+    return [
+        path
+        for path in sorted(item.rglob("*"))
+        if path.suffix in _CPP_SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(item).parts)
+    ]
