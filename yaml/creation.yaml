@@ -15,6 +15,40 @@
   dtypes : all
   native_16bit : true
 
+- op : full_like
+  doc : A tensor shaped like x in which every element is `value`. It has the dtype and place of x,
+    unless others are given.
+  args : (Tensor x, Scalar value, DataType dtype = DataType::UNDEFINED, Place place = {})
+  output : Tensor(out)
+  infer_meta :
+    func : CreateLikeInferMeta
+    param : [x, dtype]
+  kernel :
+    func : full_like
+    param : [value]
+    data_type : dtype > x
+    backend : place > x
+  dtypes : all
+  native_16bit : true
+  no_need_buffer : x
+
+- op : arange
+  doc : The numbers from `start` up to but not including `end`, `step` apart. Each of the three holds
+    one element, which is first converted to `dtype`. With no dtype, theirs are promoted.
+  args : (Tensor start, Tensor end, Tensor step, DataType dtype, Place place = {})
+  output : Tensor(out)
+  infer_meta :
+    func : ArangeInferMeta
+    param : [start, end, step, dtype]
+  kernel :
+    func : arange
+    param : [start, end, step, dtype]
+    data_type : dtype > start > end > step
+    backend : place
+  data_transform :
+    skip_transform : start, end, step
+  dtypes : floats, int32, int64
+
 - op : cast
   doc : A contiguous copy of x in that dtype.
   args : (Tensor x, DataType dtype)

@@ -22,6 +22,7 @@
 - expm1
 - floor
 - full
+- full_like
 - greater_equal
 - greater_than
 - isfinite

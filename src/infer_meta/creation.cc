@@ -1,5 +1,7 @@
+#include "opwright/op/arange.h"
 #include "opwright/op/cast.h"
 #include "opwright/op/full.h"
+#include "opwright/op/full_like.h"
 #include "opwright/op/one_hot.h"
 #include "support/axes.h"
 
@@ -7,6 +9,21 @@ namespace opwright::infer_meta {
 
 void CreateInferMeta(const IntArray& shape, DType dtype, MetaTensor* out) {
   *out = MetaTensor(shape, dtype == DType::undefined ? DType::float32 : dtype);
+}
+
+void CreateLikeInferMeta(const MetaTensor& x, DType dtype, MetaTensor* out) {
+  *out = MetaTensor(x.shape(), dtype == DType::undefined ? x.dtype() : dtype);
+}
+
+void ArangeInferMeta(const MetaTensor& start, const MetaTensor& end, const MetaTensor& step,
+                     DType dtype, MetaTensor* out) {
+  for (const auto& [name, bound] : {std::pair{"start", &start}, {"end", &end}, {"step", &step}}) {
+    if (bound->numel() != 1) {
+      throw ValueError(name, " must hold one element, but has shape ", bound->shape());
+    }
+  }
+  const DType promoted = promote(start.dtype(), promote(end.dtype(), step.dtype()));
+  *out = MetaTensor::deferred(dtype == DType::undefined ? promoted : dtype);
 }
 
 void CastInferMeta(const MetaTensor& x, DType dtype, MetaTensor* out) {

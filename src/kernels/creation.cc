@@ -1,5 +1,6 @@
 #include "opwright/op/cast.h"
 #include "opwright/op/full.h"
+#include "opwright/op/full_like.h"
 #include "opwright/op/one_hot.h"
 
 namespace opwright::kernels {
@@ -9,6 +10,12 @@ void full(const Context& ctx, Scalar value, Tensor* out) {
   ctx.fill(value, out);
 }
 OPWRIGHT_INSTANTIATE(full);
+
+template <typename T>
+void full_like(const Context& ctx, Scalar value, Tensor* out) {
+  ctx.fill(value, out);
+}
+OPWRIGHT_INSTANTIATE(full_like);
 
 template <typename T>
 void cast(const Context& ctx, const Tensor& x, Tensor* out) {

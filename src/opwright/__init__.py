@@ -10,6 +10,7 @@ from opwright._creation import from_dlpack, tensor
 from opwright._dtypes import DType, bfloat16, float16, float32, float64, int32, int64, uint8
 from opwright._dtypes import bool_ as bool
 from opwright._load import load
+from opwright._random import seed
 from opwright._schema import Schema, schema
 from opwright._version import VERSION as __version__
 
@@ -35,6 +36,7 @@ __all__ = [
     "no_grad",
     "ops",
     "schema",
+    "seed",
     "set_num_threads",
     "tensor",
     "uint8",

@@ -4,6 +4,7 @@
 #include "core/tensor_internals.h"
 #include "opwright/autograd.h"
 #include "opwright/parallel.h"
+#include "opwright/random.h"
 #include "python/core.h"
 
 namespace opwright::python {
@@ -98,6 +99,7 @@ NB_MODULE(_core, module) {
   module.def("get_num_threads", get_num_threads, "How many threads a large kernel uses.");
   module.def("set_num_threads", set_num_threads, "n"_a,
              "Set how many threads a large kernel uses.");
+  module.def("seed", seed);
   module.def("describe", [](const nb::capsule& descriptor) {
     return describe(*static_cast<const detail::Op*>(descriptor.data("opwright.Op")));
   });

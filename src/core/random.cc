@@ -1,0 +1,130 @@
+// Random streams are Philox4x32-10 (Salmon et al., 2011): a keyed function from a counter to four
+// words.
+#include "opwright/random.h"
+
+#include <algorithm>
+#include <atomic>
+#include <random>
+
+#include "opwright/math.h"
+#include "opwright/vectorized.h"
+
+namespace opwright {
+namespace {
+
+// Sequences are made in whole chunks, so an element goes through the same instructions whichever
+// range asks for it.
+constexpr int kCounters = 32;
+constexpr int kWords = 4 * kCounters;
+
+// Each stream takes the next key, so the whole state is one atomic word.
+std::atomic<uint64_t>& next_key() {
+  static std::atomic<uint64_t> key = [] {
+    std::random_device entropy;
+    return uint64_t{entropy()} << 32 | entropy();
+  }();
+  return key;
+}
+
+// Word j of the chunk's counter i goes to words[j * kCounters + i].
+[[gnu::always_inline]] inline void philox(uint64_t key, uint64_t chunk, uint32_t* words) {
+  const uint64_t first = chunk * kCounters;
+#pragma omp simd
+  for (int i = 0; i < kCounters; ++i) {
+    uint32_t a = static_cast<uint32_t>(first) + i, b = first >> 32, c = 0, d = 0;
+    uint32_t key_low = static_cast<uint32_t>(key), key_high = key >> 32;
+#pragma GCC unroll 10
+    for (int round = 0; round < 10; ++round) {
+      const uint64_t p = uint64_t{a} * 0xD2511F53u;
+      const uint64_t q = uint64_t{c} * 0xCD9E8D57u;
+      a = static_cast<uint32_t>(q >> 32) ^ b ^ key_low;
+      b = static_cast<uint32_t>(q);
+      c = static_cast<uint32_t>(p >> 32) ^ d ^ key_high;
+      d = static_cast<uint32_t>(p);
+      key_low += 0x9E3779B9u;
+      key_high += 0xBB67AE85u;
+    }
+    words[i] = a;
+    words[kCounters + i] = b;
+    words[2 * kCounters + i] = c;
+    words[3 * kCounters + i] = d;
+  }
+}
+
+template <typename T>
+constexpr int kPerChunk = kWords * sizeof(uint32_t) / sizeof(T);
+
+// Element i of a chunk, as a multiple of the type's precision in [0, 1).
+template <typename T>
+[[gnu::always_inline]] inline T fraction(const uint32_t* words, int i) {
+  if constexpr (sizeof(T) == 4) {
+    return static_cast<int32_t>(words[i] >> 8) * 0x1p-24f;
+  } else {
+    return static_cast<int32_t>(words[i] >> 5) * 0x1p-27 +
+           static_cast<int32_t>(words[kPerChunk<T> + i] >> 6) * 0x1p-53;
+  }
+}
+
+// convert(words, values) turns one chunk's words into its elements.
+template <typename T, typename Convert>
+void read_sequence(uint64_t key, int64_t first, int64_t count, T* out, Convert convert) {
+  vectorized([=] {
+    for (int64_t done = 0; done < count;) {
+      const auto position = static_cast<uint64_t>(first + done);
+      const int64_t skipped = position % kPerChunk<T>;
+      const int64_t taken = std::min(kPerChunk<T> - skipped, count - done);
+      uint32_t words[kWords];
+      T values[kPerChunk<T>];
+      philox(key, position / kPerChunk<T>, words);
+      convert(words, values);
+      std::copy_n(values + skipped, taken, out + done);
+      done += taken;
+    }
+  });
+}
+
+}  // namespace
+
+void seed(uint64_t value) {
+  // Hashed, or the second stream after seed(1) would be the first after seed(2).
+  uint32_t words[kWords];
+  philox(value, ~uint64_t{0}, words);
+  next_key() = uint64_t{words[0]} << 32 | words[kCounters];
+}
+
+RandomStream RandomStream::next() { return RandomStream(next_key()++); }
+
+void RandomStream::bits(int64_t first, int64_t count, uint32_t* out) const {
+  read_sequence(key_, first, count, out, [](const uint32_t* words, uint32_t* values) {
+    std::copy_n(words, kWords, values);
+  });
+}
+
+template <typename T>
+void RandomStream::uniform(int64_t first, int64_t count, T* out) const {
+  read_sequence(key_, first, count, out, [](const uint32_t* words, T* values) {
+    for (int i = 0; i < kPerChunk<T>; ++i) values[i] = fraction<T>(words, i);
+  });
+}
+
+// Box and Muller's transform: two fractions give two independent normal numbers.
+template <typename T>
+void RandomStream::normal(int64_t first, int64_t count, T* out) const {
+  read_sequence(key_, first, count, out, [](const uint32_t* words, T* values) {
+    constexpr int kPairs = kPerChunk<T> / 2;
+    for (int i = 0; i < kPairs; ++i) {
+      detail::FastTrig trig;
+      const T radius = math::sqrt(-2 * math::log(1 - fraction<T>(words, i)));
+      const T angle = T(6.283185307179586) * fraction<T>(words, kPairs + i);
+      values[i] = radius * trig.cos(angle);
+      values[kPairs + i] = radius * trig.sin(angle);
+    }
+  });
+}
+
+template void RandomStream::uniform(int64_t, int64_t, float*) const;
+template void RandomStream::uniform(int64_t, int64_t, double*) const;
+template void RandomStream::normal(int64_t, int64_t, float*) const;
+template void RandomStream::normal(int64_t, int64_t, double*) const;
+
+}  // namespace opwright
