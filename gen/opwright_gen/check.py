@@ -20,8 +20,9 @@ def check_entry(entry: Entry, report: Report, complete: bool) -> None:
     """`complete` is false if a key was unreadable, in which case none is called missing."""
     _check_signature(entry, report)
     _check_names(entry, report)
-    _check_pairs(entry, "inplace", entry.inplace, report)
-    _check_pairs(entry, "view", entry.view, report)
+    for key, pairs in (("inplace", entry.inplace), ("view", entry.view)):
+        if pairs:
+            _check_pairs(entry, key, pairs, report)
     _check_kernel(entry, report)
     if complete:
         _check_implementation(entry, report)
@@ -42,9 +43,10 @@ def check_known(
 def _check_unique(names: Iterable[Text], what: str, report: Report) -> None:
     seen: set[str] = set()
     for name in names:
-        if python_name(name) in seen:
-            report.error(name.at, f"duplicate {what} '{python_name(name)}'")
-        seen.add(python_name(name))
+        spelt = python_name(name)
+        if spelt in seen:
+            report.error(name.at, f"duplicate {what} '{spelt}'")
+        seen.add(spelt)
 
 
 def _check_signature(entry: Entry, report: Report) -> None:

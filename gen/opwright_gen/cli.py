@@ -6,7 +6,6 @@ import argparse
 import gc
 import io
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,13 +16,11 @@ from opwright_gen.analyse import Library, analyse, standard
 from opwright_gen.diagnostics import Report, suggest
 from opwright_gen.emit import Emitter, layout
 from opwright_gen.load import load
-from opwright_gen.spelling import CPP_KEYWORDS, python_name
+from opwright_gen.spelling import can_name_library, python_name
 from opwright_gen.write import write_files
 
 # Formulas are walked by recursion, within limits of their own.
 _RECURSION_LIMIT = 12_000
-# Namespaces that generated code names from inside the library's.
-_TAKEN_NAMES = ("std", "nanobind", "nb", "main", "math", "recorded", "opwright_gen")
 
 
 class CommandError(Exception):
@@ -31,11 +28,10 @@ class CommandError(Exception):
 
 
 def library_name(text: str) -> str:
-    is_word = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", text)
-    if not is_word or text in CPP_KEYWORDS or text in _TAKEN_NAMES or python_name(text) != text:
+    if not can_name_library(text):
         raise argparse.ArgumentTypeError(
             f"'{text}' cannot name both a Python module and a C++ namespace; "
-            "use letters, digits and underscores, and no keyword"
+            "use letters, digits and underscores, and no keyword or name from C's library"
         )
     return text
 
@@ -152,5 +148,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     finally:
+        if arguments is None:
+            # The process ends next, and would spend a tenth of its time collecting on the way.
+            gc.freeze()
         if collects:
             gc.enable()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 import sys
@@ -54,6 +55,10 @@ def evaluate(expression: Expression, kind: Kind | None = None) -> Constant:
     if kind is Kind.INTS:
         return Constant(kind, (evaluate(expression, Kind.INT64).value,))
     natural = _evaluate_single(expression)
+    # Some releases of Paddle quote a Scalar's default, to keep its digits.
+    if kind is Kind.SCALAR and natural.kind is Kind.STRING:
+        with contextlib.suppress(ValueError):
+            return Constant(kind, float(str(natural.value)))
     return natural if kind is None else convert(natural, kind, expression)
 
 

@@ -6,7 +6,8 @@ import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+
+from opwright_gen.caching import cached_property
 
 LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 _SHOWN_COLUMNS = 160

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import NamedTuple
 
+from opwright_gen.caching import cached_property
 from opwright_gen.diagnostics import Position, Text
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -52,6 +53,7 @@ class Kind(enum.Enum):
     __hash__ = object.__hash__
 
 
+_TENSOR_KINDS = (Kind.TENSOR, Kind.TENSORS)
 NUMBERS = (Kind.BOOL, Kind.INT, Kind.INT64, Kind.FLOAT, Kind.SCALAR)
 ELEMENT_KIND = {
     Kind.BOOLS: Kind.BOOL,
@@ -84,8 +86,7 @@ class Expression:
         return own + [name for operand in self.operands for name in operand.names()]
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     name: Text
     kind: Kind
     spelling: str
@@ -93,15 +94,14 @@ class Parameter:
 
     @property
     def is_tensor(self) -> bool:
-        return self.kind is Kind.TENSOR or self.kind is Kind.TENSORS
+        return self.kind in _TENSOR_KINDS
 
     @property
     def is_list(self) -> bool:
         return self.kind is Kind.TENSORS
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     name: Text
     is_list: bool = False
     size: Expression | None = None

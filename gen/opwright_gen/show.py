@@ -45,7 +45,7 @@ def _backward_note(function: Function) -> str:
         saved = [
             (entry.inputs if origin is Origin.INPUT else entry.outputs)[position].name
             + ("" if data else " (shape only)")
-            for (origin, position), data in function.saved().items()
+            for (origin, position), data in function.saved.items()
         ]
         return f"backward: {function.backward.name}, which saves {', '.join(saved) or 'no tensor'}"
     if function.invoked:

@@ -18,7 +18,8 @@ typedef typeid typename typeof union unsigned using virtual void volatile wchar_
 _MACROS = """
 alloca assert assert_perror errno i386 isascii linux major makedev math_errhandling minor offsetof
 sched_priority setjmp st_atime st_ctime st_mtime stderr stdin stdout strdupa toascii unix va_arg
-va_copy va_end va_start
+va_copy va_end va_start be16toh be32toh be64toh htobe16 htobe32 htobe64 htole16 htole32 htole64
+issubnormal le16toh le32toh le64toh strndupa timeradd timerclear timercmp timerisset timersub
 """
 # The types, functions and variables that generated code names without a namespace.
 _GENERATED = """
@@ -30,9 +31,25 @@ int64_t kernel length_of_required list_size metas_of no_grad number op pointers_
 quotient recording refuse_rule rethrow_from run_elementwise select_value size_t store_wanted trig
 uint8_t which
 """
+# What a library's namespace would clash with: those that generated code names from inside it, and
+# the C library's global names that are also words.
+_GLOBALS = """
+main math nanobind nb opwright_gen recorded std
+abort abs access acos acosh alarm asin asinh atan atan2 atanh basename canonicalize cbrt ceil clock
+clone close copysign cos cosh crypt daemon daylight destructor digit div dup environ erf erfc exit
+exp exp10 exp2 expm1 fabs fadd fdiv finite floor fma fmax fmin fmod fmul fork free frexp fsub gamma
+getter hypot index inquiry isfinite isinf isnan j0 j1 labs ldexp lgamma link log log10 log1p log2
+malloc modf nan nextafter nice pause pipe pow printf rand random read remainder remove rename revoke
+rewind rint round select setter signbit sin sincos sinh sleep sqrt stat swab sync system tan tanh
+tgamma time timezone tm trunc truncate uint unlink write y0 y1
+"""
 CPP_KEYWORDS = frozenset((_CPP_KEYWORDS + _MACROS).split())
 _RESERVED = CPP_KEYWORDS | frozenset(_GENERATED.split())
-_LIKE_A_MACRO_OR_FLAG = re.compile(r"[A-Z][A-Z0-9_]+$|[A-Z]+_|_?Py[A-Z_]|k[A-Z]")
+_RESERVED_SHAPE = re.compile(
+    r"""[A-Z][A-Z0-9_]+$ | [A-Z]+_ | Py[A-Z_] | (PRI|SCN)[a-zX]  # macros
+      | k[A-Z] | .+Node_*$ | .+__[0-9]+_*$ | (inputs|attributes|outputs|kernels|layouts)_of_""",
+    re.VERBOSE,
+)
 
 
 @functools.cache
@@ -40,7 +57,20 @@ def cpp_name(name: str) -> str:
     name = str(name)
     if name.startswith("_"):
         return f"arg{name}"
-    return f"{name}_" if name in _RESERVED or _LIKE_A_MACRO_OR_FLAG.match(name) else name
+    # `new_` moves along with `new`, so that the two stay apart.
+    is_taken = name.rstrip("_") in _RESERVED or _RESERVED_SHAPE.match(name)
+    return f"{name}_" if is_taken else name
+
+
+def cpp_namespace(name: str) -> str:
+    return f"{name}_" if name in ("std", "opwright") else cpp_name(name)
+
+
+def can_name_library(name: str) -> bool:
+    """Whether it can be both a Python module and a global C++ namespace."""
+    is_word = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) is not None
+    is_free = name not in CPP_KEYWORDS and name not in _GLOBALS.split()
+    return is_word and is_free and python_name(name) == name
 
 
 def python_name(name: str) -> str:

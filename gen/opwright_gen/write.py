@@ -22,7 +22,7 @@ def write_files(folder: Path, files: dict[str, str]) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     before = _read_manifest(folder)
     contents = {name: text.encode() for name, text in files.items()}
-    changed = {name: data for name, data in contents.items() if _read(folder / name) != data}
+    changed = {name: data for name, data in contents.items() if _read(f"{folder}/{name}") != data}
     if not changed and before == set(files):
         return 0
     for abandoned in folder.glob(f"{_STAGE_PREFIX}*"):
@@ -37,7 +37,7 @@ def write_files(folder: Path, files: dict[str, str]) -> int:
         # Lists the old files and the new, so that an interrupted run loses track of neither.
         _write_manifest(folder, before | set(files), stage)
         for name, path in staged.items():
-            os.replace(path, folder / name)
+            os.replace(path, f"{folder}/{name}")
         for name in before - set(files):
             (folder / name).unlink(missing_ok=True)
             if "/" in name:
@@ -47,9 +47,10 @@ def write_files(folder: Path, files: dict[str, str]) -> int:
     return len(changed)
 
 
-def _read(path: Path) -> bytes | None:
+def _read(path: Path | str) -> bytes | None:
     try:
-        return path.read_bytes()
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
     except FileNotFoundError:
         return None
 

@@ -43,6 +43,10 @@ def analyse(name: str, loaded: Loaded, report: Report) -> Library:
 
 
 def _forward_function(entry: Entry) -> Function:
+    # What overwrites or views an optional input is absent with it, whether listed or not.
+    for source, output in () if entry.is_backward else entry.inplace + entry.view:
+        if source in entry.optional and output not in entry.optional:
+            entry = replace(entry, optional=(*entry.optional, output))
     return Function(entry, defaults={arg.name: arg.default for arg in entry.args if arg.default})
 
 
@@ -53,13 +57,22 @@ class _Linker:
         self.report = report
         self.standard = standard.StandardOps()
         self.functions: dict[str, Function] = {}
-        for entry in loaded.entries:
-            first = self.functions.setdefault(entry.full_name, _forward_function(entry)).entry
+        # Of repeated entries the first is used, unless only a later one would get eager code.
+        for function in sorted(
+            map(_forward_function, loaded.entries), key=lambda f: not f.is_eager
+        ):
+            first, entry = self.functions.setdefault(function.name, function).entry, function.entry
             if first is not entry:
-                alike = "the same" if first == entry else "it differs, and is the one used"
+                alike = "they are the same" if first == entry else "that one differs, and is used"
                 report.warn(
                     entry.name.at, f"'{entry.name}' is also declared at {first.name.at}; {alike}"
                 )
+        for function in self.functions.values():
+            entry = function.entry
+            if entry.inplace and not entry.is_backward and f"{function.name}_" in self.functions:
+                message = f"'{entry.name}_' has an entry of its own, so 'inplace' is ignored"
+                report.warn(entry.inplace[0][0].at, message)
+                function.entry = replace(entry, inplace=())
 
     def missing(self, entry: Entry, name: Text, message: str, backward: bool | None) -> str:
         """Warns of a name that no entry has, unless an error has already hidden that entry."""
@@ -79,10 +92,8 @@ class _Linker:
         if own := self.functions.get(name):
             backward = self.functions.get(own.entry.backward or "")
             return Callee(own.entry, backward.entry if backward else None)
-        if is_builtin or self.is_standard or name not in self.standard.entries:
-            return None
-        entry = self.standard.entries[name]
-        return Callee(entry, self.standard.entries.get(entry.backward or ""))
+        entry = None if is_builtin or self.is_standard else self.standard.entry(name)
+        return Callee(entry, self.standard.entry(entry.backward)) if entry else None
 
     def compile_formulas(self) -> None:
         derived: list[tuple[Function, Function]] = []
@@ -137,7 +148,7 @@ class _Linker:
             own = self.functions.get(key)
             if own and not own.is_gradient and own is not function:
                 return own
-        entry = None if self.is_standard else self.standard.entries.get(name)
+        entry = None if self.is_standard else self.standard.entry(name)
         if entry is None or entry.is_backward:
             return None
         found = _forward_function(entry)
@@ -161,7 +172,7 @@ class _Linker:
                     chain = chain.invoked
                 if chain:
                     raise LocatedError(entry.invoke.name.at, f"'{entry.name}' would invoke itself")
-                function.invoked = target
+                function.invoked, function.invokes_by_hand = target, target is None
             except LocatedError as error:
                 if function.is_gradient and target:
                     function.fault = error.message
@@ -188,19 +199,19 @@ class _Linker:
                 function.backward = backward
 
     def check_names(self) -> None:
-        owners: dict[tuple[str, str], Function] = {}
+        owners: dict[tuple[str, str], Entry] = {}
         for function in self.functions.values():
+            entry = function.entry
             for variant in function.variants:
-                spellings = ("C++", cpp_name(variant.name)), ("Python", python_name(variant.name))
-                for spelling in spellings:
-                    other = owners.setdefault(spelling, function)
-                    if other is not function:
-                        self.report.error(
-                            function.entry.name.at,
-                            f"the {spelling[0]} function '{spelling[1]}' is also generated for "
-                            f"'{other.entry.name}' at {other.entry.name.at}; rename one of them",
-                        )
-                        break
+                spellings = ("Python", python_name(variant.name)), ("C++", cpp_name(variant.name))
+                if taken := next((each for each in spellings if each in owners), None):
+                    other = owners[taken]
+                    clash = f"is also generated for '{other.name}' at {other.name.at}"
+                    if other is entry:
+                        clash = "would be generated twice"
+                    message = f"the {taken[0]} function '{taken[1]}' {clash}; rename the op"
+                    self.report.error(entry.name.at, message)
+                owners.update(dict.fromkeys(spellings, entry))
 
     def check_primitives(self) -> None:
         seen: set[str] = set()

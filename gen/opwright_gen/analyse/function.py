@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
+from opwright_gen.caching import cached_property
 from opwright_gen.check import DTYPE_GROUPS
 from opwright_gen.formula.compile import Formula
 from opwright_gen.model import DTYPES, FLOATS, Constant, Entry, Family, Kind, Output
@@ -19,6 +19,9 @@ class Origin(enum.Enum):
     OUTPUT = "output"
     GRADIENT = "output_grad"
     ATTRIBUTE = "attribute"
+
+    # Enum's own hash is slow, and roles are keys.
+    __hash__ = object.__hash__
 
 
 class Role(NamedTuple):
@@ -63,6 +66,7 @@ class Function:
     backward: Function | None = None
     # The op that `invoke` names, if it is not a hand-written function.
     invoked: Function | None = None
+    invokes_by_hand: bool = False
     is_standard: bool = False
     defaults: dict[str, Constant] = field(default_factory=dict)
     # Why this gradient, its own gradient, or its composite rule was left out.
@@ -76,11 +80,11 @@ class Function:
     def name(self) -> str:
         return str(self.entry.full_name)
 
-    @property
+    @cached_property
     def is_gradient(self) -> bool:
         return self.entry.is_backward
 
-    @property
+    @cached_property
     def is_eager(self) -> bool:
         return self.entry.family is not Family.FUSED or self.entry.support_dygraph_mode
 
@@ -97,7 +101,7 @@ class Function:
         from_formula = self.is_gradient and self.formula is not None and not self.entry.composite
         return self.has_own_rule or (from_formula and not self.fault)
 
-    @property
+    @cached_property
     def only_views(self) -> bool:
         views = [name for name, _ in self.entry.view if name not in self.entry.mutates]
         return len(views) == len(self.entry.outputs)
@@ -168,6 +172,7 @@ class Function:
         group = self.entry.inputs if role.origin is Origin.INPUT else self.entry.outputs
         return Kind.TENSORS if group[role.position].is_list else Kind.TENSOR
 
+    @cached_property
     def saved(self) -> dict[Role, bool]:
         """What this function's node keeps, and for each whether it keeps the data."""
         backward = self.backward

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections import defaultdict
 from pathlib import Path
 
+from opwright_gen.caching import cached_property
 from opwright_gen.diagnostics import Report, Text
-from opwright_gen.load import load
-from opwright_gen.model import Constant, Entry, Kind
+from opwright_gen.load import files, tree
+from opwright_gen.load.entries import entry_key, read_entry
+from opwright_gen.model import Constant, Entry, Family, Kind
 
 LIBRARY = "opwright"
 
@@ -55,14 +57,40 @@ def folders() -> list[str]:
 
 
 class StandardOps:
-    @cached_property
-    def entries(self) -> dict[str, Entry]:
-        return {entry.full_name: entry for entry in load(folders(), Report()).entries}
+    """Indexes the files at the first question, and reads only the entries that answer it."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, Entry | None] = {}
 
     @cached_property
-    def _infer_metas(self) -> set[MetaSignature]:
-        used = (each for each in self.entries.values() if each.infer_meta and not each.formula)
-        return set(map(meta_signature, used))
+    def _items(self) -> dict[str, tuple[tree.Mapping, Family]]:
+        items, report = {}, Report()
+        for path in files.find(folders(), report):
+            source, family = files.read(path, report), files.family_of(path)
+            for document in tree.parse(source, report) if source else ():
+                for item in document:
+                    if isinstance(item, tree.Mapping) and (key := entry_key(item)):
+                        items[family.prefix + str(item[key])] = item, family
+        return items
+
+    @cached_property
+    def _users_of_infer_meta(self) -> dict[str, list[str]]:
+        users = defaultdict(list)
+        for name, (item, _) in self._items.items():
+            section = item.get("infer_meta")
+            if isinstance(section, tree.Mapping) and "formula" not in item:
+                users[str(section.get("func"))].append(name)
+        return users
+
+    def entry(self, name: str | None) -> Entry | None:
+        if name is None or name not in self._items:
+            return None
+        if name not in self._entries:
+            self._entries[name] = read_entry(*self._items[name], Report())
+        return self._entries[name]
 
     def has_infer_meta(self, signature: MetaSignature) -> bool:
-        return signature in GENERIC_INFER_META or signature in self._infer_metas
+        if signature in GENERIC_INFER_META:
+            return True
+        users = map(self.entry, self._users_of_infer_meta.get(signature[0], ()))
+        return any(each and meta_signature(each) == signature for each in users)

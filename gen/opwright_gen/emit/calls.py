@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 from opwright_gen.analyse.invoking import output_index
 from opwright_gen.analyse.standard import chosen_params
+from opwright_gen.caching import cached_property
 from opwright_gen.diagnostics import Text
 from opwright_gen.emit import cpp
 from opwright_gen.emit.signature import Signature
@@ -126,7 +126,7 @@ class Calls(Signature):
         if not arg.is_tensor:
             return self.names[name]
         method = "mutable_" * (name in self.entry.mutates) + "input" + "_list" * arg.is_list
-        return f"call.{method}({self.entry.inputs.index(arg)})"
+        return f"call.{method}({self.args.index(self.names[name])})"
 
     def _prepared_outputs(self) -> list[str]:
         return [

@@ -5,18 +5,27 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
+from opwright_gen.diagnostics import Report
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.text import wrap
 from opwright_gen.spelling import cpp_name
 
 
 class Declarations:
-    def __init__(self, functions: Iterable[Calls]) -> None:
+    def __init__(self, functions: Iterable[Calls], report: Report) -> None:
         # Entries may share a kernel. Its one macro then instantiates it for all of them.
         self.users: dict[str, list[Calls]] = defaultdict(list)
+        invokers: dict[tuple[str, ...], Calls] = {}
         for calls in functions:
             for table in calls.tables if calls.entry.kernel else ():
                 self.users[table.name].append(calls)
+            invoke = calls.entry.invoke
+            if invoke and calls.function.invokes_by_hand:
+                types = (param.rpartition(" ")[0] for param in calls.manual_params)
+                first = invokers.setdefault((invoke.name, *types), calls)
+                if first.manual_result != calls.manual_result:
+                    message = f"'{first.entry.name}' gives '{invoke.name}' the same arguments"
+                    report.error(invoke.name.at, f"{message}, but expects other outputs")
 
     def of(self, functions: Iterable[Calls], macros: bool = True) -> dict[str, list[str]]:
         """The declarations that these functions need, by namespace."""
@@ -34,7 +43,7 @@ class Declarations:
                 found["composite"][calls.pointer_head(";", cpp_name(entry.composite.name))] = None
             if function.extra_roles:
                 found["composite"][calls.output_grads_head()] = None
-            if entry.invoke and not function.invoked:
+            if function.invokes_by_hand:
                 found["manual"][calls.manual_head()] = None
         return {namespace: list(lines) for namespace, lines in found.items()}
 

@@ -11,7 +11,7 @@ from opwright_gen.spelling import cpp_name, python_name
 
 
 def _joined(flags: dict[str, object]) -> str:
-    return " | ".join(name for name, on in flags.items() if on)
+    return " | ".join(filter(flags.get, flags))
 
 
 def _spec(name: str, flags: dict[str, object], source: int | None = None) -> str:
@@ -34,7 +34,7 @@ def _picks_dtype(function: Function, arg: Parameter) -> bool:
 
 
 def inputs(function: Function) -> list[str]:
-    entry, saved = function.entry, function.saved()
+    entry, saved = function.entry, function.saved
     match = function.backward.match if function.backward else None
     viewed = [name for name, _ in entry.view if name not in entry.mutates]
     specs = []
@@ -65,7 +65,7 @@ def gradient_source(function: Function, index: int) -> str | None:
 
 
 def outputs(function: Function) -> list[str]:
-    entry, saved, backward = function.entry, function.saved(), function.backward
+    entry, saved, backward = function.entry, function.saved, function.backward
     positions = {str(arg.name): index for index, arg in enumerate(entry.inputs)}
     views = {output: name for name, output in entry.view}
     overwritten = {} if function.is_gradient else {output: name for name, output in entry.inplace}
@@ -77,7 +77,7 @@ def outputs(function: Function) -> list[str]:
             "kList": output.is_list,
             "kOptional": name in entry.optional,
             "kBoolean": function.formula and function.formula.outputs[index].is_truth,
-            "kIntermediate": output not in function.visible_outputs,
+            "kIntermediate": name in entry.intermediate and not function.is_gradient,
             "kView": name in views,
             "kInPlace": name in overwritten,
             "kSaved": keeps_data,

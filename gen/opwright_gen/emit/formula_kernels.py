@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from opwright_gen.analyse.function import Function, Origin
@@ -39,7 +40,8 @@ class Element:
 
 
 class FormulaKernel:
-    def __init__(self, calls: Calls) -> None:
+    def __init__(self, calls: Calls, functions: Collection[str]) -> None:
+        """`functions` are the C++ names of the library's ops, which share the namespace."""
         function, formula = calls.function, calls.function.formula
         assert formula
         self.calls = calls
@@ -59,9 +61,16 @@ class FormulaKernel:
         self.prologue = Block(calls.scope, [*tests, *(t for c in formula.cases for t in c.outputs)])
         self.uniforms = Uniforms(calls, self.prologue)
         several = len(formula.cases) > 1
+
+        def element_name(number: int) -> str:
+            name = f"{function.name}_element{f'_{number}' * several}"
+            while name in functions or name in calls.scope.taken:
+                name += "_"
+            return name
+
         self.elements = [
             self._element(
-                f"{function.name}_element{f'_{number}' * several}",
+                element_name(number),
                 self.uniforms.condition(case.tests),
                 [case.outputs[index] for index in self.computed],
             )

@@ -102,7 +102,7 @@ def has_node(function: Function) -> bool:
 
 def has_declarations(function: Function) -> bool:
     entry = function.entry
-    by_hand = (entry.infer_meta and not function.formula) or (entry.invoke and not function.invoked)
+    by_hand = (entry.infer_meta and not function.formula) or function.invokes_by_hand
     return not function.fault and bool(by_hand or function.has_own_rule or function.extra_roles)
 
 

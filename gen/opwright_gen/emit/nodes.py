@@ -108,7 +108,7 @@ class Node:
             has_shape = gradient_source(lower.function, index) and not lower.entry.view
             needs_zeros = gradient and gradient not in entry.optional and not has_shape
             if not output.is_list and (
-                needs_zeros or Role(Origin.OUTPUT, index) in lower.function.saved()
+                needs_zeros or Role(Origin.OUTPUT, index) in lower.function.saved
             ):
                 needed.append(lower.outputs[index])
         return needed

@@ -6,16 +6,16 @@ Declarations and calls come from the same lists here, so they cannot disagree.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from opwright_gen.analyse.function import Function, Variant
 from opwright_gen.analyse.invoking import output_index
 from opwright_gen.analyse.standard import chosen_params
+from opwright_gen.caching import cached_property
 from opwright_gen.diagnostics import Text
 from opwright_gen.emit import cpp, python
 from opwright_gen.emit.text import braced, comment, wrap
 from opwright_gen.model import Constant, Kind, Output
-from opwright_gen.spelling import Scope, cpp_name
+from opwright_gen.spelling import Scope, cpp_name, cpp_namespace
 from opwright_gen.typing_rules import kind_of
 
 
@@ -85,7 +85,8 @@ class Signature:
         return params
 
     def result_of(self, variant: Variant) -> str:
-        return result_type(python.returned(self.function, variant))
+        outputs = python.returned(self.function, variant)
+        return self.result if len(outputs) == len(self.outputs) else result_type(outputs)
 
     def head(self, variant: Variant, tail: str, defaults: bool = False) -> str:
         """The declaration of a form that returns its outputs."""
@@ -114,6 +115,8 @@ class Signature:
     def _listed(
         self, params: tuple[Text | Constant, ...] | None, types: dict[Kind, str]
     ) -> list[str]:
+        if params is None and not self.entry.mutates:
+            return [f"{types[a.kind]} {n}" for a, n in zip(self.entry.args, self.args, strict=True)]
         scope = self.scope.copy()
         seen: set[str] = set()
         listed = []
@@ -156,15 +159,16 @@ class Signature:
     @cached_property
     def meta_name(self) -> str:
         assert self.entry.infer_meta
-        return "::".join(map(cpp_name, self.entry.infer_meta.name.split("::")))
+        *namespaces, name = self.entry.infer_meta.name.split("::")
+        return "::".join([*map(cpp_namespace, namespaces), cpp_name(name)])
 
     @cached_property
     def invoke_writes_outputs(self) -> bool:
         assert self.entry.invoke
         return any(output_index(arg, self.entry) is not None for arg in self.entry.invoke.args)
 
-    def manual_head(self) -> str:
-        """The declaration of the hand-written function that `invoke` names."""
+    @cached_property
+    def manual_params(self) -> list[str]:
         assert self.entry.invoke
         scope = Scope()
         params = []
@@ -176,8 +180,17 @@ class Signature:
                 spelt = cpp.pointer_type(self.entry.outputs[index].is_list)
             is_named = arg.operator == "name" and "::" not in str(arg.value)
             params.append(f"{spelt} {scope.fresh(str(arg.value) if is_named else 'value')}")
-        result = "void" if self.invoke_writes_outputs else self.result
-        return wrap(f"{result} {cpp_name(self.entry.invoke.name)}(", params, ");")
+        return params
+
+    @property
+    def manual_result(self) -> str:
+        return "void" if self.invoke_writes_outputs else self.result
+
+    def manual_head(self) -> str:
+        """The declaration of the hand-written function that `invoke` names."""
+        assert self.entry.invoke
+        name = cpp_name(self.entry.invoke.name)
+        return wrap(f"{self.manual_result} {name}(", self.manual_params, ");")
 
     def output_grads_head(self) -> str:
         """The declaration of the rule that `output_grads` names."""

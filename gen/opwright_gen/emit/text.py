@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import textwrap
 from collections.abc import Iterable
 
@@ -15,15 +16,19 @@ def wrap(head: str, items: Iterable[str], tail: str) -> str:
     if len(line) <= WIDTH or not items:
         return line
     indent = " " * (len(head) - len(head.lstrip()) + 4)
-    pieces = [f"{item}," for item in items[:-1]] + [items[-1] + tail]
-    lines = (
-        [head + pieces[0]] if len(head) + len(pieces[0]) <= WIDTH else [head, indent + pieces[0]]
-    )
+    pieces = [item + "," for item in items]
+    pieces[-1] = items[-1] + tail
+    line = head + pieces[0]
+    lines = []
+    if len(line) > WIDTH:
+        lines, line = [head], indent + pieces[0]
     for piece in pieces[1:]:
-        if len(lines[-1]) + 1 + len(piece) <= WIDTH:
-            lines[-1] += f" {piece}"
+        if len(line) + len(piece) < WIDTH:
+            line = f"{line} {piece}"
         else:
-            lines.append(indent + piece)
+            lines.append(line)
+            line = indent + piece
+    lines.append(line)
     return "\n".join(lines)
 
 
@@ -36,7 +41,9 @@ def braced(items: list[str]) -> list[str]:
 
 def comment(text: str) -> str:
     """C++ line comments that no text can escape from."""
-    plain = "".join(each if each.isprintable() or each == "\n" else " " for each in text)
+    plain = text
+    if not text.isprintable():
+        plain = "".join(each if each.isprintable() or each == "\n" else " " for each in text)
     lines = [
         line
         for paragraph in plain.split("\n")
@@ -52,6 +59,7 @@ def comment(text: str) -> str:
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
 
 
+@functools.cache
 def cpp_string(text: str) -> str:
     escaped = "".join(
         _ESCAPES.get(each, each)

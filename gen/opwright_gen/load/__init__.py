@@ -46,11 +46,10 @@ def _load_document(document: tree.Node, path: str, loaded: Loaded, report: Repor
     if is_compiler_table(document):
         report.warn(document.at, "this file declares no op, only notes on ops; it is skipped")
         return
-    family = files.family_of(path)
+    family, lenient = files.family_of(path), files.is_static_only(path)
     for item in document:
         found = Report()
         entry = read_entry(item, family, found)
-        lenient = files.is_static_only(path)
         report.adopt(found, "; this static-graph entry is left out" if lenient else None)
         if entry and not found.errors:
             loaded.entries.append(entry)

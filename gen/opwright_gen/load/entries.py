@@ -34,8 +34,11 @@ SUBKEYS = {
     "kernel": ("func", "param", "data_type", "backend", "layout"),
     "data_transform": ("skip_transform", "support_trans_dtype"),
 }
-# Marks of the files in which Paddle maps old names and versions.
-_TABLE_KEYS = {"inputs", "outputs", "attrs", "extra", "version", "args_alias", "args_mapper"}
+# Marks of the files in which Paddle maps old names, versions, Python aliases and oneDNN settings.
+_TABLE_KEYS = {
+    *("inputs", "outputs", "attrs", "extra", "scalar", "int_array", "version"),
+    *("args_alias", "args_mapper", "pre_process", "extra_args", "data_format_tensors"),
+}
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -70,8 +73,9 @@ def _text(node: Node) -> Text:
 
 def _joined(node: Node, parse: Callable[[Text], tuple[_T, ...]]) -> tuple[_T, ...]:
     """A comma string, or the same items as a YAML list."""
-    items = node if isinstance(node, Sequence) else [node]
-    return tuple(each for item in items for each in parse(_text(item)))
+    if not isinstance(node, Sequence):
+        return parse(_text(node))
+    return tuple(each for item in node for each in parse(_text(item)))
 
 
 def _switch(node: Node) -> bool:
@@ -205,8 +209,11 @@ class _Reader:
             self.require("forward", fields["forward"], "NAME (Tensor x) -> Tensor(out)")
             for key in ("composite", "output_grads"):
                 fields[key] = single(key, lambda text: signatures.invocation(text, report))
-        fields.update({key: self.listed(item, key, signatures.names) for key in _NAME_LISTS})
-        fields.update({key: self.value(item, key, _switch) for key in _SWITCHES})
+        for key in item:
+            if key in _NAME_LISTS:
+                fields[str(key)] = self.listed(item, key, signatures.names)
+            elif key in _SWITCHES:
+                fields[str(key)] = self.value(item, key, _switch)
         transform = self.value(item, "data_transform", lambda n: self.section(n, "data_transform"))
         for key in SUBKEYS["data_transform"] if transform else ():
             fields[key] = transform and self.listed(transform, key, signatures.names)

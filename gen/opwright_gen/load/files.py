@@ -17,6 +17,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_STATIC_ONLY = re.compile(r"(static_(ops|backward)|onednn_static|onednn)\.ya?ml$")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
@@ -49,7 +50,7 @@ def family_of(path: str) -> Family:
 
 def is_static_only(path: str) -> bool:
     """Paddle keeps entries for its compiler alone in these; many repeat an op or have no kernel."""
-    return os.path.basename(path).startswith("static_")
+    return bool(_STATIC_ONLY.match(os.path.basename(path)))
 
 
 def is_primitive_list(path: str) -> bool:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+import string
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
 from opwright_gen import limits
-from opwright_gen.diagnostics import LocatedError, Position, Text, text_at
+from opwright_gen.caching import cached_property
+from opwright_gen.diagnostics import LocatedError, Position, Text
 from opwright_gen.model import Expression
 
 _T = TypeVar("_T")
@@ -21,7 +23,8 @@ _TOKEN = re.compile(
 )
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{4}|[0-7]{1,3}|.)")
 _NAMED_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "a": "\a", "b": "\b", "f": "\f", "v": "\v"}
-_BOOLS = {"true": True, "false": False, "True": True, "False": False}
+_LETTERS = frozenset(string.ascii_letters + "_")
+BOOLS = {"true": True, "false": False, "True": True, "False": False}
 _PRECEDENCE = {
     operator: level
     for level, operators in enumerate(("||", "&&", "== !=", "< <= > >=", "<< >>", "+ -", "* /"), 1)
@@ -40,15 +43,24 @@ def _unescape(match: re.Match[str]) -> str:
 
 
 def _is_word(token: str) -> bool:
-    return token[:1].isascii() and token[:1].isidentifier()
+    return token[:1] in _LETTERS
+
+
+class _Word(Text):
+    """A token whose position is worked out only if a finding asks for it."""
+
+    scanner: Scanner
+    place: int
+
+    @cached_property
+    def at(self) -> Position:  # type: ignore[override]
+        return self.scanner.position(self.place)
 
 
 class Scanner:
     def __init__(self, text: Text) -> None:
         self.text = text
-        matches = list(_TOKEN.finditer(text))
-        self.tokens = [match[0] for match in matches] + [""]
-        self.starts = [match.start() for match in matches] + [max(len(text.rstrip()) - 1, 0)]
+        self.tokens: list[str] = [*_TOKEN.findall(text), ""]
         self.index = 0
 
     @property
@@ -56,9 +68,17 @@ class Scanner:
         """The next token, which is empty at the end."""
         return self.tokens[self.index]
 
+    @cached_property
+    def _starts(self) -> list[int]:
+        starts = [match.start() for match in _TOKEN.finditer(self.text)]
+        return [*starts, max(len(self.text.rstrip()) - 1, 0)]
+
+    def position(self, index: int) -> Position:
+        return self.text.at.moved(self._starts[index])
+
     @property
     def at(self) -> Position:
-        return self.text.at.moved(self.starts[self.index])
+        return self.position(self.index)
 
     def fail(self, expected: str) -> NoReturn:
         found = f"'{self.next}'" if self.next else "the end of the value"
@@ -81,21 +101,26 @@ class Scanner:
 
     def word(self, what: str, qualified: bool = False) -> Text:
         token = self.tokens[self.index]
-        if not _is_word(token) or ("::" in token and not qualified):
+        if token[:1] not in _LETTERS or ("::" in token and not qualified):
             self.fail(what)
         if len(token) > limits.NAME_CHARACTERS:
             limit = limits.NAME_CHARACTERS
             raise LocatedError(self.at, f"this name is longer than the limit of {limit} characters")
-        word = text_at(token, self.at)
+        word = _Word(token)
+        word.scanner = self
+        word.place = self.index
         self.index += 1
         return word
 
     def separated(self, item: Callable[[], _T], closer: str) -> tuple[_T, ...]:
         """Items with commas between them, up to and including `closer`."""
         items = []
-        while self.next != closer:
+        tokens = self.tokens
+        while tokens[self.index] != closer:
             items.append(item())
-            if self.next != closer and not self.accept(","):
+            if tokens[self.index] == ",":
+                self.index += 1
+            elif tokens[self.index] != closer:
                 self.fail(f"',' or '{closer}'" if closer else "','")
         if closer:
             self.index += 1
@@ -154,7 +179,7 @@ class Scanner:
             self.index += 1
             items = self.separated(lambda: self.expression(depth + 1), "}" if token == "{" else "]")
             return Expression("list", None, items, at)
-        if _is_word(token) and token not in _BOOLS:
+        if _is_word(token) and token not in BOOLS:
             name = self.word("a name", qualified=True)
             if not self.accept("("):
                 return Expression("name", name, (), at)
@@ -165,8 +190,8 @@ class Scanner:
         return Expression("literal", value, (), at)
 
     def _literal(self, token: str) -> object:
-        if token in _BOOLS:
-            return _BOOLS[token]
+        if token in BOOLS:
+            return BOOLS[token]
         if len(token) > 1 and token[0] in "\"'":
             return _ESCAPE.sub(_unescape, token[1:-1])
         if not re.match(r"\.?[0-9]", token) or len(token) > 400:
@@ -174,4 +199,6 @@ class Scanner:
         if token[:2].lower() == "0x":
             return int(re.sub("[lLuU].*", "", token), 16)
         digits = token.rstrip("fFlLuU")
-        return int(digits) if digits.isdigit() and "f" not in token.lower() else float(digits)
+        if not digits.isdigit() or "f" in token.lower():
+            return float(digits)
+        return int(digits, 8 if re.fullmatch("0[0-7]+", digits) else 10)

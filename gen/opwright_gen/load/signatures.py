@@ -5,7 +5,7 @@ from __future__ import annotations
 from opwright_gen import limits
 from opwright_gen.constants import UnsupportedValueError, evaluate
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
-from opwright_gen.load.scanner import Scanner
+from opwright_gen.load.scanner import BOOLS, Scanner
 from opwright_gen.model import (
     LAYOUTS,
     Constant,
@@ -38,11 +38,11 @@ def arguments(text: Text, report: Report) -> tuple[Parameter, ...]:
 
 
 def _arguments(scanner: Scanner, report: Report) -> tuple[Parameter, ...]:
-    at = scanner.at
     scanner.expect("(")
     args = scanner.separated(lambda: _parameter(scanner, report), ")")
     if len(args) > limits.PARAMETERS:
-        raise LocatedError(at, f"there are more arguments than the limit of {limits.PARAMETERS}")
+        message = f"there are more arguments than the limit of {limits.PARAMETERS}"
+        raise LocatedError(args[limits.PARAMETERS].name.at, message)
     return args
 
 
@@ -80,12 +80,12 @@ def outputs(text: Text) -> tuple[Output, ...]:
 
 
 def _outputs(scanner: Scanner) -> tuple[Output, ...]:
-    at = scanner.at
     if not scanner.next:
         scanner.fail("an output, such as Tensor(out)")
     found = scanner.separated(lambda: _output(scanner), "")
     if len(found) > limits.PARAMETERS:
-        raise LocatedError(at, f"there are more outputs than the limit of {limits.PARAMETERS}")
+        message = f"there are more outputs than the limit of {limits.PARAMETERS}"
+        raise LocatedError(found[limits.PARAMETERS].name.at, message)
     return found
 
 
@@ -97,12 +97,13 @@ def _output(scanner: Scanner) -> Output:
     is_list = scanner.accept("[")
     if is_list:
         scanner.expect("]")
-    name = text_at("out", word.at)
     if scanner.accept("("):
         name = scanner.word("the output's name")
         if scanner.accept("@"):
             scanner.word("a tensor class")
         scanner.expect(")")
+    else:
+        name = text_at("out", word.at)
     size = None
     if scanner.next == "{" and not is_list:
         raise LocatedError(scanner.at, "only a Tensor[] has a size")
@@ -122,12 +123,21 @@ def forward_line(text: Text, report: Report) -> ForwardLine:
     return ForwardLine(name, args, _outputs(scanner))
 
 
+def _is_plain_name(text: Text) -> bool:
+    """Most values are one word, which needs no scanner."""
+    return text.isidentifier() and text.isascii() and len(text) <= limits.NAME_CHARACTERS
+
+
 def name(text: Text, qualified: bool = False) -> Text:
+    if _is_plain_name(text):
+        return text
     scanner = Scanner(text)
     return scanner.finish(scanner.word("a name", qualified))
 
 
 def names(text: Text) -> tuple[Text, ...]:
+    if _is_plain_name(text):
+        return (text,)
     scanner = Scanner(text)
     return scanner.separated(lambda: scanner.word("a name"), "")
 
@@ -147,6 +157,8 @@ def pairs(text: Text) -> Pairs:
 
 
 def kernel_names(text: Text) -> tuple[KernelName, ...]:
+    if _is_plain_name(text):
+        return (KernelName(text),)
     scanner = Scanner(text)
 
     def layout() -> str:
@@ -187,6 +199,8 @@ def _name_or_constant(expression: Expression) -> Text | Constant:
 
 
 def params(text: Text) -> tuple[Text | Constant, ...]:
+    if _is_plain_name(text) and text not in BOOLS:
+        return (text,)
     scanner = Scanner(text)
     closer = "]" if scanner.accept("[") else ""
     return scanner.finish(
@@ -196,6 +210,8 @@ def params(text: Text) -> tuple[Text | Constant, ...]:
 
 def candidates(text: Text) -> tuple[Text | Constant, ...]:
     """The choices in `x`, `x, y` or `dtype > x`."""
+    if _is_plain_name(text) and text not in BOOLS:
+        return (text,)
 
     def flatten(expression: Expression) -> list[Text | Constant]:
         # There are no complex dtypes, so `complex(x)` can only mean x's.
