@@ -14,7 +14,10 @@ macro(_opwright_find_python with_nanobind)
     find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
     if(NOT COMMAND nanobind_add_module)
       _opwright_package_folder(nanobind _opwright_nanobind)
+      # Skips a trial compilation, whose result serves only a library that split mode never builds.
+      set(NB_HAS_MTLS_GNU2 "")
       find_package(nanobind 3.1 CONFIG REQUIRED HINTS "${_opwright_nanobind}/cmake")
+      unset(NB_HAS_MTLS_GNU2)
     endif()
   else()
     find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
@@ -64,7 +67,7 @@ endfunction()
 function(_opwright_ship result base destination)
   foreach(file IN LISTS ARGN)
     set(copy "${CMAKE_BINARY_DIR}/python/${destination}/${file}")
-    add_custom_command(OUTPUT "${copy}" DEPENDS "${base}/${file}" COMMENT ""
+    add_custom_command(OUTPUT "${copy}" DEPENDS "${base}/${file}" COMMENT "Copying ${file}"
       COMMAND "${CMAKE_COMMAND}" -E copy "${base}/${file}" "${copy}" VERBATIM)
     get_filename_component(folder "${destination}/${file}" DIRECTORY)
     install(FILES "${base}/${file}" DESTINATION "${folder}")
@@ -117,8 +120,12 @@ function(_opwright_add_codegen name folder yaml options outputs)
   endif()
   list(TRANSFORM listed PREPEND "${folder}/" OUTPUT_VARIABLE byproducts)
 
+  # A file that is removed, or moved in with an old date, makes no input newer except this list.
+  string(SHA256 input_names "${inputs}")
+  file(CONFIGURE OUTPUT "${folder}.inputs" CONTENT "${input_names}\n")
+
   set(stamp "${folder}.stamp")
-  add_custom_command(OUTPUT "${stamp}" BYPRODUCTS ${byproducts} DEPENDS ${inputs}
+  add_custom_command(OUTPUT "${stamp}" BYPRODUCTS ${byproducts} DEPENDS ${inputs} "${folder}.inputs"
     COMMAND ${generate} --built-against "${built_against}"
     COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
     COMMENT "Generating the ops of ${name}" VERBATIM)
@@ -134,7 +141,7 @@ function(_opwright_add_module name package folder outputs)
   target_link_libraries(${name}_python PRIVATE ${name})
   _opwright_set_compile_options(${name}_python)
   target_compile_options(${name}_python PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
-  set_target_properties(${name}_python PROPERTIES OUTPUT_NAME _extension)
+  set_target_properties(${name}_python PROPERTIES OUTPUT_NAME _extension LINK_DEPENDS_NO_SHARED ON)
   _opwright_place_in_package(${name}_python "${package_path}" ${ARGN})
 
   _opwright_ship(copies "${folder}" "${package_path}" __init__.py __init__.pyi py.typed)
@@ -153,8 +160,17 @@ function(_opwright_keep_apart name package)
     set(script "${CMAKE_CURRENT_BINARY_DIR}/generated/${name}.map")
     string(LENGTH ${name} length)
     file(CONFIGURE OUTPUT "${script}" CONTENT "${package} { global: _Z*${length}${name}*; };\n")
-    target_link_options(${name} PRIVATE "LINKER:--version-script=${script}")
+    target_link_options(${name} PRIVATE "SHELL:-Xlinker \"--version-script=${script}\"")
   endif()
+endfunction()
+
+# Follows the compiler's and the linker's words on a missing function with its op and declaration.
+function(_opwright_explain_failures name folder)
+  foreach(property CXX_COMPILER_LAUNCHER CXX_LINKER_LAUNCHER)
+    get_property(launcher TARGET ${name} PROPERTY ${property})
+    set_property(TARGET ${name} PROPERTY ${property} "${Python_EXECUTABLE}" -IS
+      "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/explain_failure.py" "${folder}" ${launcher})
+  endforeach()
 endfunction()
 
 function(opwright_add_library name)
@@ -222,6 +238,7 @@ function(opwright_add_library name)
   if(TARGET opwright::opwright)
     target_link_libraries(${name} PUBLIC opwright::opwright)
     _opwright_keep_apart(${name} ${ARG_PACKAGE})
+    _opwright_explain_failures(${name} "${folder}")
   endif()
 
   if(with_python)

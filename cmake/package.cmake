@@ -10,7 +10,8 @@ write_basic_package_version_file("${made}/cmake/opwright-config-version.cmake"
                                  COMPATIBILITY AnyNewerVersion)
 _opwright_ship(copies "${made}" opwright
                _version.py cmake/opwright-config.cmake cmake/opwright-config-version.cmake)
-_opwright_ship(copies "${PROJECT_SOURCE_DIR}" opwright cmake/opwright_add_library.cmake)
+_opwright_ship(copies "${PROJECT_SOURCE_DIR}" opwright
+               cmake/opwright_add_library.cmake cmake/explain_failure.py)
 
 function(ship_folder folder destination)
   set(base "${PROJECT_SOURCE_DIR}/${folder}")
@@ -21,7 +22,7 @@ function(ship_folder folder destination)
 endfunction()
 
 ship_folder(src/opwright opwright *.py *.pyi py.typed)
-ship_folder(gen/opwright_gen opwright_gen *.py *.j2 py.typed)
+ship_folder(gen/opwright_gen opwright_gen *.py *.j2 *.in py.typed)
 ship_folder(src/include opwright/include *.h)
 ship_folder(yaml opwright/yaml [!.]*.yaml [!.]*.yml)
 

@@ -63,6 +63,17 @@ def _parser() -> argparse.ArgumentParser:
     generate.set_defaults(run=_generate)
     about = "Show an op's signature, what backward saves, and the C++ to implement."
     reader("show", about).set_defaults(run=_show)
+    about = "Write a project with two ops and their tests, in the new folder NAME."
+    new = commands.add_parser("new", help=about, description=about)
+    new.add_argument("folder", metavar="NAME", type=Path)
+    new.add_argument(
+        "--opwright",
+        metavar="PATH_OR_URL",
+        help="where the project gets opwright (default: a wheel of the installed one)",
+    )
+    new.set_defaults(run=_new)
+    about = "Print the folder of opwright's CMake package, for -Dopwright_DIR=."
+    commands.add_parser("cmake-dir", help=about, description=about).set_defaults(run=_cmake_dir)
     return parser
 
 
@@ -123,6 +134,20 @@ def _show(options: argparse.Namespace) -> int:
     if options.op not in by_name:
         raise CommandError(f"no op is called '{options.op}'{suggest(options.op, by_name)}")
     print(show.describe(by_name[options.op], emitter))
+    return 0
+
+
+def _new(options: argparse.Namespace) -> int:
+    from opwright_gen.project.new import create
+
+    create(options.folder, options.opwright)
+    return 0
+
+
+def _cmake_dir(options: argparse.Namespace) -> int:
+    from opwright_gen.project import installed_package
+
+    print(installed_package() / "cmake")
     return 0
 
 
