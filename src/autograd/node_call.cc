@@ -1,9 +1,19 @@
 // What generated nodes call to reach their saved tensors and gradients.
+#include "autograd/state.h"
 #include "core/tensor_internals.h"
 #include "opwright/context.h"
 #include "opwright/detail/node.h"
 
 namespace opwright::detail {
+namespace {
+
+bool holds_state(const Node& node, size_t slot) {
+  size_t index = 0;
+  while (node.output_slot(index + 1) <= slot) ++index;
+  return is_state(*node.op, node.op->outputs[index]);
+}
+
+}  // namespace
 
 Tensor NodeCall::unpack(const SavedTensor& saved, const char* name, const Edge& edge) const {
   if (node_.released) {
@@ -28,7 +38,7 @@ Tensor NodeCall::unpack(const SavedTensor& saved, const char* name, const Edge& 
 Tensor NodeCall::unpack_output(size_t slot, const char* name) const {
   const Node::Output& output = node_.outputs[slot];
   Edge edge;
-  if (!(mode_ & kNoGrad) && is_floating(output.meta.dtype())) {
+  if (!(mode_ & kNoGrad) && is_floating(output.meta.dtype()) && !holds_state(node_, slot)) {
     edge = {Ref<Node>::share(&node_), static_cast<uint32_t>(slot)};
   }
   return unpack(output.saved, name, edge);

@@ -1,6 +1,7 @@
 // Building the graph, and freeing it.
 #include <algorithm>
 
+#include "autograd/state.h"
 #include "core/tensor_internals.h"
 #include "opwright/context.h"
 #include "opwright/detail/node.h"
@@ -16,6 +17,12 @@ SavedTensor save(const Tensor& tensor, const TensorSpec& spec) {
   if (!spec.has(kSaved)) return {hollow(tensor)};
   const Ref<Storage>& storage = impl(tensor).storage;
   return {alias(tensor), storage ? storage->version : 0};
+}
+
+SavedTensor save_copy(const Tensor& tensor) {
+  Tensor copy = allocate(tensor.meta(), tensor.place());
+  Context(tensor.place()).copy(tensor, &copy);
+  return {copy};
 }
 
 // Calls visit(spec, tensor, is_output) for each tensor whose elements the op overwrites.
@@ -118,8 +125,7 @@ void Recording::start(Node* fresh) {
       Node::Input& input = node.inputs.back();
       if (tensor.requires_grad() && is_tracked(spec)) input.edge = impl(tensor).edge;
       if (spec.has(kSaved) && is_written(tensor)) {
-        input.saved.tensor = allocate(tensor.meta(), tensor.place());
-        Context(tensor.place()).copy(tensor, &input.saved.tensor);
+        input.saved = save_copy(tensor);
       } else if (spec.has(kSaved | kSavedShape)) {
         input.saved = save(tensor, spec);
       }
@@ -153,10 +159,14 @@ void Recording::attach(std::initializer_list<OutputArgument> outputs) {
       TensorImpl& self = impl(*tensor);
       node.place = self.place;
       node.outputs[slot].meta = self.meta;
-      if (spec->has(kSaved | kSavedShape)) node.outputs[slot].saved = save(*tensor, *spec);
-      // An input that the op only updates, such as a running mean, stays out of the graph.
-      const bool is_state = spec->has(kView) && op_.inputs[spec->source].has(kMutated);
-      if (!is_floating(self.meta.dtype()) || is_state) continue;
+      const bool state = is_state(op_, *spec);
+      if (state && spec->has(kSaved)) {
+        // The op's next call updates it again, and may come before this one's backward.
+        node.outputs[slot].saved = save_copy(*tensor);
+      } else if (spec->has(kSaved | kSavedShape)) {
+        node.outputs[slot].saved = save(*tensor, *spec);
+      }
+      if (!is_floating(self.meta.dtype()) || state) continue;
       self.edge = {node_, slot};
       self.requires_grad = true;
       self.detached = false;
