@@ -89,6 +89,16 @@ void multiply_matrices(const Context& ctx, const Tensor& given_a, const Tensor& 
 template void multiply_matrices<float>(const Context&, const Tensor&, const Tensor&, Tensor);
 template void multiply_matrices<double>(const Context&, const Tensor&, const Tensor&, Tensor);
 
+template <typename T>
+void add_product(const Context& ctx, T alpha, Tensor a, Tensor b, T beta, Tensor* out) {
+  const Matrix<T> left = describe<T>(ctx, &a);
+  const Matrix<T> right = describe<T>(ctx, &b);
+  gemm<T>(a.dim(0), b.dim(1), a.dim(1), alpha, left, right, beta, out->data<T>(), b.dim(1));
+}
+
+template void add_product(const Context&, float, Tensor, Tensor, float, Tensor*);
+template void add_product(const Context&, double, Tensor, Tensor, double, Tensor*);
+
 MatrixShapes::MatrixShapes(const Shape& x_shape, const Shape& y_shape, const Shape& out_shape)
     : x(x_shape), y(y_shape), out(out_shape) {
   if (y.size() == 1) {

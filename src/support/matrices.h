@@ -13,6 +13,10 @@ Tensor transposed(const Tensor& matrices);
 template <typename T>
 void multiply_matrices(const Context& ctx, const Tensor& a, const Tensor& b, Tensor out);
 
+// out = alpha * a @ b + beta * out, for single matrices. With beta zero, `out` is not read.
+template <typename T>
+void add_product(const Context& ctx, T alpha, Tensor a, Tensor b, T beta, Tensor* out);
+
 // The shapes of matmul's operands and result once a vector is made a row or a column.
 struct MatrixShapes {
   MatrixShapes(const Shape& x, const Shape& y, const Shape& out);

@@ -1,0 +1,201 @@
+#include "opwright/op/batch_norm.h"
+
+#include <cmath>
+
+#include "support/normalization.h"
+#include "support/paired_sums.h"
+
+namespace opwright::kernels {
+namespace {
+
+using namespace support;
+
+// x seen as [outer, channels, inner]. Loops run along `inner`, or along the channels if those are
+// last. The callbacks take an element's index and its channel.
+class Channels {
+ public:
+  Channels(const Tensor& x, const std::string& data_format)
+      : split_(split_at_axis(x.shape(), channel_axis(x.shape(), data_format))) {
+    if (x.numel() == 0) split_.outer = 0;
+  }
+
+  int64_t count() const { return split_.size; }
+  int64_t elements_each() const { return split_.outer * split_.inner; }
+
+  template <typename T, typename Term>
+  std::vector<Paired<double>> sums(const Term& term) const {
+    std::vector<Paired<double>> totals(count(), {0, 0});
+    const int64_t grain = std::max<int64_t>(grain_for(elements_each()), split_.inner == 1 ? 16 : 1);
+    parallel_for(count(), grain, [&](int64_t begin, int64_t end) {
+      vectorized([=, split = split_, total = totals.data()] {
+        for (int64_t outer = 0; outer < split.outer; ++outer) {
+          if (split.inner == 1) {
+            OPWRIGHT_INDEPENDENT
+            for (int64_t c = begin; c < end; ++c) {
+              const Paired<T> each = term(outer * split.size + c, c);
+              total[c].first += each.first;
+              total[c].second += each.second;
+            }
+            continue;
+          }
+          for (int64_t c = begin; c < end; ++c) {
+            const int64_t first = (outer * split.size + c) * split.inner;
+            const Paired<double> plane =
+                paired_sums<T>(split.inner, [=](int64_t i) { return term(first + i, c); });
+            total[c].first += plane.first;
+            total[c].second += plane.second;
+          }
+        }
+      });
+    });
+    return totals;
+  }
+
+  template <typename T, typename Value>
+  void write(T* out, const Value& value) const {
+    const bool last = split_.inner == 1;
+    const int64_t length = last ? split_.size : split_.inner;
+    const int64_t rows = split_.outer * (last ? 1 : split_.size);
+    parallel_for(rows, grain_for(length), [&](int64_t begin, int64_t end) {
+      vectorized([=, channels = count()] {
+        for (int64_t row = begin; row < end; ++row) {
+          const int64_t first = row * length;
+          if (last) {
+            OPWRIGHT_INDEPENDENT
+            for (int64_t c = 0; c < length; ++c) out[first + c] = value(first + c, c);
+          } else {
+            OPWRIGHT_INDEPENDENT
+            for (int64_t i = first; i < first + length; ++i) out[i] = value(i, row % channels);
+          }
+        }
+      });
+    });
+  }
+
+ private:
+  AxisSplit split_;
+};
+
+template <typename T>
+std::vector<T> values_or(const Tensor& given, int64_t count, T absent) {
+  if (!given) return std::vector<T>(count, absent);
+  return {given.data<T>(), given.data<T>() + count};
+}
+
+template <typename T>
+std::vector<T> inverse_deviations(const Tensor& variance, double epsilon) {
+  std::vector<T> values = values_or<T>(variance, variance.numel(), 0);
+  for (T& value : values) value = 1 / std::sqrt(value + epsilon);
+  return values;
+}
+
+// Each channel's mean and biased variance.
+template <typename T>
+std::vector<Paired<double>> batch_moments(const Channels& channels, const T* x) {
+  const int64_t count = channels.elements_each();
+  std::vector<T> guesses(channels.count());
+  const auto distance = [x, guess = guesses.data()](int64_t i, int64_t c) {
+    return Paired<T>{x[i] - guess[c], (x[i] - guess[c]) * (x[i] - guess[c])};
+  };
+  // The first pass finds a centre about which the second loses no digits.
+  std::vector<Paired<double>> moments;
+  for (int pass = 0; pass < 2; ++pass) {
+    moments = channels.sums<T>(distance);
+    for (int64_t c = 0; c < channels.count(); ++c) {
+      moments[c] = moments_about(guesses[c], moments[c], count);
+      guesses[c] = moments[c].first;
+    }
+  }
+  return moments;
+}
+
+}  // namespace
+
+template <typename T>
+void batch_norm(const Context& ctx, const Tensor& x, Tensor& mean, Tensor& variance,
+                const Tensor& scale, const Tensor& bias, bool is_test, double momentum,
+                double epsilon, const std::string& data_format, bool use_global_stats,
+                bool trainable_statistics, Tensor* out, Tensor* /*mean_out*/,
+                Tensor* /*variance_out*/, Tensor* saved_mean, Tensor* saved_variance,
+                Tensor* /*reserve_space*/) {
+  const Channels channels(x, data_format);
+  const int64_t count = channels.count();
+  const T* from = x.data<T>();
+  const bool frozen = uses_running_statistics(is_test, use_global_stats, trainable_statistics);
+  std::vector<Paired<double>> moments;
+  if (frozen) {
+    ctx.fill(0, saved_mean);
+    ctx.fill(0, saved_variance);
+  } else {
+    moments = batch_moments(channels, from);
+    for (int64_t c = 0; c < count; ++c) {
+      saved_mean->data<T>()[c] = moments[c].first;
+      saved_variance->data<T>()[c] = 1 / std::sqrt(moments[c].second + epsilon);
+    }
+  }
+  const T* center = frozen ? mean.data<T>() : saved_mean->data<T>();
+  std::vector<T> factors =
+      frozen ? inverse_deviations<T>(variance, epsilon) : values_or<T>(*saved_variance, count, 0);
+  for (int64_t c = 0; scale && c < count; ++c) factors[c] *= scale.data<T>()[c];
+  const std::vector<T> shifts = values_or<T>(bias, count, 0);
+  channels.write(out->data<T>(),
+                 [=, factor = factors.data(), shift = shifts.data()](int64_t i, int64_t c) {
+                   return (from[i] - center[c]) * factor[c] + shift[c];
+                 });
+  // An empty batch says nothing about the statistics.
+  if (frozen || x.numel() == 0) return;
+  for (int64_t c = 0; c < count; ++c) {
+    T& running_mean = mean.data<T>()[c];
+    T& running_variance = variance.data<T>()[c];
+    running_mean = running_mean * momentum + moments[c].first * (1 - momentum);
+    running_variance = running_variance * momentum + moments[c].second * (1 - momentum);
+  }
+}
+OPWRIGHT_INSTANTIATE(batch_norm);
+
+template <typename T>
+void batch_norm_grad(const Context&, const Tensor& x, const Tensor& scale, const Tensor& mean_out,
+                     const Tensor& variance_out, const Tensor& saved_mean,
+                     const Tensor& saved_variance, const Tensor& out_grad, double epsilon,
+                     const std::string& data_format, bool is_test, bool use_global_stats,
+                     bool trainable_statistics, Tensor* x_grad, Tensor* scale_grad,
+                     Tensor* bias_grad) {
+  const Channels channels(x, data_format);
+  const int64_t count = channels.count();
+  const bool frozen = uses_running_statistics(is_test, use_global_stats, trainable_statistics);
+  const T* from = x.data<T>();
+  const T* g = out_grad.data<T>();
+  const T* center = (frozen ? mean_out : saved_mean).data<T>();
+  const std::vector<T> inverses = frozen ? inverse_deviations<T>(variance_out, epsilon)
+                                         : values_or<T>(saved_variance, count, 0);
+  const auto normalized = [=, inverse = inverses.data()](int64_t i, int64_t c) {
+    return (from[i] - center[c]) * inverse[c];
+  };
+  std::vector<T> shifts(count);
+  std::vector<T> slopes(count);
+  if (!frozen || scale_grad || bias_grad) {
+    const std::vector<Paired<double>> sums = channels.sums<T>(
+        [=](int64_t i, int64_t c) { return Paired<T>{g[i], g[i] * normalized(i, c)}; });
+    for (int64_t c = 0; c < count; ++c) {
+      if (bias_grad) bias_grad->data<T>()[c] = sums[c].first;
+      if (scale_grad) scale_grad->data<T>()[c] = sums[c].second;
+      shifts[c] = sums[c].first / channels.elements_each();
+      slopes[c] = sums[c].second / channels.elements_each();
+    }
+  }
+  if (!x_grad) return;
+  std::vector<T> factors = values_or<T>(scale, count, 1);
+  for (int64_t c = 0; c < count; ++c) factors[c] *= inverses[c];
+  const T* factor = factors.data();
+  if (frozen) {
+    channels.write(x_grad->data<T>(), [=](int64_t i, int64_t c) { return g[i] * factor[c]; });
+    return;
+  }
+  channels.write(x_grad->data<T>(),
+                 [=, shift = shifts.data(), slope = slopes.data()](int64_t i, int64_t c) {
+                   return (g[i] - shift[c] - normalized(i, c) * slope[c]) * factor[c];
+                 });
+}
+OPWRIGHT_INSTANTIATE(batch_norm_grad);
+
+}  // namespace opwright::kernels

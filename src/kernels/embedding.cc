@@ -1,0 +1,67 @@
+#include "opwright/op/embedding.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace opwright::kernels {
+namespace {
+
+Tensor checked_ids(const Context& ctx, const Tensor& x, int64_t rows) {
+  const Tensor ids = ctx.contiguous(x, DType::int64);
+  const int64_t* first = ids.data<int64_t>();
+  const int64_t* last = first + ids.numel();
+  const int64_t* bad = std::find_if(first, last, [=](int64_t id) { return id < 0 || id >= rows; });
+  if (bad != last) throw IndexError("x must hold ids in [0, ", rows, "), but holds ", *bad);
+  return ids;
+}
+
+}  // namespace
+
+template <typename T>
+void embedding(const Context& ctx, const Tensor& x, const Tensor& weight, int64_t padding_idx,
+               Tensor* out) {
+  const Tensor checked = checked_ids(ctx, x, weight.dim(0));
+  if (out->numel() == 0) return;
+  const int64_t* ids = checked.data<int64_t>();
+  const int64_t width = weight.dim(1);
+  const T* table = weight.data<T>();
+  T* rows = out->data<T>();
+  parallel_for(x.numel(), grain_for(width), [=](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      if (ids[i] == padding_idx) {
+        std::memset(rows + i * width, 0, width * sizeof(T));
+      } else {
+        std::memcpy(rows + i * width, table + ids[i] * width, width * sizeof(T));
+      }
+    }
+  });
+}
+OPWRIGHT_INSTANTIATE(embedding);
+
+template <typename T>
+void embedding_grad(const Context& ctx, const Tensor& x, const Tensor& out_grad,
+                    int64_t padding_idx, Tensor* weight_grad) {
+  const int64_t rows = weight_grad->dim(0);
+  const int64_t width = weight_grad->dim(1);
+  const Tensor checked = checked_ids(ctx, x, rows);
+  if (weight_grad->numel() == 0) return;
+  const int64_t* ids = checked.data<int64_t>();
+  const int64_t count = x.numel();
+  const T* g = out_grad.data<T>();
+  T* table = weight_grad->data<T>();
+  // Each thread owns some rows of the table, so every row adds up in the order of the ids.
+  parallel_for(rows, grain_for(width * (1 + count / rows)), [=](int64_t begin, int64_t end) {
+    std::memset(table + begin * width, 0, (end - begin) * width * sizeof(T));
+    vectorized([=] {
+      for (int64_t i = 0; i < count; ++i) {
+        if (ids[i] < begin || ids[i] >= end || ids[i] == padding_idx) continue;
+        T* row = table + ids[i] * width;
+        OPWRIGHT_INDEPENDENT
+        for (int64_t k = 0; k < width; ++k) row[k] += g[i * width + k];
+      }
+    });
+  });
+}
+OPWRIGHT_INSTANTIATE(embedding_grad);
+
+}  // namespace opwright::kernels

@@ -1,0 +1,26 @@
+// Reading the normalisation ops' attributes, for their infer_meta functions, kernels and rules.
+#pragma once
+
+#include "opwright/errors.h"
+
+namespace opwright::support {
+
+// Throws ValueError for an unknown format, or a shape with no room for a batch and channels.
+inline int64_t channel_axis(const Shape& shape, const std::string& data_format) {
+  if (shape.size() < 2) throw ValueError("x needs at least two axes, but has shape ", shape);
+  for (const char* format : {"NC", "NCL", "NCHW", "NCDHW"}) {
+    if (data_format == format) return 1;
+  }
+  for (const char* format : {"NLC", "NHWC", "NDHWC"}) {
+    if (data_format == format) return static_cast<int64_t>(shape.size()) - 1;
+  }
+  throw ValueError("data_format must be NC, NCL, NCHW, NCDHW, NLC, NHWC or NDHWC, but is '",
+                   data_format, "'");
+}
+
+inline bool uses_running_statistics(bool is_test, bool use_global_stats,
+                                    bool trainable_statistics) {
+  return use_global_stats || (is_test && !trainable_statistics);
+}
+
+}  // namespace opwright::support
