@@ -31,7 +31,11 @@ def serve(name: str, threads: int, pipe: Connection) -> None:
     """Answers a workload's name with its result, and then "time" with seconds for each call."""
     framework = frameworks.ALL[name](threads)
     pipe.send(framework.version)
-    while request := pipe.recv():
+    while True:
+        try:
+            request = pipe.recv()
+        except EOFError:
+            return
         if request != "time":
             call = workloads.ALL[request][0](framework)
             result, timer, calls = as_arrays(call()), timeit.Timer(call), 1
@@ -79,13 +83,21 @@ def main() -> None:
     pipes: dict[str, Connection] = {}
     for name in names:
         pipes[name], far_end = context.Pipe()
-        context.Process(target=serve, args=(name, options.threads, far_end), daemon=True).start()
+        context.Process(target=serve, args=(name, options.threads, far_end)).start()
         far_end.close()
+    try:
+        print_table(pipes, options)
+    finally:
+        for pipe in pipes.values():
+            pipe.close()
+
+
+def print_table(pipes: dict[str, Connection], options: argparse.Namespace) -> None:
     headings = [f"{name} {pipe.recv()}" for name, pipe in pipes.items()]
     print(
         f"| Work, float32, {options.threads} thread(s) | {' | '.join(headings)} | Ratio | Target |"
     )
-    print("|---" * (len(names) + 3) + "|")
+    print("|---" * (len(pipes) + 3) + "|")
     for work, (_, target) in workloads.ALL.items():
         if options.only in work:
             times = measure(work, pipes, options.rounds)
@@ -97,8 +109,6 @@ def main() -> None:
                 f"{target}{', missed' * (ratio < target)}",
             ]
             print(f"| {' | '.join(cells)} |", flush=True)
-    for pipe in pipes.values():
-        pipe.send(None)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Trains a classifier of handwritten digits twice: with autograd, and with gradients called by hand.
+"""Trains a classifier of handwritten digits twice: with autograd, and with direct gradient calls.
 
 Needs scikit-learn for the data: pip install scikit-learn
 """

@@ -47,7 +47,7 @@
   forward : elu
   args : (Tensor x, Tensor out, Tensor out_grad, float alpha)
   output : Tensor(x_grad)
-  formula : out_grad if x > 0 else out_grad * alpha * exp(x)
+  formula : out_grad * alpha * exp(x) if x <= 0 else out_grad
 
 - op : gelu
   doc : x times the normal distribution function at x, or its approximation by tanh.
@@ -64,7 +64,7 @@
   doc : x * relu6(x + 3) / 6.
   args : (Tensor x)
   output : Tensor(out)
-  formula : 0 if x <= -3 else x if x >= 3 else x * (x + 3) / 6
+  formula : 0 if x <= -3 else x * (x + 3) / 6 if x < 3 else x
   backward : auto
 
 - op : sigmoid

@@ -82,6 +82,10 @@ void expect_gradient(const char* name, const Tensor& gradient, const MetaTensor&
   if (!gradient) return;
   if (of && !of.is_deferred()) expect_shape(name, gradient.meta(), of.shape());
   expect_floating(name, gradient.meta());
+  if (of && !is_floating(of.dtype())) {
+    throw TypeError(name, " is the gradient of a result of ", of.dtype(),
+                    ", but only floating results have one");
+  }
 }
 
 void expect_saved(const char* name, const TensorList& saved, const MetaTensorList& expected) {

@@ -77,4 +77,11 @@ def _as_array(data: object, wanted: _dtypes.DType | None) -> np.ndarray[Any, Any
                 + ("; pass dtype= to convert it" if array.dtype.kind in "iuf" else "")
             )
         name = "float64" if wanted.is_floating else wanted.name
+    if wanted in (_dtypes.uint8, _dtypes.int32, _dtypes.int64) and not _is_numpy(data):
+        limits = np.iinfo(str(wanted))
+        if (
+            array.size
+            and not limits.min - 1 < array.min().item() <= array.max().item() < limits.max + 1
+        ):
+            raise ValueError(f"tensor: data holds a number that {wanted} cannot")
     return np.require(array, np.dtype(name), ["ALIGNED", "WRITEABLE"])

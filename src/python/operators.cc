@@ -70,8 +70,8 @@ struct Power {
   Tensor operator()(const Tensor& x, const Tensor& y) const { return ops::elementwise_pow(x, y); }
   Tensor operator()(Scalar x, const Tensor& y) const { return (*this)(constant(x, y), y); }
   Tensor operator()(const Tensor& x, Scalar y) const {
-    const bool becomes_float = y.is_floating() && !is_floating(x.dtype());
-    return ops::pow(becomes_float ? ops::cast(x, DType::float32) : x, y);
+    const DType dtype = is_floating(x.dtype()) ? x.dtype() : constant(y, x).dtype();
+    return ops::pow(dtype == x.dtype() ? x : ops::cast(x, dtype), y);
   }
 };
 

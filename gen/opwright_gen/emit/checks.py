@@ -108,7 +108,9 @@ class Checks:
         entry = forward.entry
         if forward.function.formula:
             tensors = [known.get(arg.name, "") for arg in entry.inputs]
-            if forward.function.is_gradient or not all(tensors):
+            # A gradient's output that has an input to be shaped like is checked against that.
+            shaped = (gradient_source(forward.function, i) for i in range(len(entry.outputs)))
+            if any(shaped) or not all(tensors):
                 return [], []
             name = self.scope.fresh("expected")
             line = wrap(f"{indent}const MetaTensor {name} = broadcast_meta(", braced(tensors), ");")

@@ -38,7 +38,7 @@ def _one_minus_square(f: _Apply, x: Term) -> Term:
 _UNARY: dict[str, Callable[[_Apply, Term, Term, Term], Term]] = {
     "abs": lambda f, g, y, x: f("*", g, f("sign", x)),
     "acos": lambda f, g, y, x: f("neg", f("*", g, f("rsqrt", _one_minus_square(f, x)))),
-    "acosh": lambda f, g, y, x: f("*", g, f("rsqrt", f("*", f("-", x, 1), f("+", x, 1)))),
+    "acosh": lambda f, g, y, x: f("*", g, f("rsqrt", f("-", 0, _one_minus_square(f, x)))),
     "asin": lambda f, g, y, x: f("*", g, f("rsqrt", _one_minus_square(f, x))),
     "asinh": lambda f, g, y, x: f("*", g, f("rsqrt", f("+", f("*", x, x), 1))),
     "atan": lambda f, g, y, x: f("/", g, f("+", f("*", x, x), 1)),

@@ -13,8 +13,8 @@ import opwright
 from opwright import Tensor, _core, ops
 from opwright.testing._differences import (
     Function,
+    first_mismatch,
     leaves,
-    mismatches,
     next_order,
     pull_back,
     random_like,
@@ -167,7 +167,7 @@ class _Checker:
         # Each output alone as well, as the others' gradients are then absent.
         alone = [{name: seed} for name, seed in seeds.items()] if order == 1 < len(seeds) else []
         for chosen in (seeds, *alone):
-            for mismatch in mismatches(function, inputs, names, chosen):
+            if mismatch := first_mismatch(function, inputs, names, chosen):
                 _fail(
                     mismatch if chosen is seeds else f"{mismatch} (of {next(iter(chosen))} alone)"
                 )

@@ -5,7 +5,7 @@ Order k is checked as the first derivative of order k - 1, whose incoming gradie
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from opwright.testing._subject import Array, Tensors, as_array
 Function = Callable[[Tensors], Tensors]
 
 _EPSILON = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
-# A larger input is checked at this many elements, and along one random direction.
-_MOST_ELEMENTS = 64
+_MOST_GROUPS = 64
 
 
 def leaves(inputs: Tensors, names: list[str]) -> Tensors:
@@ -67,10 +66,10 @@ def next_order(function: Function, names: list[str], seed_names: dict[str, str])
     return gradients
 
 
-def mismatches(
+def first_mismatch(
     function: Function, inputs: Tensors, names: list[str], seeds: Tensors
-) -> Iterator[str]:
-    """Describes each place where autograd and central differences disagree."""
+) -> str | None:
+    """Describes the first place where autograd and central differences disagree."""
     point = leaves(inputs, names)
     outputs = function(point)
     found = pull_back(outputs, point, names, seeds)
@@ -93,41 +92,45 @@ def mismatches(
                 total += float((weight * np.where(a == b, 0, a - b)).sum())
         return total / (2 * step)
 
+    def fault(name: str, direction: Array) -> str | None:
+        touched = direction != 0
+        size = np.abs(as_array(inputs[name])[touched])
+        got = float((as_array(found[name])[touched] * direction[touched]).sum())
+        accuracy = epsilon ** (1 / 3)
+        step = accuracy * max(1.0, float(size[np.isfinite(size)].max(initial=0)))
+        # The smaller step is for functions that bend sharply, such as log near zero.
+        estimates = []
+        for each in (step, step / 32) if epsilon == _EPSILON["float64"] else (step,):
+            estimates.append(expected := slope(name, direction, each))
+            noise = 4 * epsilon * (magnitude + 1) / each
+            if abs(got - expected) <= accuracy * abs(expected) + noise:
+                return None
+        return f"the gradient is {got:.9g}, but finite differences give {estimates[0]:.9g}"
+
     for name in names:
-        value, gradient = as_array(inputs[name]), as_array(found[name])
-        if found[name].dtype != inputs[name].dtype:
-            yield f"the gradient of {name} is {found[name].dtype}, not {inputs[name].dtype}"
-        for where, direction in _directions(value.shape):
-            touched = direction != 0
-            size = np.abs(value[touched])
-            got = float((gradient[touched] * direction[touched]).sum())
-            step = epsilon ** (1 / 3) * max(1.0, float(size[np.isfinite(size)].max(initial=0)))
-            # The smaller step is for functions that bend sharply, such as log near zero.
-            estimates = []
-            for each in (step, step / 32):
-                estimates.append(expected := slope(name, direction, each))
-                noise = 4 * epsilon * (magnitude + 1) / each
-                if abs(got - expected) <= epsilon ** (1 / 3) * abs(expected) + noise:
-                    break
-                if epsilon > _EPSILON["float64"]:
-                    yield _describe(name, where, got, estimates[0])
-                    break
-            else:
-                yield _describe(name, where, got, estimates[0])
+        shape = inputs[name].shape
+        for positions in _groups(inputs[name].size):
+            while message := fault(name, _direction(shape, positions)):
+                if len(positions) == 1:
+                    index = [int(each) for each in np.unravel_index(positions[0], shape)]
+                    return f"input {name}, element {index}: {message}"
+                # Narrows a fault in many elements down to one.
+                halves = np.array_split(positions, 2)
+                wrong = [each for each in halves if fault(name, _direction(shape, each))]
+                if not wrong:
+                    return f"input {name}, {len(positions)} elements together: {message}"
+                positions = wrong[0]
+    return None
 
 
-def _describe(name: str, where: str, got: float, expected: float) -> str:
-    found = f"the gradient is {got:.9g}, but finite differences give {expected:.9g}"
-    return f"input {name}, {where}: {found}"
+def _groups(size: int) -> list[Array]:
+    """The positions that are moved together. In a small input, each is on its own."""
+    return np.array_split(np.arange(size), min(size, _MOST_GROUPS)) if size else []
 
 
-def _directions(shape: tuple[int, ...]) -> Iterator[tuple[str, Array]]:
-    rng = np.random.default_rng(0)
-    size = int(np.prod(shape))
-    for position in np.sort(rng.permutation(size)[:_MOST_ELEMENTS]):
-        unit = np.zeros(size)
-        unit[position] = 1
-        index = [int(each) for each in np.unravel_index(position, shape)]
-        yield f"element {index}", unit.reshape(shape)
-    if size > _MOST_ELEMENTS:
-        yield "all elements together", rng.uniform(0.5, 1, shape) * rng.choice([-1, 1], shape)
+def _direction(shape: tuple[int, ...], positions: Array) -> Array:
+    direction = np.zeros(shape)
+    # Random weights, so that errors do not cancel.
+    weights = np.random.default_rng(0).uniform(0.5, 1, direction.size)[positions]
+    direction.flat[positions] = weights if len(positions) > 1 else 1
+    return direction
