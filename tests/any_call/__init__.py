@@ -1,0 +1,1 @@
+"""Random calls of op functions, for test_any_call.py."""

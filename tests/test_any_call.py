@@ -1,0 +1,76 @@
+"""Any call of any op function returns or raises. None crashes, hangs or exhausts memory.
+
+OPWRIGHT_FUZZ_CALLS sets the number of calls of each function, and OPWRIGHT_FUZZ_SEED picks others.
+A function's calls depend on nothing else, so `-k NAME` repeats a failure. The long mode is:
+
+    OPWRIGHT_FUZZ_CALLS=5000 pytest tests/test_any_call.py
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from opwright import ops
+
+CALLS = int(os.environ.get("OPWRIGHT_FUZZ_CALLS", "100"))
+SEED = int(os.environ.get("OPWRIGHT_FUZZ_SEED", "0"))
+
+
+class Worker:
+    def __init__(self, folder):
+        self.journal = folder / "journal"
+        self.log = folder / "log"
+        self.process = None
+
+    def exercise(self, name):
+        """How many calls gave a result. Fails with the call that ended the process, if one did."""
+        if self.process is None:
+            self.start()
+        print(json.dumps([name, SEED, CALLS]), file=self.process.stdin, flush=True)
+        if reply := self.process.stdout.readline():
+            return int(reply)
+        status = self.stop()
+        hung = -status in (signal.SIGPROF, signal.SIGALRM)
+        call = self.journal.read_text().partition("\0")[0]
+        pytest.fail(
+            f"{'A hang' if hung else f'Exit status {status}'} with seed {SEED}, in this call or its "
+            f"backward:\n{call}\n{self.log.read_text(errors='replace')[:6000]}",
+            pytrace=False,
+        )
+
+    def start(self):
+        self.journal.write_text("")
+        tests = str(Path(__file__).parent)
+        code = f"import sys; sys.path[0] = {tests!r}; from any_call.worker import main; main()"
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", code, self.journal],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+
+    def stop(self):
+        process, self.process = self.process, None
+        process.communicate()
+        return process.returncode
+
+
+@pytest.fixture(scope="module")
+def worker(tmp_path_factory):
+    worker = Worker(tmp_path_factory.mktemp("any_call"))
+    yield worker
+    if worker.process:
+        assert worker.stop() == 0, worker.log.read_text(errors="replace")
+
+
+@pytest.mark.parametrize("name", ops.__all__)
+def test_any_call_returns_or_raises(name, worker):
+    returned = worker.exercise(name)
+    assert returned >= CALLS // 20, "nearly all calls were refused, so the kernel is barely tested"
