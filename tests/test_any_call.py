@@ -35,11 +35,11 @@ class Worker:
         if reply := self.process.stdout.readline():
             return int(reply)
         status = self.stop()
-        hung = -status in (signal.SIGPROF, signal.SIGALRM)
+        cause = "A hang" if -status in (signal.SIGPROF, signal.SIGALRM) else f"Exit status {status}"
         call = self.journal.read_text().partition("\0")[0]
         pytest.fail(
-            f"{'A hang' if hung else f'Exit status {status}'} with seed {SEED}, in this call or its "
-            f"backward:\n{call}\n{self.log.read_text(errors='replace')[:6000]}",
+            f"{cause} with seed {SEED}, in this call or its backward:\n{call}\n"
+            f"{self.log.read_text(errors='replace')[:6000]}",
             pytrace=False,
         )
 
