@@ -28,26 +28,27 @@ std::atomic<uint64_t>& next_key() {
 
 // Word j of the chunk's counter i goes to words[j * kCounters + i].
 [[gnu::always_inline]] inline void philox(uint64_t key, uint64_t chunk, uint32_t* words) {
+  uint32_t *a = words, *b = a + kCounters, *c = b + kCounters, *d = c + kCounters;
   const uint64_t first = chunk * kCounters;
-#pragma omp simd
   for (int i = 0; i < kCounters; ++i) {
-    uint32_t a = static_cast<uint32_t>(first) + i, b = first >> 32, c = 0, d = 0;
-    uint32_t key_low = static_cast<uint32_t>(key), key_high = key >> 32;
-#pragma GCC unroll 10
-    for (int round = 0; round < 10; ++round) {
-      const uint64_t p = uint64_t{a} * 0xD2511F53u;
-      const uint64_t q = uint64_t{c} * 0xCD9E8D57u;
-      a = static_cast<uint32_t>(q >> 32) ^ b ^ key_low;
-      b = static_cast<uint32_t>(q);
-      c = static_cast<uint32_t>(p >> 32) ^ d ^ key_high;
-      d = static_cast<uint32_t>(p);
-      key_low += 0x9E3779B9u;
-      key_high += 0xBB67AE85u;
+    a[i] = static_cast<uint32_t>(first) + i;
+    b[i] = first >> 32;
+    c[i] = d[i] = 0;
+  }
+  uint32_t key_low = static_cast<uint32_t>(key), key_high = key >> 32;
+  // The rounds are the outer loop, so that the counters' multiplications overlap.
+  for (int round = 0; round < 10; ++round) {
+#pragma omp simd
+    for (int i = 0; i < kCounters; ++i) {
+      constexpr uint32_t kFirst = 0xD2511F53u, kSecond = 0xCD9E8D57u;
+      const uint32_t old_a = a[i], old_c = c[i];
+      a[i] = static_cast<uint32_t>(uint64_t{old_c} * kSecond >> 32) ^ b[i] ^ key_low;
+      b[i] = old_c * kSecond;
+      c[i] = static_cast<uint32_t>(uint64_t{old_a} * kFirst >> 32) ^ d[i] ^ key_high;
+      d[i] = old_a * kFirst;
     }
-    words[i] = a;
-    words[kCounters + i] = b;
-    words[2 * kCounters + i] = c;
-    words[3 * kCounters + i] = d;
+    key_low += 0x9E3779B9u;
+    key_high += 0xBB67AE85u;
   }
 }
 

@@ -67,24 +67,35 @@ void layer_norm(const Context& ctx, const Tensor& x, const Tensor& scale, const 
   T* means = mean->data<T>();
   T* variances = variance->data<T>();
   const double share = 1.0 / std::max<int64_t>(length, 1);
-  parallel_for(rows, grain_for(length), [=](int64_t begin, int64_t end) {
+  const auto run_batch = [=](int64_t first, int64_t last) {
+    for (int64_t row = first; row < last; ++row) {
+      const auto value = [=](int64_t i) { return Paired<T>{inputs[row * length + i], 0}; };
+      means[row] = paired_sums<T>(length, value).first * share;
+    }
+    for (int64_t row = first; row < last; ++row) {
+      const T* from = inputs + row * length;
+      const T guess = means[row];
+      const Paired<double> sums = paired_sums<T>(length, [=](int64_t i) {
+        return Paired<T>{from[i] - guess, (from[i] - guess) * (from[i] - guess)};
+      });
+      const Paired<double> moments = moments_about(guess, sums, length);
+      means[row] = moments.first;
+      variances[row] = moments.second;
+    }
+    for (int64_t row = first; row < last; ++row) {
+      const T* from = inputs + row * length;
+      T* to = outputs + row * length;
+      const T center = means[row];
+      const T factor = inverse_deviation(variances[row], epsilon);
+      OPWRIGHT_INDEPENDENT
+      for (int64_t i = 0; i < length; ++i) to[i] = (from[i] - center) * factor * w[i] + b[i];
+    }
+  };
+  // Each step waits for the one before, so short rows take a step together.
+  const int64_t batch = std::max<int64_t>(1, 1024 / (length + 1));
+  parallel_for(rows, grain_for(length), [&](int64_t begin, int64_t end) {
     vectorized([=] {
-      for (int64_t row = begin; row < end; ++row) {
-        const T* from = inputs + row * length;
-        T* to = outputs + row * length;
-        const auto value = [=](int64_t i) { return Paired<T>{from[i], 0}; };
-        const T guess = paired_sums<T>(length, value).first * share;
-        const auto distance = [=](int64_t i) {
-          return Paired<T>{from[i] - guess, (from[i] - guess) * (from[i] - guess)};
-        };
-        const Paired<double> moments =
-            moments_about(guess, paired_sums<T>(length, distance), length);
-        const T center = means[row] = moments.first;
-        variances[row] = moments.second;
-        const T factor = inverse_deviation<T>(moments.second, epsilon);
-        OPWRIGHT_INDEPENDENT
-        for (int64_t i = 0; i < length; ++i) to[i] = (from[i] - center) * factor * w[i] + b[i];
-      }
+      for (int64_t row = begin; row < end; row += batch) run_batch(row, std::min(end, row + batch));
     });
   });
 }
@@ -127,10 +138,22 @@ void layer_norm_grad(const Context& ctx, const Tensor& x, const Tensor& scale, c
         const T shift = sums.first * share;
         const T slope = sums.second * share;
         T* dx = results + row * length;
-        OPWRIGHT_INDEPENDENT
-        for (int64_t i = 0; i < length; ++i) {
-          dx[i] = (g[i] * w[i] - shift - normalized(i) * slope) * factor;
+        const auto gradient = [=](int64_t i) {
+          return (g[i] * w[i] - shift - normalized(i) * slope) * factor;
+        };
+        // The usual case takes one pass.
+        if (dw && db) {
+          OPWRIGHT_INDEPENDENT
+          for (int64_t i = 0; i < length; ++i) {
+            const T each = g[i], unit = normalized(i);
+            dx[i] = gradient(i);
+            dw[i] += each * unit;
+            db[i] += each;
+          }
+          continue;
         }
+        OPWRIGHT_INDEPENDENT
+        for (int64_t i = 0; i < length; ++i) dx[i] = gradient(i);
       }
       if (dw) {
         OPWRIGHT_INDEPENDENT
