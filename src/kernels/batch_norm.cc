@@ -10,6 +10,32 @@ namespace {
 
 using namespace support;
 
+// Adds up channels [begin, end) where the channels are last. Each tile adds up in T, and tiles add
+// up in double.
+template <typename T, typename Term>
+void add_columns(AxisSplit split, int64_t begin, int64_t end, Term term, Paired<double>* totals) {
+  constexpr int64_t kRows = 32;
+  constexpr int64_t kColumns = 256;
+  for (int64_t top = 0; top < split.outer; top += kRows) {
+    for (int64_t left = begin; left < end; left += kColumns) {
+      const int64_t width = std::min(kColumns, end - left);
+      T first[kColumns] = {};
+      T second[kColumns] = {};
+      for (int64_t row = top; row < std::min(split.outer, top + kRows); ++row) {
+        for (int64_t k = 0; k < width; ++k) {
+          const Paired<T> each = term(row * split.size + left + k, left + k);
+          first[k] += each.first;
+          second[k] += each.second;
+        }
+      }
+      for (int64_t k = 0; k < width; ++k) {
+        totals[left + k].first += first[k];
+        totals[left + k].second += second[k];
+      }
+    }
+  }
+}
+
 // x seen as [outer, channels, inner]. Loops run along `inner`, or along the channels if those are
 // last. The callbacks take an element's index and its channel.
 class Channels {
@@ -28,16 +54,8 @@ class Channels {
     const int64_t grain = std::max<int64_t>(grain_for(elements_each()), split_.inner == 1 ? 16 : 1);
     parallel_for(count(), grain, [&](int64_t begin, int64_t end) {
       vectorized([=, split = split_, total = totals.data()] {
+        if (split.inner == 1) return add_columns<T>(split, begin, end, term, total);
         for (int64_t outer = 0; outer < split.outer; ++outer) {
-          if (split.inner == 1) {
-            OPWRIGHT_INDEPENDENT
-            for (int64_t c = begin; c < end; ++c) {
-              const Paired<T> each = term(outer * split.size + c, c);
-              total[c].first += each.first;
-              total[c].second += each.second;
-            }
-            continue;
-          }
           for (int64_t c = begin; c < end; ++c) {
             const int64_t first = (outer * split.size + c) * split.inner;
             const Paired<double> plane =

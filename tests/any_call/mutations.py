@@ -92,11 +92,18 @@ def mutate(rng, kinds, args, words):
     return [*args[:at], value, *args[at + 1 :]]
 
 
-def disguise(rng, args):
+def disguise(rng, schema, args):
     """The same call with other strides, and with some tensors needing a gradient."""
     histories = rng.choice([["none"], ["leaf", "result"], ["none", "leaf", "result"]])
+    allowed = dict.fromkeys(recipes_in(args), histories)
+    # Autograd refuses most writes to tensors that it tracks, which would hide the kernel.
+    overwritten = {each.overwrites for each in schema.outputs}
+    for argument, arg in zip(schema.arguments, args, strict=True):
+        if (argument.mutated or argument.name in overwritten) and rng.random() < 0.9:
+            writable = ["none"] if argument.mutated else ["none", "result"]
+            allowed |= dict.fromkeys(recipes_in(arg), writable)
     disguises = {
-        each: each._replace(layout=rng.choice(values.LAYOUTS), history=rng.choice(histories))
-        for each in recipes_in(args)
+        each: each._replace(layout=rng.choice(values.LAYOUTS), history=rng.choice(choices))
+        for each, choices in allowed.items()
     }
     return map_recipes(args, disguises.get)

@@ -117,7 +117,7 @@ class Caller:
             modes = [
                 m for m in (opwright.no_grad, opwright.composite_gradients) if rng.random() < 0.2
             ]
-            result = self.call(name, mutations.disguise(rng, args), keywords, modes, rng)
+            result = self.call(name, mutations.disguise(rng, schema, args), keywords, modes, rng)
             returned += result is not None
         return returned
 
