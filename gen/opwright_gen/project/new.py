@@ -16,28 +16,11 @@ from opwright_gen.project import requirement
 
 _SCAFFOLD = Path(__file__).with_name("scaffold")
 # Installing a project of one of these names would replace what it is built or tested with.
-_NEEDED_PACKAGES = frozenset(
-    [
-        "cmake",
-        "jinja2",
-        "markupsafe",
-        "nanobind",
-        "nanobind_backend",
-        "ninja",
-        "numpy",
-        "opwright",
-        "packaging",
-        "pathspec",
-        "pip",
-        "pytest",
-        "pyyaml",
-        "scikit_build_core",
-        "yaml",
-    ]
+_NEEDED_PACKAGES = (
+    *("cmake", "jinja2", "markupsafe", "nanobind", "nanobind_backend", "ninja", "numpy", "yaml"),
+    *("opwright", "packaging", "pathspec", "pip", "pytest", "pyyaml", "scikit_build_core"),
 )
-_CMAKE_TARGETS = frozenset(
-    ["all", "clean", "edit_cache", "help", "install", "package", "rebuild_cache", "test"]
-)
+_CMAKE_TARGETS = ("all", "clean", "help", "install", "package", "test")
 
 
 def create(folder: Path, opwright: str | None) -> None:

@@ -1,0 +1,175 @@
+"""What users get from an sdist, a wheel and a git URL. Each way builds all of opwright."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+from pathlib import Path, PurePosixPath
+
+import pytest
+
+pytestmark = [pytest.mark.packaging, pytest.mark.builds]
+
+
+class Machine:
+    """A folder outside the checkout, and an environment that knows nothing of the checkout."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        (folder / "tmp").mkdir()
+        hidden = ("PYTHONPATH", "VIRTUAL_ENV", "CMAKE_PREFIX_PATH", "CMAKE_GENERATOR")
+        self.environment = {name: value for name, value in os.environ.items() if name not in hidden}
+        self.environment.update(
+            TMPDIR=str(folder / "tmp"),
+            XDG_DATA_HOME=str(folder / "data"),
+            OPWRIGHT_CACHE_DIR=str(folder / "cache"),
+        )
+        if shutil.which("ccache"):
+            # With build-dir=build, paths are then relative and the same wherever pip unpacks.
+            self.environment.update(
+                CMAKE_CXX_COMPILER_LAUNCHER="ccache",
+                CCACHE_BASEDIR=str(folder),
+                CCACHE_NOHASHDIR="1",
+            )
+
+    def run(self, *command, cwd=None, venv=None):
+        environment = dict(self.environment)
+        if venv:
+            environment["PATH"] = f"{venv / 'bin'}{os.pathsep}{environment['PATH']}"
+        done = subprocess.run(
+            command, cwd=cwd or self.folder, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, f"{command}\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
+        return done.stdout
+
+    def venv(self, name, *requirements):
+        """A function that runs commands in a new environment, which has these installed."""
+        venv = self.folder / name
+        self.run(sys.executable, "-m", "venv", venv)
+
+        def run(program, *arguments, cwd=None):
+            return self.run(venv / "bin" / program, *arguments, cwd=cwd, venv=venv)
+
+        run("pip", "install", *requirements)
+        return run
+
+
+@pytest.fixture(scope="session")
+def machine(tmp_path_factory):
+    return Machine(tmp_path_factory.mktemp("packaging"))
+
+
+@pytest.fixture(scope="session")
+def sdist(machine, root):
+    machine.run(sys.executable, "-m", "build", "--sdist", "--outdir", "dist", root)
+    return next(machine.folder.glob("dist/*.tar.gz"))
+
+
+@pytest.fixture(scope="session")
+def wheel(machine, sdist):
+    options = ["--no-deps", "--no-cache-dir", "--config-settings=build-dir=build", "-w", "dist"]
+    machine.run(sys.executable, "-m", "pip", "wheel", *options, sdist)
+    return next(machine.folder.glob("dist/*.whl"))
+
+
+@pytest.fixture(scope="session")
+def installed(machine, wheel):
+    return machine.venv("venv", f"{wheel}[examples]", "pytest")
+
+
+def test_the_sdist_holds_sources_only(sdist):
+    with tarfile.open(sdist) as archive:
+        files = {PurePosixPath(*Path(each.name).parts[1:]): each.size for each in archive}
+    junk = {".git", "__pycache__", "build", "dist", ".venv", ".hypothesis"}
+    for path, size in files.items():
+        assert not junk & set(path.parts), path
+        assert not any(part.endswith("_cache") for part in path.parts), path
+        assert path.suffix not in (".so", ".o", ".pyc", ".whl", ".orig", ".rej", ".log"), path
+        assert size < 1 << 20, path
+    assert {"CMakeLists.txt", "LICENSE", "cmake", "gen", "src", "yaml"} <= {
+        path.parts[0] for path in files
+    }
+
+
+def test_the_wheel_ships_what_libraries_are_built_with(wheel):
+    assert "-cp310-abi3-" in wheel.name
+    names = set(zipfile.ZipFile(wheel).namelist())
+    assert {
+        "opwright/cmake/opwright-config.cmake",
+        "opwright/include/opwright/kernel.h",
+        "opwright/include/opwright/dygraph_functions.h",
+        "opwright/ops/__init__.pyi",
+        "opwright/ops/OPENBLAS_LICENSE.txt",
+        "opwright/yaml/primitive.yaml",
+        "opwright_gen/project/scaffold/pyproject.toml.in",
+    } <= names
+    tops = {name.split("/")[0] for name in names}
+    assert {top for top in tops if not top.endswith(".dist-info")} == {"opwright", "opwright_gen"}
+
+
+def test_the_digits_example_runs(installed, machine, root):
+    where = installed("python", "-c", "import opwright; print(opwright.__file__)")
+    assert where.startswith(str(machine.folder))
+    assert "accuracy" in installed("python", root / "examples" / "digits.py")
+
+
+@pytest.mark.parametrize("options", [[], ["--no-build-isolation"], ["-e"]], ids=str)
+def test_a_new_project_installs_and_passes_its_tests(installed, machine, wheel, options):
+    name = f"project{len(''.join(options))}"
+    installed("opwright", "new", name)
+    project = machine.folder / name
+    assert f'"opwright @ {wheel.as_uri()}"' in (project / "pyproject.toml").read_text()
+    installed("pip", "install", *options, ".", cwd=project)
+    assert "2 passed" in installed("pytest", cwd=project)
+
+
+def test_an_editable_install_rebuilds_on_import(installed, machine):
+    installed("opwright", "new", "edited")
+    project = machine.folder / "edited"
+    installed("pip", "install", "--no-build-isolation", "-e", ".[test]", cwd=project)
+    start = "import edited, opwright; x = opwright.tensor([3.0, 4.0]); "
+    assert installed("python", "-c", start + "print(edited.squared_norm(x).item())") == "25.0\n"
+
+    kernels = project / "src" / "kernels.cc"
+    kernels.write_text(kernels.read_text().replace("T sum = 0", "T sum = 1"))
+    (project / "yaml" / "more.yaml").write_text(
+        "- {op: twice, args: (Tensor x), output: Tensor(out), formula: 2 * x}\n"
+    )
+    changed = "print(edited.squared_norm(edited.twice(x)).item())"
+    assert installed("python", "-c", start + changed) == "101.0\n"
+
+
+def test_the_rms_norm_example_installs(installed, machine, root):
+    example = shutil.copytree(root / "examples" / "rms_norm", machine.folder / "rms_norm")
+    installed("pip", "install", "--no-build-isolation", ".", cwd=example)
+    assert "2 passed" in installed("pytest", "tests", cwd=example)
+
+
+def test_load_needs_no_activated_environment(installed, machine):
+    script = (
+        "import opwright; "
+        "m = opwright.load('- {op: f, args: (Tensor x), output: Tensor(out), formula: x + 1}'); "
+        "print(m.f(opwright.tensor(1.0)).item())"
+    )
+    python = machine.folder / "venv" / "bin" / "python"
+    assert machine.run("env", f"PATH={os.defpath}", python, "-c", script) == "2.0\n"
+
+
+def test_an_install_from_git_serves_new_projects(machine, root):
+    if not (root / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    from_git = machine.venv(
+        "git_venv", "--config-settings=build-dir=build", f"git+{root.as_uri()}", "pytest"
+    )
+    from_git("opwright", "new", "cloned")
+    project = machine.folder / "cloned"
+    (repacked,) = machine.folder.glob("data/opwright/wheels/*/*.whl")
+    assert f'"opwright @ {repacked.as_uri()}"' in (project / "pyproject.toml").read_text()
+    from_git("pip", "install", ".", cwd=project)
+    assert "2 passed" in from_git("pytest", cwd=project)
+
+    # The repacked wheel is also all that another environment needs.
+    elsewhere = machine.venv("other_venv", f"{project}[test]")
+    assert "2 passed" in elsewhere("pytest", cwd=project)
