@@ -25,7 +25,7 @@ def explanations(folder: str, messages: str) -> list[str]:
     library = os.path.basename(folder)
     complaint = re.compile(
         "undefined (reference|symbol|function template)|no definition available|referenced from"
-        "|ambiguating new declaration|no declaration matches|match any (template )?declaration"
+        "|ambiguating new declaration|should have been declared|match any (template )?declaration"
     )
     lines = "\n".join(filter(complaint.search, messages.splitlines()))
     found = []

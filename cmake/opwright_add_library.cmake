@@ -152,14 +152,13 @@ endfunction()
 
 # Libraries in different packages may share a name, and so their symbols. The loader would give the
 # second one the first's file, for its soname; its inline variables, which GCC makes unique in the
-# process; and under RTLD_GLOBAL its functions, unless their versions differ.
+# process; and under RTLD_GLOBAL its other symbols, unless their versions differ.
 function(_opwright_keep_apart name package)
   set_target_properties(${name} PROPERTIES OUTPUT_NAME ${package})
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
   if(NOT APPLE)
     set(script "${CMAKE_CURRENT_BINARY_DIR}/generated/${name}.map")
-    string(LENGTH ${name} length)
-    file(CONFIGURE OUTPUT "${script}" CONTENT "${package} { global: _Z*${length}${name}*; };\n")
+    file(CONFIGURE OUTPUT "${script}" CONTENT "${package} { global: *; };\n")
     target_link_options(${name} PRIVATE "SHELL:-Xlinker \"--version-script=${script}\"")
   endif()
 endfunction()
@@ -200,6 +199,9 @@ function(opwright_add_library name)
     if(NOT EXISTS "${path}" AND NOT is_generated AND NOT source MATCHES "\\$<")
       message(FATAL_ERROR "opwright_add_library(${name}): SOURCES names '${path}', which is "
                           "missing. ${usage}")
+    elseif(IS_DIRECTORY "${path}")
+      message(FATAL_ERROR "opwright_add_library(${name}): SOURCES names '${path}', which is a "
+                          "folder. List its files, or use file(GLOB ... CONFIGURE_DEPENDS).")
     endif()
   endforeach()
   if(NOT ARG_PACKAGE)

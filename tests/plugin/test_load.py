@@ -1,0 +1,168 @@
+"""opwright.load."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import opwright
+from plugin.projects import environment, formula_op, kernel, kernel_op, run
+
+YAML = kernel_op("f")
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    folder = tmp_path / "the cache"
+    monkeypatch.setenv("OPWRIGHT_CACHE_DIR", str(folder))
+    return folder
+
+
+def entries(cache):
+    return [path for path in cache.glob("*") if path.is_dir()]
+
+
+def at_three(module):
+    return module.f(opwright.tensor(3.0)).item()
+
+
+def script(expression):
+    """A command that loads f, and prints f(3)."""
+    call = f"opwright.load({YAML!r}, [{kernel('f', expression)!r}])"
+    return [sys.executable, "-c", f"import opwright; print({call}.f(opwright.tensor(3.0)).item())"]
+
+
+def test_importing_opwright_imports_none_of_the_machinery():
+    loaded = run(
+        sys.executable, "-c", "import opwright, sys; print(*sys.modules)", env=environment()
+    )
+    assert not {"opwright_gen", "opwright._loading", "yaml", "jinja2"} & set(loaded.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords", "kind", "message"),
+    [
+        ([3], {}, TypeError, "yaml must be text, a path or a list of them, but got int"),
+        ([YAML, [None]], {}, TypeError, "sources must be .* but got NoneType"),
+        (["absent.yaml"], {}, FileNotFoundError, "yaml names 'absent.yaml'"),
+        ([YAML, "absent.cc"], {}, FileNotFoundError, "sources names 'absent.cc'"),
+        ([[]], {}, ValueError, "holds no .yaml"),
+        ([YAML], {"name": "../up"}, ValueError, "cannot name"),
+        ([YAML], {"name": "opwright"}, ValueError, "standard library"),
+        ([formula_op("f", "x + y")], {}, ValueError, "<yaml>:4:17: error: .*'y'"),
+    ],
+)
+def test_bad_arguments(cache, arguments, keywords, kind, message):
+    with pytest.raises(kind, match=message):
+        opwright.load(*arguments, **keywords)
+    assert not entries(cache)
+
+
+def test_yaml_errors_name_the_users_file(tmp_path):
+    (tmp_path / "mine.yaml").write_text(formula_op("g", "x + y"))
+    with pytest.raises(ValueError, match=f"{tmp_path}/mine.yaml:4:17: error:"):
+        opwright.load([YAML, tmp_path])
+
+
+def test_no_compiler(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(RuntimeError, match=r"no C\+\+ compiler 'no-such-compiler'"):
+        opwright.load(YAML)
+
+
+@pytest.mark.builds
+def test_a_compiler_error_is_in_the_exception_and_leaves_no_entry(cache):
+    with pytest.raises(RuntimeError, match=r"<source>:8:\d+: error: .*undeclared_name"):
+        opwright.load(YAML, kernel("f", "undeclared_name"))
+    assert not entries(cache)
+
+
+@pytest.mark.builds
+def test_files_are_cached_by_content_with_the_headers_they_include(tmp_path, cache, capsys):
+    folder = tmp_path / "my ops"
+    (folder / "inner").mkdir(parents=True)
+    (folder / "ops.yaml").write_text(YAML)
+    source = '#include "inner/a.h"\n' + kernel("f", "v * FACTOR").replace("myops", "named")
+    (folder / "f.cc").write_text(source)
+    (folder / "inner/a.h").write_text('#pragma once\n#include "b.h"\n#include "../inner/a.h"\n')
+    (folder / "inner/b.h").write_text("#define FACTOR 2\n")
+
+    first = opwright.load(folder, [folder / "f.cc"], name="named")
+    assert "compiled f.cc" in capsys.readouterr().err
+    moved = shutil.copytree(folder, tmp_path / "moved")
+    assert opwright.load(str(moved / "ops.yaml"), moved, name="named") is first
+    assert capsys.readouterr() == ("", "")
+
+    (folder / "inner/b.h").write_text("#define FACTOR 5\n")
+    second = opwright.load(folder, [folder / "f.cc"], name="named")
+    assert (at_three(first), at_three(second)) == (6, 15)
+    assert len(entries(cache)) == 2
+
+
+@pytest.mark.builds
+def test_libraries_of_one_name_capture_nothing_of_each_others(cache):
+    # An inline variable is what GCC would share even between libraries that are loaded locally.
+    sources = [
+        "inline int calls = 0;\n" + kernel("f", f"v * {factor} + calls++") for factor in (10, 100)
+    ]
+    code = (
+        "import opwright, os, sys; sys.setdlopenflags(os.RTLD_NOW | int(sys.argv[1])); "
+        f"a, b = (opwright.load({YAML!r}, each) for each in {sources!r}); "
+        "print([each.f(opwright.tensor(3.0)).item() for each in (a, b, a, b)])"
+    )
+    for scope in (os.RTLD_LOCAL, os.RTLD_GLOBAL):
+        output = run(sys.executable, "-c", code, str(scope), env=environment())
+        assert output.splitlines()[-1] == "[30.0, 300.0, 31.0, 301.0]"
+
+
+@pytest.mark.builds
+def test_processes_and_threads_share_one_build(cache, capsys):
+    with ThreadPoolExecutor(5) as pool:
+        processes = [pool.submit(run, *script("v + 4"), env=environment()) for _ in range(3)]
+        threads = [pool.submit(opwright.load, YAML, kernel("f", "v + 4")) for _ in range(2)]
+    outputs = [each.result() for each in processes]
+    assert [output.splitlines()[-1] for output in outputs] == ["7.0"] * 3
+    assert threads[0].result() is threads[1].result()
+    assert at_three(threads[0].result()) == 7
+    assert "".join([*outputs, capsys.readouterr().err]).count("opwright: built") == 1
+
+
+@pytest.mark.builds
+def test_a_killed_build_and_a_damaged_entry_are_not_trusted(cache):
+    # Only the system's folders are on PATH, as in a notebook whose environment is not activated.
+    env = environment(PATH=os.defpath)
+    with subprocess.Popen(script("v + 5"), env=env, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "compiled" in line)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    output = run(*script("v + 5"), env=env)
+    assert "opwright: built" in output and output.endswith("\n8.0\n")
+    assert run(*script("v + 5"), env=env) == "8.0\n"
+
+    (library,) = cache.glob("*/libmyops*")
+    library.write_bytes(library.read_bytes()[:5000])
+    output = run(*script("v + 5"), env=env)
+    assert "opwright: built" in output and output.endswith("\n8.0\n")
+
+
+@pytest.mark.builds
+def test_a_file_that_changes_during_the_build_gives_no_entry(tmp_path, cache, monkeypatch):
+    source = tmp_path / "f.cc"
+    source.write_text(kernel("f", "v + 6"))
+
+    class EditsOnProgress:
+        def write(self, text):
+            if "compiling" in text:
+                source.write_text(kernel("f", "v + 7"))
+
+        def flush(self):
+            pass
+
+    monkeypatch.setattr(sys, "stderr", EditsOnProgress())
+    with pytest.raises(RuntimeError, match="changed during the build"):
+        opwright.load(YAML, source)
+    assert not entries(cache)
