@@ -107,6 +107,8 @@ def _check_pairs(entry: Entry, key: str, pairs: Pairs, report: Report) -> None:
 
 def _check_kernel(entry: Entry, report: Report) -> None:
     kernel = entry.kernel
+    if entry.inplace_kernel and not (kernel and entry.inplace):
+        report.error(entry.name.at, "'inplace_kernel' needs both 'kernel' and 'inplace'")
     if kernel is None:
         return
     named = (*(kernel.params or ()), *kernel.data_type, *kernel.backend, *kernel.layout)

@@ -176,6 +176,7 @@ class Entry:
     dtypes: tuple[Text, ...] = ()
     strided: bool = False
     native_16bit: bool = False
+    inplace_kernel: bool = False
     promote_integers: bool = False
     support_dygraph_mode: bool = False
 

@@ -111,7 +111,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
             "kPromotes": entry.kernel and not entry.kernel.data_type,
             "kPromotesIntegers": entry.promote_integers,
             "kWritesInPlace": variant.in_place,
-            "kKernelUpdates": variant.in_place and function.updates,
+            "kKernelUpdates": variant.in_place and (function.updates or entry.inplace_kernel),
             "kReturnsIntermediates": variant.intermediates,
             "kHasRule": function.has_rule,
         }

@@ -18,7 +18,13 @@ _T = TypeVar("_T")
 _FORWARD_KEYS = ("op", "api")
 _BACKWARD_KEYS = ("backward_op", "backward_api")
 _NAME_LISTS = ("optional", "intermediate", "no_need_buffer", "mutates", "zero_grad", "dtypes")
-_SWITCHES = ("strided", "native_16bit", "promote_integers", "support_dygraph_mode")
+_SWITCHES = (
+    "strided",
+    "native_16bit",
+    "inplace_kernel",
+    "promote_integers",
+    "support_dygraph_mode",
+)
 _COMPILER_KEYS = ("traits", "interfaces")
 _BACKWARD_ONLY = ("forward", "composite", "output_grads")
 KEYS = (
