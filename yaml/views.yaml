@@ -69,3 +69,66 @@
     param : [out_grad]
   composite : expand_grad(x, out_grad, shape, x_grad)
   no_need_buffer : x
+
+- op : squeeze
+  doc : A view without those of the given axes that have size 1, or without all such axes.
+  args : (Tensor x, IntArray axis = {})
+  output : Tensor(out)
+  infer_meta :
+    func : SqueezeInferMeta
+  view : (x -> out)
+  inplace : (x -> out)
+  backward : squeeze_grad
+
+- backward_op : squeeze_grad
+  forward : squeeze
+  args : (Tensor x, Tensor out_grad, IntArray axis)
+  output : Tensor(x_grad)
+  infer_meta :
+    func : GradSameWithXInferMeta
+    param : [x, out_grad]
+  view : (out_grad -> x_grad)
+  composite : squeeze_grad(x, out_grad, axis, x_grad)
+  no_need_buffer : x
+
+- op : unsqueeze
+  doc : A view with axes of size 1 put in, one after the other.
+  args : (Tensor x, IntArray axis = {})
+  output : Tensor(out)
+  infer_meta :
+    func : UnsqueezeInferMeta
+  view : (x -> out)
+  inplace : (x -> out)
+  backward : unsqueeze_grad
+
+- backward_op : unsqueeze_grad
+  forward : unsqueeze
+  args : (Tensor x, Tensor out_grad, IntArray axis)
+  output : Tensor(x_grad)
+  infer_meta :
+    func : GradSameWithXInferMeta
+    param : [x, out_grad]
+  view : (out_grad -> x_grad)
+  composite : unsqueeze_grad(x, out_grad, axis, x_grad)
+  no_need_buffer : x
+
+- op : flatten
+  doc : Merges the axes from start_axis to stop_axis, both included, as a view if the strides
+    allow one.
+  args : (Tensor x, int start_axis = 1, int stop_axis = 1)
+  output : Tensor(out)
+  infer_meta :
+    func : FlattenInferMeta
+  view : (x -> out)
+  inplace : (x -> out)
+  backward : flatten_grad
+
+- backward_op : flatten_grad
+  forward : flatten
+  args : (Tensor x, Tensor out_grad)
+  output : Tensor(x_grad)
+  infer_meta :
+    func : GradSameWithXInferMeta
+  view : (out_grad -> x_grad)
+  composite : flatten_grad(x, out_grad, x_grad)
+  no_need_buffer : x

@@ -1,8 +1,11 @@
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/cast.h"
 #include "opwright/op/expand.h"
+#include "opwright/op/flatten.h"
 #include "opwright/op/reshape.h"
+#include "opwright/op/squeeze.h"
 #include "opwright/op/transpose.h"
+#include "opwright/op/unsqueeze.h"
 #include "opwright/operators.h"
 #include "support/axes.h"
 
@@ -13,6 +16,18 @@ void cast_grad(const Tensor&, const Tensor& out_grad, Tensor* x_grad) { *x_grad 
 
 void reshape_grad(const Tensor& x, const Tensor& out_grad, Tensor* x_grad) {
   *x_grad = ops::reshape(out_grad, x.shape());
+}
+
+void squeeze_grad(const Tensor& x, const Tensor& out_grad, const IntArray&, Tensor* x_grad) {
+  reshape_grad(x, out_grad, x_grad);
+}
+
+void unsqueeze_grad(const Tensor& x, const Tensor& out_grad, const IntArray&, Tensor* x_grad) {
+  reshape_grad(x, out_grad, x_grad);
+}
+
+void flatten_grad(const Tensor& x, const Tensor& out_grad, Tensor* x_grad) {
+  reshape_grad(x, out_grad, x_grad);
 }
 
 void transpose_grad(const Tensor& out_grad, const IntArray& perm, Tensor* x_grad) {

@@ -1,9 +1,13 @@
 #include <algorithm>
 
 #include "opwright/op/expand.h"
+#include "opwright/op/flatten.h"
 #include "opwright/op/reshape.h"
+#include "opwright/op/squeeze.h"
 #include "opwright/op/transpose.h"
+#include "opwright/op/unsqueeze.h"
 #include "support/axes.h"
+#include "support/window.h"
 
 namespace opwright::infer_meta {
 namespace {
@@ -56,6 +60,35 @@ void TransposeGradInferMeta(const MetaTensor& out_grad, const IntArray& perm, Me
 
 void ExpandInferMeta(const MetaTensor& x, const IntArray& shape, MetaTensor* out) {
   *out = MetaTensor(support::expanded_shape(x.shape(), shape), x.dtype());
+}
+
+void SqueezeInferMeta(const MetaTensor& x, const IntArray& axis, MetaTensor* out) {
+  uint64_t named = axis.empty() ? ~uint64_t{0} : 0;
+  for (const int64_t each : axis) named |= uint64_t{1} << normalize_axis(each, x.rank());
+  Shape shape;
+  for (int64_t i = 0; i < x.rank(); ++i) {
+    if (x.shape()[i] != 1 || !((named >> i) & 1)) shape.push_back(x.shape()[i]);
+  }
+  *out = MetaTensor(shape, x.dtype());
+}
+
+void UnsqueezeInferMeta(const MetaTensor& x, const IntArray& axis, MetaTensor* out) {
+  *out = MetaTensor(support::with_unit_axes(x.shape(), axis, "axis"), x.dtype());
+}
+
+void FlattenInferMeta(const MetaTensor& x, int start_axis, int stop_axis, MetaTensor* out) {
+  const int64_t first = normalize_axis(start_axis, x.rank(), "start_axis");
+  const int64_t last = normalize_axis(stop_axis, x.rank(), "stop_axis");
+  if (first > last) {
+    throw ValueError("start_axis ", start_axis, " comes after stop_axis ", stop_axis);
+  }
+  Shape shape(x.shape().begin(), x.shape().begin() + first);
+  shape.push_back(1);
+  for (int64_t i = first; i < x.rank(); ++i) {
+    if (i > last) shape.push_back(1);
+    shape.back() *= x.shape()[i];
+  }
+  *out = MetaTensor(shape, x.dtype());
 }
 
 }  // namespace opwright::infer_meta
