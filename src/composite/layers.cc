@@ -20,18 +20,14 @@ void swiglu_grad(const Tensor& x, const Tensor& y, const Tensor& out_grad, Tenso
     if (y_grad) *y_grad = out_grad * (x * s);
     return;
   }
-  // The halves get an axis of their own, along which they are told apart.
-  const Shape halves{out_grad.numel() ? out_grad.numel() / out_grad.dim(-1) : 0, 2,
-                     out_grad.dim(-1)};
-  const Tensor both = ops::reshape(x, halves);
-  const Tensor zero = constant(0, x);
-  const Tensor first = ops::one_hot(ops::full({}, 0, DType::int64, x.place()), 2);
-  const Tensor is_gate = ops::reshape(first == 1, {2, 1});
-  const Tensor gate = ops::sum(ops::where(is_gate, both, zero), {1}, DType::undefined, true);
-  const Tensor value = ops::sum(ops::where(is_gate, zero, both), {1}, DType::undefined, true);
-  Tensor gate_grad, value_grad;
-  swiglu_grad(gate, value, ops::reshape(out_grad, gate.shape()), &gate_grad, &value_grad);
-  *x_grad = ops::reshape(ops::where(is_gate, gate_grad, value_grad), x.shape());
+  const int64_t last = x.rank() - 1;
+  const int64_t half = out_grad.dim(last);
+  const auto part = [&](int64_t start) {
+    return ops::slice(x, {last}, {start}, {start + half}, {}, {});
+  };
+  TensorList grads(2);
+  swiglu_grad(part(0), part(half), out_grad, &grads[0], &grads[1]);
+  *x_grad = ops::concat(grads, last);
 }
 
 }  // namespace opwright::composite
