@@ -33,8 +33,17 @@ def test_every_gradient_belongs_to_an_op():
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.id)
 def test_gradients_are_right_to_third_order(sample):
     for name in variants(sample.name):
-        order = 0 if sample.name in NOT_DIFFERENTIABLE else 3
+        order = 0 if sample.name in NOT_DIFFERENTIABLE else sample.reason("order") or 3
         check_op(getattr(ops, name), *convert(sample.args), order=order)
+
+
+@pytest.mark.parametrize(
+    "sample", [each for each in SAMPLES if each.reason("order") == 1], ids=lambda each: each.id
+)
+def test_second_order_raises_where_there_is_none(sample):
+    with pytest.raises(AssertionError, match="order 2") as failure:
+        check_op(getattr(ops, sample.name), *convert(sample.args), order=2)
+    assert isinstance(failure.value.__cause__, RuntimeError)
 
 
 def first(result):

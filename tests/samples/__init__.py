@@ -3,6 +3,7 @@
 Each module here has `samples()`, which yields `(op_name, args)`. NumPy arrays, and lists of them,
 stand for tensors. A module may also have:
 
+- `order(name, args)`: 1 for an op whose gradient has no derivative. Second order must then raise.
 - `differs_from_paddle(name, args)`: the reason, if Paddle cannot be the reference for that call.
   The op's own tests then compare it with torch or NumPy.
 - `differs_from_paddle_gradient(name, args)`: the same, where only the gradient differs.

@@ -1,0 +1,221 @@
+#include <cstring>
+
+#include "opwright/op/cudnn_lstm.h"
+#include "opwright/random.h"
+#include "support/lstm_pass.h"
+
+namespace opwright::kernels {
+namespace {
+
+using support::LstmPass;
+using support::LstmSizes;
+
+Tensor checked_lengths(const Context& ctx, const Tensor& sequence_length, int64_t steps) {
+  if (!sequence_length) return {};
+  const Tensor lengths = ctx.contiguous(sequence_length, DType::int64);
+  for (int64_t b = 0; b < lengths.numel(); ++b) {
+    const int64_t length = lengths.data<int64_t>()[b];
+    if (length < 0 || length > steps) {
+      throw ValueError("sequence_length[", b, "] must be in [0, ", steps, "], but is ", length);
+    }
+  }
+  return lengths;
+}
+
+// Padding may hold anything, and zero times NaN would reach the gradient of the weights.
+template <typename T>
+Tensor with_zero_padding(const Context& ctx, const Tensor& x, const int64_t* lengths) {
+  Tensor copy = ctx.empty(x.shape(), x.dtype());
+  ctx.copy(x, &copy);
+  const int64_t steps = x.dim(0), batch = x.dim(1), width = x.dim(2);
+  for (int64_t b = 0; b < batch; ++b) {
+    for (int64_t step = lengths[b]; step < steps; ++step) {
+      std::fill_n(copy.data<T>() + (step * batch + b) * width, width, 0);
+    }
+  }
+  return copy;
+}
+
+template <typename T>
+std::vector<const T*> weights_of(const LstmSizes& sizes, const TensorList& list, const Tensor& w) {
+  std::vector<const T*> weights;
+  for (int64_t i = 0, offset = 0; i < sizes.weight_count(); ++i) {
+    weights.push_back(list.empty() ? w.data<T>() + offset : list[i].data<T>());
+    offset += numel_of(sizes.weight_shape(i));
+  }
+  return weights;
+}
+
+// In strips, so that both sides are read and written a cache line at a time.
+template <typename T>
+void transpose_matrix(const T* from, int64_t rows, int64_t columns, T* to) {
+  constexpr int64_t kStrip = 16;
+  for (int64_t first = 0; first < rows; first += kStrip) {
+    const int64_t last = std::min(rows, first + kStrip);
+    for (int64_t c = 0; c < columns; ++c) {
+      for (int64_t r = first; r < last; ++r) to[c * rows + r] = from[r * columns + c];
+    }
+  }
+}
+
+// Dropout on the input of every layer but the first. The mask depends only on state_out.
+class LayerDropout {
+ public:
+  LayerDropout(const LstmSizes& sizes, double probability, bool is_test)
+      : count_(sizes.rows() * sizes.output()),
+        probability_(is_test || sizes.layers == 1 ? 0 : probability) {}
+
+  void choose_key(int seed, Tensor* state_out) const {
+    uint32_t key[2] = {static_cast<uint32_t>(seed), 0};
+    if (seed == 0 && probability_ > 0) RandomStream::next().bits(0, 2, key);
+    std::memcpy(state_out->data<uint8_t>(), key, sizeof key);
+  }
+
+  template <typename T>
+  void apply(const Tensor& state_out, int64_t layer, T* values) const {
+    if (probability_ == 0) return;
+    uint64_t key;
+    std::memcpy(&key, state_out.data<uint8_t>(), sizeof key);
+    const RandomStream stream(key);
+    const T factor = probability_ == 1 ? 0 : 1 / (1 - probability_);
+    // With 31 bits, the threshold for a probability of 1 still fits a word.
+    const auto threshold = static_cast<uint32_t>(probability_ * 0x1p31);
+    parallel_for(count_, grain_for(2), [&](int64_t begin, int64_t end) {
+      constexpr int64_t kBlock = 2048;
+      uint32_t words[kBlock];
+      for (int64_t first = begin; first < end; first += kBlock) {
+        const int64_t count = std::min(kBlock, end - first);
+        stream.bits((layer - 1) * count_ + first, count, words);
+        vectorized([=, words = +words, block = values + first] {
+          for (int64_t i = 0; i < count; ++i) {
+            block[i] = words[i] >> 1 >= threshold ? block[i] * factor : 0;
+          }
+        });
+      }
+    });
+  }
+
+ private:
+  const int64_t count_;
+  const double probability_;
+};
+
+// A caller may pass any view of bytes as the reserve.
+template <typename T>
+Tensor aligned_for(const Context& ctx, const Tensor& bytes) {
+  if (reinterpret_cast<uintptr_t>(bytes.data<uint8_t>()) % alignof(T) == 0) return bytes;
+  Tensor copy = ctx.empty(bytes.shape(), DType::uint8);
+  ctx.copy(bytes, &copy);
+  return copy;
+}
+
+template <typename T>
+void write_weight_grads(const Context& ctx, const LstmSizes& sizes, int64_t pass, const T* input,
+                        const T* previous_hiddens, const Tensor& gates_grad,
+                        const TensorPointers& grads) {
+  if (grads.empty()) return;
+  const Matrix<T> transposed{gates_grad.data<T>(), sizes.gates(), true};
+  for (const auto& [grad, factor] : {std::pair(grads[sizes.w_ih(pass)], input),
+                                     std::pair(grads[sizes.w_hh(pass)], previous_hiddens)}) {
+    if (!grad) continue;
+    const int64_t width = grad->dim(1);
+    gemm<T>(sizes.gates(), width, sizes.rows(), 1, transposed, {factor, width}, 0,
+            grad->template data<T>(), width);
+  }
+  Tensor* b_ih = grads[sizes.b_ih(pass)];
+  Tensor* b_hh = grads[sizes.b_hh(pass)];
+  if (b_ih || b_hh) ctx.sum_to(gates_grad, b_ih ? b_ih : b_hh);
+  if (b_ih && b_hh) ctx.copy(*b_ih, b_hh);
+}
+
+}  // namespace
+
+template <typename T>
+void cudnn_lstm(const Context& ctx, const Tensor& x, const Tensor& init_h, const Tensor& init_c,
+                const Tensor& w, const TensorList& weight_list, const Tensor& sequence_length,
+                double dropout_prob, bool is_bidirec, int hidden_size, int num_layers, bool is_test,
+                int seed, Tensor* out, Tensor* last_h, Tensor* last_c, Tensor* reserve,
+                Tensor* state_out) {
+  const LstmSizes sizes(x.shape(), is_bidirec, hidden_size, num_layers);
+  const Tensor lengths = checked_lengths(ctx, sequence_length, sizes.steps);
+  const LayerDropout dropout(sizes, dropout_prob, is_test);
+  dropout.choose_key(seed, state_out);
+  const std::vector<const T*> weights = weights_of<T>(sizes, weight_list, w);
+  T* saved = reinterpret_cast<T*>(reserve->data<uint8_t>());
+  Tensor w_hh_transposed = ctx.empty({sizes.hidden, sizes.gates()}, dtype_of<T>);
+  std::vector<T> bias(sizes.gates());
+  const T* input = x.data<T>();
+  for (int64_t layer = 0; layer < sizes.layers; ++layer) {
+    const bool is_last = layer + 1 == sizes.layers;
+    T* output = is_last ? out->data<T>() : saved + sizes.input_offset(layer + 1);
+    const int64_t width = sizes.input_of(layer);
+    for (int64_t direction = 0; direction < sizes.directions; ++direction) {
+      const int64_t index = layer * sizes.directions + direction;
+      const LstmPass<T> pass(sizes, index, saved, lengths ? lengths.data<int64_t>() : nullptr);
+      gemm<T>(sizes.rows(), sizes.gates(), width, 1, {input, width},
+              {weights[sizes.w_ih(index)], width, true}, 0, pass.gates(), sizes.gates());
+      transpose_matrix(weights[sizes.w_hh(index)], sizes.gates(), sizes.hidden,
+                       w_hh_transposed.data<T>());
+      for (int64_t k = 0; k < sizes.gates(); ++k) {
+        bias[k] = weights[sizes.b_ih(index)][k] + weights[sizes.b_hh(index)][k];
+      }
+      const int64_t state = index * sizes.batch * sizes.hidden;
+      pass.forward(w_hh_transposed.data<T>(), bias.data(), init_h.data<T>() + state,
+                   init_c.data<T>() + state, output, last_h->data<T>() + state,
+                   last_c->data<T>() + state);
+    }
+    if (!is_last) dropout.apply(*state_out, layer + 1, output);
+    input = output;
+  }
+}
+OPWRIGHT_INSTANTIATE(cudnn_lstm);
+
+template <typename T>
+void cudnn_lstm_grad(const Context& ctx, const Tensor& x, const TensorList& weight_list,
+                     const Tensor& sequence_length, const Tensor& reserve, const Tensor& state_out,
+                     const Tensor& out_grad, const Tensor& last_h_grad, const Tensor& last_c_grad,
+                     double dropout_prob, bool is_bidirec, int hidden_size, int num_layers,
+                     bool is_test, Tensor* x_grad, Tensor* init_h_grad, Tensor* init_c_grad,
+                     const TensorPointers& weight_list_grad) {
+  const LstmSizes sizes(x.shape(), is_bidirec, hidden_size, num_layers);
+  const Tensor checked = checked_lengths(ctx, sequence_length, sizes.steps);
+  const int64_t* lengths = checked ? checked.data<int64_t>() : nullptr;
+  const LayerDropout dropout(sizes, dropout_prob, is_test);
+  const Tensor first_input = lengths ? with_zero_padding<T>(ctx, x, lengths) : x;
+  const Tensor bytes = aligned_for<T>(ctx, reserve);
+  const T* saved = reinterpret_cast<const T*>(bytes.data<uint8_t>());
+  const auto running = [&](const Tensor& last_grad, Tensor* init_grad) {
+    Tensor grad = init_grad ? *init_grad : ctx.empty(last_grad.shape(), dtype_of<T>);
+    ctx.copy(last_grad, &grad);
+    return grad;
+  };
+  Tensor h_grad = running(last_h_grad, init_h_grad);
+  Tensor c_grad = running(last_c_grad, init_c_grad);
+  Tensor gates_grad = ctx.empty({sizes.rows(), sizes.gates()}, dtype_of<T>);
+  Tensor output_grad = out_grad;
+  for (int64_t layer = sizes.layers - 1; layer >= 0; --layer) {
+    const int64_t width = sizes.input_of(layer);
+    const T* input = layer == 0 ? first_input.data<T>() : saved + sizes.input_offset(layer);
+    Tensor input_grad = layer > 0 ? ctx.empty(out_grad.shape(), dtype_of<T>)
+                        : x_grad  ? *x_grad
+                                  : Tensor();
+    for (int64_t direction = 0; direction < sizes.directions; ++direction) {
+      const int64_t index = layer * sizes.directions + direction;
+      const LstmPass<const T> pass(sizes, index, saved, lengths);
+      const int64_t state = index * sizes.batch * sizes.hidden;
+      pass.backward(weight_list[sizes.w_hh(index)].data<T>(), output_grad.data<T>(),
+                    h_grad.data<T>() + state, c_grad.data<T>() + state, gates_grad.data<T>());
+      write_weight_grads(ctx, sizes, index, input, pass.previous_hiddens(), gates_grad,
+                         weight_list_grad);
+      if (!input_grad) continue;
+      gemm<T>(sizes.rows(), width, sizes.gates(), 1, {gates_grad.data<T>(), sizes.gates()},
+              {weight_list[sizes.w_ih(index)].data<T>(), width}, direction == 0 ? 0 : 1,
+              input_grad.data<T>(), width);
+    }
+    if (layer > 0) dropout.apply(state_out, layer, input_grad.data<T>());
+    output_grad = input_grad;
+  }
+}
+OPWRIGHT_INSTANTIATE(cudnn_lstm_grad);
+
+}  // namespace opwright::kernels
