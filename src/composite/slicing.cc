@@ -39,15 +39,8 @@ void set_value_with_tensor_grad(const Tensor& values, const Tensor& out_grad,
   }
   if (!values_grad) return;
   const Window window = sliced(out_grad.shape(), axes, starts, ends, steps, decrease_axes);
-  // The window's own bounds, as a decreased axis may spell its last element from -1 to 0.
-  IntArray every_axis, stops;
-  for (int64_t axis = 0; axis < out_grad.rank(); ++axis) {
-    const int64_t stop = window.starts[axis] + window.sizes[axis] * window.steps[axis];
-    every_axis.push_back(axis);
-    stops.push_back(stop < 0 ? INT64_MIN : stop);
-  }
   const Shape shape = with_unit_axes(window.shape, none_axes, "none_axes");
-  const Tensor part = ops::strided_slice(out_grad, every_axis, window.starts, stops, window.steps);
+  const Tensor part = ops::strided_slice(out_grad, axes, starts, ends, steps);
   const Tensor total =
       sum_to(ops::reshape(part, shape), without_leading_units(values.shape(), shape.size()));
   *values_grad = ops::reshape(total, values.shape());

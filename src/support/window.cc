@@ -54,10 +54,8 @@ Window sliced(const Shape& shape, const IntArray& axes, const IntArray& starts,
     const auto position = [&](int64_t given) {
       return std::clamp(given < 0 ? given + size : given, lowest, size + lowest);
     };
-    // Paddle spells the index -1 as the slice from -1 to 0.
-    const bool is_last = ((drops >> axis) & 1) && starts[i] == -1 && ends[i] == 0 && step > 0;
     const int64_t start = position(starts[i]);
-    const int64_t end = is_last ? size : position(ends[i]);
+    const int64_t end = position(ends[i]);
     const int64_t span = step < 0 ? start - end : end - start;
     const int64_t count = span > 0 ? (span - 1) / (step < 0 ? -step : step) + 1 : 0;
     window.starts[axis] = count > 0 ? start : 0;

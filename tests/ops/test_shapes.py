@@ -39,7 +39,7 @@ MOVES = {
     "concat": (lambda x: ops.concat([x, x], -2), lambda x: np.concatenate([x, x], -2)),
     "stack": (lambda x: ops.stack([x, x], 3), lambda x: np.stack([x, x], 3)),
     "split": (lambda x: ops.split(x, [1, -1, 2], 2)[1], lambda x: x[..., 1:5]),
-    "split_with_num": (lambda x: ops.split_with_num(x, 5, 1)[3], lambda x: x[:, 3:4]),
+    "split_with_num": (lambda x: ops.split_with_num(x, 5, -2)[3], lambda x: x[:, 3:4]),
     "unstack": (lambda x: ops.unstack(x, -1)[6], lambda x: x[..., 6]),
     "squeeze": (lambda x: ops.squeeze(ops.unsqueeze(x, [0, 2]), [0]), lambda x: x[:, None]),
     "flatten": (lambda x: ops.flatten(x, 1, 2), lambda x: x.reshape(3, 35)),
@@ -75,7 +75,7 @@ MOVES = {
         lambda x: x[COORDINATES[..., 0], COORDINATES[..., 1]],
     ),
     "take_along_axis": (
-        lambda x: ops.take_along_axis(x, tensor(ALONG), 1),
+        lambda x: ops.take_along_axis(x, tensor(ALONG), -2),
         lambda x: np.take_along_axis(x, ALONG, 1),
     ),
     "put_along_axis": (
@@ -153,6 +153,18 @@ def test_unused_pieces_get_zero_gradients():
     assert len(pieces) == 3
     (pieces[-1] ** 2).sum().backward()
     assert x.grad.tolist() == [[0, 0], [0, 0], [10, 12]]
+
+
+def test_0_d_tensors():
+    x, index = tensor(2.0), tensor(-1)
+    assert ops.pad(x, [], 1).tolist() == 2
+    assert ops.take_along_axis(x, index, 0).tolist() == 2
+    assert ops.put_along_axis(x, index, x, 0, "add").tolist() == 4
+
+
+def test_put_along_axis_broadcasts_its_values():
+    out = ops.put_along_axis(tensor(iota(2, 3)), tensor([[0, 2], [1, 0]]), tensor([8.0, 9.0]), -1)
+    assert out.tolist() == [[8, 1, 9], [9, 8, 5]]
 
 
 def test_an_empty_axis_unstacks_to_nothing():

@@ -17,6 +17,27 @@ def samples():
     yield from gathers()
 
 
+def differs_from_paddle(name, args):
+    is_along_axis = name.endswith("along_axis")
+    if (is_along_axis or name in ("pad", "set_value_with_tensor")) and args[0].ndim == 0:
+        return "Paddle refuses a 0-d tensor, or aborts"
+    if is_along_axis and args[3 if name == "put_along_axis" else 2] < 0:
+        return "Paddle's kernel reads outside the shape for a negative axis"
+    if name == "split_with_num" and args[2] < 0:
+        return "Paddle's infer_meta refuses a negative axis"
+    if name == "put_along_axis" and args[2].shape != args[1].shape:
+        return "Paddle broadcasts values in Python, and its kernel assumes that"
+    if name == "unstack" and args[2] == 0:
+        return "Paddle refuses its own default for num"
+    return None
+
+
+def differs_from_paddle_gradient(name, args):
+    if name == "put_along_axis" and (args[1] < 0).any():
+        return "Paddle's gradient does not count a negative index from the end"
+    return None
+
+
 def views():
     for shape, axis in [
         ((1, 3, 1), []),
@@ -50,6 +71,7 @@ def joins():
     yield "split", (spread(2, 5), [2, 3], 1)
     yield "split", (spread(5, 2), [1, -1, 2], -2)
     yield "split", (spread(0, 3), [1, 2], 1)
+    yield "split_with_num", (spread(2, 6), 3, 1)
     yield "split_with_num", (spread(2, 6), 3, -1)
     yield "split_with_num", (spread(2, 3), 1, 0)
     yield "split_with_num", (spread(0, 2), 2, 1)
@@ -62,7 +84,7 @@ def joins():
 def windows():
     yield "slice", (spread(3, 4), [0, 1], [1, -3], [100, -1], [1, 1], [])
     yield "slice", (spread(3, 4), [1], [2], [3], [1], [1])
-    yield "slice", (spread(4), [0], [-1], [0], [-1], [0])
+    yield "slice", (spread(4), [0], [-1], [4], [1], [0])
     yield "slice", (spread(3, 4), [0], [2], [1], [1], [])
     yield "slice", (spread(0, 4), [1], [1], [3], [1], [])
     yield "strided_slice", (spread(4, 5), [0, 1], [0, 1], [4, 5], [2, 3])
@@ -127,6 +149,8 @@ def gathers():
     for shape, indices, axis in [
         ((2, 3), ints([[2, 0], [1, 1]]), 1),
         ((3, 3), ints([[2, 0], [2, -2]], np.int32), -2),
+        ((3, 3), ints([[2, 0], [2, -2]], np.int32), 0),
+        ((3, 3), ints([[2, 0], [2, 1]], np.int32), 0),
         ((), ints(0), 0),
         ((2, 3), np.zeros((2, 0), np.int64), 1),
     ]:
