@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opwright import _core, _dtypes, ops
+from opwright import _core, _dtypes, _indexing, _pickling, ops
 from opwright._core import Tensor
 
 _DLPACK_CPU = (1, 0)
@@ -114,13 +114,20 @@ def install() -> None:
         # Makes NumPy leave `array + tensor` to the tensor.
         "__array_priority__": 1000,
         "__bool__": to_bool,
+        "__copy__": _pickling.copy,
+        "__deepcopy__": _pickling.deepcopy,
+        "__delitem__": _indexing.delete_item,
         "__dlpack__": to_dlpack,
         "__dlpack_device__": lambda self: _DLPACK_CPU,
         "__float__": lambda self: float(self.item()),
+        "__getitem__": _indexing.get_item,
         "__int__": lambda self: int(self.item()),
+        "__iter__": _indexing.iterate,
         "__len__": length,
         "__module__": "opwright",
+        "__reduce__": _pickling.reduce,
         "__repr__": describe,
+        "__setitem__": _indexing.set_item,
         "astype": astype,
         "contiguous": contiguous,
         "mean": mean,

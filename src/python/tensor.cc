@@ -1,4 +1,4 @@
-// The Tensor type. Its methods that only call ops are added in opwright/_tensor.py.
+// The Tensor type. Its methods that only call ops are added in opwright/_methods.py.
 #include "python/core.h"
 
 namespace opwright::python {
