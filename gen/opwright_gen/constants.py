@@ -11,7 +11,7 @@ from typing import Any
 from opwright_gen.diagnostics import LocatedError, suggest
 from opwright_gen.model import DTYPES, ELEMENT_KIND, NUMBERS, Constant, Expression, Kind
 
-_LIMITS: dict[str, Any] = {
+NAMED: dict[str, Any] = {
     "INT_MAX": 2**31 - 1,
     "INT_MIN": -(2**31),
     "INT32_MAX": 2**31 - 1,
@@ -101,10 +101,10 @@ def _number(expression: Expression) -> Any:
     if symbol == "literal" and not isinstance(value, str):
         return value
     if symbol == "name":
-        if str(value) not in _LIMITS:
-            hint = suggest(str(value), [*_LIMITS, "true", "false"]) or "; a string needs quotes"
+        if str(value) not in NAMED:
+            hint = suggest(str(value), [*NAMED, "true", "false"]) or "; a string needs quotes"
             raise LocatedError(expression.at, f"unknown constant '{value}'{hint}")
-        return _LIMITS[str(value)]
+        return NAMED[str(value)]
     if symbol != "/" and symbol not in _ARITHMETIC:
         raise LocatedError(expression.at, "expected a constant")
     operands = [_number(operand) for operand in expression.operands]

@@ -24,12 +24,12 @@ issubnormal le16toh le32toh le64toh strndupa timeradd timerclear timercmp timeri
 # The types, functions and variables that generated code names without a namespace.
 _GENERATED = """
 Call Context DType Inputs IntArray Kernel Layout MetaTensor MetaTensorList NoGradGuard Node NodeCall
-NotImplementedError Number Numbers Op Outputs Place Recording Scalar Shape T Tensor TensorList
-TensorPointers Trig Types any_wanted apply attribute_as both broadcast_meta call convert_number
-copy_or_sum ctx either element_at expect_gradient expect_inputs expect_pointers expect_saved int32_t
-int64_t kernel length_of_required list_size metas_of no_grad number op pointers_to prefers_rules
-quotient recording refuse_rule rethrow_from run_elementwise select_value size_t store_wanted trig
-uint8_t which
+NotImplementedError Number Numbers Op Outputs Place Recording RuntimeError Scalar Shape T Tensor
+TensorList TensorPointers Trig Types any_wanted apply attribute_as both boxed broadcast_meta call
+convert_number copy_or_sum ctx either element_at expect_gradient expect_inputs expect_pointers
+expect_saved int32_t int64_t kernel length_of_required list_size metas_of no_grad number op
+pointers_to prefers_rules quotient recording refuse_rule rethrow_from run_elementwise select_value
+size_t store_wanted trig uint8_t which
 """
 # What a library's namespace would clash with: those that generated code names from inside it, and
 # the C library's global names that are also words.

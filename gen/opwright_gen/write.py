@@ -23,10 +23,10 @@ def write_files(folder: Path, files: dict[str, str]) -> int:
     before = _read_manifest(folder)
     contents = {name: text.encode() for name, text in files.items()}
     changed = {name: data for name, data in contents.items() if _read(f"{folder}/{name}") != data}
-    if not changed and before == set(files):
-        return 0
     for abandoned in folder.glob(f"{_STAGE_PREFIX}*"):
         shutil.rmtree(abandoned, ignore_errors=True)
+    if not changed and before == set(files):
+        return 0
     with tempfile.TemporaryDirectory(prefix=_STAGE_PREFIX, dir=folder) as stage:
         staged = {name: os.path.join(stage, str(index)) for index, name in enumerate(changed)}
         for name, path in staged.items():

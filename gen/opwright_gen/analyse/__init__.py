@@ -17,6 +17,9 @@ from opwright_gen.load import Loaded
 from opwright_gen.model import FLOATS, Entry, Family
 from opwright_gen.spelling import cpp_name, python_name
 
+# Looking for a close name reads them all. With this many missing, a whole file is.
+_MOST_SEARCHES = 30
+
 
 @dataclass(frozen=True)
 class Library:
@@ -56,6 +59,7 @@ class _Linker:
         self.loaded = loaded
         self.report = report
         self.standard = standard.StandardOps()
+        self.searches = 0
         self.functions: dict[str, Function] = {}
         # Of repeated entries the first is used, unless only a later one would get eager code.
         for function in sorted(
@@ -77,11 +81,12 @@ class _Linker:
     def missing(self, entry: Entry, name: Text, message: str, backward: bool | None) -> str:
         """Warns of a name that no entry has, unless an error has already hidden that entry."""
         if self.loaded.complete and entry.family.prefix + name not in self.loaded.broken:
+            self.searches += 1
             known = (
                 each.entry.name
-                for each in self.functions.values()
+                for each in (self.functions.values() if self.searches <= _MOST_SEARCHES else ())
                 if each.entry.family.prefix == entry.family.prefix and each.entry is not entry
-                if backward in (None, each.is_gradient) and each.name[:2] == entry.full_name[:2]
+                if backward in (None, each.is_gradient)
             )
             self.report.warn(name.at, message + suggest(name, known, 0.75))
         return message
@@ -119,8 +124,8 @@ class _Linker:
                     f"'auto' derives '{other.name}', which is declared at {other.entry.name.at}"
                 )
                 self.report.error(at, message)
-            else:
-                self.functions[backward.name] = backward
+                continue
+            self.functions[backward.name] = backward
             function.entry = replace(function.entry, backward=text_at(backward.entry.name, at))
 
     def link_gradients(self) -> None:

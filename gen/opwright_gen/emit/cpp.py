@@ -136,9 +136,11 @@ class Expressions:
             return "IntArray{" + ", ".join(self.write(each, Kind.INT64) for each in operands) + "}"
         kinds = [kind_of(each, self.entry) for each in operands]
         kind = Kind.FLOAT if Kind.FLOAT in kinds or Kind.SCALAR in kinds else Kind.INT64
+        # Arithmetic on `int` attributes is done in 64 bits, where it cannot wrap to a likely size.
+        widened = "int64_t({})" if symbol in ("+", "-", "*", "unary-") else "{}"
         parts = [
-            self._natural(each)
-            if own is Kind.INT and symbol != "*" and kind is Kind.INT64
+            widened.format(self._natural(each))
+            if own is Kind.INT and kind is Kind.INT64
             else self.write(each, kind)
             for each, own in zip(operands, kinds, strict=True)
         ]

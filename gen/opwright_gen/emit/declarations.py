@@ -29,23 +29,30 @@ class Declarations:
 
     def of(self, functions: Iterable[Calls], macros: bool = True) -> dict[str, list[str]]:
         """The declarations that these functions need, by namespace."""
-        found: dict[str, dict[str, None]] = defaultdict(dict)
+        found: dict[str, dict[object, str]] = defaultdict(dict)
+
+        def add(namespace: str, declaration: str, identity: object = None) -> None:
+            found[namespace].setdefault(identity or declaration, declaration)
+
         for calls in functions:
             function, entry = calls.function, calls.entry
             if function.fault:
                 continue
             if entry.infer_meta and not function.formula:
                 namespace, _, name = f"infer_meta::{calls.meta_name}".rpartition("::")
-                found[namespace][wrap(f"void {name}(", calls.meta_params, ");")] = None
+                # An op and its gradient often share one, under other names for its parameters.
+                identity = (name, *(param.rpartition(" ")[0] for param in calls.meta_params))
+                add(namespace, wrap(f"void {name}(", calls.meta_params, ");"), identity)
             for table in calls.tables if entry.kernel else ():
-                found["kernels"].update(dict.fromkeys(self._kernel(table.name, macros)))
+                for declaration in self._kernel(table.name, macros):
+                    add("kernels", declaration)
             if entry.composite and function.has_own_rule:
-                found["composite"][calls.pointer_head(";", cpp_name(entry.composite.name))] = None
+                add("composite", calls.pointer_head(";", cpp_name(entry.composite.name)))
             if function.extra_roles:
-                found["composite"][calls.output_grads_head()] = None
+                add("composite", calls.output_grads_head())
             if function.invokes_by_hand:
-                found["manual"][calls.manual_head()] = None
-        return {namespace: list(lines) for namespace, lines in found.items()}
+                add("manual", calls.manual_head())
+        return {namespace: list(lines.values()) for namespace, lines in found.items()}
 
     def _kernel(self, kernel: str, macros: bool) -> list[str]:
         name, users = cpp_name(kernel), self.users[kernel]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import keyword
 import re
 import warnings
@@ -42,6 +43,8 @@ class Callee:
 FindOp = Callable[[str, bool], Callee | None]
 
 
+# A formula is read again for each call of its op.
+@functools.lru_cache(maxsize=1024)
 def syntax_tree(text: Text) -> ast.expr:
     """Parses on one line, so that a node's column is its offset in the text."""
     flat = re.sub(r"\s", " ", re.sub(r"#.*", lambda comment: " " * len(comment[0]), text))

@@ -68,6 +68,8 @@ def _report_syntax(error: Exception, source: Source, report: Report) -> None:
         problem += f" ({context}{f' from line {start.line + 1}' if start else ''})"
     if "mapping values" in problem:
         problem += "; check the indentation, or quote a value that holds ': '"
+    if line < len(source.lines) and source.lines[line].startswith("```"):
+        problem = "this is a Markdown fence; remove it"
     report.error(Position(source, line, column), f"invalid YAML: {problem}")
 
 

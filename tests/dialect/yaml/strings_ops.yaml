@@ -1,0 +1,7 @@
+- op : lower
+  args : (Tensor x)
+  output : Tensor(out@StringTensor)
+  infer_meta :
+    func : UnchangedInferMeta
+  kernel :
+    func : unreachable
