@@ -99,6 +99,7 @@ ERRORS = [
     (op("»f", kernel={"func": "f", "data_type": "3"}), "'data_type' takes a tensor or a DataType"),
     (kernel(func="f{»dence -> dense}"), "unknown layout 'dence'; did you mean 'dense'?"),
     (kernel(func="»f{dense, dense -> dense}"), "'f' has layouts for 2 inputs and 1 outputs, but 'f' has 1 and 1"),
+    (op("»f", inplace_kernel="true"), "'inplace_kernel' needs both 'kernel' and 'inplace'"),
     # What implements an entry.
     (op("»f", **NO_KERNEL), "'f' needs 'kernel', 'formula' or 'invoke'"),
     (op() + gradient("»g", **NO_KERNEL), "'g' needs 'kernel', 'formula', 'composite' or 'invoke'"),
