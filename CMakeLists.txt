@@ -46,4 +46,12 @@ target_link_libraries(_core PRIVATE opwright)
 _opwright_set_compile_options(_core)
 _opwright_place_in_package(_core opwright ops)
 
+if(SKBUILD)
+  # An isolated build's packages move each time. With a copy, ccache still knows the bindings.
+  file(COPY "${NB_DIR}/include/" DESTINATION "${CMAKE_BINARY_DIR}/nanobind")
+  foreach(target IN ITEMS _core opwright_python)
+    target_include_directories(${target} BEFORE PRIVATE "${CMAKE_BINARY_DIR}/nanobind")
+  endforeach()
+endif()
+
 include(cmake/package.cmake)

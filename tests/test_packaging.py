@@ -128,6 +128,8 @@ def test_a_new_project_installs_and_passes_its_tests(installed, machine, wheel, 
 def test_an_editable_install_rebuilds_on_import(installed, machine):
     installed("opwright", "new", "edited")
     project = machine.folder / "edited"
+    # The build folder of an isolated install, whose tools have gone, must not get in the way.
+    installed("pip", "install", "-e", ".", cwd=project)
     installed("pip", "install", "--no-build-isolation", "-e", ".[test]", cwd=project)
     start = "import edited, opwright; x = opwright.tensor([3.0, 4.0]); "
     assert installed("python", "-c", start + "print(edited.squared_norm(x).item())") == "25.0\n"
