@@ -13,8 +13,11 @@
 - cast
 - ceil
 - concat
+- conv2d
+- conv2d_grad
 - cos
 - cosh
+- cumsum
 - divide
 - elementwise_pow
 - equal
@@ -44,12 +47,14 @@
 - logical_not
 - logical_or
 - matmul
+- max_pool2d_with_index
 - maximum
 - minimum
 - multiply
 - not_equal
 - one_hot
 - pad
+- pool2d
 - put_along_axis
 - reshape
 - roll

@@ -23,6 +23,28 @@
     func : softmax_grad
   composite : softmax_grad(out, out_grad, axis, x_grad)
 
+- op : log_softmax
+  doc : The logarithm of softmax, which stays finite where softmax itself would round to zero.
+  args : (Tensor x, int axis = -1)
+  output : Tensor(out)
+  infer_meta :
+    func : SoftmaxInferMeta
+  kernel :
+    func : log_softmax
+  dtypes : floats
+  backward : log_softmax_grad
+
+- backward_op : log_softmax_grad
+  forward : log_softmax
+  args : (Tensor out, Tensor out_grad, int axis)
+  output : Tensor(x_grad)
+  infer_meta :
+    func : SoftmaxInferMeta
+    param : [out, axis]
+  kernel :
+    func : log_softmax_grad
+  composite : log_softmax_grad(out, out_grad, axis, x_grad)
+
 - op : cross_entropy_with_softmax
   doc : The softmax of `input` along an axis, and each sample's cross entropy, which keeps that axis
     with size one. `label` holds class indices, or with `soft_label` a weight for each class. Without

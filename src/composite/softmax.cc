@@ -2,6 +2,7 @@
 
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/cross_entropy_with_softmax.h"
+#include "opwright/op/log_softmax.h"
 #include "opwright/operators.h"
 #include "support/axes.h"
 
@@ -24,6 +25,10 @@ Tensor as_weights(const Tensor& labels, const Tensor& scores, int axis) {
 
 void softmax_grad(const Tensor& out, const Tensor& out_grad, int axis, Tensor* x_grad) {
   *x_grad = out * (out_grad - sum_along(out_grad * out, axis));
+}
+
+void log_softmax_grad(const Tensor& out, const Tensor& out_grad, int axis, Tensor* x_grad) {
+  *x_grad = out_grad - ops::exp(out) * sum_along(out_grad, axis);
 }
 
 void cross_entropy_with_softmax_grad(const Tensor& label, const Tensor& softmax,

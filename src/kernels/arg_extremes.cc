@@ -1,6 +1,7 @@
 #include <functional>
 
 #include "opwright/op/argmax.h"
+#include "opwright/op/argmin.h"
 
 namespace opwright::kernels {
 namespace {
@@ -37,5 +38,11 @@ void argmax(const Context& ctx, const Tensor& x, Scalar axis, bool flatten, Tens
   find_best<T, std::greater<>>(ctx, x, axis, flatten, out);
 }
 OPWRIGHT_INSTANTIATE(argmax);
+
+template <typename T>
+void argmin(const Context& ctx, const Tensor& x, Scalar axis, bool flatten, Tensor* out) {
+  find_best<T, std::less<>>(ctx, x, axis, flatten, out);
+}
+OPWRIGHT_INSTANTIATE(argmin);
 
 }  // namespace opwright::kernels

@@ -1,5 +1,6 @@
 #include "opwright/op/softmax.h"
 
+#include "opwright/op/log_softmax.h"
 #include "support/softmax_rows.h"
 
 namespace opwright::kernels {
@@ -33,5 +34,49 @@ void softmax_grad(const Context& ctx, const Tensor& out, const Tensor& out_grad,
   result.commit(ctx);
 }
 OPWRIGHT_INSTANTIATE(softmax_grad);
+
+template <typename T>
+void log_softmax(const Context& ctx, const Tensor& x, int axis, Tensor* out) {
+  const Rows<T> xs(ctx, x, axis);
+  OutputRows<T> result(ctx, out, axis);
+  softmax_rows(xs, result.data, [&](int64_t row, T largest, double sum) {
+    const T log_sum = math::log(static_cast<T>(sum));
+    const int64_t length = xs.length;
+    vectorized([=, from = xs.data + row * length, to = result.data + row * length] {
+      // Two subtractions, as a large element would swallow the logarithm if they were added first.
+      OPWRIGHT_INDEPENDENT
+      for (int64_t i = 0; i < length; ++i) to[i] = (from[i] - largest) - log_sum;
+    });
+  });
+  result.commit(ctx);
+}
+OPWRIGHT_INSTANTIATE(log_softmax);
+
+template <typename T>
+void log_softmax_grad(const Context& ctx, const Tensor& out, const Tensor& out_grad, int axis,
+                      Tensor* x_grad) {
+  const Rows<T> ys(ctx, out, axis);
+  const Rows<T> gs(ctx, out_grad, axis);
+  OutputRows<T> result(ctx, x_grad, axis);
+  const int64_t length = ys.length;
+  // Short rows are taken together, so that exp runs on whole vectors.
+  const int64_t batch = 2048 / std::max<int64_t>(length, 1) + 1;
+  parallel_for(ys.count, grain_for(2 * length), [&](int64_t begin, int64_t end) {
+    vectorized([=, y = ys.data, g = gs.data, dx = result.data] {
+      for (int64_t first = begin; first < end; first += batch) {
+        const int64_t stop = std::min(first + batch, end) * length;
+        OPWRIGHT_INDEPENDENT
+        for (int64_t i = first * length; i < stop; ++i) dx[i] = math::exp(y[i]);
+        for (int64_t at = first * length; at < stop; at += length) {
+          const T total = sum_of<T>(length, [=](int64_t i) { return g[at + i]; });
+          OPWRIGHT_INDEPENDENT
+          for (int64_t i = at; i < at + length; ++i) dx[i] = g[i] - dx[i] * total;
+        }
+      }
+    });
+  });
+  result.commit(ctx);
+}
+OPWRIGHT_INSTANTIATE(log_softmax_grad);
 
 }  // namespace opwright::kernels

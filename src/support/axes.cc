@@ -22,6 +22,17 @@ Shape reduced_shape(const Shape& shape, const IntArray& axis, bool keepdim, bool
   return result;
 }
 
+IntArray reduced_axes_last(int64_t rank, const IntArray& axis, bool reduce_all) {
+  const uint64_t mask = reduced_axes(rank, axis, reduce_all);
+  IntArray order;
+  for (const uint64_t reduced : {0, 1}) {
+    for (int64_t i = 0; i < rank; ++i) {
+      if (((mask >> i) & 1) == reduced) order.push_back(i);
+    }
+  }
+  return order;
+}
+
 IntArray checked_permutation(int64_t rank, const IntArray& perm) {
   if (static_cast<int64_t>(perm.size()) != rank) {
     throw ValueError("perm must name each of ", rank, " axes, but is ", perm);

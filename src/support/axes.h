@@ -11,6 +11,8 @@ uint64_t reduced_axes(int64_t rank, const IntArray& axis, bool reduce_all = fals
 // The shape after a reduction.
 Shape reduced_shape(const Shape& shape, const IntArray& axis, bool keepdim,
                     bool reduce_all = false);
+// The permutation that puts the reduced axes after the others, and keeps the order within each.
+IntArray reduced_axes_last(int64_t rank, const IntArray& axis, bool reduce_all);
 
 // `perm` with no negative entries. Throws unless it names each axis once.
 IntArray checked_permutation(int64_t rank, const IntArray& perm);

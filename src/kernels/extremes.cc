@@ -1,0 +1,166 @@
+// The largest and smallest elements. `all` and `any` are those of bools.
+#include <functional>
+#include <limits>
+
+#include "opwright/math.h"
+#include "opwright/op/all.h"
+#include "opwright/op/amax.h"
+#include "opwright/op/amin.h"
+#include "opwright/op/any.h"
+#include "opwright/op/max.h"
+#include "opwright/op/min.h"
+#include "support/reduction.h"
+
+namespace opwright::kernels {
+namespace {
+
+using namespace support;
+
+enum class Extreme { smallest, largest };
+
+// The value that every other beats.
+template <typename T>
+constexpr T worst(Extreme extreme) {
+  using Limits = std::numeric_limits<T>;
+  if constexpr (Limits::has_infinity) {
+    return extreme == Extreme::largest ? -Limits::infinity() : Limits::infinity();
+  }
+  return extreme == Extreme::largest ? Limits::lowest() : Limits::max();
+}
+
+template <Extreme kExtreme, typename T>
+void fold_extreme(AxisSplit split, const T* values, T* out) {
+  const auto better = [](T best, T value) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return kExtreme == Extreme::largest ? math::maximum(best, value) : math::minimum(best, value);
+    } else {
+      return kExtreme == Extreme::largest ? std::max(best, value) : std::min(best, value);
+    }
+  };
+  fold(
+      split, worst<T>(kExtreme), [=](int64_t element, int64_t) { return values[element]; }, better,
+      out);
+}
+
+template <Extreme kExtreme, typename T>
+void find_extreme(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
+  // Loops over bytes vectorise, and loops over bools do not.
+  using Element = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+  const Reduction reduction(x.shape(), axis);
+  const Tensor arranged = reduction.arranged(ctx, x);
+  fold_extreme<kExtreme>(reduction.split(), reinterpret_cast<const Element*>(arranged.data<T>()),
+                         reinterpret_cast<Element*>(out->data<T>()));
+}
+
+template <Extreme kExtreme>
+void find_truth(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
+  if (x.numel() == 0) return ctx.fill(kExtreme == Extreme::smallest, out);
+  find_extreme<kExtreme, bool>(ctx, ctx.contiguous(x, DType::boolean), axis, out);
+}
+
+// Each element that ties for the extreme gets the whole gradient. A NaN is always the extreme.
+template <typename T>
+void give_to_ties(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
+                  const Reduction& reduction, Tensor* x_grad) {
+  const Tensor arranged = reduction.arranged(ctx, x);
+  Tensor result = reduction.gradient_buffer(ctx, *x_grad);
+  for_each_element(reduction.split(),
+                   [values = arranged.data<T>(), extreme = out.data<T>(), g = out_grad.data<T>(),
+                    dx = result.data<T>()](int64_t element, int64_t slot) {
+                     const T value = values[element];
+                     const T whole = g[slot];
+                     dx[element] = (value == extreme[slot]) | (value != value) ? whole : 0;
+                   });
+  reduction.commit(ctx, result, x_grad);
+}
+
+// The ties share the gradient. Nothing ties with NaN, and then all get NaN, as in torch.
+template <typename T>
+void share_among_ties(const Context& ctx, const Tensor& x, const Tensor& out,
+                      const Tensor& out_grad, const Reduction& reduction, Tensor* x_grad) {
+  const Tensor arranged = reduction.arranged(ctx, x);
+  const T* values = arranged.data<T>();
+  const T* extreme = out.data<T>();
+  Tensor counts = ctx.empty(out.shape(), DType::int64);
+  fold<int64_t>(
+      reduction.split(), 0,
+      [=](int64_t element, int64_t slot) -> int64_t { return values[element] == extreme[slot]; },
+      std::plus<int64_t>(), counts.data<int64_t>());
+  const Tensor tie_counts = ctx.contiguous(counts, x.dtype());
+  Tensor result = reduction.gradient_buffer(ctx, *x_grad);
+  for_each_element(reduction.split(), [=, ties = tie_counts.data<T>(), g = out_grad.data<T>(),
+                                       dx = result.data<T>()](int64_t element, int64_t slot) {
+    const T share = g[slot] / ties[slot];
+    const T other = ties[slot] == 0 ? std::numeric_limits<T>::quiet_NaN() : 0;
+    dx[element] = values[element] == extreme[slot] ? share : other;
+  });
+  reduction.commit(ctx, result, x_grad);
+}
+
+}  // namespace
+
+template <typename T>
+void max(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
+  find_extreme<Extreme::largest, T>(ctx, x, axis, out);
+}
+OPWRIGHT_INSTANTIATE(max);
+
+template <typename T>
+void max_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
+              const IntArray& axis, bool reduce_all, Tensor* x_grad) {
+  give_to_ties<T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all), x_grad);
+}
+OPWRIGHT_INSTANTIATE(max_grad);
+
+template <typename T>
+void min(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
+  find_extreme<Extreme::smallest, T>(ctx, x, axis, out);
+}
+OPWRIGHT_INSTANTIATE(min);
+
+template <typename T>
+void min_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
+              const IntArray& axis, bool reduce_all, Tensor* x_grad) {
+  give_to_ties<T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all), x_grad);
+}
+OPWRIGHT_INSTANTIATE(min_grad);
+
+template <typename T>
+void amax(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
+  find_extreme<Extreme::largest, T>(ctx, x, axis, out);
+}
+OPWRIGHT_INSTANTIATE(amax);
+
+template <typename T>
+void amax_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
+               const IntArray& axis, bool reduce_all, Tensor* x_grad) {
+  share_among_ties<T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all), x_grad);
+}
+OPWRIGHT_INSTANTIATE(amax_grad);
+
+template <typename T>
+void amin(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
+  find_extreme<Extreme::smallest, T>(ctx, x, axis, out);
+}
+OPWRIGHT_INSTANTIATE(amin);
+
+template <typename T>
+void amin_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
+               const IntArray& axis, bool reduce_all, Tensor* x_grad) {
+  share_among_ties<T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all), x_grad);
+}
+OPWRIGHT_INSTANTIATE(amin_grad);
+
+template <typename T>
+void all(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
+  find_truth<Extreme::smallest>(ctx, x, axis, out);
+}
+OPWRIGHT_INSTANTIATE(all);
+
+template <typename T>
+void any(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
+  find_truth<Extreme::largest>(ctx, x, axis, out);
+}
+OPWRIGHT_INSTANTIATE(any);
+
+}  // namespace opwright::kernels

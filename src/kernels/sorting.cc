@@ -1,0 +1,102 @@
+// Every dtype and both directions go through one sort of unsigned integers.
+#include <algorithm>
+#include <vector>
+
+#include "opwright/op/argsort.h"
+#include "opwright/op/topk.h"
+#include "support/rows.h"
+#include "support/sources.h"
+
+namespace opwright::kernels {
+namespace {
+
+using namespace support;
+
+// An element's key above its index. No two are equal, which makes any sort stable.
+__extension__ using Entry = unsigned __int128;
+
+// An integer that orders as the value does.
+template <typename T>
+uint64_t key_of(T value) {
+  constexpr uint64_t kSign = uint64_t{1} << 63;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (value != value) return ~uint64_t{0};
+    // Adding zero turns minus zero into zero.
+    const uint64_t bits = __builtin_bit_cast(uint64_t, static_cast<double>(value) + 0.0);
+    return bits & kSign ? ~bits : bits | kSign;
+  } else {
+    return static_cast<uint64_t>(value) ^ kSign;
+  }
+}
+
+// Puts the `count` smallest entries first, in order.
+void sort_first(std::vector<Entry>& entries, int64_t count) {
+  const auto middle = entries.begin() + count;
+  // A heap is quickest while it is small, as few entries then enter it.
+  if (count <= static_cast<int64_t>(entries.size() / 64)) {
+    return std::partial_sort(entries.begin(), middle, entries.end());
+  }
+  std::nth_element(entries.begin(), middle, entries.end());
+  std::sort(entries.begin(), middle);
+}
+
+// As many of the first elements in sorted order as `out` has room for.
+template <typename T>
+void take_sorted(const Context& ctx, const Tensor& x, int axis, bool descending, Tensor* out,
+                 Tensor* indices) {
+  if (out->numel() == 0) return;
+  const Rows<T> rows(ctx, x, axis);
+  OutputRows<T> values(ctx, out, axis);
+  OutputRows<int64_t> sources(ctx, indices, axis);
+  const int64_t count = out->numel() / rows.count;
+  const uint64_t flip = descending ? ~uint64_t{0} : 0;
+  parallel_for(rows.count, grain_for(8 * rows.length), [&](int64_t begin, int64_t end) {
+    std::vector<Entry> entries(rows.length);
+    for (int64_t row = begin; row < end; ++row) {
+      const T* from = rows.data + row * rows.length;
+      for (int64_t i = 0; i < rows.length; ++i) {
+        entries[i] = Entry{key_of(from[i]) ^ flip} << 64 | static_cast<uint64_t>(i);
+      }
+      sort_first(entries, count);
+      for (int64_t i = 0; i < count; ++i) {
+        const auto source = static_cast<int64_t>(entries[i]);
+        sources.data[row * count + i] = source;
+        values.data[row * count + i] = from[source];
+      }
+    }
+  });
+  values.commit(ctx);
+  sources.commit(ctx);
+}
+
+}  // namespace
+
+template <typename T>
+void argsort(const Context& ctx, const Tensor& x, int axis, bool descending, Tensor* out,
+             Tensor* indices) {
+  take_sorted<T>(ctx, x, axis, descending, out, indices);
+}
+OPWRIGHT_INSTANTIATE(argsort);
+
+template <typename T>
+void argsort_grad(const Context& ctx, const Tensor& indices, const Tensor& out_grad, int axis,
+                  Tensor* x_grad) {
+  send_to_sources<T>(ctx, "indices", indices, out_grad, axis, x_grad);
+}
+OPWRIGHT_INSTANTIATE(argsort_grad);
+
+template <typename T>
+void topk(const Context& ctx, const Tensor& x, int axis, bool largest, Tensor* out,
+          Tensor* indices) {
+  take_sorted<T>(ctx, x, axis, largest, out, indices);
+}
+OPWRIGHT_INSTANTIATE(topk);
+
+template <typename T>
+void topk_grad(const Context& ctx, const Tensor& indices, const Tensor& out_grad, int axis,
+               Tensor* x_grad) {
+  send_to_sources<T>(ctx, "indices", indices, out_grad, axis, x_grad);
+}
+OPWRIGHT_INSTANTIATE(topk_grad);
+
+}  // namespace opwright::kernels

@@ -1,0 +1,245 @@
+"""Extremes, products, running sums and log_softmax."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+import opwright
+from opwright import ops
+from samples import spread
+
+NAN, INF = math.nan, math.inf
+DTYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+EXTREMES = {"max": np.max, "min": np.min, "amax": np.max, "amin": np.min}
+# Short and long rows, wide columns, axes with gaps between them, and axes of size one.
+LAYOUTS = [
+    ((3, 37, 5), (1,)),
+    ((5, 67), (1,)),
+    ((4, 2100), (0,)),
+    ((2, 40001), (1,)),
+    ((3, 4, 5, 7), (0, 2)),
+    ((3, 1, 5, 7), (0, 2)),
+    ((3, 4, 5, 7), (-1, 1)),
+    ((7, 11), (0, 1)),
+    ((4, 1), (1,)),
+]
+
+
+def leaf(values, dtype="float64"):
+    return opwright.tensor(values, dtype=dtype, requires_grad=True)
+
+
+def gradient(function, values, seed=None, *, by_rule=False, dtype="float64"):
+    x = leaf(values, dtype)
+    out = function(x)
+    seed = np.ones(out.shape) if seed is None else seed
+    seed = opwright.tensor(seed, dtype=dtype)
+    return opwright.grad([out], [x], [seed], create_graph=by_rule)[0].numpy()
+
+
+both_paths = pytest.mark.parametrize("by_rule", [False, True], ids=["kernel", "rule"])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_extremes_and_truths_match_numpy(dtype):
+    for shape, axis in LAYOUTS:
+        low = 0 if dtype in ("bool", "uint8") else -100
+        x = ops.cast(opwright.tensor(np.round(spread(*shape, low=low, high=100))), dtype)
+        for name, reference in EXTREMES.items():
+            out = getattr(ops, name)(x, axis)
+            assert out.dtype == x.dtype
+            np.testing.assert_array_equal(out.numpy(), reference(x.numpy(), axis), strict=True)
+        rare = spread(*shape, low=0, high=1) < 1 / math.prod(shape[each] for each in axis)
+        for name, values in (("any", rare), ("all", ~rare)):
+            out = getattr(ops, name)(ops.cast(opwright.tensor(values), dtype), axis, True)
+            expected = getattr(np, name)(values, axis, keepdims=True)
+            np.testing.assert_array_equal(out.numpy(), expected, strict=True)
+        found = ops.argmin(x, axis[0]).numpy()
+        np.testing.assert_array_equal(found, np.argmin(x.numpy(), axis[0]))
+
+
+@both_paths
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("shape", "axis"), LAYOUTS)
+def test_values_and_gradients_match_numpy(shape, axis, dtype, by_rule):
+    x = spread(*shape, low=0.99, high=1.01).astype(dtype).astype("float64")
+    tied = np.round(spread(*shape))
+    product = x.prod(axis, keepdims=True)
+    total = np.log(np.exp(x).sum(axis, keepdims=True))
+    largest, smallest = (tied == each(tied, axis, keepdims=True) for each in (np.max, np.min))
+    seed = spread(*total.shape, seed=1)
+    tolerance = {"rtol": 1e-3 if dtype == "float32" else 1e-10}
+    for function, values, out, slope in [
+        (lambda t: ops.prod(t, axis, True, False), x, product, product / x),
+        (lambda t: ops.logsumexp(t, axis, True), x, total, np.exp(x - total)),
+        (lambda t: ops.max(t, axis, True), tied, None, largest),
+        (lambda t: ops.min(t, axis, True), tied, None, smallest),
+        (lambda t: ops.amax(t, axis, True), tied, None, largest / largest.sum(axis, keepdims=True)),
+        (
+            lambda t: ops.amin(t, axis, True),
+            tied,
+            None,
+            smallest / smallest.sum(axis, keepdims=True),
+        ),
+    ]:
+        if out is not None:
+            np.testing.assert_allclose(function(leaf(values, dtype)).numpy(), out, rtol=1e-6)
+        found = gradient(function, values, seed, by_rule=by_rule, dtype=dtype)
+        np.testing.assert_allclose(found, seed * slope, **tolerance)
+
+
+@pytest.mark.parametrize("name", EXTREMES)
+@pytest.mark.parametrize("position", [0, 31, 33, 99])
+def test_nan_is_the_extreme(name, position):
+    x = spread(2, 100)
+    x[0, position] = NAN
+    expected = EXTREMES[name](x, 1)
+    np.testing.assert_array_equal(getattr(ops, name)(opwright.tensor(x), [1]).numpy(), expected)
+    np.testing.assert_array_equal(getattr(ops, name)(opwright.tensor(x.T), [0]).numpy(), expected)
+    assert ops.argmin(opwright.tensor(x), 1).numpy()[0] == position
+
+
+@both_paths
+def test_gradients_at_nan_and_infinity(by_rule):
+    def of(op, values, seed=None):
+        return gradient(op, values, seed, by_rule=by_rule)
+
+    np.testing.assert_array_equal(of(ops.max, [1, NAN, 3]), [0, 1, 0])
+    np.testing.assert_array_equal(of(ops.amax, [1, NAN, 3]), [NAN, NAN, NAN])
+    np.testing.assert_array_equal(of(ops.amax, [-INF, -INF]), [0.5, 0.5])
+    for op in (ops.min, ops.amin):
+        np.testing.assert_array_equal(of(op, [2, 1, 3], INF), [0, INF, 0])
+
+
+@pytest.mark.parametrize("traced", [False, True], ids=["kernel", "rule"])
+@pytest.mark.parametrize("name", EXTREMES)
+def test_reduce_all_overrides_the_axes_of_a_gradient(name, traced):
+    values = np.array([[1.0, 5.0], [7.0, 3.0]])
+    x = opwright.tensor(values)
+    out, seed = getattr(ops, name)(x), opwright.tensor(np.float64(2), requires_grad=traced)
+    found = getattr(ops, f"{name}_grad")(x, out, seed, axis=[0], reduce_all=True)
+    np.testing.assert_array_equal(found.numpy(), 2.0 * (values == EXTREMES[name](values)))
+
+
+def test_reduce_all_overrides_the_axes_of_logsumexp():
+    x = spread(2, 3)
+    out = ops.logsumexp(opwright.tensor(x), [0], True, True)
+    np.testing.assert_allclose(out.numpy(), [[np.log(np.exp(x).sum())]], strict=True)
+
+
+@pytest.mark.parametrize("values", [[2, 0, 3, 5, 7], [0, 2, 3, 0, 5], [0, 0, 3, 0, 5], [0, 0, 0]])
+def test_derivatives_of_prod_at_zeros(values):
+    x = leaf(values)
+    for taken in itertools.permutations(range(len(values)), 2):
+        result = ops.prod(x, [], False, False)
+        for index in taken:
+            (slopes,) = opwright.grad([result], [x], create_graph=True)
+            result = (slopes * opwright.tensor(np.eye(len(values))[index])).sum()
+        expected = [
+            0 if last in taken else math.prod(np.delete(values, [*taken, last]))
+            for last in range(len(values))
+        ]
+        assert opwright.grad([result], [x])[0].numpy().tolist() == expected
+
+
+@both_paths
+def test_gradient_of_prod_survives_an_underflow(by_rule):
+    found = gradient(lambda x: ops.prod(x, [], False, False), [1e-200, 1e-200], by_rule=by_rule)
+    assert found.tolist() == [1e-200, 1e-200]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "result"),
+    [
+        ("bool", [1, 1], "int64"),
+        ("uint8", [200, 3], "int64"),
+        ("int32", [2**20 + 1, -(2**20)], "int32"),
+        ("int64", [2**40 + 1, 2**40], "int64"),
+    ],
+)
+def test_integer_products_wrap_around(dtype, values, result):
+    x = np.array(values, dtype)
+    out = ops.prod(opwright.tensor(x), [], False, False)
+    np.testing.assert_array_equal(out.numpy(), x.prod(dtype=result), strict=True)
+
+
+def test_empty_reductions_give_the_identity():
+    x = opwright.tensor(np.zeros((0, 2)))
+    assert ops.prod(x, [0], False, False).numpy().tolist() == [1, 1]
+    assert ops.logsumexp(x, [0]).numpy().tolist() == [-INF, -INF]
+    assert (ops.all(x).item(), ops.any(x).item()) == (True, False)
+
+
+def test_logsumexp_at_the_limits():
+    rows = [[1000, 1000], [-1000, -INF], [-INF, -INF], [INF, 0], [INF, INF], [NAN, INF]]
+    out = ops.logsumexp(opwright.tensor(rows, dtype="float32"), [1])
+    np.testing.assert_allclose(out.numpy(), [1000 + math.log(2), -1000, -INF, INF, INF, NAN])
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "int64", "float32", "float64"])
+@pytest.mark.parametrize(("shape", "axis"), [((3, 37, 5), 1), ((5, 67), -1), ((3, 1025), 0)])
+def test_cumsum_matches_numpy(shape, axis, dtype):
+    x = np.round(spread(*shape, low=0, high=200)).astype(dtype)
+    result = "int64" if dtype == "bool" else dtype
+    for exclusive, reverse in itertools.product((False, True), repeat=2):
+        turn = (lambda a: np.flip(a, axis)) if reverse else (lambda a: a)
+        expected = turn(np.cumsum(turn(x), axis, dtype=result))
+        expected = expected - x if exclusive else expected
+        out = ops.cumsum(opwright.tensor(x), axis, False, exclusive, reverse)
+        np.testing.assert_array_equal(out.numpy(), expected, strict=True)
+
+
+def test_exclusive_cumsum_leaves_out_an_infinity():
+    out = ops.cumsum(opwright.tensor([1, INF, 2]), exclusive=True)
+    assert out.numpy().tolist() == [0, 1, INF]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_16_bit_floats_accumulate_widely(dtype):
+    ones = ops.full([4096], 1, dtype)
+    out = ops.cumsum(ones)
+    assert (out.dtype, out.numpy()[-1]) == (ones.dtype, 4096)
+    assert ops.logsumexp(ones).item() == pytest.approx(1 + math.log(4096), rel=2**-8)
+    assert ops.log_softmax(ones).numpy()[0] == pytest.approx(-math.log(4096), rel=2**-8)
+
+
+@both_paths
+@pytest.mark.parametrize(("shape", "axis"), [((300, 10), 1), ((3, 2500), -1), ((4, 37, 5), 1)])
+def test_log_softmax_matches_numpy(shape, axis, by_rule):
+    x, seed = spread(*shape), spread(*shape, seed=1)
+    expected = x - np.log(np.exp(x).sum(axis, keepdims=True))
+    slopes = seed - np.exp(expected) * seed.sum(axis, keepdims=True)
+    for dtype, tolerance in (("float32", 1e-5), ("float64", 1e-12)):
+        out = ops.log_softmax(leaf(x, dtype), axis)
+        np.testing.assert_allclose(out.numpy(), expected, atol=tolerance)
+        found = gradient(lambda t: ops.log_softmax(t, axis), x, seed, by_rule=by_rule, dtype=dtype)
+        np.testing.assert_allclose(found, slopes, atol=tolerance)
+
+
+def test_log_softmax_clips_nothing():
+    assert ops.log_softmax(opwright.tensor([0, -100, -INF])).numpy().tolist() == [0, -100, -INF]
+    out = ops.log_softmax(opwright.tensor([1e30, 1e30]))
+    np.testing.assert_allclose(out.numpy(), [-math.log(2)] * 2, rtol=1e-6)
+
+
+def test_bad_arguments_are_named():
+    x, row = opwright.tensor(spread(2, 3)), opwright.tensor(spread(3))
+    empty = opwright.tensor(np.zeros((0, 3)))
+    for call, error, message in [
+        (lambda: ops.max(empty, [0]), ValueError, "max: .*nothing to choose from on axis 0"),
+        (lambda: ops.amin(empty), ValueError, "amin: .*nothing to choose"),
+        (lambda: ops.argmin(empty, 0), ValueError, "argmin: .*nothing to choose"),
+        (lambda: ops.min(x, [2]), IndexError, r"min: axis must be in \[-2, 1\]"),
+        (lambda: ops.any(x, [1, -1]), ValueError, "names an axis twice"),
+        (lambda: ops.cumsum(x, 1, True), IndexError, r"axis must be in \[-1, 0\]"),
+        (lambda: ops.cumsum(x, 0.5), TypeError, "axis must be an int"),
+        (lambda: ops.logsumexp(opwright.tensor([1, 2])), NotImplementedError, "no kernel"),
+        (lambda: ops.max_grad(x, row, row, [0], False, True), ValueError, "must have shape"),
+        (lambda: ops.prod_grad(x, row, x, [0], False, False), ValueError, "out_grad must have"),
+        (lambda: ops.cumsum_grad(x, x, 0, True), ValueError, "out_grad must have shape"),
+        (lambda: ops.log_softmax_grad(x, row), ValueError, "out_grad must have shape"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
