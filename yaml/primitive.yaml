@@ -3,7 +3,6 @@
 - acos
 - acosh
 - add
-- arange
 - asin
 - asinh
 - assign

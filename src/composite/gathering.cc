@@ -15,12 +15,9 @@ Tensor zeros(const Shape& shape, const Tensor& like) {
 
 // True where no later element of `indices` names the same place in a tensor of that shape.
 Tensor is_last_to_write(const Shape& shape, const Tensor& indices, int axis) {
-  const auto number = [&](int64_t value) {
-    return ops::full({}, value, DType::int64, indices.place());
-  };
-  const Tensor count =
-      ops::arange(number(0), number(indices.numel()), number(1), DType::int64, indices.place());
-  const Tensor order = ops::reshape(count, indices.shape());
+  // Not arange, whose shape depends on data, which the meta back end lacks.
+  const Tensor order =
+      ops::cumsum(ops::full(indices.shape(), 1, DType::int64, indices.place()), axis);
   const Tensor winners = ops::put_along_axis(zeros(shape, order), indices, order, axis);
   return ops::take_along_axis(winners, indices, axis) == order;
 }

@@ -139,6 +139,12 @@ def test_only_the_last_of_repeated_assignments_has_a_gradient():
     assert [each.tolist() for each in grads] == [[0, 10, 0], [0, 1, 100]]
 
 
+def test_the_gradient_of_assignments_needs_no_data():
+    arr, indices = ops.full([3, 4], 0, "float32", "meta"), ops.full([3, 2], 0, "int64", "meta")
+    grads = ops.put_along_axis_grad(arr, indices, arr[:, :2], arr, arr, 1)
+    assert [each.shape for each in grads] == [(3, 4), (3, 2)]
+
+
 def test_16_bit_scatters_accumulate_in_float32():
     index = tensor(np.zeros((1000, 1), np.int64))
     ones = tensor(np.ones(1000), "bfloat16")

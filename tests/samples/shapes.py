@@ -33,6 +33,8 @@ def differs_from_paddle(name, args):
 
 
 def differs_from_paddle_gradient(name, args):
+    if name == "set_value_with_tensor" and args[0].size == 0:
+        return "Paddle leaves values_grad uninitialised when x is empty"
     if name == "put_along_axis" and (args[1] < 0).any():
         return "Paddle's gradient does not count a negative index from the end"
     return None
