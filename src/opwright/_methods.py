@@ -74,6 +74,35 @@ def mean(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     return _reduce(ops.mean, self, axis, keepdims)
 
 
+def max_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    return _reduce(ops.max, self, axis, keepdims)
+
+
+def min_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    return _reduce(ops.min, self, axis, keepdims)
+
+
+def all_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    return _reduce(ops.all, self, axis, keepdims)
+
+
+def any_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    return _reduce(ops.any, self, axis, keepdims)
+
+
+def argmax(self: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    return ops.argmax(self, 0 if axis is None else axis, keepdims, flatten=axis is None)
+
+
+def argmin(self: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    return ops.argmin(self, 0 if axis is None else axis, keepdims, flatten=axis is None)
+
+
+def contains(self: Tensor, value: Any) -> bool:
+    matches: object = self == value
+    return isinstance(matches, Tensor) and bool(ops.any(matches))
+
+
 def reshape(self: Tensor, *shape: Any) -> Tensor:
     return ops.reshape(self, _as_list(shape))
 
@@ -114,6 +143,7 @@ def install() -> None:
         # Makes NumPy leave `array + tensor` to the tensor.
         "__array_priority__": 1000,
         "__bool__": to_bool,
+        "__contains__": contains,
         "__copy__": _pickling.copy,
         "__deepcopy__": _pickling.deepcopy,
         "__delitem__": _indexing.delete_item,
@@ -128,9 +158,15 @@ def install() -> None:
         "__reduce__": _pickling.reduce,
         "__repr__": describe,
         "__setitem__": _indexing.set_item,
+        "all": all_,
+        "any": any_,
+        "argmax": argmax,
+        "argmin": argmin,
         "astype": astype,
         "contiguous": contiguous,
+        "max": max_,
         "mean": mean,
+        "min": min_,
         "numpy": numpy,
         "reshape": reshape,
         "sum": sum_,
