@@ -7,6 +7,7 @@ import pytest
 
 import opwright
 from opwright import ops
+from opwright.testing import check_op
 from samples import spread
 
 # Images in NCHW, filters, strides, [top, bottom, left, right], dilations and groups.
@@ -96,6 +97,40 @@ def test_empty_operands_give_zeros(images, filters, out):
     found = results(np.ones(images), np.ones(filters), np.ones(out), [1, 1], [1, 1])
     for each, shape in zip(found, (out, images, filters), strict=True):
         np.testing.assert_array_equal(each, np.zeros(shape), strict=True)
+
+
+def test_gradient_penalty_of_a_network_matches_torch():
+    torch = pytest.importorskip("torch")
+    f = torch.nn.functional
+    arrays = [spread(*shape) / 2 for shape in ((3, 2, 9, 8), (4, 2, 3, 3), (6, 2, 2, 2))]
+
+    def pool(x, kind, whole):
+        return ops.pool2d(
+            x, [2, 2], [2, 2], [0, 0], False, True, "NCHW", kind, whole, False, "EXPLICIT"
+        )
+
+    def ours(x, first, second):
+        hidden = pool(ops.tanh(ops.conv2d(x, first, paddings=[1, 1])), "max", False)
+        return ops.log_softmax(pool(ops.conv2d(hidden, second, groups=2), "avg", True), 1)
+
+    def theirs(x, first, second):
+        hidden = f.max_pool2d(f.conv2d(x, first, padding=1).tanh(), 2)
+        return f.adaptive_avg_pool2d(f.conv2d(hidden, second, groups=2), 1).log_softmax(1)
+
+    def penalty_gradients(network, tensor, grad):
+        leaves = [tensor(each, requires_grad=True) for each in arrays]
+        loss = network(*leaves).sum()
+        (slopes,) = grad([loss], leaves[:1], create_graph=True)
+        return [each.numpy() for each in grad([loss + (slopes * slopes).sum()], leaves)]
+
+    found = penalty_gradients(ours, opwright.tensor, opwright.grad)
+    expected = penalty_gradients(theirs, torch.tensor, torch.autograd.grad)
+    for each, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(each, wanted, atol=1e-12)
+
+
+def test_gradients_are_right_to_fifth_order():
+    check_op(ops.conv2d, spread(1, 1, 2, 3), spread(1, 1, 2, 2), order=5)
 
 
 def test_mixed_floats_promote():
