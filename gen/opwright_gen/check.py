@@ -20,9 +20,12 @@ def check_entry(entry: Entry, report: Report, complete: bool) -> None:
     """`complete` is false if a key was unreadable, in which case none is called missing."""
     _check_signature(entry, report)
     _check_names(entry, report)
-    for key, pairs in (("inplace", entry.inplace), ("view", entry.view)):
-        if pairs:
-            _check_pairs(entry, key, pairs, report)
+    if entry.inplace:
+        found = Report()
+        _check_pairs(entry, "inplace", entry.inplace, found)
+        report.adopt(found, "; a gradient's 'inplace' is not used" if entry.is_backward else None)
+    if entry.view:
+        _check_pairs(entry, "view", entry.view, report)
     _check_kernel(entry, report)
     if complete:
         _check_implementation(entry, report)

@@ -148,8 +148,10 @@ class Report:
             if finding.severity == "error" and demote_with is None:
                 self.error(finding.at, finding.message)
             else:
-                note = demote_with if finding.severity == "error" else ""
-                self.warn(finding.at, f"{finding.message}{note}")
+                note = demote_with if finding.severity == "error" and demote_with else ""
+                if finding.message.endswith("?"):
+                    note = note.removeprefix(";")
+                self.warn(finding.at, finding.message + note)
 
     def make_strict(self) -> None:
         self.findings = [replace(finding, severity="error") for finding in self.findings]

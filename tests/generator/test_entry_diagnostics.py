@@ -127,6 +127,7 @@ WARNINGS = [
     (formula("x", infer_meta={"func": "»M"}), "a formula needs no 'infer_meta'; it is ignored"),
     (invoking("g(»x = 1)"), "a call takes no default; it is ignored"),
     (invoking("g(x)", inplace="(»x -> out)"), "'inplace' is ignored beside 'invoke'"),
+    (op() + gradient(inplace="(»grad_out -> x_grad)"), "'grad_out' is not a tensor input of 'f_grad'; a gradient's 'inplace' is not used"),
     ("»- op : f\n  inputs : {x : X}\n", "this file declares no op, only notes on ops; it is skipped"),
 ]
 # fmt: on

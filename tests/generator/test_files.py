@@ -128,7 +128,7 @@ def test_the_files_of_other_releases_load(project):
         "fused_ops": op("both", args="(Tensor other)"),
         "static_ops": op("close") + op("send", output="") + op("feed"),
         "onednn_static": op("quantize", kernel=None),
-        "op_compat": "- op : close (close_v2)\n  backward : a, b\n  inputs : {x : X}\n",
+        "op_compat": "- op : close (close_v2)\n  inputs : {x : X}\n  inputs : {y : Y}\n",
         "op_version": "- op : close\n  version :\n  - checkpoint : x\n",
         "python_api_info": "- op : close\n  name : [paddle.close]\n  args_alias : {x : [input]}\n",
         "onednn_ops_extra": "- op : close\n  extra_args : bool is_test=false\n- op : both\n",

@@ -23,10 +23,15 @@ class Loaded:
 def load(paths: Iterable[str], report: Report) -> Loaded:
     loaded = Loaded()
     for path in files.find(paths, report):
-        errors = report.errors
-        source = files.read(path, report)
-        documents = tree.parse(source, report) if source else []
-        loaded.complete &= report.errors == errors
+        found = Report()
+        source = files.read(path, found)
+        documents = tree.parse(source, found) if source else []
+        # A file that parses can only have duplicate keys, which Paddle's own tables do.
+        is_lenient = documents and (
+            files.is_static_only(path) or all(map(is_compiler_table, documents))
+        )
+        report.adopt(found, "" if is_lenient else None)
+        loaded.complete &= bool(documents) or not found.errors
         for document in documents:
             _load_document(document, path, loaded, report)
     return loaded

@@ -52,7 +52,7 @@ def entry_key(item: Mapping) -> str | None:
     return next((key for key in (*_FORWARD_KEYS, *_BACKWARD_KEYS) if key in item), None)
 
 
-def is_compiler_table(document: Sequence) -> bool:
+def is_compiler_table(document: Node) -> bool:
     keys = {key for item in document if isinstance(item, Mapping) for key in item}
     return bool(keys & _TABLE_KEYS) and not keys & {"args", "output", "kernel", "formula"}
 
