@@ -11,7 +11,7 @@ from samples import all_samples, convert
 SAMPLES = all_samples()
 SCHEMAS = {name: opwright.schema(getattr(ops, name)) for name in ops.__all__}
 # Their outputs have no derivative in their floating inputs.
-NOT_DIFFERENTIABLE = {"arange"}
+NOT_DIFFERENTIABLE = {"arange", "sgd_"}
 
 
 def variants(name):

@@ -50,13 +50,14 @@
   dtypes : floats, int32, int64
 
 - op : cast
-  doc : A contiguous copy of x in that dtype.
+  doc : A contiguous copy of x in that dtype. A sparse tensor keeps its pattern.
   args : (Tensor x, DataType dtype)
   output : Tensor(out)
   infer_meta :
     func : CastInferMeta
   kernel :
-    func : cast
+    func : cast{dense -> dense}, cast{sparse_coo -> sparse_coo}, cast{sparse_csr -> sparse_csr},
+      cast{selected_rows -> selected_rows}
     param : [x]
     data_type : x
   dtypes : all

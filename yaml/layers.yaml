@@ -55,14 +55,15 @@
 
 - op : embedding
   doc : The row of `weight` for each id in x. The id `padding_idx` gives zeros and no gradient; -1
-    means there is no such id. The gradient is dense, whatever `sparse` says.
+    means there is no such id. With `sparse`, the gradient is SelectedRows. So may the table be,
+    and a row that it does not store is zeros.
   args : (Tensor x, Tensor weight, int64_t padding_idx = -1, bool sparse = false)
   output : Tensor(out)
   infer_meta :
     func : EmbeddingInferMeta
     param : [x, weight, padding_idx]
   kernel :
-    func : embedding
+    func : embedding{dense, dense -> dense}, embedding{dense, selected_rows -> dense}
     param : [x, weight, padding_idx]
     data_type : weight
   dtypes : floats
@@ -74,11 +75,12 @@
   args : (Tensor x, Tensor weight, Tensor out_grad, int64_t padding_idx, bool sparse)
   output : Tensor(weight_grad)
   infer_meta :
-    func : UnchangedInferMeta
-    param : [weight]
+    func : EmbeddingGradInferMeta
+    param : [weight, sparse]
   kernel :
-    func : embedding_grad
-    param : [x, out_grad, padding_idx]
+    func : embedding_grad{dense, dense, dense -> dense},
+      embedding_grad{dense, selected_rows, dense -> dense}
+    param : [x, weight, out_grad, padding_idx, sparse]
     data_type : out_grad
   no_need_buffer : weight
   backward : embedding_double_grad

@@ -1,4 +1,5 @@
 // Runs backward passes, with no recursion.
+#include "autograd/layouts.h"
 #include "autograd/leaf.h"
 #include "autograd/plan.h"
 #include "core/tensor_internals.h"
@@ -94,8 +95,7 @@ class Pass {
   // Zeros where the graph leads but only zero gradients do.
   Tensor take(uint32_t slot, const Node& node, uint32_t output) {
     if (gradients_[slot]) return std::move(gradients_[slot]);
-    const MetaTensor& meta = node.outputs[output].meta;
-    return Context(node.place).zeros(meta.shape(), meta.dtype());
+    return zeros_like(node.outputs[output].meta, node.place);
   }
 
   const Plan& plan() const { return plan_; }
@@ -145,6 +145,9 @@ class Pass {
     if (gradient.shape() != meta.shape()) {
       throw RuntimeError(from, ": the gradient of ", of, " has shape ", gradient.shape(),
                          ", but must have ", meta.shape());
+    }
+    if (gradient.pattern() || meta.pattern()) {
+      gradient = in_layout_of(meta, task.node->place, !task.node->op, std::move(gradient));
     }
     if (gradient.dtype() != meta.dtype()) gradient = ops::cast(gradient, meta.dtype());
     Tensor& total = gradients_[task.first_slot + output];

@@ -36,6 +36,7 @@ LeafNode& make_leaf_node(const Tensor& tensor) {
 
 Tensor add_gradients(Tensor a, const Tensor& b) {
   if (!a) return b;
+  if (a.pattern() || b.pattern()) return ops::add_n({a, b});
   return is_sole_owner(a) && !b.requires_grad() ? ops::add_(a, b) : ops::add(a, b);
 }
 
@@ -47,10 +48,10 @@ void LeafNode::accumulate(Tensor gradient) {
   if (!grad) {
     grad = is_sole_owner(gradient) ? std::move(gradient) : ops::cast(gradient, gradient.dtype());
     impl(grad).is_view = impl(grad).views_graph = impl(grad).detached = false;
-  } else if (is_sole_owner(grad)) {
+  } else if (is_sole_owner(grad) && !gradient.pattern()) {
     ops::add_(grad, gradient);
   } else {
-    replaced = std::exchange(grad, ops::add(grad, gradient));
+    replaced = std::exchange(grad, add_gradients(grad, gradient));
   }
 }
 

@@ -74,7 +74,7 @@ Tensor NodeCall::incoming_or_zeros(size_t slot) const {
   const MetaTensor& meta = node_.outputs[slot].meta;
   if (incoming_[slot] || !meta) return incoming_[slot];
   const DType dtype = is_floating(meta.dtype()) ? meta.dtype() : DType::float32;
-  return Context(node_.place).zeros(meta.shape(), dtype);
+  return zeros_like(meta.with_dtype(dtype), node_.place);
 }
 
 Tensor NodeCall::output_grad(size_t index) const {

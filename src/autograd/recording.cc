@@ -14,7 +14,7 @@ constexpr uint32_t kHasGradient = kDifferentiable | kZeroGrad;
 bool is_tracked(const TensorSpec& spec) { return !spec.has(kShapeOnly) || spec.has(kHasGradient); }
 
 SavedTensor save(const Tensor& tensor, const TensorSpec& spec) {
-  if (!spec.has(kSaved)) return {hollow(tensor)};
+  if (!spec.has(kSaved)) return {hollow(tensor.meta(), tensor.place())};
   const Ref<Storage>& storage = impl(tensor).storage;
   return {alias(tensor), storage ? storage->version : 0};
 }
@@ -154,7 +154,8 @@ void Recording::attach(std::initializer_list<OutputArgument> outputs) {
       }
       // A hand-written function may return a tensor that has a history of its own.
       if (!in_place && !impl(*tensor).unique()) {
-        *tensor = tensor->as_strided(tensor->shape(), tensor->strides());
+        *tensor = tensor->pattern() ? alias(*tensor)
+                                    : tensor->as_strided(tensor->shape(), tensor->strides());
       }
       TensorImpl& self = impl(*tensor);
       node.place = self.place;

@@ -54,15 +54,19 @@ Tensor sum_to(const Tensor& x, const Shape& shape) {
   return ops::reshape(ops::sum(x, axes, DType::undefined, true), shape);
 }
 
-Tensor operator-(const Tensor& x) { return ops::scale(x, -1, kNoBias); }
+Tensor operator-(const Tensor& x) { return x.pattern() ? x * -1 : ops::scale(x, -1, kNoBias); }
 
-Tensor operator+(const Tensor& x, const Tensor& y) { return ops::add(x, y); }
+Tensor operator+(const Tensor& x, const Tensor& y) {
+  return x.pattern() && y.pattern() ? ops::sparse_add(x, y) : ops::add(x, y);
+}
 Tensor operator+(Scalar x, const Tensor& y) { return y + x; }
 Tensor operator+(const Tensor& x, Scalar y) {
   return is_floating(x.dtype()) ? ops::scale(x, 1, y) : x + constant(y, x);
 }
 
-Tensor operator-(const Tensor& x, const Tensor& y) { return ops::subtract(x, y); }
+Tensor operator-(const Tensor& x, const Tensor& y) {
+  return x.pattern() && y.pattern() ? ops::sparse_subtract(x, y) : ops::subtract(x, y);
+}
 Tensor operator-(const Tensor& x, Scalar y) {
   return is_floating(x.dtype()) ? ops::scale(x, 1, -y.to<double>()) : x - constant(y, x);
 }
@@ -70,14 +74,25 @@ Tensor operator-(Scalar x, const Tensor& y) {
   return is_floating(y.dtype()) ? ops::scale(y, -1, x) : constant(x, y) - y;
 }
 
-Tensor operator*(const Tensor& x, const Tensor& y) { return ops::multiply(x, y); }
+Tensor operator*(const Tensor& x, const Tensor& y) {
+  return x.pattern() && y.pattern() ? ops::sparse_multiply(x, y) : ops::multiply(x, y);
+}
 Tensor operator*(Scalar x, const Tensor& y) { return y * x; }
 Tensor operator*(const Tensor& x, Scalar y) {
+  if (x.pattern()) {
+    const DType dtype = is_floating(x.dtype()) ? x.dtype() : constant(y, x).dtype();
+    return ops::sparse_scale(dtype == x.dtype() ? x : ops::cast(x, dtype), y.to<double>(), kNoBias,
+                             true);
+  }
   return is_floating(x.dtype()) ? ops::scale(x, y, kNoBias) : x * constant(y, x);
 }
 
-Tensor operator/(const Tensor& x, const Tensor& y) { return ops::divide(x, y); }
-Tensor operator/(const Tensor& x, Scalar y) { return divide_number(x, y, false); }
+Tensor operator/(const Tensor& x, const Tensor& y) {
+  return x.pattern() && y.pattern() ? ops::sparse_divide(x, y) : ops::divide(x, y);
+}
+Tensor operator/(const Tensor& x, Scalar y) {
+  return x.pattern() ? ops::sparse_divide_scalar(x, y.to<double>()) : divide_number(x, y, false);
+}
 Tensor operator/(Scalar x, const Tensor& y) { return divide_number(y, x, true); }
 
 #define OPWRIGHT_DEFINE_COMPARISON(symbol, op, mirrored)                               \

@@ -135,7 +135,15 @@ void Call::prepare_output(size_t output, size_t member) {
   }
   if (converted_ && op_.has(kPromotes) && !op_.has(kGradient) && is_floating(meta.dtype()) &&
       !meta.is_deferred()) {
-    meta = MetaTensor(meta.shape(), promote(meta.dtype(), dtype_));
+    meta = meta.with_dtype(promote(meta.dtype(), dtype_));
+  }
+  // The kernel's layouts decide, so that one infer_meta can serve them all.
+  const Span<Layout> layouts =
+      op_.kernels.size() ? op_.kernels[kernel_index_]->layouts : Span<Layout>();
+  const Layout layout = layouts.size() ? layouts[inputs_.size() + output] : Layout::dense;
+  if (meta.layout() != layout) {
+    meta = layout == Layout::dense ? MetaTensor(meta.shape(), meta.dtype())
+                                   : MetaTensor::deferred(meta.dtype());
   }
   if (meta.is_deferred()) {
     if (place_ == Place::meta()) {
@@ -150,7 +158,7 @@ void Call::prepare_output(size_t output, size_t member) {
   const bool staged = !op_.has(kFormula) && (converted_ || op_.has(kGradient)) &&
                       is_floating(meta.dtype()) && is_floating(compute_dtype_) &&
                       meta.dtype() != compute_dtype_;
-  result = allocate(staged ? MetaTensor(meta.shape(), compute_dtype_) : meta, place_);
+  result = allocate(staged ? meta.with_dtype(compute_dtype_) : meta, place_);
   needs_finish_ |= staged;
 }
 
@@ -236,7 +244,10 @@ void Call::finish_output(size_t output, size_t member) {
     context().copy(result, &target);
     count_write(target);
   } else {
-    if (result.dtype() != meta.dtype()) result = context().contiguous(result, meta.dtype());
+    // Indices that a kernel makes itself may be of either width.
+    const bool stays = meta.is_deferred() && is_integer(meta.dtype()) && is_integer(result.dtype());
+    if (result.dtype() != meta.dtype() && !stays)
+      result = context().contiguous(result, meta.dtype());
     if (in_place) rebind(target, result);
   }
   if (in_place) result = target;

@@ -89,6 +89,10 @@ bool strides_for_view(const Tensor& tensor, const Shape& shape, IntArray* stride
 }  // namespace
 
 void Context::copy(const Tensor& source, Tensor* target) const {
+  if (target->pattern() && target->pattern().same_positions(source.pattern())) {
+    Tensor values = target->values();
+    return copy(source.values(), &values);
+  }
   CopyPlan plan;
   plan.shape = target->shape();
   plan.strides[0] = broadcast_strides(source, plan.shape);
@@ -116,7 +120,8 @@ void Context::fill(Scalar value, Tensor* target) const {
   } else {
     *number.data<int64_t>() = value.to<int64_t>();
   }
-  copy(number, target);
+  Tensor elements = target->pattern() ? target->values() : *target;
+  copy(number, &elements);
 }
 
 Tensor Context::zeros(const Shape& shape, DType dtype) const {
@@ -128,7 +133,7 @@ Tensor Context::zeros(const Shape& shape, DType dtype) const {
 Tensor Context::contiguous(const Tensor& tensor, DType dtype) const {
   if (dtype == DType::undefined) dtype = tensor.dtype();
   if (!tensor || (tensor.is_contiguous() && tensor.dtype() == dtype)) return tensor;
-  Tensor result = Tensor::empty(tensor.shape(), dtype, tensor.place());
+  Tensor result = allocate(tensor.meta().with_dtype(dtype), tensor.place());
   copy(tensor, &result);
   return result;
 }

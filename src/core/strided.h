@@ -21,7 +21,7 @@ RowCopy row_copy(DType source, DType target);
 // The first element. Throws if the tensor has no data.
 inline char* bytes_of(const Tensor& tensor) {
   if (!tensor) throw_bad_read(undefined_tensor, DType::undefined);
-  if (!impl(tensor).storage) throw_bad_read(impl(tensor), tensor.dtype());
+  if (!impl(tensor).has_dense_data()) throw_bad_read(impl(tensor), tensor.dtype());
   return impl(tensor).data;
 }
 

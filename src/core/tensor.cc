@@ -77,6 +77,10 @@ void destroy<TensorImpl>(RefCounted* object) noexcept {
 
 void throw_bad_read(const TensorImpl& tensor, DType wanted) {
   if (!tensor.meta) throw TypeError("a tensor is needed, but it is absent (None)");
+  if (tensor.meta.layout() != Layout::dense) {
+    throw TypeError("a dense tensor is needed, but this one is ", name_of(tensor.meta.layout()),
+                    "; to_dense() converts it");
+  }
   if (tensor.meta.dtype() != wanted) {
     throw TypeError("a ", wanted, " tensor is needed, but the one of shape ", tensor.meta.shape(),
                     " is ", tensor.meta.dtype());
@@ -86,7 +90,7 @@ void throw_bad_read(const TensorImpl& tensor, DType wanted) {
                          : "only this tensor's shape was saved (no_need_buffer), not its data");
 }
 
-Tensor allocate(const MetaTensor& meta, Place place) {
+Tensor hollow(const MetaTensor& meta, Place place) {
   Tensor tensor = TensorAccess::adopt(new TensorImpl);
   TensorImpl& self = impl(tensor);
   const Shape& shape = meta.shape();
@@ -99,10 +103,17 @@ Tensor allocate(const MetaTensor& meta, Place place) {
     if (shape[i] > 0) stride *= shape[i];
   }
   self.place = place;
+  return tensor;
+}
+
+Tensor allocate(const MetaTensor& meta, Place place) {
+  Tensor tensor = hollow(meta, place);
   if (place == Place::meta()) return tensor;
+  TensorImpl& self = impl(tensor);
   self.storage = Ref<Storage>(new Storage);
   Storage& storage = *self.storage;
-  storage.bytes = self.numel * size_of(meta.dtype());
+  const int64_t stored = meta.pattern() ? numel_of(meta.values_shape()) : self.numel;
+  storage.bytes = stored * size_of(meta.dtype());
   self.data = storage.data = static_cast<char*>(allocate_buffer(storage.bytes));
   storage.release_data = [](Storage& dead) { free_buffer(dead.data, dead.bytes); };
   return tensor;
@@ -115,16 +126,20 @@ Tensor alias(const Tensor& tensor) {
   return result;
 }
 
-Tensor hollow(const Tensor& tensor) {
-  Tensor result = TensorAccess::adopt(new TensorImpl);
+Tensor relabel(const Tensor& tensor, const MetaTensor& meta) {
+  Tensor result = hollow(meta, tensor.place());
   TensorImpl& self = impl(result);
-  const TensorImpl& source = impl(tensor);
-  self.meta = source.meta;
-  self.strides = source.strides;
-  self.contiguous = source.contiguous;
-  self.numel = source.numel;
-  self.place = source.place;
+  self.data = impl(tensor).data;
+  self.storage = impl(tensor).storage;
+  self.epoch = impl(tensor).epoch;
+  self.is_view = true;
   return result;
+}
+
+Tensor zeros_like(const MetaTensor& meta, Place place) {
+  Tensor zeros = allocate(meta, place);
+  Context(place).fill(0, &zeros);
+  return zeros;
 }
 
 Tensor adopt_memory(const Shape& shape, const IntArray& strides, DType dtype,
@@ -173,7 +188,7 @@ bool shares_memory(const Tensor& a, const Tensor& b) {
 
 bool is_sole_owner(const Tensor& tensor) {
   const TensorImpl& self = impl(tensor);
-  return self.unique() && self.contiguous && !self.requires_grad && self.storage &&
+  return self.unique() && self.contiguous && !self.requires_grad && self.has_dense_data() &&
          self.storage->unique() && !self.storage->owner &&
          self.storage->bytes == self.numel * size_of(tensor.dtype());
 }
@@ -208,6 +223,8 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, Place place) {
 
 Scalar Tensor::item() const {
   if (numel() != 1) throw ValueError("item needs one element, but the shape is ", shape());
+  if (pattern())
+    return pattern().size() ? values().item() : detail::zeros_like({{}, dtype()}, place()).item();
   const Context context(place());
   if (is_floating(dtype())) return *context.contiguous(*this, DType::float64).data<double>();
   const int64_t value = *context.contiguous(*this, DType::int64).data<int64_t>();
@@ -215,7 +232,7 @@ Scalar Tensor::item() const {
 }
 
 Tensor Tensor::as_strided(const Shape& shape, const IntArray& strides, int64_t offset) const {
-  if (!defined()) detail::throw_bad_read(state(), dtype());
+  if (!defined() || pattern()) detail::throw_bad_read(state(), dtype());
   Tensor view = detail::alias(*this);
   detail::TensorImpl& self = *view.impl_;
   detail::set_geometry(self, shape, strides, dtype());

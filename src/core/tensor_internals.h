@@ -9,7 +9,11 @@ Tensor allocate(const MetaTensor& meta, Place place);
 // The same elements under a new handle, with no history.
 Tensor alias(const Tensor& tensor);
 // The shape, dtype and place, with no data.
-Tensor hollow(const Tensor& tensor);
+Tensor hollow(const MetaTensor& meta, Place place);
+// The same contiguous elements, described by another meta.
+Tensor relabel(const Tensor& tensor, const MetaTensor& meta);
+// Zeros in the layout and pattern of `meta`.
+Tensor zeros_like(const MetaTensor& meta, Place place);
 
 struct ForeignMemory {
   void* data;

@@ -28,7 +28,7 @@ void ArangeInferMeta(const MetaTensor& start, const MetaTensor& end, const MetaT
 
 void CastInferMeta(const MetaTensor& x, DType dtype, MetaTensor* out) {
   if (dtype == DType::undefined) throw TypeError("dtype must be given, but is None");
-  *out = MetaTensor(x.shape(), dtype);
+  *out = x.with_dtype(dtype);
 }
 
 void OneHotInferMeta(const MetaTensor& x, Scalar num_classes, MetaTensor* out) {

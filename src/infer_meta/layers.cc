@@ -34,6 +34,10 @@ void SwiGLUInferMeta(const MetaTensor& x, const MetaTensor& y, MetaTensor* out) 
   *out = MetaTensor(shape, promote(x.dtype(), y.dtype()));
 }
 
+void EmbeddingGradInferMeta(const MetaTensor& weight, bool sparse, MetaTensor* weight_grad) {
+  *weight_grad = sparse ? MetaTensor::deferred(weight.dtype()) : weight;
+}
+
 void EmbeddingInferMeta(const MetaTensor& x, const MetaTensor& weight, int64_t padding_idx,
                         MetaTensor* out) {
   expect_indices("x", x);

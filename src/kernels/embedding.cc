@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "support/sparse.h"
+
 namespace opwright::kernels {
 namespace {
 
@@ -15,6 +17,12 @@ Tensor checked_ids(const Context& ctx, const Tensor& x, int64_t rows) {
   return ids;
 }
 
+support::Keys row_keys(const Tensor& ids, int64_t padding_idx) {
+  support::Keys keys(ids.data<int64_t>(), ids.data<int64_t>() + ids.numel());
+  std::replace(keys.begin(), keys.end(), padding_idx, int64_t{-1});
+  return keys;
+}
+
 }  // namespace
 
 template <typename T>
@@ -22,6 +30,10 @@ void embedding(const Context& ctx, const Tensor& x, const Tensor& weight, int64_
                Tensor* out) {
   const Tensor checked = checked_ids(ctx, x, weight.dim(0));
   if (out->numel() == 0) return;
+  if (weight.pattern()) {
+    const Tensor rows = support::blocks_at(ctx, weight, 1, row_keys(checked, padding_idx));
+    return ctx.copy(ctx.reshape(rows, out->shape()), out);
+  }
   const int64_t* ids = checked.data<int64_t>();
   const int64_t width = weight.dim(1);
   const T* table = weight.data<T>();
@@ -39,11 +51,17 @@ void embedding(const Context& ctx, const Tensor& x, const Tensor& weight, int64_
 OPWRIGHT_INSTANTIATE(embedding);
 
 template <typename T>
-void embedding_grad(const Context& ctx, const Tensor& x, const Tensor& out_grad,
-                    int64_t padding_idx, Tensor* weight_grad) {
-  const int64_t rows = weight_grad->dim(0);
-  const int64_t width = weight_grad->dim(1);
+void embedding_grad(const Context& ctx, const Tensor& x, const Tensor& weight,
+                    const Tensor& out_grad, int64_t padding_idx, bool sparse, Tensor* weight_grad) {
+  const int64_t rows = weight.dim(0);
+  const int64_t width = weight.dim(1);
   const Tensor checked = checked_ids(ctx, x, rows);
+  if (sparse) {
+    *weight_grad =
+        support::assemble(ctx, Layout::selected_rows, {rows}, row_keys(checked, padding_idx),
+                          ctx.reshape(out_grad, {x.numel(), width}));
+    return;
+  }
   if (weight_grad->numel() == 0) return;
   const int64_t* ids = checked.data<int64_t>();
   const int64_t count = x.numel();

@@ -3,7 +3,7 @@
 `opwright.ops` holds the standard ops and their gradients.
 """
 
-from opwright import _methods, ops
+from opwright import _methods, ops, sparse
 from opwright._autograd import composite_gradients, grad, no_grad
 from opwright._core import Tensor, get_num_threads, set_num_threads
 from opwright._creation import from_dlpack, tensor
@@ -38,6 +38,7 @@ __all__ = [
     "schema",
     "seed",
     "set_num_threads",
+    "sparse",
     "tensor",
     "uint8",
 ]

@@ -57,7 +57,7 @@ def contiguous(self: Tensor) -> Tensor:
 
 
 def to_dense(self: Tensor) -> Tensor:
-    return self
+    return self if self.layout == "dense" else ops.sparse_to_dense(self)
 
 
 def astype(self: Tensor, dtype: _dtypes.DTypeLike) -> Tensor:
@@ -126,6 +126,8 @@ def length(self: Tensor) -> int:
 def describe(self: Tensor) -> str:
     if self.place == "meta":
         parts = ["...", f"shape={self.shape}", "place='meta'"]
+    elif self.layout != "dense":
+        parts = [f"layout='{self.layout}'", f"shape={self.shape}", f"nnz={self.nnz}"]
     else:
         parts = [np.array2string(numpy(self), separator=", ", prefix="tensor(")]
         if self.size == 0 and self.ndim != 1:
@@ -164,6 +166,7 @@ def install() -> None:
         "argmin": argmin,
         "astype": astype,
         "contiguous": contiguous,
+        "indices": lambda self: ops.sparse_indices(self),
         "max": max_,
         "mean": mean,
         "min": min_,
@@ -173,6 +176,7 @@ def install() -> None:
         "to_dense": to_dense,
         "tolist": tolist,
         "transpose": transpose,
+        "values": lambda self: ops.sparse_values(self),
     }
     for name, member in members.items():
         setattr(Tensor, name, member)

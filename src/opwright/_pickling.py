@@ -2,7 +2,8 @@
 
 A pickle calls `rebuild(version, *fields)`, so that function's name and module can never change.
 Version 1's fields are the dtype's name, the shape, the elements in row-major order as little-endian
-bytes, their CRC-32, requires_grad, and the grad or None.
+bytes, their CRC-32, requires_grad, and the grad or None. A sparse tensor calls `rebuild_sparse`
+instead, with the layout's name, the shape, the indices, the values, requires_grad and the grad.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import math
 import pickle
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,13 +40,13 @@ def _as_leaf(fresh: Tensor, requires_grad: bool, grad: Tensor | None) -> Tensor:
 def copy(self: Tensor) -> Tensor:
     """A leaf with memory of its own, which shares this tensor's grad."""
     _expect_leaf(self, "copied")
-    return _as_leaf(ops.assign(self.detach()), self.requires_grad, self.grad)
+    return _as_leaf(self.detach().astype(self.dtype), self.requires_grad, self.grad)
 
 
 def deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     result = copy(self)
     if (grad := self.grad) is not None:
-        result.grad = ops.assign(grad.detach())
+        result.grad = grad.detach().astype(grad.dtype)
     return result
 
 
@@ -57,16 +59,27 @@ def reduce(self: Tensor) -> tuple[Any, ...]:
     _expect_leaf(self, "pickled")
     if self.place != "cpu":
         raise TypeError(f"a tensor on {self.place} cannot be pickled")
+    grad = None if self.grad is None else self.grad.detach()
+    if self.layout != "dense":
+        parts = self.layout, self.shape, self.indices(), self.detach().values()
+        return rebuild_sparse, (FORMAT_VERSION, *parts, self.requires_grad, grad)
     array = self.numpy()
     if self.dtype is _dtypes.bfloat16:
         array = array.view(np.uint32) >> 16
     data = np.asarray(array).astype(_stored_as(self.dtype), copy=False).tobytes()
-    grad = None if self.grad is None else self.grad.detach()
     fields = self.dtype.name, self.shape, data, zlib.crc32(data), self.requires_grad, grad
     return rebuild, (FORMAT_VERSION, *fields)
 
 
 def rebuild(version: object = None, *fields: Any) -> Tensor:
+    return _read(_read_version_1, version, fields)
+
+
+def rebuild_sparse(version: object = None, *fields: Any) -> Tensor:
+    return _read(_read_sparse_version_1, version, fields)
+
+
+def _read(reader: Callable[..., Tensor], version: object, fields: tuple[Any, ...]) -> Tensor:
     if type(version) is int and version > FORMAT_VERSION:
         raise pickle.UnpicklingError(
             f"this tensor was pickled in format {version}, but this opwright reads formats up to "
@@ -75,8 +88,8 @@ def rebuild(version: object = None, *fields: Any) -> Tensor:
     try:
         if version != FORMAT_VERSION:
             raise ValueError(f"its format is {version!r}")
-        return _read_version_1(*fields)
-    except (TypeError, ValueError, OverflowError) as error:
+        return reader(*fields)
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
         raise pickle.UnpicklingError(f"a pickled tensor is damaged: {error}") from None
 
 
@@ -100,3 +113,25 @@ def _read_version_1(
     if dtype is _dtypes.bfloat16:
         array = (array.astype(np.uint32) << 16).view(np.float32)
     return _as_leaf(tensor(array.reshape(shape), dtype), requires_grad, grad)
+
+
+def _read_sparse_version_1(
+    layout: str,
+    shape: tuple[int, ...],
+    indices: Tensor,
+    values: Tensor,
+    requires_grad: bool,
+    grad: Tensor | None,
+) -> Tensor:
+    result = ops.sparse_sparse_coo_tensor(values, indices, shape)
+    if layout == "selected_rows":
+        result = ops.sparse_selected_rows(values, indices.reshape(-1), shape[0])
+    elif layout == "sparse_csr" and len(shape) >= 2:
+        result = ops.sparse_to_sparse_csr(result)
+    elif layout == "sparse_csr":
+        # Sums leave CSR tensors with fewer axes than the conversion takes.
+        row = ops.sparse_to_sparse_csr(ops.sparse_reshape(result, [1, result.size]))
+        result = ops.sparse_reshape(row, shape)
+    elif layout != "sparse_coo":
+        raise ValueError(f"its layout is {layout!r}")
+    return _as_leaf(result, requires_grad, grad)

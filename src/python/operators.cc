@@ -66,6 +66,13 @@ PyObject* in_place(PyObject* self, PyObject* other) noexcept {
   });
 }
 
+// x += sign * y, in time that follows the rows of y if it has only some.
+template <BinaryOp dense, int sign>
+Tensor accumulate(const Tensor& x, const Tensor& y) {
+  if (y.layout() != Layout::selected_rows) return dense(x, y);
+  return std::get<0>(ops::sgd_(x, constant(-sign, y), y, {}));
+}
+
 struct Power {
   Tensor operator()(const Tensor& x, const Tensor& y) const { return ops::elementwise_pow(x, y); }
   Tensor operator()(Scalar x, const Tensor& y) const { return (*this)(constant(x, y), y); }
@@ -152,8 +159,8 @@ const PyType_Slot* operator_slots() {
       slot(Py_nb_true_divide, arithmetic<std::divides<>>),
       slot(Py_nb_power, power),
       slot(Py_nb_matrix_multiply, matmul),
-      slot(Py_nb_inplace_add, in_place<ops::add_>),
-      slot(Py_nb_inplace_subtract, in_place<ops::subtract_>),
+      slot(Py_nb_inplace_add, in_place<accumulate<ops::add_, 1>>),
+      slot(Py_nb_inplace_subtract, in_place<accumulate<ops::subtract_, -1>>),
       slot(Py_nb_inplace_multiply, in_place<ops::multiply_>),
       slot(Py_nb_inplace_true_divide, in_place<ops::divide_>),
       slot(Py_nb_and, logical<ops::logical_and, '&'>),

@@ -24,6 +24,8 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro("size", &Tensor::numel)
       .def_prop_ro("dtype", [](const Tensor& self) { return to_python(self.dtype()); })
       .def_prop_ro("place", [](const Tensor& self) { return self.place().name(); })
+      .def_prop_ro("layout", [](const Tensor& self) { return name_of(self.layout()); })
+      .def_prop_ro("nnz", [](const Tensor& self) { return self.pattern().size(); })
       .def_prop_ro("is_leaf", &Tensor::is_leaf)
       .def_prop_rw("requires_grad", &Tensor::requires_grad,
                    [](Tensor& self, bool value) { self.set_requires_grad(value); })

@@ -53,6 +53,7 @@ def _change_tensor(rng, recipe):
             lambda: _reshaped(recipe, (*recipe.shape, 1)),
             lambda: recipe._replace(shape=values.random_shape(rng)),
             lambda: recipe._replace(place="meta"),
+            lambda: recipe._replace(sparse=values.random_sparsity(rng)),
             lambda: None,
         ]
     )()

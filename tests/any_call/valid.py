@@ -13,12 +13,13 @@ def _as_recipes(value):
     if isinstance(value, np.ndarray):
         return Recipe.of(value)
     if isinstance(value, opwright.Tensor):
-        return Recipe.of(value.numpy(), value.dtype.name)
+        sparse = () if value.layout == "dense" else (value.layout, value.indices().shape[0])
+        return Recipe.of(value.to_dense().numpy(), value.dtype.name)._replace(sparse=sparse)
     return [_as_recipes(each) for each in value] if isinstance(value, list | tuple) else value
 
 
 def _gradient_like(recipe):
-    return Recipe.of(spread(*recipe.shape), recipe.dtype)
+    return Recipe.of(spread(*recipe.shape), recipe.dtype)._replace(sparse=recipe.sparse)
 
 
 def _usual_name(name):

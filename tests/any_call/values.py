@@ -26,6 +26,7 @@ class Recipe(NamedTuple):
     layout: str = "contiguous"
     place: str = "cpu"
     history: str = "none"  # or "leaf", or "result"
+    sparse: tuple = ()  # or a sparse layout and its number of sparse axes; zeros are not stored
 
     @classmethod
     def of(cls, array, dtype=None):
@@ -42,6 +43,8 @@ class Recipe(NamedTuple):
             tensor = tensor if self.layout == "contiguous" else tensor.T
         else:
             tensor = opwright.from_dlpack(_laid_out(self._array(self.dtype), self.layout))
+        if self.sparse:
+            tensor = _as_sparse(tensor, *self.sparse)
         if self.history == "none" or self.dtype not in FLOATS:
             return tensor
         tensor.requires_grad = True
@@ -52,6 +55,24 @@ class Recipe(NamedTuple):
         size = math.prod(self.shape)
         values = self.values or (0,)
         return np.array((values * -(-size // len(values)))[:size]).astype(dtype).reshape(self.shape)
+
+
+def _as_sparse(dense, layout, rank):
+    """The tensor in that layout, or as it is if its shape or place does not allow it."""
+    if dense.place == "meta" or dense.ndim < max(rank, 1 + (layout == "sparse_csr")):
+        return dense
+    if layout == "sparse_csr":
+        return ops.sparse_to_sparse_csr(dense)
+    coo = ops.sparse_to_sparse_coo(dense, 1 if layout == "selected_rows" else rank)
+    if layout == "sparse_coo":
+        return coo
+    return ops.sparse_selected_rows(coo.values(), coo.indices().reshape(-1), dense.shape[0])
+
+
+def random_sparsity(rng):
+    return rng.choice(
+        [(), (rng.choice(["sparse_coo", "sparse_csr", "selected_rows"]), rng.randrange(4))]
+    )
 
 
 def _laid_out(array, layout):

@@ -78,9 +78,9 @@ def test_matches_paddle(sample, paddle):
         for index, each in enumerate(outputs)
         if each is not None and each.requires_grad
     }
+    seeds = {i: seeds[i] for i in sample.reason("outputs_paddle_differentiates") or seeds}
     if sample.reason("differs_from_paddle_gradient"):
         seeds = {}
-    seeds = {i: seeds[i] for i in sample.reason("outputs_paddle_differentiates") or seeds}
 
     described = [
         (each.type, str(value) if each.type == "DataType" and value else value, each.differentiable)

@@ -18,7 +18,8 @@ class Context {
   Tensor zeros(const Shape& shape, DType dtype) const;
   void fill(Scalar value, Tensor* target) const;
 
-  // Broadcasts and converts `source` into `target`. Both may have any strides.
+  // Broadcasts and converts `source` into `target`. Both may have any strides, or
+  // both the same pattern.
   void copy(const Tensor& source, Tensor* target) const;
   // `tensor` itself if it is contiguous and has this dtype, else a copy that is.
   Tensor contiguous(const Tensor& tensor, DType dtype = DType::undefined) const;

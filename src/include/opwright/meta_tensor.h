@@ -6,6 +6,7 @@
 
 #include "opwright/dtype.h"
 #include "opwright/errors.h"
+#include "opwright/pattern.h"
 #include "opwright/place.h"
 #include "opwright/shape.h"
 
@@ -15,8 +16,9 @@ class MetaTensor {
  public:
   // An absent optional input. An output that is left like this is absent too.
   MetaTensor() {}
-  MetaTensor(Shape shape, DType dtype, Layout layout = Layout::dense)
-      : shape_(std::move(shape)), dtype_(dtype), layout_(layout) {}
+  MetaTensor(Shape shape, DType dtype) : shape_(std::move(shape)), dtype_(dtype) {}
+  // A sparse output with a known pattern. Without one, the kernel makes its sparse outputs itself.
+  MetaTensor(Shape shape, DType dtype, Pattern pattern);
 
   // An output whose shape depends on the data. Its kernel allocates it.
   static MetaTensor deferred(DType dtype) {
@@ -32,6 +34,14 @@ class MetaTensor {
   const Shape& shape() const { return shape_; }
   DType dtype() const { return dtype_; }
   Layout layout() const { return layout_; }
+  const Pattern& pattern() const { return pattern_; }
+  // Of a sparse tensor's values: one block for each key.
+  Shape values_shape() const;
+  MetaTensor with_dtype(DType dtype) const {
+    MetaTensor meta = *this;
+    meta.dtype_ = dtype;
+    return meta;
+  }
   int64_t rank() const { return static_cast<int64_t>(shape_.size()); }
   int64_t numel() const { return numel_of(shape_); }
   // The size of one axis, which may count from the end. Throws IndexError.
@@ -39,6 +49,7 @@ class MetaTensor {
 
  private:
   Shape shape_;
+  Pattern pattern_;
   DType dtype_ = DType::undefined;
   Layout layout_ = Layout::dense;
   bool deferred_ = false;

@@ -30,6 +30,9 @@ class Tensor {
     return tensor;
   }
 
+  // A sparse tensor over `values`, which has one block for each key of the pattern.
+  static Tensor sparse(const Pattern& pattern, const Tensor& values);
+
   bool defined() const { return static_cast<bool>(impl_); }
   explicit operator bool() const { return defined(); }
 
@@ -37,6 +40,9 @@ class Tensor {
   const Shape& shape() const { return meta().shape(); }
   DType dtype() const { return meta().dtype(); }
   Layout layout() const { return meta().layout(); }
+  const Pattern& pattern() const { return meta().pattern(); }
+  // A sparse tensor's values, as a dense view that autograd does not record: for kernels.
+  Tensor values() const;
   int64_t rank() const { return meta().rank(); }
   int64_t dim(int64_t axis) const { return meta().dim(axis); }
   int64_t numel() const { return state().numel; }
@@ -45,12 +51,13 @@ class Tensor {
   const IntArray& strides() const { return state().strides; }
   bool is_contiguous() const { return state().contiguous; }
 
-  // The first element. Throws TypeError unless T is the element type.
+  // The first element. Throws TypeError unless the tensor is dense and T is its element type.
   template <typename T>
   const T* data() const {
     const detail::TensorImpl& self = state();
-    if (self.meta.dtype() != dtype_of<T> || !self.storage)
+    if (self.meta.dtype() != dtype_of<T> || !self.has_dense_data()) {
       detail::throw_bad_read(self, dtype_of<T>);
+    }
     return reinterpret_cast<const T*>(self.data);
   }
   template <typename T>

@@ -19,7 +19,15 @@ from opwright.testing._differences import (
     pull_back,
     random_like,
 )
-from opwright.testing._subject import Subject, Tensors, as_array, flatten, stem, unflatten
+from opwright.testing._subject import (
+    Subject,
+    Tensors,
+    as_array,
+    dense_results,
+    flatten,
+    stem,
+    unflatten,
+)
 
 _TOLERANCE = {"float64": 1e-9, "float32": 1e-3, "float16": 2e-2, "bfloat16": 1e-1}
 # With more gradients than this, only each one alone and each one left out are tried.
@@ -34,7 +42,7 @@ def check_op(op: Callable[..., Any], /, *args: Any, order: int = 2, **keywords: 
     with real ones. `order=0` is for an op with no gradient.
 
     Tensors may be given as NumPy arrays, and are never changed. They are checked in float64 if the
-    op has it. Keep them small, and away from kinks and ties. A random op is given
+    op has it, and sparse ones through their stored values. Keep them small, and away from kinks and ties. A random op is given
     `opwright.seed(0)` before each call.
     """
     __tracebackhide__ = True
@@ -198,6 +206,11 @@ class _Checker:
         outputs = subject.results(self.inputs, whole)
         flat = flatten(list(outputs), list(outputs.values()))
         seeds = random_like({n: t for n, t in flat.items() if t.dtype.is_floating}, self.rng)
+        seeds |= {
+            n: ops.sparse_mask_as(seed, flat[n])
+            for n, seed in seeds.items()
+            if flat[n].layout != "dense"
+        }
         known = subject.bind(self.inputs) | outputs
         known |= {f"{name}_grad": unflatten(name, like, seeds) for name, like in outputs.items()}
         arguments = opwright.schema(gradient).arguments
@@ -207,8 +220,7 @@ class _Checker:
 
     def check_needs(self, gradient: Subject, inputs: Tensors) -> None:
         def call(mask: tuple[bool, ...]) -> Tensors:
-            results = gradient.results(inputs, needs=mask)
-            return flatten(list(results), list(results.values()))
+            return dense_results(gradient.results(inputs, needs=mask))
 
         outputs = [each.name for each in gradient.schema.outputs]
         # A gradient that is sized by an absent list cannot be asked for.

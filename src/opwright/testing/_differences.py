@@ -52,7 +52,9 @@ def pull_back(
             allow_unused=True,
         )
     return {
-        name: ops.full(like.shape, 0, like.dtype, like.place) if gradient is None else gradient
+        name: ops.full(like.shape, 0, like.dtype, like.place)
+        if gradient is None
+        else gradient.to_dense()
         for name, like, gradient in zip(names, wanted, found, strict=True)
     }
 

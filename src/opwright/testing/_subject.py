@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import opwright
-from opwright import Tensor, ops
+from opwright import Tensor, _core, ops
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 # Lists are flattened, and their members named like "x[0]". Absent tensors are left out.
@@ -24,6 +24,13 @@ def flatten(names: Sequence[str], values: Sequence[Any]) -> Tensors:
         elif value is not None:
             flat[name] = value if isinstance(value, Tensor) else opwright.tensor(value)
     return flat
+
+
+def dense_results(results: dict[str, Any]) -> Tensors:
+    return {
+        name: each.to_dense()
+        for name, each in flatten(list(results), list(results.values())).items()
+    }
 
 
 def unflatten(name: str, like: Any, flat: Tensors) -> Any:
@@ -51,6 +58,11 @@ class Subject:
             raise TypeError(f"check_op: these arguments do not fit {str(schema).splitlines()[0]}")
         self.tensor_names = [each.name for each in schema.arguments if "Tensor" in each.type]
         self.inputs = flatten(self.tensor_names, [self.values[n] for n in self.tensor_names])
+        # A sparse input is varied through its values.
+        self.patterns = {
+            n: each.detach() for n, each in self.inputs.items() if each.layout != "dense"
+        }
+        self.inputs |= {name: self.inputs[name].values() for name in self.patterns}
         self.written = {each.overwrites for each in schema.outputs}
         self.written |= {each.name for each in schema.arguments if each.mutated}
         self.reseeds = False
@@ -65,6 +77,9 @@ class Subject:
             name: ops.cast(each, each.dtype) if stem(name) in self.written else each
             for name, each in inputs.items()
         }
+        for name, pattern in self.patterns.items():
+            mask = _core.meta_like(pattern) if fresh[name].place == "meta" else pattern
+            fresh[name] = ops.sparse_with_values(mask, fresh[name])
         return self.values | {n: unflatten(n, self.values[n], fresh) for n in self.tensor_names}
 
     def results(self, inputs: Tensors, op: Any = None, **extra: Any) -> dict[str, Any]:
@@ -76,8 +91,7 @@ class Subject:
         return dict(zip(names, result if len(names) > 1 else [result], strict=True))
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        results = self.results(inputs)
-        return flatten(list(results), list(results.values()))
+        return dense_results(self.results(inputs))
 
     def differentiable_inputs(self) -> list[str]:
         """Without a backward entry, all are: the op is then differentiated through other ops."""

@@ -29,7 +29,10 @@ struct Edge {
   uint32_t slot = 0;
 };
 
+// For a sparse tensor, `data` and `storage` are those of its values, which are contiguous.
 struct TensorImpl : RefCounted, Pooled {
+  bool has_dense_data() const { return storage && meta.layout() == Layout::dense; }
+
   uint32_t epoch = 0;
   MetaTensor meta;
   IntArray strides;

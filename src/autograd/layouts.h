@@ -1,0 +1,21 @@
+// What the engine needs beyond dense tensors.
+#pragma once
+
+#include "core/tensor_internals.h"
+#include "opwright/dygraph_functions.h"
+
+namespace opwright::detail {
+
+// Gives a gradient the layout and pattern of the tensor that it is for. Only a leaf may keep one
+// with just some of its rows, which is what makes a sparse embedding gradient cheap.
+inline Tensor in_layout_of(const MetaTensor& meta, Place place, bool is_leaf, Tensor gradient) {
+  const bool takes_rows = meta.layout() == Layout::dense || meta.layout() == Layout::selected_rows;
+  if (is_leaf && takes_rows && gradient.layout() == Layout::selected_rows) return gradient;
+  if (!meta.pattern()) return ops::sparse_to_dense(gradient);
+  if (gradient.layout() == meta.layout() && meta.pattern().same_positions(gradient.pattern())) {
+    return gradient;
+  }
+  return ops::sparse_mask_as(gradient, hollow(meta, place));
+}
+
+}  // namespace opwright::detail

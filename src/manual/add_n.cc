@@ -1,0 +1,63 @@
+// add_n chooses its method by the layouts in a list, which `kernel.func` cannot say.
+#include "opwright/op/add_n.h"
+
+#include "opwright/api.h"
+#include "opwright/sparse_api.h"
+#include "support/sparse.h"
+
+namespace opwright::manual {
+namespace {
+
+Tensor sum_sparse(const Context& ctx, const TensorList& inputs, DType dtype) {
+  const Pattern& first = inputs[0].pattern();
+  support::Keys keys;
+  for (const Tensor& input : inputs) {
+    keys.insert(keys.end(), input.pattern().keys().begin(), input.pattern().keys().end());
+  }
+  Shape shape = inputs[0].meta().values_shape();
+  shape[0] = keys.size();
+  const Tensor blocks = ctx.empty(shape, dtype);
+  int64_t done = 0;
+  for (const Tensor& input : inputs) {
+    const Tensor values = input.values();
+    Tensor part = blocks.as_strided(values.shape(), values.strides(), done);
+    ctx.copy(values, &part);
+    done += values.numel();
+  }
+  return support::assemble(ctx, first.layout(), first.shape(), keys, blocks, first.index_dtype());
+}
+
+Tensor sum_dense(const Context& ctx, const TensorList& inputs, DType dtype) {
+  Tensor total;
+  for (const Tensor& input : inputs) {
+    const Tensor dense = input.pattern() ? api::sparse_to_dense(input) : input;
+    total = total ? api::add_(total, dense) : api::cast(dense, widened(dtype));
+  }
+  return ctx.contiguous(total, dtype);
+}
+
+}  // namespace
+
+Tensor add_n_impl(const TensorList& inputs) {
+  if (inputs.empty()) throw ValueError("inputs must hold at least one tensor");
+  const Tensor& first = inputs[0];
+  DType dtype = first.dtype();
+  bool all_sparse = true;
+  for (const Tensor& input : inputs) {
+    expect_shape("each of inputs", input.meta(), first.shape());
+    if (input.place() != first.place()) {
+      throw ValueError("inputs are on both ", first.place(), " and ", input.place());
+    }
+    dtype = promote(dtype, input.dtype());
+    all_sparse &= input.pattern() && input.layout() == first.layout() &&
+                  input.pattern().rank() == first.pattern().rank();
+  }
+  const Context ctx(first.place());
+  if (!all_sparse) return sum_dense(ctx, inputs, dtype);
+  if (first.place() == Place::meta()) {
+    throw NotImplementedError("the pattern of out depends on data, which meta lacks");
+  }
+  return sum_sparse(ctx, inputs, dtype);
+}
+
+}  // namespace opwright::manual
