@@ -88,8 +88,8 @@ def _laid_out(array, layout):
 
 
 def is_affordable(shape):
-    """Whether the shape is small, or empty with a product of other sizes that fits 63 bits."""
-    return math.prod(shape) <= MOST_ELEMENTS and math.prod(filter(None, shape)) < 2**59
+    """Whether the shape is small, or empty with a product of other sizes that a tensor may have."""
+    return math.prod(shape) <= MOST_ELEMENTS and math.prod(filter(None, shape)) <= 2**56
 
 
 def random_shape(rng):

@@ -75,7 +75,8 @@ def gradient_arguments(args):
     out, last_h, last_c, reserve, state_out = ops.cudnn_lstm_intermediate(**args)
     grads = map(opwright.tensor, incoming([out, last_h, last_c]))
     given = dict(zip(("out_grad", "last_h_grad", "last_c_grad"), grads, strict=True))
-    return dict(sequence_length=None, out=out, reserve=reserve, state_out=state_out) | given | args
+    saved = {"out": out, "reserve": reserve, "state_out": state_out}
+    return {"sequence_length": None} | saved | given | args
 
 
 @pytest.mark.parametrize("layers", [1, 3])
@@ -159,12 +160,12 @@ def test_dropout_follows_its_seed():
 def test_dropout_zeroes_its_share_and_scales_the_rest(probability):
     args = problem((1, 4000, 2), 1, 2, False, dropout_prob=probability, seed=1)
     _, last_h, last_c, _ = (each.numpy() for each in ops.cudnn_lstm(**args))
-    second = dict(
-        init_h=opwright.tensor(args["init_h"].numpy()[1:]),
-        init_c=opwright.tensor(args["init_c"].numpy()[1:]),
-        weight_list=[args["weight_list"][i] for i in (2, 3, 6, 7)],
-        hidden_size=1,
-    )
+    second = {
+        "init_h": opwright.tensor(args["init_h"].numpy()[1:]),
+        "init_c": opwright.tensor(args["init_c"].numpy()[1:]),
+        "weight_list": [args["weight_list"][i] for i in (2, 3, 6, 7)],
+        "hidden_size": 1,
+    }
 
     def agrees(factor):
         alone = ops.cudnn_lstm(opwright.tensor(last_h[:1] * factor), **second)[2].numpy()

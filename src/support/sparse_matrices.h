@@ -1,0 +1,36 @@
+// The three products of a batch of sparse matrices with dense ones. Each one's gradients are the
+// other two. Results do not depend on the number of threads.
+#pragma once
+
+#include "opwright/kernel.h"
+
+namespace opwright::support {
+
+// The positions of a sparse tensor [..., rows, columns], with no dense axes. The dense operands
+// have the same batch, and contiguous rows of `width` elements. T is float or double.
+class SparseMatrices {
+ public:
+  explicit SparseMatrices(const MetaTensor& sparse);
+
+  const Pattern& pattern() const { return pattern_; }
+
+  // out[row] = alpha * the sum of values[row, column] * by_column[column].
+  template <typename T>
+  void multiply(T alpha, const T* values, const T* by_column, int64_t width, T* out) const;
+  // out[column] = alpha * the sum of values[row, column] * by_row[row].
+  template <typename T>
+  void multiply_transposed(T alpha, const T* values, const T* by_row, int64_t width, T* out) const;
+  // values[row, column] = alpha * the dot product of by_row[row] and by_column[column].
+  template <typename T>
+  void sample(T alpha, const T* by_row, const T* by_column, int64_t width, T* values) const;
+
+ private:
+  int64_t row_grain(int64_t width) const;
+
+  Pattern pattern_;
+  int64_t batch_;
+  int64_t rows_;
+  int64_t columns_;
+};
+
+}  // namespace opwright::support
