@@ -18,6 +18,7 @@
 - cosh
 - cumsum
 - divide
+- dropout
 - elementwise_pow
 - equal
 - erf

@@ -7,6 +7,7 @@
 #include "opwright/op/gaussian.h"
 #include "opwright/op/uniform.h"
 #include "support/dropout.h"
+#include "support/dropout_mask.h"
 
 namespace opwright::kernels {
 namespace {
@@ -35,15 +36,11 @@ double rounded_down(double value, DType dtype) {
   return std::floor(value / spacing) * spacing;
 }
 
-// Selects, because a dropped infinity times zero would be NaN.
 template <typename T>
 void apply_mask(const T* x, const uint8_t* mask, T factor, int64_t count, T* out) {
   vectorized([=] {
     OPWRIGHT_INDEPENDENT
-    for (int64_t i = 0; i < count; ++i) {
-      const T scaled = x[i] * factor;
-      out[i] = mask[i] ? scaled : 0;
-    }
+    for (int64_t i = 0; i < count; ++i) out[i] = support::kept_or_zero(mask[i], x[i] * factor);
   });
 }
 
@@ -91,20 +88,12 @@ void dropout(const Context& ctx, const Tensor& x, const Tensor& seed_tensor, Sca
     ctx.fill(1, mask);
     return dropout_grad<T>(ctx, *mask, x, p, is_test, mode, out);
   }
-  const RandomStream stream = seed_tensor ? RandomStream(seed_tensor.item().to<int64_t>())
-                              : fix_seed  ? RandomStream(seed)
-                                          : RandomStream::next();
+  const support::DropoutMask source(support::dropout_seed(seed_tensor, seed, fix_seed),
+                                    p.to<double>());
   const T factor = support::dropout_factor(p, is_test, mode);
-  // With 31 bits, the threshold for p = 1 still fits a word.
-  const auto threshold = static_cast<uint32_t>(p.to<double>() * 0x1p31);
-  for_each_block(x.numel(), [&](int64_t first, int64_t count) {
-    uint32_t words[kBlock];
-    stream.bits(first, count, words);
+  source.for_each_block(x.numel(), [&](int64_t first, int64_t count) {
     uint8_t* kept = mask->data<uint8_t>() + first;
-    vectorized([=, words = +words] {
-      OPWRIGHT_INDEPENDENT
-      for (int64_t i = 0; i < count; ++i) kept[i] = words[i] >> 1 >= threshold;
-    });
+    source.draw(first, count, kept);
     apply_mask(x.data<T>() + first, kept, factor, count, out->data<T>() + first);
   });
 }

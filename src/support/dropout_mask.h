@@ -1,0 +1,48 @@
+// Which elements dropout keeps, for its own kernel and for those that fuse it.
+#pragma once
+
+#include <algorithm>
+
+#include "opwright/kernel.h"
+
+namespace opwright::support {
+
+// The integer in `seed_tensor`, else `seed` with `fix_seed`, else one from the process's generator.
+uint64_t dropout_seed(const Tensor& seed_tensor, int seed, bool fix_seed);
+
+// An endless mask that can be read from any position, by any thread.
+class DropoutMask {
+ public:
+  // Masks are best drawn and used this many elements at a time, to stay in the nearest cache.
+  static constexpr int64_t kBlock = 4096;
+
+  DropoutMask(uint64_t seed, double p);
+
+  // Writes elements [first, first + count): 0 with probability p, else 1.
+  void draw(int64_t first, int64_t count, uint8_t* kept) const;
+
+  // Calls body(first, size) in parallel, on blocks that cover [0, count).
+  template <typename Body>
+  static void for_each_block(int64_t count, const Body& body) {
+    const auto run = [&](int64_t begin, int64_t end) {
+      for (int64_t first = begin * kBlock; first < end * kBlock; first += kBlock) {
+        body(first, std::min(kBlock, count - first));
+      }
+    };
+    parallel_for((count + kBlock - 1) / kBlock, grain_for(kBlock), run);
+  }
+
+ private:
+  uint64_t seed_;
+  // p in base 256: its first digit, and the fraction that is left.
+  uint8_t digit_;
+  double rest_;
+};
+
+// Selects, because a dropped infinity times zero would be NaN.
+template <typename T>
+[[gnu::always_inline]] inline T kept_or_zero(uint8_t kept, T value) {
+  return kept ? value : 0;
+}
+
+}  // namespace opwright::support
