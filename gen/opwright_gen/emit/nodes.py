@@ -52,6 +52,15 @@ class Node:
         prefix = "optional_" * (optional and role.origin is Origin.GRADIENT)
         return f"call.{prefix}{role.origin.value}{'_list' * is_list}({role.position})"
 
+    def _is_absent_if_unused(self, gradient: str) -> bool:
+        """Where the output itself is optional, absence has to mean that there was no output."""
+        role, optional = self.match.roles[gradient], self.forward.entry.optional
+        return (
+            role.origin is Origin.GRADIENT
+            and gradient in self.calls.entry.optional
+            and self.forward.entry.outputs[role.position].name not in optional
+        )
+
     def _wanted(self, index: int) -> str:
         is_list = self.calls.entry.outputs[index].is_list
         return f"call.input_grad{'_list' * is_list}({self.match.targets[index]})"
@@ -61,7 +70,7 @@ class Node:
         entry = self.calls.entry
         return [
             f"const {cpp.VALUE_TYPES[arg.kind]} {self.names[arg.name]} = "
-            f"{self._fetch(arg.name, role, arg.name in entry.optional)};"
+            f"{self._fetch(arg.name, role, self._is_absent_if_unused(arg.name))};"
             for arg in entry.inputs
             if ((role := self.match.roles[arg.name]).origin is Origin.GRADIENT) == incoming
         ]
@@ -101,12 +110,12 @@ class Node:
 
     def always_computed(self) -> list[str]:
         """Outputs of a forward that is itself a gradient, which this node cannot do without."""
-        lower, entry = self.forward, self.calls.entry
+        lower = self.forward
         needed = []
         for index, output in enumerate(lower.entry.outputs if lower.function.is_gradient else ()):
             gradient = self.match.names.get(Role(Origin.GRADIENT, index))
             has_shape = gradient_source(lower.function, index) and not lower.entry.view
-            needs_zeros = gradient and gradient not in entry.optional and not has_shape
+            needs_zeros = gradient and not self._is_absent_if_unused(gradient) and not has_shape
             if not output.is_list and (
                 needs_zeros or Role(Origin.OUTPUT, index) in lower.function.saved
             ):
