@@ -148,3 +148,11 @@ def test_wrong_use():
         check_op(ops.add, np.ones(2))
     with pytest.raises(ValueError, match="order"):
         check_op(ops.tanh, np.ones(2), order=-1)
+
+
+def test_a_random_op_whose_calls_often_agree_is_still_repeatable():
+    draws = set()
+    for _ in range(10):
+        check_op(ops.dropout, spread(), None, 0.2, False, "upscale_in_train", 0, False, order=1)
+        draws.add(ops.uniform([], "float64", 0, 1, 0).item())
+    assert len(draws) == 10

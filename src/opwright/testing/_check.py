@@ -42,8 +42,8 @@ def check_op(op: Callable[..., Any], /, *args: Any, order: int = 2, **keywords: 
     with real ones. `order=0` is for an op with no gradient.
 
     Tensors may be given as NumPy arrays, and are never changed. They are checked in float64 if the
-    op has it, and sparse ones through their stored values. Keep them small, and away from kinks and ties. A random op is given
-    `opwright.seed(0)` before each call.
+    op has it, and sparse ones through their stored values. Keep them small, and away from kinks and
+    ties. Each call of the op follows `opwright.seed(0)`, so a random op repeats itself.
     """
     __tracebackhide__ = True
     if not isinstance(order, int) or order < 0:
@@ -52,9 +52,12 @@ def check_op(op: Callable[..., Any], /, *args: Any, order: int = 2, **keywords: 
     modes = {
         mode: _core.swap_mode(mode, False) for mode in (_core.NO_GRAD, _core.COMPOSITE_GRADIENTS)
     }
+    # Afterwards the generator goes on from here, or each check would be followed by the same draws.
+    resume = int(ops.uniform([], "float64", 0, 2.0**53, 0).item())
     try:
         _Checker(Subject(op, args, keywords), order).run()
     finally:
+        opwright.seed(resume)
         for mode, was_on in modes.items():
             _core.swap_mode(mode, was_on)
 
@@ -90,11 +93,6 @@ class _Checker:
             name: ops.cast(each, "float64" if widens and each.dtype.is_floating else each.dtype)
             for name, each in self.given.items()
         }
-        first, second = subject(self.inputs), subject(self.inputs)
-        subject.reseeds = not all(
-            np.array_equal(as_array(first[name]), as_array(second[name]), equal_nan=True)
-            for name in first
-        )
         self.seeds = random_like(subject.differentiable_outputs(self.inputs), self.rng)
         self.names = subject.differentiable_inputs() if order and self.seeds else []
 

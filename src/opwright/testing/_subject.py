@@ -65,7 +65,6 @@ class Subject:
         self.inputs |= {name: self.inputs[name].values() for name in self.patterns}
         self.written = {each.overwrites for each in schema.outputs}
         self.written |= {each.name for each in schema.arguments if each.mutated}
-        self.reseeds = False
 
     def sibling(self, name: str | None) -> Any:
         """Another function of the op's library, or None."""
@@ -84,8 +83,7 @@ class Subject:
 
     def results(self, inputs: Tensors, op: Any = None, **extra: Any) -> dict[str, Any]:
         """The outputs by name, with lists whole."""
-        if self.reseeds:
-            opwright.seed(0)
+        opwright.seed(0)
         names = [each.name for each in (opwright.schema(op) if op else self.schema).outputs]
         result = (op or self.op)(**self.bind(inputs), **extra)
         return dict(zip(names, result if len(names) > 1 else [result], strict=True))
