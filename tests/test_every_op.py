@@ -10,8 +10,8 @@ from samples import all_samples, convert
 
 SAMPLES = all_samples()
 SCHEMAS = {name: opwright.schema(getattr(ops, name)) for name in ops.__all__}
-# Their outputs have no derivative in their floating inputs.
-NOT_DIFFERENTIABLE = {"arange", "sgd_"}
+# They take floating inputs, but have no gradient.
+NOT_DIFFERENTIABLE = {"arange", "fused_linear_param_grad_add", "sgd_"}
 
 
 def variants(name):

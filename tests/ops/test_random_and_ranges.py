@@ -128,13 +128,14 @@ def test_concurrent_calls_each_get_a_stream():
 
 
 def test_the_generator_is_philox():
-    # Philox4x32-10 gives these words for key 0 and counter 0. Dropout keeps words above p * 2**32.
+    # Philox4x32-10 gives these words for key 0 and counter 0. Dropout keeps bytes from p * 256 up.
     for position, word in enumerate([0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]):
-        kept = [
-            ops.dropout(ops.full([128], 1), None, (word + by) / 2**32, False, DOWNGRADE, 0, True)
-            for by in (-2, 2)
-        ]
-        assert [each.tolist()[32 * position] for each in kept] == [1, 0]
+        for offset, byte in enumerate(np.array([word], "uint32").tobytes()):
+            kept = [
+                ops.dropout(ops.full([512], 1), None, (byte + by) / 256, False, DOWNGRADE, 0, True)
+                for by in (0, 1)
+            ]
+            assert [each.tolist()[128 * position + offset] for each in kept] == [1, 0]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
