@@ -197,11 +197,11 @@ def attend(q, k, v, bias=0.0, *, seen, p=0.0, pre_scale=False):
 @pytest.mark.parametrize("mask", ["none", "causal", "padding", "padding_causal"])
 @pytest.mark.parametrize(("p", "is_training"), [(0.3, False), (0.3, True)])
 def test_attention(dtype, mask, p, is_training):
-    queries, keys = np.arange(139)[:, None], np.arange(151)
-    seen = np.ones((3, 1, 139, 151), bool) & (keys <= queries if "causal" in mask else True)
+    queries, keys = np.arange(269)[:, None], np.arange(151)
+    seen = np.ones((3, 1, 269, 151), bool) & (keys <= queries if "causal" in mask else True)
     cumulative = None, None
     if "padding" in mask:
-        lengths = np.array([[139, 17, 130], [70, 151, 0]])
+        lengths = np.array([[269, 17, 260], [70, 151, 0]])
         seen &= (queries < lengths[0].reshape(3, 1, 1, 1)) & (keys < lengths[1].reshape(3, 1, 1, 1))
         cumulative = [tensor(np.cumsum([0, *each]), "int32") for each in lengths]
     rest = None, *cumulative, 0.3, p, is_training, mask
@@ -210,11 +210,11 @@ def test_attention(dtype, mask, p, is_training):
         lambda *qkv: ops.fused_dot_product_attention(*qkv, *rest)[0],
         lambda *qkv: attend(*qkv, seen=seen, p=p * is_training),
         dtype,
-        *[(3, 139, 4, 9), (3, 151, 2, 9), (3, 151, 2, 5)],
+        *[(3, 269, 4, 9), (3, 151, 2, 9), (3, 151, 2, 5)],
     )
 
 
-@pytest.mark.parametrize("bias", [(2, 3, 131, 7), (1, 3, 131, 7), (2, 1, 1, 7), (131, 7)])
+@pytest.mark.parametrize("bias", [(2, 3, 261, 7), (1, 3, 261, 7), (2, 1, 1, 7), (261, 7)])
 @pytest.mark.parametrize("kind", ["pre_scale_bias", "post_scale_bias"])
 def test_attention_with_a_bias(bias, kind):
     rest = None, None, 0.3, 0.0, False, "none", kind
@@ -222,7 +222,7 @@ def test_attention_with_a_bias(bias, kind):
         lambda *inputs: ops.fused_dot_product_attention(*inputs, *rest)[0],
         lambda *inputs: attend(*inputs, seen=np.ones(7, bool), pre_scale=kind.startswith("pre")),
         "float64",
-        *[(2, 131, 3, 4), (2, 7, 3, 4), (2, 7, 3, 4), bias],
+        *[(2, 261, 3, 4), (2, 7, 3, 4), (2, 7, 3, 4), bias],
     )
 
 
@@ -242,3 +242,14 @@ def test_attention_gives_the_logsumexp_of_the_scores():
     _, found, _ = ops.fused_dot_product_attention(q, k, v, None, None, None, 0.5, 0.0)
     scores = 0.5 * np.einsum("bqhd,bkhd->bhqk", q.numpy(), k.numpy())
     assert_close(found, tensor(np.log(np.exp(scores).sum(-1, keepdims=True))), "float64")
+
+
+def test_rotary_gives_zeros_for_an_unused_output_and_differentiates_one_gradient_twice():
+    q, k, seed = (
+        tensor(x.numpy(), requires_grad=True) for x in draw("float64", *[(1, 3, 1, 4)] * 3)
+    )
+    out_q, out_k, out_v = ops.fused_rotary_position_embedding(q, k, None, None, None, None)
+    assert out_v is None
+    assert not opwright.grad(out_q.sum(), k, retain_graph=True)[0].numpy().any()
+    (q_grad,) = opwright.grad([out_q, out_k], q, [seed, seed], create_graph=True)
+    assert_close(opwright.grad(q_grad, seed, q.detach())[0], out_q, "float64")
