@@ -1,7 +1,9 @@
 #include "core/allocator.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 
+#include <cstdint>
 #include <cstdlib>
 #include <mutex>
 #include <vector>
@@ -80,6 +82,20 @@ class BufferCache {
 
 bool is_cached(size_t bytes) { return kCachesMemory && bytes <= kCacheBytes / 2; }
 
+// Large buffers ask for huge pages, which fault less often and make scattered access cheaper.
+void* allocate_fresh(size_t bytes) {
+  void* buffer = nullptr;
+  if (posix_memalign(&buffer, kAlignment, bytes) != 0) return nullptr;
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes >= 2 * kHugePage) {
+    const size_t skipped = -reinterpret_cast<uintptr_t>(buffer) % kHugePage;
+    madvise(static_cast<char*>(buffer) + skipped, bytes - skipped, MADV_HUGEPAGE);
+  }
+#endif
+  return buffer;
+}
+
 }  // namespace
 
 void* allocate_buffer(size_t bytes) {
@@ -89,10 +105,9 @@ void* allocate_buffer(size_t bytes) {
     bytes = rounded(bytes);
     if (void* buffer = cache.take(bytes)) return buffer;
   }
-  void* buffer = nullptr;
-  if (posix_memalign(&buffer, kAlignment, bytes) == 0) return buffer;
+  if (void* buffer = allocate_fresh(bytes)) return buffer;
   cache.clear();
-  if (posix_memalign(&buffer, kAlignment, bytes) == 0) return buffer;
+  if (void* buffer = allocate_fresh(bytes)) return buffer;
   throw MemoryError("cannot allocate ", bytes, " bytes");
 }
 
