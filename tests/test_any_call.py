@@ -71,6 +71,6 @@ def worker(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ops.__all__)
-def test_any_call_returns_or_raises(name, worker):
+def test_returns_or_raises(name, worker):
     returned = worker.exercise(name)
     assert returned >= CALLS // 20, "nearly all calls were refused, so the kernel is barely tested"
