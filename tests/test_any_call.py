@@ -8,6 +8,7 @@ A function's calls depend on nothing else, so `-k NAME` repeats a failure. The l
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -37,9 +38,10 @@ class Worker:
         status = self.stop()
         cause = "A hang" if -status in (signal.SIGPROF, signal.SIGALRM) else f"Exit status {status}"
         call = self.journal.read_text().partition("\0")[0]
+        # AddressSanitizer warns of each allocation that it refuses.
+        log = re.sub(r".*failed to allocate.*\n", "", self.log.read_text(errors="replace"))
         pytest.fail(
-            f"{cause} with seed {SEED}, in this call or its backward:\n{call}\n"
-            f"{self.log.read_text(errors='replace')[:6000]}",
+            f"{cause} with seed {SEED}, in this call or its backward:\n{call}\n{log[:6000]}",
             pytrace=False,
         )
 
