@@ -25,6 +25,10 @@ def test_every_op_has_a_sample():
     assert forward - sampled == set()
 
 
+def test_no_standard_op_takes_a_name_that_is_left_to_hand_written_functions():
+    assert [name for name in SCHEMAS if name.endswith("_impl")] == []
+
+
 def test_every_gradient_belongs_to_an_op():
     reached = {schema.backward for schema in SCHEMAS.values()}
     assert {name for name, schema in SCHEMAS.items() if schema.forward} - reached == set()

@@ -244,10 +244,7 @@ void Call::finish_output(size_t output, size_t member) {
     context().copy(result, &target);
     count_write(target);
   } else {
-    // Indices that a kernel makes itself may be of either width.
-    const bool stays = meta.is_deferred() && is_integer(meta.dtype()) && is_integer(result.dtype());
-    if (result.dtype() != meta.dtype() && !stays)
-      result = context().contiguous(result, meta.dtype());
+    if (result.dtype() != meta.dtype()) result = context().contiguous(result, meta.dtype());
     if (in_place) rebind(target, result);
   }
   if (in_place) result = target;

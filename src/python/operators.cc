@@ -90,7 +90,9 @@ PyObject* matmul(PyObject* left, PyObject* right) noexcept {
   return guarded([&] {
     const Tensor* x = as_tensor(left);
     const Tensor* y = as_tensor(right);
-    return x && y ? bridge().wrap(ops::matmul(*x, *y)) : not_implemented(x ? right : left);
+    if (!x || !y) return not_implemented(x ? right : left);
+    if (!x->pattern()) return bridge().wrap(ops::matmul(*x, *y));
+    return bridge().wrap(y->rank() == 1 ? ops::sparse_mv(*x, *y) : ops::sparse_matmul(*x, *y));
   });
 }
 
