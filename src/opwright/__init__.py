@@ -3,6 +3,9 @@
 `opwright.ops` holds the standard ops and their gradients.
 """
 
+import importlib as _importlib
+import types as _types
+
 from opwright import _methods, ops, sparse
 from opwright._autograd import composite_gradients, grad, no_grad
 from opwright._core import Tensor, get_num_threads, set_num_threads
@@ -15,6 +18,14 @@ from opwright._schema import Schema, schema
 from opwright._version import VERSION as __version__
 
 _methods.install()
+
+
+def __getattr__(name: str) -> _types.ModuleType:
+    # Each of these imports its framework, so it waits until it is asked for.
+    if name in ("jax", "paddle", "torch"):
+        return _importlib.import_module(f"opwright.{name}")
+    raise AttributeError(f"module 'opwright' has no attribute {name!r}")
+
 
 __all__ = [
     "DType",
