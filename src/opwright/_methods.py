@@ -152,6 +152,7 @@ def install() -> None:
         "__dlpack__": to_dlpack,
         "__dlpack_device__": lambda self: _DLPACK_CPU,
         "__float__": lambda self: float(self.item()),
+        "__format__": lambda self, spec: format(self.item(), spec) if spec else describe(self),
         "__getitem__": _indexing.get_item,
         "__int__": lambda self: int(self.item()),
         "__iter__": _indexing.iterate,

@@ -85,6 +85,11 @@ def test_no_grad_nests_decorates_and_survives_an_exception():
         raise KeyError
     assert (x * 2).requires_grad
     assert not no_grad()(lambda: x * 2)().requires_grad
+    reused = no_grad()
+    for _ in range(2):
+        with reused, reused:
+            assert not (x * 2).requires_grad
+        assert (x * 2).requires_grad
 
 
 def test_gradient_has_its_input_dtype():

@@ -66,3 +66,8 @@ def test_other_operands_are_refused():
     with pytest.raises(ValueError, match="does not fit"):
         opwright.tensor([1], "uint8") + 256
     assert {x: 1}[x] == 1
+
+
+def test_one_element_formats_as_a_number():
+    x = opwright.tensor(0.125)
+    assert (f"{x:.2e}", f"{x}") == ("1.25e-01", repr(x))
