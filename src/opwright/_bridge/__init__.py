@@ -1,0 +1,1 @@
+"""What the torch and Paddle bridges share. Nothing here imports a framework."""

@@ -1,0 +1,152 @@
+"""What a framework must save for a call, and which call then gives its gradients.
+
+The quick way is to call the op's gradient function. The general way is a pullback, which covers
+renamed arguments, `output_grads`, `invoke` and composite rules. Either is another `Call`, so the
+framework differentiates it in the same way, to any order.
+
+Tensors are numbered through the call's inputs, then its outputs, then the outputs' gradients.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from opwright._bridge.call import Call, Op, Pullback, op_of
+from opwright._bridge.structure import Structure, flatten, positions
+
+
+class Step(NamedTuple):
+    call: Call
+    sources: list[int]
+    """The tensors that it takes. A gradient that did not arrive is given as zeros."""
+    targets: Structure
+    """For each of its results, the input whose gradient that is."""
+
+    def place(self, structure: Structure, flat: Sequence[Any], count: int) -> list[Any]:
+        """The step's results as one gradient, or None, for each of `count` inputs."""
+        gradients = [None] * count
+        for target, place in zip(self.targets, structure, strict=True):
+            if target is None or place is None:
+                continue
+            if type(target) is int:
+                gradients[target] = flat[place]
+                continue
+            for member, at in zip(target, place, strict=False):
+                if at is not None:
+                    gradients[member] = flat[at]
+        return gradients
+
+
+@functools.cache
+def _gradient_of(op: Op) -> Op | None:
+    """The gradient function, if it uses the forward's own names. The generator bars swaps."""
+    function = op.sibling(op.schema.backward)
+    if function is None or op.schema.forward:
+        return None
+    gradient = op_of(function)
+    inputs = [(each.name, each.type) for each in op.inputs]
+    outputs = [(each.name, each.type) for each in op.schema.outputs]
+    incoming = [(f"{o.name}_grad", o.type) for o in op.schema.outputs if o.differentiable]
+    attributes = [(each.name, each.type) for each in op.arguments[len(inputs) :]]
+    outgoing = [(f"{each.name}_grad", each.type) for each in op.inputs if each.differentiable]
+    taken = [(each.name, each.type) for each in gradient.arguments]
+    given = [(each.name, each.type) for each in gradient.schema.outputs]
+    known = inputs + outputs + incoming + attributes
+    if len({name for name, _ in known}) < len(known) or not set(taken) <= set(known):
+        return None
+    return gradient if set(given) <= set(outgoing) else None
+
+
+def _shifted(place: Any, offset: int) -> Any:
+    if isinstance(place, tuple):
+        return tuple(_shifted(each, offset) for each in place)
+    return None if place is None else place + offset
+
+
+class Route:
+    """The backward of one call, given which of its inputs require gradients."""
+
+    def __init__(self, call: Call, outputs: Structure, requires: tuple[bool, ...]) -> None:
+        self.call = call
+        self.input_count = count = len(requires)
+        self.first_gradient = count + len(positions(outputs))
+        self.wanted = tuple(i for i in range(count) if requires[i])
+        self._steps: dict[tuple[tuple[int, ...], tuple[int, ...]], Step] = {}
+        self._gradient = None if call.pullbacks else _gradient_of(call.op)
+        self._can_pull_back = True
+        read: set[int] = set()
+        taken: set[int] = set()
+        if gradient := self._gradient:
+            op = call.op
+            self._places = {a.name: place for a, place in zip(op.inputs, call.inputs, strict=True)}
+            for output, place in zip(op.schema.outputs, outputs, strict=True):
+                self._places[output.name] = _shifted(place, count)
+                self._places[f"{output.name}_grad"] = _shifted(place, self.first_gradient)
+            self._targets = tuple(
+                self._places[each.name.removesuffix("_grad")] for each in gradient.schema.outputs
+            )
+            taken = set(positions(self._places[a.name] for a in gradient.inputs))
+            read = set(positions(self._places[a.name] for a in gradient.inputs if not a.shape_only))
+            passed_on = positions(
+                self._places[f"{each.name}_grad"]
+                for each in op.schema.outputs
+                if each.differentiable
+            )
+            self._can_pull_back = not (
+                set(self.wanted) <= set(positions(self._targets)) and set(passed_on) <= taken
+            )
+        if self._can_pull_back:
+            read.update(range(count))
+        self._taken = taken
+        self.saved = sorted(i for i in read if i < self.first_gradient)
+        self.shapes_only = sorted(i for i in taken - read if i < self.first_gradient)
+
+    @staticmethod
+    def of(call: Call, outputs: Structure, requires: tuple[bool, ...]) -> Route:
+        route: Route | None = call.routes.get((outputs, requires))
+        if route is None:
+            route = call.routes[outputs, requires] = Route(call, outputs, requires)
+        return route
+
+    def step(self, wanted: tuple[int, ...], reached: tuple[int, ...]) -> Step:
+        """How to get these inputs' gradients from those of these outputs."""
+        step = self._steps.get((wanted, reached))
+        if step is None:
+            step = self._steps[wanted, reached] = self._plan(wanted, reached)
+        return step
+
+    def _plan(self, wanted: tuple[int, ...], reached: tuple[int, ...]) -> Step:
+        call = self.call
+        arrived = [self.first_gradient + i for i in reached]
+        stray = set(arrived) - self._taken
+        if self._gradient and not stray and set(wanted) <= set(positions(self._targets)):
+            return self._direct(self._gradient, wanted, arrived)
+        if not self._can_pull_back:
+            names = [name for name, at in self._places.items() if stray & set(positions([at]))]
+            raise RuntimeError(
+                f"{call.op.name}: a gradient reached its output {names[0].removesuffix('_grad')}, "
+                "which has no derivative; detach that output"
+            )
+        pullbacks = (*call.pullbacks, Pullback(wanted, reached))
+        pullback = call.op.call(call.inputs, call.attributes, call.needs, pullbacks)
+        return Step(pullback, [*range(self.input_count), *arrived], wanted)
+
+    def _direct(self, gradient: Op, wanted: tuple[int, ...], arrived: list[int]) -> Step:
+        op = self.call.op
+        places = []
+        for argument in gradient.inputs:
+            place = self._places[argument.name]
+            missing = type(place) is int and place >= self.first_gradient and place not in arrived
+            places.append(None if missing and argument.optional else place)
+        names = (each.name for each in op.arguments[len(op.inputs) :])
+        values = dict(zip(names, self.call.attributes, strict=True))
+        attributes = tuple(values[each.name] for each in gradient.arguments[len(places) :])
+        needs = tuple(
+            tuple(i in wanted for i in target) if isinstance(target, tuple) else target in wanted
+            for target in self._targets
+        )
+        sources: list[int] = []
+        call = gradient.call(flatten(places, sources), attributes, needs)
+        return Step(call, sources, self._targets)

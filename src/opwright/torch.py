@@ -1,0 +1,220 @@
+"""Ops as functions over torch's tensors, differentiated by torch's autograd.
+
+Eager calls go through one `autograd.Function`. While torch traces, they go through one operator,
+`opwright::call`, which costs twice as much. The two share their backward.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from opwright import _core, ops
+from opwright._bridge.backward import Route
+from opwright._bridge.call import Call, safe_op
+from opwright._bridge.sharing import dtype_error, export_results, named_after, require
+from opwright._bridge.structure import Structure
+from opwright._dtypes import BY_NAME
+
+require("torch")
+
+import torch  # noqa: E402
+from torch.autograd import forward_ad  # noqa: E402
+from torch.utils.dlpack import from_dlpack, to_dlpack  # noqa: E402
+
+__all__ = ["wrap"]
+
+_DTYPES = {getattr(torch, name): name for name in BY_NAME}
+_ORDINARY = (torch.Tensor, torch.nn.Parameter)
+
+
+def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
+    """`op` as a function that takes and returns torch's CPU tensors, with the same arguments.
+
+    It works under autograd, at any order that the op has, and under `torch.compile`. Ops that
+    write to an argument, and sparse ops, raise ValueError.
+    """
+    bridged = safe_op(op)
+
+    def wrapper(*args: Any, **keywords: Any) -> Any:
+        call, tensors = bridged.bind(args, keywords, _plain)
+        outputs, structure = _apply(call, tensors, None)
+        return bridged.results(structure, outputs)
+
+    function: Callable[..., Any] = torch.compiler.allow_in_graph(named_after(op, wrapper))
+    return function
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, torch.dtype):
+        return str(value).removeprefix("torch.")
+    if isinstance(value, torch.SymInt):
+        return int(value)
+    return float(value) if isinstance(value, torch.SymFloat) else value
+
+
+def _apply(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], Structure]:
+    """Checks the tensors, and runs the call in the way that torch's present mode needs."""
+    traced = torch._C._len_torch_dispatch_stack() > 0
+    recorded = False
+    for position, tensor in enumerate(tensors):
+        if type(tensor) not in _ORDINARY:
+            _check(call.name_of(position), tensor)
+            traced = True
+        elif (
+            not tensor.is_cpu
+            or tensor.dtype not in _DTYPES
+            or tensor.layout is not torch.strided
+            or tensor.is_nested
+        ):
+            _check(call.name_of(position), tensor)
+        recorded = recorded or tensor.requires_grad
+    if torch._C._are_functorch_transforms_active():
+        raise NotImplementedError(
+            f"{call.op.name}: torch.func's transforms are not supported; use torch.autograd"
+        )
+    if forward_ad._current_level >= 0:
+        if any(forward_ad.unpack_dual(each).tangent is not None for each in tensors):
+            raise NotImplementedError(
+                f"{call.op.name}: forward mode is not supported; use backward"
+            )
+    if traced:
+        # As an input, the seed makes the operator pure, so that torch may merge or repeat calls.
+        seed = _new_seed() if seed is None else torch.as_tensor(seed)
+        _, structure = _infer(call, tensors)
+        return _operator(tensors, seed, str(call)), structure
+    if recorded and torch.is_grad_enabled():
+        state: list[Any] = [call, seed]
+        return _Function.apply(state, *tensors), state[-1]
+    return _run(call, tensors, seed)[:2]
+
+
+def _check(name: str, tensor: Any) -> None:
+    if not isinstance(tensor, torch.Tensor):
+        kind = f"{type(tensor).__module__}.{type(tensor).__name__}".removeprefix("builtins.")
+        raise TypeError(f"{name} must be a torch.Tensor, but is {kind}")
+    if tensor.device.type != "cpu":
+        raise ValueError(f"{name} must be on the CPU, but is on {tensor.device}; call .cpu()")
+    if tensor.is_nested:
+        raise ValueError(f"{name} must be dense, but is nested; call .to_padded_tensor()")
+    if tensor.layout is not torch.strided:
+        raise ValueError(f"{name} must be dense, but is {tensor.layout}; call .to_dense()")
+    if tensor.dtype not in _DTYPES:
+        raise dtype_error(name, tensor.dtype)
+
+
+def _new_seed() -> torch.Tensor:
+    """From torch's generator, which `manual_seed` sets and checkpointing rewinds."""
+    return torch.randint(2**62, (), device="cpu")
+
+
+def _draw_seed() -> int:
+    return int(_new_seed())
+
+
+def _extent(tensor: torch.Tensor) -> tuple[int, int]:
+    storage = tensor.untyped_storage()
+    return storage.data_ptr(), storage.nbytes()
+
+
+def _run(call: Call, tensors: Sequence[Any], seed: Any) -> tuple[list[Any], Structure, int | None]:
+    # DLPack cannot say that a tensor is lazily negated, or lazily zero.
+    tensors = [t.clone() if t.is_neg() or t._is_zerotensor() else t for t in tensors]
+    # This kind of capsule arrives read-only, so no op can write to torch's memory.
+    ours = [_core.import_capsule(to_dlpack(each)) for each in tensors]
+    results, structure, seed = call.run(ours, None if seed is None else int(seed), _draw_seed)
+    return export_results(results, tensors, from_dlpack, _extent), structure, seed
+
+
+def _infer(call: Call, tensors: Sequence[Any]) -> tuple[list[_core.Tensor], Structure]:
+    """Runs the call on the meta back end. That fixes any symbolic size at its present value."""
+    return call.evaluate(
+        [ops.full([int(n) for n in t.shape], 0, _DTYPES[t.dtype], "meta") for t in tensors]
+    )
+
+
+def _save(context: Any, route: Route, tensors: Sequence[Any], seed: Any) -> None:
+    """`tensors` are the inputs and then the outputs."""
+    context.set_materialize_grads(False)
+    context.save_for_backward(*[tensors[i] for i in route.saved])
+    # Of several outputs, some may get no gradient, and need zeros.
+    first = route.input_count
+    outputs = range(first, len(tensors)) if len(tensors) > first + 1 else ()
+    forms = {i: (tensors[i].shape, tensors[i].dtype) for i in (*route.shapes_only, *outputs)}
+    context.plan = route, forms, seed
+
+
+def _backward(context: Any, incoming: Sequence[Any], wanted: tuple[int, ...]) -> list[Any]:
+    route, forms, seed = context.plan
+    reached = tuple([i for i, each in enumerate(incoming) if each is not None])
+    if not reached or not wanted:
+        return [None] * route.input_count
+    step = route.step(wanted, reached)
+    known = dict(zip(route.saved, context.saved_tensors, strict=True))
+    tensors = []
+    for source in step.sources:
+        output = source - route.first_gradient
+        tensor = known.get(source) if output < 0 else incoming[output]
+        if tensor is None:
+            shape, dtype = forms[source if output < 0 else route.input_count + output]
+            tensor = torch.zeros((), dtype=dtype, device="cpu").expand(shape)
+        tensors.append(tensor)
+    results, structure = _apply(step.call, tensors, seed)
+    gradients: list[Any] = step.place(structure, results, route.input_count)
+    return gradients
+
+
+def _is_used(node: Any) -> bool:
+    """Whether this pass needs a gradient. `needs_input_grad` says only that some pass might."""
+    try:
+        return bool(torch._C._will_engine_execute_node(node))
+    except RuntimeError:  # which is its answer for a leaf that `torch.autograd.grad` was asked for
+        return True
+
+
+class _Function(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, state: list[Any], *tensors: Any) -> tuple[Any, ...]:
+        call, seed = state
+        outputs, structure, seed = _run(call, tensors, seed)
+        state.append(structure)
+        route = Route.of(call, structure, context.needs_input_grad[1:])
+        _save(context, route, (*tensors, *outputs), seed)
+        return tuple(outputs)
+
+    @staticmethod
+    def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
+        wanted = context.plan[0].wanted
+        if len(wanted) > 1:
+            edges = context.next_functions
+            wanted = tuple([i for i in wanted if _is_used(edges[i][0])])
+        return None, *_backward(context, incoming, wanted)
+
+
+@torch.library.custom_op(
+    "opwright::call",
+    mutates_args=(),
+    schema="(Tensor[] tensors, Tensor seed, str call) -> Tensor[]",
+)
+def _operator(tensors: list[Any], seed: Any, call: str) -> list[Any]:
+    return _run(Call.parse(call), tensors, seed)[0]
+
+
+@_operator.register_fake
+def _operator_shapes(tensors: list[Any], seed: Any, call: str) -> list[Any]:
+    results, _ = _infer(Call.parse(call), tensors)
+    return [seed.new_empty(each.shape, dtype=getattr(torch, each.dtype.name)) for each in results]
+
+
+def _operator_save(ctx: Any, inputs: Any, output: Any) -> None:
+    tensors, seed, text = inputs
+    call = Call.parse(text)
+    route = Route.of(call, _infer(call, tensors)[1], tuple(t.requires_grad for t in tensors))
+    _save(ctx, route, (*tensors, *output), seed)
+
+
+def _operator_backward(context: Any, incoming: Sequence[Any]) -> tuple[Any, ...]:
+    return _backward(context, incoming, context.plan[0].wanted), None, None
+
+
+_operator.register_autograd(_operator_backward, setup_context=_operator_save)
