@@ -14,7 +14,7 @@ from opwright._bridge.backward import Route
 from opwright._bridge.call import Call, safe_op
 from opwright._bridge.sharing import dtype_error, export_results, named_after, require
 from opwright._bridge.structure import Structure
-from opwright._dtypes import BY_NAME
+from opwright._dtypes import BY_NAME, DType
 
 require("torch")
 
@@ -36,13 +36,24 @@ def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
     """
     bridged = safe_op(op)
 
-    def wrapper(*args: Any, **keywords: Any) -> Any:
+    @torch.compiler.allow_in_graph
+    def opaque(*args: Any, **keywords: Any) -> Any:
         call, tensors = bridged.bind(args, keywords, _plain)
         outputs, structure = _apply(call, tensors, None)
         return bridged.results(structure, outputs)
 
-    function: Callable[..., Any] = torch.compiler.allow_in_graph(named_after(op, wrapper))
-    return function
+    # Dynamo reads this function, even if it is compiled by itself, and stops at the one above.
+    def wrapper(*args: Any, **keywords: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            args = tuple([_dtype_name(each) for each in args])
+            keywords = {name: _dtype_name(each) for name, each in keywords.items()}
+        return opaque(*args, **keywords)
+
+    return named_after(op, wrapper)
+
+
+def _dtype_name(value: Any) -> Any:
+    return value.name if isinstance(value, DType) else value
 
 
 def _plain(value: Any) -> Any:
@@ -73,6 +84,8 @@ def _apply(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], St
         raise NotImplementedError(
             f"{call.op.name}: torch.func's transforms are not supported; use torch.autograd"
         )
+    if torch._C._is_tracing():
+        raise NotImplementedError(f"{call.op.name}: torch.jit is not supported; use torch.compile")
     if forward_ad._current_level >= 0:
         if any(forward_ad.unpack_dual(each).tangent is not None for each in tensors):
             raise NotImplementedError(
@@ -120,6 +133,9 @@ def _extent(tensor: torch.Tensor) -> tuple[int, int]:
 def _run(call: Call, tensors: Sequence[Any], seed: Any) -> tuple[list[Any], Structure, int | None]:
     # DLPack cannot say that a tensor is lazily negated, or lazily zero.
     tensors = [t.clone() if t.is_neg() or t._is_zerotensor() else t for t in tensors]
+    for position, tensor in enumerate(tensors):
+        if not tensor.untyped_storage().nbytes() and tensor.numel():
+            raise ValueError(f"{call.name_of(position)} holds no data, as its storage was freed")
     # This kind of capsule arrives read-only, so no op can write to torch's memory.
     ours = [_core.import_capsule(to_dlpack(each)) for each in tensors]
     results, structure, seed = call.run(ours, None if seed is None else int(seed), _draw_seed)

@@ -99,6 +99,11 @@ def test_compiled_with_keywords_and_changing_sizes():
         torch.testing.assert_close(function(x), x.reshape(rows, 2, 2).double().sum(1))
 
 
+def test_compiled_by_itself_with_our_dtype():
+    out = compiled(wrap(ops.cast))(torch.ones(2), dtype=opwright.float64)
+    assert (out.dtype, out.tolist()) == (torch.float64, [1, 1])
+
+
 def test_every_standard_op_has_our_gradients():
     names = set()
     for sample in repeatable_dense_samples():
@@ -229,12 +234,14 @@ def test_refused_ops(op, error, message):
 
 
 def test_bad_arguments():
-    x, concat = torch.ones(2), wrap(ops.concat)
+    x, freed, concat = torch.ones(2), torch.ones(2), wrap(ops.concat)
+    freed.untyped_storage().resize_(0)
     for args, keywords, error, message in [
         (([x, np.ones(2)], 0), {}, TypeError, r"x\[1\] must be a torch.Tensor, but is numpy"),
         (([x.to("meta")], 0), {}, ValueError, "must be on the CPU"),
         (([x.to_sparse()], 0), {}, ValueError, "to_dense"),
         (([x.to(torch.complex64)], 0), {}, TypeError, "holds torch.complex64; cast it"),
+        (([freed], 0), {}, ValueError, "storage was freed"),
         (([x], x), {}, TypeError, "axis is an attribute"),
         (([x], 0, 0), {}, TypeError, "at most 2 arguments"),
         (([x],), {"dim": 0}, TypeError, "argument 'dim'"),
@@ -249,6 +256,8 @@ def test_unsupported_transforms_raise():
     for transform in (torch.func.vmap, torch.func.jacrev):
         with pytest.raises(NotImplementedError, match=r"torch\.func"):
             transform(tanh)(x)
+    with pytest.raises(NotImplementedError, match=r"torch\.jit"):
+        torch.jit.trace(lambda x: x + tanh(x), x)
     forward = torch.autograd.forward_ad
     with forward.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
         tanh(forward.make_dual(x, x))
@@ -289,7 +298,7 @@ def test_a_library_of_our_own():
     with pytest.raises(RuntimeError, match="opaque"):
         wrap(library.opaque)(x).sum().backward()
     thinned = wrap(library.thinned)
-    for function in (thinned, compiled(lambda x: thinned(x))):
+    for function in (thinned, compiled(thinned)):
         ones = torch.ones(200, requires_grad=True)
         out = function(ones)
         out.sum().backward()
