@@ -94,8 +94,9 @@ def _run(
 ) -> tuple[list[Any], Structure, int | None]:
     # This kind of capsule arrives read-only, so no op can write to Paddle's memory.
     ours = [_core.import_capsule(each.detach().__dlpack__()) for each in tensors]
+    taken = [_extent(each) for each in tensors]
     results, structure, seed = call.run(ours, seed, _draw_seed)
-    return export_results(results, tensors, paddle.from_dlpack, _extent), structure, seed
+    return export_results(results, taken, paddle.from_dlpack, _extent), structure, seed
 
 
 class _State:
@@ -142,16 +143,9 @@ class _Layer(paddle.autograd.PyLayer):
         reached = tuple(i for i, each in enumerate(incoming) if each is not None)
         if reached:
             step = route.step(route.wanted, reached)
-            known = dict(zip(route.saved, saved, strict=True))
-            tensors = []
-            for source in step.sources:
-                output = source - route.first_gradient
-                tensor = known.get(source) if output < 0 else incoming[output]
-                if tensor is None:
-                    tensor = _zeros(*forms[source if output < 0 else route.input_count + output])
-                tensors.append(tensor)
+            tensors = step.inputs(saved, incoming, forms, _zeros)
             results, structure = _apply(step.call, tensors, state.seed)
-            gradients = step.place(structure, results, route.input_count)
+            gradients = step.place(structure, results)
         return tuple(
             _conform(gradients[i], *forms[i]) if required else None
             for i, required in enumerate(state.requires)

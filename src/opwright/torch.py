@@ -20,12 +20,19 @@ require("torch")
 
 import torch  # noqa: E402
 from torch.autograd import forward_ad  # noqa: E402
-from torch.utils.dlpack import from_dlpack, to_dlpack  # noqa: E402
+from torch.utils.dlpack import to_dlpack  # noqa: E402
 
 __all__ = ["wrap"]
 
 _DTYPES = {getattr(torch, name): name for name in BY_NAME}
 _ORDINARY = (torch.Tensor, torch.nn.Parameter)
+# Looked up once, as a tiny op spends most of its time in this file.
+_adopt = torch._C._from_dlpack
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_in_functorch = torch._C._are_functorch_transforms_active
+_in_jit = torch._C._is_tracing
+_is_recording = torch.is_grad_enabled
+_STRIDED = torch.strided
 
 
 def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
@@ -66,7 +73,7 @@ def _plain(value: Any) -> Any:
 
 def _apply(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], Structure]:
     """Checks the tensors, and runs the call in the way that torch's present mode needs."""
-    traced = torch._C._len_torch_dispatch_stack() > 0
+    traced = _dispatch_modes() > 0
     recorded = False
     for position, tensor in enumerate(tensors):
         if type(tensor) not in _ORDINARY:
@@ -75,16 +82,16 @@ def _apply(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], St
         elif (
             not tensor.is_cpu
             or tensor.dtype not in _DTYPES
-            or tensor.layout is not torch.strided
+            or tensor.layout is not _STRIDED
             or tensor.is_nested
         ):
             _check(call.name_of(position), tensor)
         recorded = recorded or tensor.requires_grad
-    if torch._C._are_functorch_transforms_active():
+    if _in_functorch():
         raise NotImplementedError(
             f"{call.op.name}: torch.func's transforms are not supported; use torch.autograd"
         )
-    if torch._C._is_tracing():
+    if _in_jit():
         raise NotImplementedError(f"{call.op.name}: torch.jit is not supported; use torch.compile")
     if forward_ad._current_level >= 0:
         if any(forward_ad.unpack_dual(each).tangent is not None for each in tensors):
@@ -96,9 +103,9 @@ def _apply(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], St
         seed = _new_seed() if seed is None else torch.as_tensor(seed)
         _, structure = _infer(call, tensors)
         return _operator(tensors, seed, str(call)), structure
-    if recorded and torch.is_grad_enabled():
+    if recorded and _is_recording():
         state: list[Any] = [call, seed]
-        return _Function.apply(state, *tensors), state[-1]
+        return _record(state, *tensors), state[-1]
     return _run(call, tensors, seed)[:2]
 
 
@@ -131,15 +138,19 @@ def _extent(tensor: torch.Tensor) -> tuple[int, int]:
 
 
 def _run(call: Call, tensors: Sequence[Any], seed: Any) -> tuple[list[Any], Structure, int | None]:
-    # DLPack cannot say that a tensor is lazily negated, or lazily zero.
-    tensors = [t.clone() if t.is_neg() or t._is_zerotensor() else t for t in tensors]
-    for position, tensor in enumerate(tensors):
-        if not tensor.untyped_storage().nbytes() and tensor.numel():
-            raise ValueError(f"{call.name_of(position)} holds no data, as its storage was freed")
-    # This kind of capsule arrives read-only, so no op can write to torch's memory.
-    ours = [_core.import_capsule(to_dlpack(each)) for each in tensors]
+    ours, taken = [], []
+    for tensor in tensors:
+        # DLPack cannot say that a tensor is lazily negated, or lazily zero.
+        if tensor.is_neg() or tensor._is_zerotensor():
+            tensor = tensor.clone()
+        extent = _extent(tensor)
+        if not extent[1] and tensor.numel():
+            raise ValueError(f"{call.name_of(len(ours))} holds no data, as its storage was freed")
+        taken.append(extent)
+        # This kind of capsule arrives read-only, so no op can write to torch's memory.
+        ours.append(_core.import_capsule(to_dlpack(tensor)))
     results, structure, seed = call.run(ours, None if seed is None else int(seed), _draw_seed)
-    return export_results(results, tensors, from_dlpack, _extent), structure, seed
+    return export_results(results, taken, _adopt, _extent), structure, seed
 
 
 def _infer(call: Call, tensors: Sequence[Any]) -> tuple[list[_core.Tensor], Structure]:
@@ -152,32 +163,43 @@ def _infer(call: Call, tensors: Sequence[Any]) -> tuple[list[_core.Tensor], Stru
 def _save(context: Any, route: Route, tensors: Sequence[Any], seed: Any) -> None:
     """`tensors` are the inputs and then the outputs."""
     context.set_materialize_grads(False)
-    context.save_for_backward(*[tensors[i] for i in route.saved])
-    # Of several outputs, some may get no gradient, and need zeros.
-    first = route.input_count
-    outputs = range(first, len(tensors)) if len(tensors) > first + 1 else ()
-    forms = {i: (tensors[i].shape, tensors[i].dtype) for i in (*route.shapes_only, *outputs)}
+    context.save_for_backward(*map(tensors.__getitem__, route.saved))
+    forms = {}
+    for i in route.shaped:
+        forms[i] = tensors[i].shape, tensors[i].dtype
     context.plan = route, forms, seed
 
 
+def _zeros(shape: Any, dtype: Any) -> Any:
+    return torch.zeros((), dtype=dtype, device="cpu").expand(shape)
+
+
+def _is_plain_pass(tensors: list[Any]) -> bool:
+    """Nothing records or traces it. Forward and the engine have checked devices and dtypes."""
+    for tensor in tensors:
+        if type(tensor) not in _ORDINARY or tensor.layout is not _STRIDED:
+            return False
+    return not (
+        _is_recording() or _dispatch_modes() or _in_functorch() or forward_ad._current_level >= 0
+    )
+
+
 def _backward(context: Any, incoming: Sequence[Any], wanted: tuple[int, ...]) -> list[Any]:
+    route: Route
     route, forms, seed = context.plan
-    reached = tuple([i for i, each in enumerate(incoming) if each is not None])
+    reached: tuple[int, ...] = ()
+    for position, gradient in enumerate(incoming):
+        if gradient is not None:
+            reached += (position,)
     if not reached or not wanted:
         return [None] * route.input_count
     step = route.step(wanted, reached)
-    known = dict(zip(route.saved, context.saved_tensors, strict=True))
-    tensors = []
-    for source in step.sources:
-        output = source - route.first_gradient
-        tensor = known.get(source) if output < 0 else incoming[output]
-        if tensor is None:
-            shape, dtype = forms[source if output < 0 else route.input_count + output]
-            tensor = torch.zeros((), dtype=dtype, device="cpu").expand(shape)
-        tensors.append(tensor)
-    results, structure = _apply(step.call, tensors, seed)
-    gradients: list[Any] = step.place(structure, results, route.input_count)
-    return gradients
+    tensors = step.inputs(context.saved_tensors, incoming, forms, _zeros)
+    if _is_plain_pass(tensors):
+        results, structure, _ = _run(step.call, tensors, seed)
+    else:
+        results, structure = _apply(step.call, tensors, seed)
+    return step.place(structure, results)
 
 
 def _is_used(node: Any) -> bool:
@@ -205,6 +227,10 @@ class _Function(torch.autograd.Function):
             edges = context.next_functions
             wanted = tuple([i for i in wanted if _is_used(edges[i][0])])
         return None, *_backward(context, incoming, wanted)
+
+
+# `Function.apply` adds only the handling of torch.func, which `_apply` has refused by then.
+_record = super(torch.autograd.Function, _Function).apply
 
 
 @torch.library.custom_op(

@@ -10,33 +10,59 @@ Tensors are numbered through the call's inputs, then its outputs, then the outpu
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from opwright._bridge.call import Call, Op, Pullback, op_of
 from opwright._bridge.structure import Structure, flatten, positions
 
 
-class Step(NamedTuple):
-    call: Call
-    sources: list[int]
-    """The tensors that it takes. A gradient that did not arrive is given as zeros."""
-    targets: Structure
-    """For each of its results, the input whose gradient that is."""
+class Step:
+    """A call that gives gradients, and how it connects to the call that it differentiates."""
 
-    def place(self, structure: Structure, flat: Sequence[Any], count: int) -> list[Any]:
-        """The step's results as one gradient, or None, for each of `count` inputs."""
-        gradients = [None] * count
-        for target, place in zip(self.targets, structure, strict=True):
-            if target is None or place is None:
-                continue
-            if type(target) is int:
-                gradients[target] = flat[place]
-                continue
-            for member, at in zip(target, place, strict=False):
-                if at is not None:
-                    gradients[member] = flat[at]
+    def __init__(self, route: Route, call: Call, sources: list[int], targets: Structure) -> None:
+        self.call = call
+        # For each of its results, the input whose gradient that is.
+        self._targets = targets
+        self._count = route.input_count
+        first = route.first_gradient
+        held = [*route.saved, *range(first, 2 * first - route.input_count)]
+        # Where each input is among the saved tensors and gradients, and whose shape it has.
+        self._picks = [
+            (held.index(i) if i in held else -1, i if i < first else i - first + self._count)
+            for i in sources
+        ]
+        self._pairs: dict[Structure, list[tuple[int, int]]] = {}
+
+    def inputs(
+        self, saved: Sequence[Any], incoming: Sequence[Any], forms: Any, zeros: Callable[..., Any]
+    ) -> list[Any]:
+        """A tensor that was not saved, or a gradient that did not arrive, is `zeros(*form)`."""
+        held = (*saved, *incoming, None)
+        tensors = []
+        for pick, like in self._picks:
+            tensor = held[pick]
+            tensors.append(zeros(*forms[like]) if tensor is None else tensor)
+        return tensors
+
+    def place(self, structure: Structure, flat: Sequence[Any]) -> list[Any]:
+        """The step's results as one gradient, or None, for each input."""
+        pairs = self._pairs.get(structure)
+        if pairs is None:
+            pairs = self._pairs[structure] = list(_pair(self._targets, structure))
+        gradients = [None] * self._count
+        for target, place in pairs:
+            gradients[target] = flat[place]
         return gradients
+
+
+def _pair(targets: Structure, structure: Structure) -> Iterator[tuple[int, int]]:
+    # A list of which no member is needed may come back empty.
+    for target, place in zip(targets, structure, strict=False):
+        if isinstance(target, tuple):
+            yield from _pair(target, place or ())
+        elif target is not None and place is not None:
+            yield target, place
 
 
 @functools.cache
@@ -101,7 +127,10 @@ class Route:
             read.update(range(count))
         self._taken = taken
         self.saved = sorted(i for i in read if i < self.first_gradient)
-        self.shapes_only = sorted(i for i in taken - read if i < self.first_gradient)
+        # Zeros stand in for a tensor whose data is not read, and for the gradient of an output
+        # that gets none while another does.
+        several = range(count, self.first_gradient) if self.first_gradient > count + 1 else ()
+        self.shaped = sorted({*(i for i in taken - read if i < self.first_gradient), *several})
 
     @staticmethod
     def of(call: Call, outputs: Structure, requires: tuple[bool, ...]) -> Route:
@@ -131,7 +160,7 @@ class Route:
             )
         pullbacks = (*call.pullbacks, Pullback(wanted, reached))
         pullback = call.op.call(call.inputs, call.attributes, call.needs, pullbacks)
-        return Step(pullback, [*range(self.input_count), *arrived], wanted)
+        return Step(self, pullback, [*range(self.input_count), *arrived], wanted)
 
     def _direct(self, gradient: Op, wanted: tuple[int, ...], arrived: list[int]) -> Step:
         op = self.call.op
@@ -149,4 +178,4 @@ class Route:
         )
         sources: list[int] = []
         call = gradient.call(flatten(places, sources), attributes, needs)
-        return Step(call, sources, self._targets)
+        return Step(self, call, sources, self._targets)

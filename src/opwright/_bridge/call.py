@@ -20,6 +20,7 @@ from opwright._schema import schema
 
 _PLAIN = (bool, int, float, str, type(None))
 _REQUIRED = object()
+_ONE: Structure = (0,)
 # Attributes may change at every step, and so must not be remembered for ever.
 _MOST_CALLS = 1024
 
@@ -40,7 +41,7 @@ class Op:
         self._defaults = [
             (a.name, a.default if a.has_default else _REQUIRED) for a in self.arguments
         ]
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[Any, Call] = {}
 
     def sibling(self, name: str | None) -> Any:
         return getattr(sys.modules[self.function.__module__], name or "", None)
@@ -71,7 +72,7 @@ class Op:
         pullbacks: tuple[Pullback, ...] = (),
     ) -> Call:
         # Equality would confuse 1 with 1.0, and 0.0 with -0.0.
-        key = repr((inputs, attributes, needs, pullbacks))
+        key = inputs, attributes and repr(attributes), needs, pullbacks
         call = self._calls.get(key)
         if call is None:
             if len(self._calls) >= _MOST_CALLS:
@@ -81,6 +82,8 @@ class Op:
 
     def results(self, structure: Structure, flat: Sequence[Any]) -> Any:
         """What the function itself would return."""
+        if structure == _ONE:
+            return flat[0]
         values = unflatten(structure, flat)
         if len(self.returned) == 1:
             return values[self.returned[0]]
@@ -167,6 +170,7 @@ class Call:
         self.pullbacks = pullbacks
         self.routes: dict[Any, Any] = {}
         self._keywords = {} if needs is None else {"needs": needs}
+        self._is_flat = all(type(place) is int for place in inputs)
         # No schema says whether an op draws random numbers, so its first run is watched.
         self._draws: bool | None = None
 
@@ -197,7 +201,8 @@ class Call:
     ) -> tuple[list[Tensor], Structure, int | None]:
         """The results, their structure, and the seed that repeats them."""
         if self._draws is False:
-            return *self.evaluate(tensors), seed
+            flat, structure = self.evaluate(tensors)
+            return flat, structure, seed
         if self._draws is None:
             with seeded(0):
                 untouched = next_draw()
@@ -228,7 +233,10 @@ class Call:
             values = self._pull_back(tensors, order)
         else:
             op = self.op
-            values = op.whole(*unflatten(self.inputs, tensors), *self.attributes, **self._keywords)
+            inputs = tensors if self._is_flat else unflatten(self.inputs, tensors)
+            values = op.whole(*inputs, *self.attributes, **self._keywords)
+            if type(values) is Tensor and values.layout == "dense":
+                return [values], _ONE
             if len(op.schema.outputs) == 1:
                 values = (values,)
         flat: list[Tensor] = []

@@ -26,7 +26,7 @@ def dtype_error(name: str, dtype: object) -> TypeError:
 
 def export_results(
     results: Sequence[Tensor],
-    inputs: Sequence[Any],
+    taken: list[tuple[int, int]],
     adopt: Callable[[Any], Any],
     extent: Callable[[Any], tuple[int, int]],
 ) -> list[Any]:
@@ -34,9 +34,9 @@ def export_results(
 
     A framework cannot see that tensors from DLPack overlap, so views are copied. `adopt` takes a
     capsule, and `extent` gives the first address and the size of the memory under a tensor.
+    `taken` starts as the extents of the inputs.
     """
     outputs = []
-    taken = [extent(each) for each in inputs]
     for result in results:
         if result.layout != "dense" or result.place != "cpu":
             raise ValueError(
