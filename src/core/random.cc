@@ -6,6 +6,8 @@
 #include <atomic>
 #include <random>
 
+#include "core/random_internals.h"
+#include "opwright/errors.h"
 #include "opwright/math.h"
 #include "opwright/vectorized.h"
 
@@ -25,6 +27,8 @@ std::atomic<uint64_t>& next_key() {
   }();
   return key;
 }
+
+thread_local const char* why_no_draws = nullptr;
 
 // Word j of the chunk's counter i goes to words[j * kCounters + i].
 [[gnu::always_inline]] inline void philox(uint64_t key, uint64_t chunk, uint32_t* words) {
@@ -93,7 +97,16 @@ void seed(uint64_t value) {
   next_key() = uint64_t{words[0]} << 32 | words[kCounters];
 }
 
-RandomStream RandomStream::next() { return RandomStream(next_key()++); }
+detail::NoDrawsScope::NoDrawsScope(const char* message) : before_(why_no_draws) {
+  why_no_draws = message;
+}
+
+detail::NoDrawsScope::~NoDrawsScope() { why_no_draws = before_; }
+
+RandomStream RandomStream::next() {
+  if (why_no_draws) throw RuntimeError(why_no_draws);
+  return RandomStream(next_key()++);
+}
 
 void RandomStream::bits(int64_t first, int64_t count, uint32_t* out) const {
   read_sequence(key_, first, count, out, [](const uint32_t* words, uint32_t* values) {

@@ -35,9 +35,18 @@ def toolchain() -> bytes:
     return repr([_version.ABI, _package_digest(), compiler, flags, python]).encode()
 
 
+def compiler_command() -> list[str]:
+    """What runs the C++ compiler that `toolchain` describes."""
+    return _as_command(os.environ.get("CXX") or "c++")
+
+
+def _as_command(compiler: str) -> list[str]:
+    return [compiler] if os.path.exists(compiler) else shlex.split(compiler)
+
+
 @functools.cache
 def _compiler_version(compiler: str, search_path: str | None) -> tuple[str, bytes]:
-    command = [compiler] if os.path.exists(compiler) else shlex.split(compiler)
+    command = _as_command(compiler)
     if not command or not shutil.which(command[0], path=search_path):
         raise RuntimeError(f"load: found no C++ compiler '{compiler}'; install one, or set CXX")
     return compiler, subprocess.run([*command, "--version"], capture_output=True).stdout

@@ -14,7 +14,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 
@@ -28,24 +28,39 @@ _imported: dict[Path, ModuleType] = {}
 def load(yaml: Given, sources: Given, name: str) -> ModuleType:
     inputs = Inputs(name, yaml, sources)
     digest, stamps = inputs.fingerprint(_building.toolchain())
-    entry = _cache_folder() / f"{name}_{digest}"
+    entry = cache_folder() / f"{name}_{digest}"
     if entry.name in sys.modules and entry in _imported:
         return _imported[entry]
-    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with _locked(entry, name):
-        if not _is_whole(entry):
-            with _workplace(entry) as work:
-                built = _building.build(inputs, entry.name, work)
-                if inputs.fingerprint(_building.toolchain()) != (digest, stamps):
-                    raise RuntimeError(f"load: a file of {name} changed during the build; retry")
-                (built / _CHECKSUM).write_text(_checksum(built))
-                shutil.rmtree(entry, ignore_errors=True)
-                built.rename(entry)
+
+    def build(work: Path) -> Path:
+        built = _building.build(inputs, entry.name, work)
+        if inputs.fingerprint(_building.toolchain()) != (digest, stamps):
+            raise RuntimeError(f"load: a file of {name} changed during the build; retry")
+        return built
+
+    with holding(entry, name, build):
         _imported[entry] = sys.modules.get(entry.name) or _import(entry)
         return _imported[entry]
 
 
-def _cache_folder() -> Path:
+@contextlib.contextmanager
+def holding(entry: Path, name: str, build: Callable[[Path], Path]) -> Iterator[None]:
+    """Keeps an entry of the cache whole and locked.
+
+    If it is missing or damaged, `build` gets an empty folder, and returns the one to put in place.
+    """
+    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _locked(entry, name):
+        if not _is_whole(entry):
+            with _workplace(entry) as work:
+                built = build(work)
+                (built / _CHECKSUM).write_text(_checksum(built))
+                shutil.rmtree(entry, ignore_errors=True)
+                built.rename(entry)
+        yield
+
+
+def cache_folder() -> Path:
     if chosen := os.environ.get("OPWRIGHT_CACHE_DIR"):
         return Path(chosen).expanduser().absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "opwright").absolute()

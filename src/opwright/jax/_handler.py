@@ -1,0 +1,85 @@
+"""Builds the C++ handler against the installed jaxlib, and tells it and JAX about each other."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import os
+import shlex
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from opwright import _building, _loading
+
+# XLA quotes this name when a program is compiled for another device.
+TARGET = "opwright_cpu_only"
+
+_NATIVE = Path(__file__).parent / "native"
+_PACKAGE = Path(__file__).parents[1]
+_FILE = "handler.so"
+_loading_lock = threading.Lock()
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def register(op: Callable[..., Any]) -> str:
+    """Makes `op` known to the handler, and returns the key that names it there."""
+    key = f"{op.__module__}.{op.__name__}"
+    descriptor = sys.modules[op.__module__]._descriptors[op.__name__]
+    with _loading_lock:
+        library = _library()
+    address = ctypes.c_void_p(_capsule_pointer(descriptor, b"opwright.Op"))
+    library.opwright_jax_register(key.encode(), address)
+    return key
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    entry = _loading.cache_folder() / f"jax-handler_{_digest()}"
+    with _loading.holding(entry, "the JAX handler", _build):
+        library = ctypes.CDLL(str(entry / _FILE))
+    library.opwright_jax_register.restype = None
+    jax.ffi.register_ffi_target(
+        TARGET, jax.ffi.pycapsule(library.opwright_jax_handler), platform="cpu"
+    )
+    return library
+
+
+def _digest() -> str:
+    digest = hashlib.sha256(_building.toolchain())
+    headers = Path(jax.ffi.include_dir(), "xla", "ffi", "api").glob("*.h")
+    for path in [Path(__file__), *sorted(_NATIVE.glob("*/*")), *sorted(headers)]:
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()[:20]
+
+
+def _build(work: Path) -> Path:
+    print("opwright: compiling the JAX handler", file=sys.stderr, flush=True)
+    built = work / "handler"
+    built.mkdir()
+    # No search path is recorded: the handler must use the libopwright that is already loaded.
+    command = [
+        *_building.compiler_command(),
+        *("-std=c++17", "-O1", "-fPIC", "-shared", "-w"),
+        *shlex.split(os.environ.get("CXXFLAGS", "")),
+        *(f"-I{folder}" for folder in (_NATIVE, _PACKAGE / "include", jax.ffi.include_dir())),
+        str(_NATIVE / "jax_handler" / "handler.cc"),
+        *shlex.split(os.environ.get("LDFLAGS", "")),
+        *(f"-L{_PACKAGE / 'ops'}", "-lopwright", "-o", str(built / _FILE)),
+    ]
+    result = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+    )
+    if result.returncode != 0:
+        raise RuntimeError(
+            f"wrap: the handler does not build against JAX {jax.__version__}:\n{result.stderr}"
+        )
+    return built

@@ -1,0 +1,96 @@
+"""Spells a call as the 64-bit words that the handler's `PlanReader` reads."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from opwright import _dtypes
+from opwright_gen.load.signatures import TYPES
+from opwright_gen.model import Kind
+
+Words: TypeAlias = tuple[int, ...]
+
+
+class Level(NamedTuple):
+    """One vector-Jacobian product of the level before it."""
+
+    wanted: tuple[int, ...]
+    """The operands whose gradients are its results."""
+    seeded: tuple[int, ...]
+    """The earlier level's results that get a cotangent. Those join the end of the operands."""
+
+
+def levels(nested: Sequence[Level]) -> Words:
+    return _listed(lambda level: _integers(level.wanted) + _integers(level.seeded))(nested)
+
+
+def attribute(spelling: str, value: Any) -> Words:
+    """`spelling` is the type as in YAML, and `value` one that the op has accepted."""
+    kind = TYPES[re.sub(r"\(.*\)", "", spelling)]
+    return (_CODES[kind], *_KINDS[kind](value))
+
+
+def _integer(value: Any) -> Words:
+    return (int(value),)
+
+
+def _integers(value: Any) -> Words:
+    items = value if np.ndim(value) else [value]
+    return (len(items), *map(int, items))
+
+
+def _real(value: Any) -> Words:
+    try:
+        number = float(value)
+    except OverflowError:
+        number = np.inf if value > 0 else -np.inf
+    return struct.unpack("q", struct.pack("d", number))
+
+
+def _string(value: str) -> Words:
+    data = value.encode()
+    return (len(data), *data)
+
+
+def _scalar(value: Any) -> Words:
+    number = value if isinstance(value, int | float) else _dtypes.plain_number(value)
+    if isinstance(number, bool):
+        return attribute("bool", number)
+    fits = isinstance(number, int) and -(2**63) <= number < 2**63
+    return attribute("int64_t" if fits else "float", number)
+
+
+def _dtype(value: Any) -> Words:
+    return (0 if value is None else _dtypes.BY_CODE.index(_dtypes.resolve(value, "dtype")),)
+
+
+def _listed(encode: Callable[[Any], Words]) -> Callable[[Iterable[Any]], Words]:
+    def encode_list(values: Iterable[Any]) -> Words:
+        items = [encode(value) for value in values]
+        return (len(items), *(word for item in items for word in item))
+
+    return encode_list
+
+
+# In the order of `Kind` in plan.h.
+_KINDS: dict[Kind, Callable[[Any], Words]] = {
+    Kind.BOOL: _integer,
+    Kind.INT: _integer,
+    Kind.INT64: _integer,
+    Kind.FLOAT: _real,
+    Kind.STRING: _string,
+    Kind.SCALAR: _scalar,
+    Kind.DTYPE: _dtype,
+    Kind.PLACE: lambda place: (),
+    Kind.BOOLS: _listed(_integer),
+    Kind.INTS: _integers,
+    Kind.FLOATS: _listed(_real),
+    Kind.STRINGS: _listed(_string),
+    Kind.SCALARS: _listed(_scalar),
+}
+_CODES = {kind: code for code, kind in enumerate(_KINDS)}
