@@ -138,7 +138,8 @@ def _extent(tensor: torch.Tensor) -> tuple[int, int]:
 
 
 def _run(call: Call, tensors: Sequence[Any], seed: Any) -> tuple[list[Any], Structure, int | None]:
-    ours, taken = [], []
+    ours: list[_core.Tensor] = []
+    taken = []
     for tensor in tensors:
         # DLPack cannot say that a tensor is lazily negated, or lazily zero.
         if tensor.is_neg() or tensor._is_zerotensor():
@@ -185,8 +186,8 @@ def _is_plain_pass(tensors: list[Any]) -> bool:
 
 
 def _backward(context: Any, incoming: Sequence[Any], wanted: tuple[int, ...]) -> list[Any]:
-    route: Route
-    route, forms, seed = context.plan
+    route: Route = context.plan[0]
+    _, forms, seed = context.plan
     reached: tuple[int, ...] = ()
     for position, gradient in enumerate(incoming):
         if gradient is not None:
@@ -195,6 +196,7 @@ def _backward(context: Any, incoming: Sequence[Any], wanted: tuple[int, ...]) ->
         return [None] * route.input_count
     step = route.step(wanted, reached)
     tensors = step.inputs(context.saved_tensors, incoming, forms, _zeros)
+    results: Sequence[Any]
     if _is_plain_pass(tensors):
         results, structure, _ = _run(step.call, tensors, seed)
     else:
