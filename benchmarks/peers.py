@@ -14,8 +14,9 @@ import timeit
 from multiprocessing.connection import Connection
 from typing import Any
 
-import frameworks
 import numpy as np
+
+import frameworks
 import workloads
 
 ROUND_SECONDS = 0.05

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from custom_op import run
 
 import opwright
+from custom_op import run
 from opwright import ops
 
 # Added to the extension: its kernels as operators, with no autograd of their own.

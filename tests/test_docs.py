@@ -1,5 +1,6 @@
 """The docs say what the product does. Some pages have tests of their own."""
 
+import math
 import re
 import runpy
 
@@ -29,8 +30,9 @@ def test_the_readme_example_runs(root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(blocks(root / "README.md", "python")[0], names)
-    assert names["x"].grad.tolist() == pytest.approx([1, 0.4199743])
-    assert names["dx"].tolist() == names["x"].grad.tolist()
+    # The direct call is recorded, so it runs the composite rule, which rounds in its own way.
+    for gradient in (names["x"].grad, names["dx"]):
+        assert gradient.tolist() == pytest.approx([1, 1 - math.tanh(1) ** 2], rel=2e-7)
 
 
 def test_every_page_is_linked_and_every_link_leads_somewhere(root):
