@@ -35,7 +35,6 @@ LeafNode& make_leaf_node(const Tensor& tensor) {
 }  // namespace
 
 Tensor add_gradients(Tensor a, const Tensor& b) {
-  if (!a) return b;
   if (a.pattern() || b.pattern()) return ops::add_n({a, b});
   return is_sole_owner(a) && !b.requires_grad() ? ops::add_(a, b) : ops::add(a, b);
 }
