@@ -32,6 +32,13 @@ opwright_add_library(opwright YAML yaml SOURCES ${sources} PACKAGE opwright.ops 
 target_include_directories(opwright PUBLIC src/include PRIVATE src)
 target_link_libraries(opwright PRIVATE opwright_openblas)
 target_compile_options(opwright PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+# Every call reads thread-local state several times, and descriptors make that a few instructions.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-mtls-dialect=gnu2 OPWRIGHT_HAS_TLS_DESCRIPTORS)
+if(OPWRIGHT_HAS_TLS_DESCRIPTORS)
+  set_property(SOURCE src/core/pool.cc src/core/thread_state.cc
+               APPEND PROPERTY COMPILE_OPTIONS -mtls-dialect=gnu2)
+endif()
 if(OPWRIGHT_OPENMP)
   find_package(OpenMP COMPONENTS CXX)
   if(OpenMP_CXX_FOUND)

@@ -1,8 +1,18 @@
+import subprocess
+import sys
+import typing
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
+
+
+def pytest_unconfigure():
+    # torch never frees its modules, nor so `typing`, whose table of overloads leads through
+    # pytest's plugins to every test's parameters. nanobind would report those tensors as leaks.
+    if hasattr(typing, "clear_overloads"):
+        typing.clear_overloads()
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +28,25 @@ def corpus():
     if not folder.is_dir():
         pytest.skip("Paddle's YAML is not in ../shared/paddle-yaml")
     return folder
+
+
+@pytest.fixture(scope="session")
+def build_packages(tmp_path_factory):
+    """Builds a CMake project against the opwright that is importable, and gives its packages."""
+    import opwright
+
+    def build(source):
+        folder = tmp_path_factory.mktemp(source.name)
+        configure = [
+            *("cmake", "-S", source, "-B", folder, "-DCMAKE_BUILD_TYPE=Debug"),
+            # Without optimisation or debug information, it compiles quickest.
+            "-DCMAKE_CXX_FLAGS_DEBUG=-O0",
+            f"-Dopwright_DIR={Path(opwright.__file__).parent / 'cmake'}",
+            f"-DPython_EXECUTABLE={sys.executable}",
+        ]
+        for command in (configure, ["cmake", "--build", folder, "--parallel", "2"]):
+            run = subprocess.run(command, capture_output=True, text=True)
+            assert run.returncode == 0, run.stdout + run.stderr
+        return folder / "python"
+
+    return build

@@ -1,17 +1,20 @@
 """Any call of any op function returns or raises. None crashes, hangs or exhausts memory.
 
 OPWRIGHT_FUZZ_CALLS sets the number of calls of each function, and OPWRIGHT_FUZZ_SEED picks others.
-A function's calls depend on nothing else, so `-k NAME` repeats a failure. The long mode is:
+A function's calls depend on nothing else, so its seed and `-k NAME` repeat a failure. The long mode
+goes on to further seeds until the minutes are spent, which the functions share evenly:
 
-    OPWRIGHT_FUZZ_CALLS=5000 pytest tests/test_any_call.py
+    OPWRIGHT_FUZZ_MINUTES=20 scripts/sanitize tests/test_any_call.py
 """
 
+import itertools
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -20,6 +23,7 @@ from opwright import ops
 
 CALLS = int(os.environ.get("OPWRIGHT_FUZZ_CALLS", "100"))
 SEED = int(os.environ.get("OPWRIGHT_FUZZ_SEED", "0"))
+MINUTES = float(os.environ.get("OPWRIGHT_FUZZ_MINUTES", "0"))
 
 
 class Worker:
@@ -28,11 +32,11 @@ class Worker:
         self.log = folder / "log"
         self.process = None
 
-    def exercise(self, name):
+    def exercise(self, name, seed):
         """How many calls gave a result. Fails with the call that ended the process, if one did."""
         if self.process is None:
             self.start()
-        print(json.dumps([name, SEED, CALLS]), file=self.process.stdin, flush=True)
+        print(json.dumps([name, seed, CALLS]), file=self.process.stdin, flush=True)
         if reply := self.process.stdout.readline():
             return int(reply)
         status = self.stop()
@@ -41,7 +45,7 @@ class Worker:
         # AddressSanitizer warns of each allocation that it refuses.
         log = re.sub(r".*failed to allocate.*\n", "", self.log.read_text(errors="replace"))
         pytest.fail(
-            f"{cause} with seed {SEED}, in this call or its backward:\n{call}\n{log[:6000]}",
+            f"{cause} with seed {seed}, in this call or its backward:\n{call}\n{log[:6000]}",
             pytrace=False,
         )
 
@@ -72,7 +76,19 @@ def worker(tmp_path_factory):
         assert worker.stop() == 0, worker.log.read_text(errors="replace")
 
 
+@pytest.fixture(scope="module")
+def deadlines(request):
+    """When each of the selected functions has had its share of the minutes."""
+    count = sum(item.path == request.path for item in request.session.items)
+    start = time.monotonic()
+    return (start + 60 * MINUTES * (i + 1) / count for i in itertools.count())
+
+
 @pytest.mark.parametrize("name", ops.__all__)
-def test_returns_or_raises(name, worker):
-    returned = worker.exercise(name)
+def test_returns_or_raises(name, worker, deadlines):
+    deadline, seed = next(deadlines), SEED
+    returned = worker.exercise(name, seed)
+    while time.monotonic() < deadline:
+        seed += 1
+        worker.exercise(name, seed)
     assert returned >= CALLS // 20, "nearly all calls were refused, so the kernel is barely tested"

@@ -84,7 +84,9 @@ def test_the_sdist_holds_sources_only(sdist):
         files = {PurePosixPath(*Path(each.name).parts[1:]): each.size for each in archive}
     junk = {".git", "__pycache__", "build", "dist", ".venv", ".hypothesis"}
     for path, size in files.items():
-        assert not junk & set(path.parts), path
+        # opwright.dist and its tests are sources.
+        is_source = path.is_relative_to("src/opwright/dist") or path.is_relative_to("tests/dist")
+        assert not (junk - {"dist"} if is_source else junk) & set(path.parts), path
         assert not any(part.endswith("_cache") for part in path.parts), path
         assert path.suffix not in (".so", ".o", ".pyc", ".whl", ".orig", ".rej", ".log"), path
         assert size < 1 << 20, path

@@ -4,6 +4,8 @@
   doc : The sum of tensors of one shape. It is sparse if all of them have the same sparse layout.
   args : (Tensor[] inputs)
   output : Tensor(out)
+  infer_meta :
+    spmd_rule : LinearInferSpmd
   invoke : add_n_impl(inputs)
   backward : add_n_grad
 
@@ -13,6 +15,7 @@
   output : Tensor[](inputs_grad){inputs.size()}
   infer_meta :
     func : AddNGradInferMeta
+    spmd_rule : ElementwiseInferSpmd
   composite : add_n_grad(inputs, out_grad, inputs_grad)
   no_need_buffer : inputs
 
@@ -23,6 +26,7 @@
   output : Tensor(param_out), Tensor(master_param_out)
   infer_meta :
     func : SgdInferMeta
+    spmd_rule : ElementwiseInferSpmd
   kernel :
     func : sgd{dense, dense, dense, dense -> dense, dense},
       sgd{dense, dense, selected_rows, dense -> dense, dense},

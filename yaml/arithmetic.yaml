@@ -4,6 +4,8 @@
   doc : x + y, with broadcasting.
   args : (Tensor x, Tensor y)
   output : Tensor(out)
+  infer_meta :
+    spmd_rule : LinearInferSpmd
   formula : x + y
   dtypes : all
   inplace : (x -> out)
@@ -21,6 +23,8 @@
   doc : x - y, with broadcasting.
   args : (Tensor x, Tensor y)
   output : Tensor(out)
+  infer_meta :
+    spmd_rule : LinearInferSpmd
   formula : x - y
   dtypes : integers, floats
   inplace : (x -> out)
@@ -84,6 +88,8 @@
   doc : x * scale + bias, or (x + bias) * scale.
   args : (Tensor x, Scalar scale = 1.0, Scalar bias = 0.0, bool bias_after_scale = true)
   output : Tensor(out)
+  infer_meta :
+    spmd_rule : ScaleInferSpmd
   formula : x * scale + bias if bias_after_scale else (x + bias) * scale
   dtypes : integers, floats
   inplace : (x -> out)

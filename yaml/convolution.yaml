@@ -11,6 +11,7 @@
   kernel :
     func : conv2d
   dtypes : floats
+  autocast : low
   backward : conv2d_grad
 
 - backward_op : conv2d_grad

@@ -23,6 +23,7 @@
   infer_meta :
     func : CreateLikeInferMeta
     param : [x, dtype]
+    spmd_rule : ElementwiseInferSpmd
   kernel :
     func : full_like
     param : [value]
@@ -55,6 +56,7 @@
   output : Tensor(out)
   infer_meta :
     func : CastInferMeta
+    spmd_rule : LinearInferSpmd
   kernel :
     func : cast{dense -> dense}, cast{sparse_coo -> sparse_coo}, cast{sparse_csr -> sparse_csr},
       cast{selected_rows -> selected_rows}
@@ -72,6 +74,22 @@
   output : Tensor(x_grad)
   invoke : cast(out_grad, x.dtype())
   composite : cast_grad(x, out_grad, x_grad)
+  no_need_buffer : x
+
+- op : copy_to
+  doc : A contiguous copy of x on that place. Unless `blocking`, a device may finish it later.
+  args : (Tensor x, Place place, bool blocking = true)
+  output : Tensor(out)
+  infer_meta :
+    spmd_rule : LinearInferSpmd
+  invoke : copy_to_impl(x, place, blocking)
+  backward : copy_to_grad
+
+- backward_op : copy_to_grad
+  forward : copy_to
+  args : (Tensor x, Tensor out_grad)
+  output : Tensor(x_grad)
+  invoke : copy_to(out_grad, x.place(), false)
   no_need_buffer : x
 
 - op : one_hot

@@ -57,6 +57,7 @@
     data_type : q
   dtypes : floats
   optional : bias, cu_seqlen_q, cu_seqlen_kv
+  autocast : low
   backward : fused_dot_product_attention_grad
   support_dygraph_mode : true
 

@@ -45,6 +45,7 @@
   dtypes : floats
   optional : bias, ln_scale, ln_bias
   intermediate : bias_dropout_residual_out, dropout_mask_out, ln_mean, ln_variance
+  autocast : float32
   backward : fused_bias_dropout_residual_layer_norm_grad
   support_dygraph_mode : true
 

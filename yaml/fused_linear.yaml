@@ -8,10 +8,12 @@
   output : Tensor(out), Tensor(reserve_space)
   infer_meta :
     func : FusedGemmEpilogueInferMeta
+    spmd_rule : FusedGemmEpilogueInferSpmd
   kernel :
     func : fused_gemm_epilogue
   dtypes : floats
   optional : reserve_space
+  autocast : low
   backward : fused_gemm_epilogue_grad
   support_dygraph_mode : true
 
@@ -21,6 +23,7 @@
   output : Tensor(x_grad), Tensor(y_grad), Tensor(bias_grad)
   infer_meta :
     func : FusedGemmEpilogueGradInferMeta
+    spmd_rule : FusedGemmEpilogueGradInferSpmd
   kernel :
     func : fused_gemm_epilogue_grad
   optional : reserve_space

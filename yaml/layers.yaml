@@ -13,6 +13,7 @@
   dtypes : floats
   strided : true
   inplace : (input -> out)
+  autocast : low
   backward : addmm_grad
 
 - backward_op : addmm_grad
@@ -62,6 +63,7 @@
   infer_meta :
     func : EmbeddingInferMeta
     param : [x, weight, padding_idx]
+    spmd_rule : EmbeddingInferSpmd
   kernel :
     func : embedding{dense, dense -> dense}, embedding{dense, selected_rows -> dense}
     param : [x, weight, padding_idx]
@@ -77,6 +79,7 @@
   infer_meta :
     func : EmbeddingGradInferMeta
     param : [weight, sparse]
+    spmd_rule : EmbeddingGradInferSpmd
   kernel :
     func : embedding_grad{dense, dense, dense -> dense},
       embedding_grad{dense, selected_rows, dense -> dense}

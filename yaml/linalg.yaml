@@ -6,10 +6,12 @@
   output : Tensor(out)
   infer_meta :
     func : MatmulInferMeta
+    spmd_rule : MatmulInferSpmd
   kernel :
     func : matmul
   dtypes : floats
   strided : true
+  autocast : low
   backward : matmul_grad
 
 - backward_op : matmul_grad
@@ -19,6 +21,7 @@
   infer_meta :
     func : GeneralBinaryGradInferMeta
     param : [x, y]
+    spmd_rule : MatmulGradInferSpmd
   kernel :
     func : matmul_grad
   strided : true

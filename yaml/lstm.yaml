@@ -16,6 +16,7 @@
   dtypes : floats
   optional : w, weight_list, sequence_length
   intermediate : reserve
+  autocast : low
   backward : cudnn_lstm_grad
 
 - backward_op : cudnn_lstm_grad

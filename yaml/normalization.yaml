@@ -7,6 +7,7 @@
   output : Tensor(out), Tensor(mean), Tensor(variance)
   infer_meta :
     func : LayerNormInferMeta
+    spmd_rule : LayerNormInferSpmd
   kernel :
     func : layer_norm
     param : [x, scale, bias, epsilon]
@@ -14,6 +15,7 @@
   dtypes : floats
   optional : scale, bias
   intermediate : mean, variance
+  autocast : float32
   backward : layer_norm_grad
 
 - backward_op : layer_norm_grad
@@ -23,6 +25,7 @@
   infer_meta :
     func : GeneralTernaryGradInferMeta
     param : [x, scale, bias]
+    spmd_rule : LayerNormGradInferSpmd
   kernel :
     func : layer_norm_grad
     param : [x, scale, mean, variance, out_grad, epsilon]
@@ -66,4 +69,39 @@
   optional : scale, bias, mean_out, variance_out, reserve_space
   no_need_buffer : bias, reserve_space
   composite : batch_norm_grad(x, scale, bias, mean_out, variance_out, saved_mean, saved_variance, reserve_space, out_grad, momentum, epsilon, data_format, is_test, use_global_stats, trainable_statistics, x_grad, scale_grad, bias_grad)
+  output_grads : batch_norm_through_statistics(x, saved_mean, saved_variance, saved_mean_grad, saved_variance_grad, data_format, is_test, use_global_stats, trainable_statistics, x_grad)
+
+- op : sync_batch_norm_
+  doc : batch_norm, whose statistics on sharded tensors are summed over all ranks without gathering
+    x. Where it normalises by `mean` and `variance`, the saved statistics are made from those.
+  args : (Tensor x, Tensor mean, Tensor variance, Tensor scale, Tensor bias, bool is_test, float momentum, float epsilon, str data_format, bool use_global_stats, bool trainable_statistics)
+  output : Tensor(out), Tensor(mean_out), Tensor(variance_out), Tensor(saved_mean), Tensor(saved_variance), Tensor(reserve_space)
+  infer_meta :
+    func : BatchNormInferMeta
+    param : [x, mean, variance, scale, bias, epsilon, data_format]
+    spmd_rule : SyncBatchNormInferSpmd
+  kernel :
+    func : sync_batch_norm
+    data_type : x
+  dtypes : floats
+  optional : scale, bias, reserve_space
+  mutates : mean, variance
+  inplace : (mean -> mean_out), (variance -> variance_out)
+  backward : sync_batch_norm_grad
+
+- backward_op : sync_batch_norm_grad
+  forward : sync_batch_norm_
+  args : (Tensor x, Tensor scale, Tensor bias, Tensor saved_mean, Tensor saved_variance, Tensor reserve_space, Tensor out_grad, float momentum, float epsilon, str data_format, bool is_test, bool use_global_stats, bool trainable_statistics)
+  output : Tensor(x_grad), Tensor(scale_grad), Tensor(bias_grad)
+  infer_meta :
+    func : SyncBatchNormGradInferMeta
+    param : [x, scale, bias, saved_mean, saved_variance, out_grad, epsilon, data_format]
+    spmd_rule : SyncBatchNormGradInferSpmd
+  kernel :
+    func : sync_batch_norm_grad
+    param : [x, scale, saved_mean, saved_variance, out_grad, data_format, is_test, use_global_stats, trainable_statistics]
+    data_type : x
+  optional : scale, bias, reserve_space
+  no_need_buffer : bias, reserve_space
+  composite : sync_batch_norm_grad(x, scale, bias, saved_mean, saved_variance, reserve_space, out_grad, momentum, epsilon, data_format, is_test, use_global_stats, trainable_statistics, x_grad, scale_grad, bias_grad)
   output_grads : batch_norm_through_statistics(x, saved_mean, saved_variance, saved_mean_grad, saved_variance_grad, data_format, is_test, use_global_stats, trainable_statistics, x_grad)

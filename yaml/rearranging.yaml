@@ -6,6 +6,7 @@
   output : Tensor(out)
   infer_meta :
     func : UnchangedInferMeta
+    spmd_rule : LinearInferSpmd
   kernel :
     func : assign
   dtypes : all

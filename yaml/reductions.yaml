@@ -6,12 +6,14 @@
   output : Tensor(out)
   infer_meta :
     func : SumInferMeta
+    spmd_rule : ReductionSumInferSpmd
   kernel :
     func : sum
     param : [x, axis, dtype]
     data_type : x
   dtypes : all
   native_16bit : true
+  autocast : float32
   backward : sum_grad
 
 - backward_op : sum_grad
@@ -20,6 +22,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : ReduceGradInferMeta
+    spmd_rule : ReductionSumGradInferSpmd
   kernel :
     func : sum_grad
     param : [out_grad, axis, reduce_all]
@@ -33,10 +36,12 @@
   output : Tensor(out)
   infer_meta :
     func : ReduceIntArrayAxisInferMeta
+    spmd_rule : ReductionMeanInferSpmd
   kernel :
     func : mean
     param : [x, axis]
   dtypes : floats
+  autocast : float32
   backward : mean_grad
 
 - backward_op : mean_grad
@@ -45,6 +50,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : ReduceGradInferMeta
+    spmd_rule : ReductionMeanGradInferSpmd
   kernel :
     func : mean_grad
     param : [out_grad, axis, reduce_all]
@@ -57,6 +63,7 @@
   output : Tensor(out)
   infer_meta :
     func : ArgMinMaxInferMeta
+    spmd_rule : ReductionInferSpmd
   kernel :
     func : argmax
     param : [x, axis, flatten]
@@ -69,6 +76,7 @@
   output : Tensor(out)
   infer_meta :
     func : ArgMinMaxInferMeta
+    spmd_rule : ReductionInferSpmd
   kernel :
     func : argmin
     param : [x, axis, flatten]
@@ -82,6 +90,7 @@
   output : Tensor(out)
   infer_meta :
     func : ExtremeInferMeta
+    spmd_rule : ReductionInferSpmd
   kernel :
     func : max
     param : [x, axis]
@@ -94,6 +103,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : ReduceWithOutGradInferMeta
+    spmd_rule : ReductionGradInferSpmd
   kernel :
     func : max_grad
     param : [x, out, out_grad, axis, reduce_all]
@@ -106,6 +116,7 @@
   output : Tensor(out)
   infer_meta :
     func : ExtremeInferMeta
+    spmd_rule : ReductionInferSpmd
   kernel :
     func : min
     param : [x, axis]
@@ -118,6 +129,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : ReduceWithOutGradInferMeta
+    spmd_rule : ReductionGradInferSpmd
   kernel :
     func : min_grad
     param : [x, out, out_grad, axis, reduce_all]
@@ -130,6 +142,7 @@
   output : Tensor(out)
   infer_meta :
     func : ExtremeInferMeta
+    spmd_rule : ReductionInferSpmd
   kernel :
     func : amax
     param : [x, axis]
@@ -142,6 +155,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : ReduceWithOutGradInferMeta
+    spmd_rule : ReductionGradInferSpmd
   kernel :
     func : amax_grad
     param : [x, out, out_grad, axis, reduce_all]
@@ -154,6 +168,7 @@
   output : Tensor(out)
   infer_meta :
     func : ExtremeInferMeta
+    spmd_rule : ReductionInferSpmd
   kernel :
     func : amin
     param : [x, axis]
@@ -166,6 +181,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : ReduceWithOutGradInferMeta
+    spmd_rule : ReductionGradInferSpmd
   kernel :
     func : amin_grad
     param : [x, out, out_grad, axis, reduce_all]
@@ -177,6 +193,7 @@
   output : Tensor(out)
   infer_meta :
     func : ReduceToBoolInferMeta
+    spmd_rule : ReductionInferSpmd
   kernel :
     func : all
     param : [x, axis]
@@ -189,6 +206,7 @@
   output : Tensor(out)
   infer_meta :
     func : ReduceToBoolInferMeta
+    spmd_rule : ReductionInferSpmd
   kernel :
     func : any
     param : [x, axis]
@@ -201,10 +219,12 @@
   output : Tensor(out)
   infer_meta :
     func : ProdInferMeta
+    spmd_rule : ReductionInferSpmd
   kernel :
     func : prod
     param : [x, axis, reduce_all]
   dtypes : all
+  autocast : float32
   backward : prod_grad
 
 - backward_op : prod_grad
@@ -213,6 +233,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : ReduceWithOutGradInferMeta
+    spmd_rule : ReductionGradInferSpmd
   kernel :
     func : prod_grad
     param : [x, out_grad, axis, reduce_all]
@@ -225,10 +246,12 @@
   output : Tensor(out)
   infer_meta :
     func : LogsumexpInferMeta
+    spmd_rule : ReductionInferSpmd
   kernel :
     func : logsumexp
     param : [x, axis, reduce_all]
   dtypes : floats
+  autocast : float32
   backward : logsumexp_grad
 
 - backward_op : logsumexp_grad
@@ -237,6 +260,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : ReduceWithOutGradInferMeta
+    spmd_rule : ReductionGradInferSpmd
   kernel :
     func : logsumexp_grad
     param : [x, out, out_grad, axis, reduce_all]
@@ -254,6 +278,7 @@
     func : cumsum
   dtypes : all
   inplace : (x -> out)
+  autocast : float32
   backward : cumsum_grad
 
 - backward_op : cumsum_grad

@@ -6,10 +6,12 @@
   output : Tensor(out)
   infer_meta :
     func : SoftmaxInferMeta
+    spmd_rule : SoftmaxInferSpmd
   kernel :
     func : softmax
   dtypes : floats
   inplace : (x -> out)
+  autocast : float32
   backward : softmax_grad
 
 - backward_op : softmax_grad
@@ -19,6 +21,7 @@
   infer_meta :
     func : SoftmaxInferMeta
     param : [out, axis]
+    spmd_rule : SoftmaxGradInferSpmd
   kernel :
     func : softmax_grad
   composite : softmax_grad(out, out_grad, axis, x_grad)
@@ -29,9 +32,11 @@
   output : Tensor(out)
   infer_meta :
     func : SoftmaxInferMeta
+    spmd_rule : SoftmaxInferSpmd
   kernel :
     func : log_softmax
   dtypes : floats
+  autocast : float32
   backward : log_softmax_grad
 
 - backward_op : log_softmax_grad
@@ -41,6 +46,7 @@
   infer_meta :
     func : SoftmaxInferMeta
     param : [out, axis]
+    spmd_rule : SoftmaxGradInferSpmd
   kernel :
     func : log_softmax_grad
   composite : log_softmax_grad(out, out_grad, axis, x_grad)
@@ -54,12 +60,14 @@
   infer_meta :
     func : CrossEntropyWithSoftmaxInferMeta
     param : [input, label, soft_label, axis]
+    spmd_rule : CrossEntropyWithSoftmaxInferSpmd
   kernel :
     func : cross_entropy_with_softmax
     param : [input, label, soft_label, use_softmax, ignore_index, axis]
     data_type : input
   dtypes : floats
   inplace : (input -> softmax)
+  autocast : float32
   backward : cross_entropy_with_softmax_grad
 
 - backward_op : cross_entropy_with_softmax_grad
@@ -69,6 +77,7 @@
   infer_meta :
     func : CrossEntropyWithSoftmaxGradInferMeta
     param : [label, softmax, loss_grad, soft_label, axis]
+    spmd_rule : CrossEntropyWithSoftmaxGradInferSpmd
   kernel :
     func : cross_entropy_with_softmax_grad
     param : [label, softmax, loss_grad, soft_label, use_softmax, ignore_index, axis]

@@ -89,6 +89,7 @@
     data_type : x
   dtypes : all
   native_16bit : true
+  autocast : float32
   backward : sum_grad
 
 - backward_op : sum_grad
@@ -114,6 +115,7 @@
     func : sparse_softmax{sparse_coo -> sparse_coo},
       sparse_softmax{sparse_csr -> sparse_csr}
   dtypes : floats
+  autocast : float32
   backward : softmax_grad
 
 - backward_op : softmax_grad

@@ -20,6 +20,7 @@
     param : [x, kernel, paddings, dilations, strides, groups, subm]
   dtypes : floats
   intermediate : rulebook, counter
+  autocast : low
   backward : conv3d_grad
 
 - backward_op : conv3d_grad

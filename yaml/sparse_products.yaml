@@ -12,6 +12,7 @@
       sparse_matmul{sparse_coo, dense -> dense},
       sparse_matmul{sparse_coo, sparse_coo -> sparse_coo}
   dtypes : floats
+  autocast : low
   backward : matmul_grad
 
 - backward_op : matmul_grad
@@ -37,6 +38,7 @@
     func : sparse_mv{sparse_coo, dense -> dense},
       sparse_mv{sparse_csr, dense -> dense}
   dtypes : floats
+  autocast : low
   backward : mv_grad
 
 - backward_op : mv_grad
@@ -64,6 +66,7 @@
       sparse_addmm{dense, sparse_coo, dense -> dense},
       sparse_addmm{sparse_coo, sparse_coo, sparse_coo -> sparse_coo}
   dtypes : floats
+  autocast : low
   backward : addmm_grad
 
 # Unlike the op, its gradient takes alpha before beta.
@@ -93,6 +96,7 @@
     param : [x, y]
   dtypes : floats
   no_need_buffer : mask
+  autocast : low
   backward : masked_matmul_grad
 
 - backward_op : masked_matmul_grad
@@ -124,6 +128,7 @@
   no_need_buffer : sparse_mask
   zero_grad : key_padding_mask, attn_mask
   intermediate : softmax
+  autocast : low
   backward : fused_attention_grad
 
 - backward_op : fused_attention_grad

@@ -7,6 +7,7 @@
   output : Tensor(out)
   infer_meta :
     func : ReshapeInferMeta
+    spmd_rule : ReshapeInferSpmd
   view : (x -> out)
   inplace : (x -> out)
   backward : reshape_grad
@@ -17,6 +18,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : GradSameWithXInferMeta
+    spmd_rule : ReshapeGradInferSpmd
   view : (out_grad -> x_grad)
   composite : reshape_grad(x, out_grad, x_grad)
   no_need_buffer : x
@@ -27,6 +29,7 @@
   output : Tensor(out)
   infer_meta :
     func : TransposeInferMeta
+    spmd_rule : TransposeInferSpmd
   kernel :
     func : transpose
   dtypes : all
@@ -40,6 +43,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : TransposeGradInferMeta
+    spmd_rule : TransposeGradInferSpmd
   kernel :
     func : transpose_grad
   view : (out_grad -> x_grad)
@@ -76,6 +80,7 @@
   output : Tensor(out)
   infer_meta :
     func : SqueezeInferMeta
+    spmd_rule : ReshapeInferSpmd
   view : (x -> out)
   inplace : (x -> out)
   backward : squeeze_grad
@@ -87,6 +92,7 @@
   infer_meta :
     func : GradSameWithXInferMeta
     param : [x, out_grad]
+    spmd_rule : ReshapeGradInferSpmd
   view : (out_grad -> x_grad)
   composite : squeeze_grad(x, out_grad, axis, x_grad)
   no_need_buffer : x
@@ -97,6 +103,7 @@
   output : Tensor(out)
   infer_meta :
     func : UnsqueezeInferMeta
+    spmd_rule : ReshapeInferSpmd
   view : (x -> out)
   inplace : (x -> out)
   backward : unsqueeze_grad
@@ -108,6 +115,7 @@
   infer_meta :
     func : GradSameWithXInferMeta
     param : [x, out_grad]
+    spmd_rule : ReshapeGradInferSpmd
   view : (out_grad -> x_grad)
   composite : unsqueeze_grad(x, out_grad, axis, x_grad)
   no_need_buffer : x
@@ -119,6 +127,7 @@
   output : Tensor(out)
   infer_meta :
     func : FlattenInferMeta
+    spmd_rule : ReshapeInferSpmd
   view : (x -> out)
   inplace : (x -> out)
   backward : flatten_grad
@@ -129,6 +138,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : GradSameWithXInferMeta
+    spmd_rule : ReshapeGradInferSpmd
   view : (out_grad -> x_grad)
   composite : flatten_grad(x, out_grad, x_grad)
   no_need_buffer : x

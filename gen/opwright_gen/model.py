@@ -174,6 +174,8 @@ class Entry:
     mutates: tuple[Text, ...] = ()
     zero_grad: tuple[Text, ...] = ()
     dtypes: tuple[Text, ...] = ()
+    autocast: str | None = None
+    spmd_rule: str | None = None
     strided: bool = False
     native_16bit: bool = False
     inplace_kernel: bool = False

@@ -14,7 +14,15 @@ def describe(function: Function, emitter: Emitter) -> str:
     while chain[-1].backward:
         chain.append(chain[-1].backward)
     sections = [_summary(each, emitter) for each in chain]
+    sections += _formula_kernels(chain, emitter)
     return "\n\n".join([*sections, _to_implement(chain, emitter)])
+
+
+def _formula_kernels(chain: list[Function], emitter: Emitter) -> list[str]:
+    """Formulas need no C++ for the CPU, but other back ends write their kernels by hand."""
+    functions = [emitter.calls[each] for each in chain if each.formula and not each.fault]
+    heads = [wrap(f"void {each.name}(", each.kernel_params, ");") for each in functions]
+    return ["\n".join(["Kernels that another back end may register:", "", *heads])] if heads else []
 
 
 def _summary(function: Function, emitter: Emitter) -> str:

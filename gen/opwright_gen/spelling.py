@@ -29,7 +29,8 @@ TensorList TensorPointers Trig Types any_wanted apply attribute_as both boxed br
 convert_number copy_or_sum ctx either element_at expect_gradient expect_inputs expect_pointers
 expect_saved int32_t int64_t kernel length_of_required list_size metas_of no_grad number op
 pointers_to prefers_rules quotient recording refuse_rule rethrow_from run_elementwise select_value
-size_t store_wanted trig uint8_t which
+size_t store_wanted trig uint8_t which ResultOf find_plain registration with_kernels
+boxed_kernel
 """
 # What a library's namespace would clash with: those that generated code names from inside it, and
 # the C library's global names that are also words.
@@ -47,7 +48,8 @@ CPP_KEYWORDS = frozenset((_CPP_KEYWORDS + _MACROS).split())
 _RESERVED = CPP_KEYWORDS | frozenset(_GENERATED.split())
 _RESERVED_SHAPE = re.compile(
     r"""[A-Z][A-Z0-9_]+$ | [A-Z]+_ | Py[A-Z_] | (PRI|SCN)[a-zX]  # macros
-      | k[A-Z] | .+Node_*$ | .+__[0-9]+_*$ | (inputs|attributes|outputs|kernels|layouts)_of_""",
+      | k[A-Z] | .+Node_*$ | .+__[0-9]+_*$
+      | (inputs|attributes|outputs|kernels|layouts)_of_""",
     re.VERBOSE,
 )
 

@@ -1,12 +1,14 @@
 // A call of a composite rule. Its conversions are ops, so that they can be differentiated too.
 #include "core/tensor_internals.h"
 #include "opwright/detail/call.h"
+#include "opwright/detail/thread_state.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/operators.h"
 
 namespace opwright::detail {
 
 bool Call::prepare_rule() {
+  if (watched_) report(Stage::preparing);
   for (size_t i = 0; i < outputs_.size(); ++i) {
     // An optional input that is absent has no gradient, whatever the rule would write.
     const int source = op_.outputs[i].source;
@@ -15,6 +17,7 @@ bool Call::prepare_rule() {
   }
   if (!wants_anything()) return false;
   compute_dtype_ = widened(dtype_);
+  if (process_mode() & kLogging) log(true);
   if (op_.has(kFormula) && !is_floating(dtype_)) throw_no_kernel();
   for (size_t i = 0; i < inputs_.size() && is_floating(dtype_); ++i) {
     const TensorSpec& spec = op_.inputs[i];

@@ -1,8 +1,12 @@
 // Runs backward passes, with no recursion.
+#include "autograd/hooks.h"
 #include "autograd/layouts.h"
 #include "autograd/leaf.h"
+#include "autograd/notes.h"
 #include "autograd/plan.h"
 #include "core/tensor_internals.h"
+#include "modes/check_finite.h"
+#include "modes/proxy.h"
 #include "opwright/autograd.h"
 #include "opwright/context.h"
 #include "opwright/dygraph_functions.h"
@@ -11,7 +15,10 @@ namespace opwright {
 namespace detail {
 namespace {
 
-constexpr size_t kNodesBetweenInterruptChecks = 16;
+// Work is counted in elements of gradients, so that a check follows each large node, but only
+// one in sixteen small ones.
+constexpr int64_t kWorkBetweenInterruptChecks = 16384;
+constexpr int64_t kWorkOfANode = 1024;
 
 // Only for its checks on the tensors that a pass starts from.
 constexpr TensorSpec kRootSpec[] = {{"the output", kList | kDifferentiable}};
@@ -82,20 +89,26 @@ class Pass {
     }
     for (size_t left = plan_.order().size(); left-- > 0;) {
       const uint32_t index = plan_.order()[left];
-      if (!runs[index]) continue;
-      if (left % kNodesBetweenInterruptChecks == 0 && thread_state().holds_host_lock) {
-        host.check_interrupt();
-      }
       const Plan::Task& task = plan_.task(index);
-      run_node(task);
-      if (!retain_graph) release_saved(*task.node);
+      const NodeNotes* notes = task.node->notes;
+      if (notes) run_hooks_of(task);
+      if (!runs[index]) continue;
+      try {
+        run_node(task);
+      } catch (const NonFiniteError& error) {
+        throw in_backward_of(*task.node, error);
+      }
+      check_interrupt_if_due();
+      if (retain_graph) continue;
+      release_saved(*task.node);
+      if (notes && notes->release) notes->release(*task.node);
     }
   }
 
   // Zeros where the graph leads but only zero gradients do.
   Tensor take(uint32_t slot, const Node& node, uint32_t output) {
     if (gradients_[slot]) return std::move(gradients_[slot]);
-    return zeros_like(node.outputs[output].meta, node.place);
+    return zero_gradient(node.outputs[output].meta, node.place);
   }
 
   const Plan& plan() const { return plan_; }
@@ -105,6 +118,13 @@ class Pass {
     bool kept = false;
     bool passes_on = false;
   };
+
+  void check_interrupt_if_due() {
+    work_left_ -= kWorkOfANode;
+    if (work_left_ > 0) return;
+    work_left_ = kWorkBetweenInterruptChecks;
+    if (thread_state().holds_host_lock) host.check_interrupt();
+  }
 
   void check_roots(const TensorList& outputs) const {
     const ModeGuard recording_on(kNoGrad, false);
@@ -146,10 +166,12 @@ class Pass {
       throw RuntimeError(from, ": the gradient of ", of, " has shape ", gradient.shape(),
                          ", but must have ", meta.shape());
     }
+    if (gradient.place() != task.node->place) gradient = ops::copy_to(gradient, task.node->place);
     if (gradient.pattern() || meta.pattern()) {
       gradient = in_layout_of(meta, task.node->place, !task.node->op, std::move(gradient));
     }
     if (gradient.dtype() != meta.dtype()) gradient = ops::cast(gradient, meta.dtype());
+    work_left_ -= std::min(gradient.numel(), kWorkBetweenInterruptChecks);
     Tensor& total = gradients_[task.first_slot + output];
     if (!total || !is_sole_owner(total)) std::swap(total, gradient);
     if (gradient) total = add_gradients(std::move(total), gradient);
@@ -177,6 +199,14 @@ class Pass {
                          " does not take; give it an `output_grads` rule, or detach()");
     }
     return any;
+  }
+
+  // Every node that sends gradients to this one has run, so they are whole.
+  [[gnu::noinline]] void run_hooks_of(const Plan::Task& task) {
+    for (uint32_t i = 0; i < task.node->outputs.size(); ++i) {
+      Tensor& gradient = gradients_[task.first_slot + i];
+      if (gradient || slots_[task.first_slot + i].kept) run_hooks(*task.node, i, gradient);
+    }
   }
 
   void run_node(const Plan::Task& task) {
@@ -213,10 +243,13 @@ class Pass {
 
   const char* name_;
   ModeGuard mode_;
+  // Forward's casts were recorded, so each gradient runs in the dtype that its forward ran in.
+  ModeGuard no_autocast_{kAutocast, false};
   SmallVector<Edge, 2> roots_;  // keeps the graph alive
   Plan plan_;
   TensorList gradients_;
   std::vector<Slot> slots_;
+  int64_t work_left_ = kWorkBetweenInterruptChecks;
 };
 
 }  // namespace
@@ -224,16 +257,49 @@ class Pass {
 
 void Tensor::backward(const Tensor& grad, bool retain_graph) const {
   using namespace detail;
+  if (thread_state().mode & kTracing) {
+    throw NotImplementedError(
+        "backward: a program cannot fill .grad; return opwright.grad(...) instead");
+  }
   Pass pass("backward", {*this}, grad ? TensorList{grad} : TensorList{}, false);
   SmallVector<std::pair<LeafNode*, uint32_t>, 8> leaves;
+  struct Retained {
+    Ref<Node> retainer;
+    Edge edge;
+    uint32_t slot;
+  };
+  std::vector<Retained> retained;
   for (const uint32_t index : pass.plan().order()) {
     Node* node = pass.plan().task(index).node;
+    for (uint32_t i = 0; node->notes && i < node->outputs.size(); ++i) {
+      const Edge edge{Ref<Node>::share(node), i};
+      if (Ref<Node> retainer = retainer_of(*node, i)) {
+        retained.push_back({std::move(retainer), edge, pass.keep(edge)});
+      }
+    }
     if (node->op) continue;
     leaves.push_back({static_cast<LeafNode*>(node), pass.keep({Ref<Node>::share(node), 0})});
   }
   pass.run(retain_graph);
   // Only now, so that a pass that fails changes no leaf.
-  for (const auto& [leaf, slot] : leaves) leaf->accumulate(pass.take(slot, *leaf, 0));
+  SmallVector<Tensor, 8> gradients;
+  for (const auto& [leaf, slot] : leaves) {
+    Tensor gradient = pass.take(slot, *leaf, 0);
+    const Node::Output& form = leaf->outputs[0];
+    if (form.saved.tensor || impl(gradient).proxy) {
+      gradient = conformed(gradient,
+                           form.saved.tensor ? form.saved.tensor : hollow(form.meta, leaf->place));
+    }
+    gradients.push_back(std::move(gradient));
+  }
+  for (size_t i = 0; i < leaves.size(); ++i) leaves[i].first->accumulate(std::move(gradients[i]));
+  for (const auto& [retainer, edge, slot] : retained) {
+    Tensor gradient = pass.take(slot, *edge.node, edge.slot);
+    if (!retainer->outputs.empty()) {
+      gradient = conformed(std::move(gradient), retainer->outputs[0].saved.tensor);
+    }
+    static_cast<LeafNode&>(*retainer).accumulate(std::move(gradient));
+  }
 }
 
 TensorList grad(const TensorList& outputs, const TensorList& inputs, const TensorList& grad_outputs,
@@ -263,6 +329,7 @@ TensorList grad(const TensorList& outputs, const TensorList& inputs, const Tenso
     Tensor result =
         first == Plan::kNone ? pass.take(slots[i], *edges[i].node, edges[i].slot) : results[first];
     first = i;
+    if (impl(result).proxy || impl(inputs[i]).proxy) result = conformed(result, inputs[i]);
     // Gradients may share a buffer inside the pass, but the caller may write to each.
     const TensorImpl& self = impl(result);
     const bool shared = !self.unique() || (self.is_view && !is_sole_owner(result)) ||

@@ -2,9 +2,16 @@
 #pragma once
 
 #include "core/tensor_internals.h"
+#include "opwright/detail/thread_state.h"
 #include "opwright/dygraph_functions.h"
 
 namespace opwright::detail {
+
+// A trace gets them as an op, so that its program does not hold them as a constant.
+inline Tensor zero_gradient(const MetaTensor& meta, Place place) {
+  if (thread_state().mode & kTracing) return ops::full(meta.shape(), 0, meta.dtype(), place);
+  return zeros_like(meta, place);
+}
 
 // Gives a gradient the layout and pattern of the tensor that it is for. Only a leaf may keep one
 // with just some of its rows, which is what makes a sparse embedding gradient cheap.

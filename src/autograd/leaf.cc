@@ -4,7 +4,9 @@
 
 #include <mutex>
 
+#include "autograd/hooks.h"
 #include "core/tensor_internals.h"
+#include "modes/proxy.h"
 #include "opwright/context.h"
 #include "opwright/dygraph_functions.h"
 
@@ -23,11 +25,18 @@ LeafNode* leaf_node(const Tensor& tensor) {
                                     : nullptr;
 }
 
+// What holds the tensor's grad, if it is a leaf or is retained.
+LeafNode* grad_holder(const Tensor& tensor) {
+  if (tensor.is_leaf()) return leaf_node(tensor);
+  const Edge& edge = impl(tensor).edge;
+  return static_cast<LeafNode*>(retainer_of(*edge.node, edge.slot).get());
+}
+
 LeafNode& make_leaf_node(const Tensor& tensor) {
   if (LeafNode* existing = leaf_node(tensor)) return *existing;
   auto* node = new LeafNode;
   impl(tensor).edge = {Ref<Node>(node), 0};
-  node->outputs.push_back({tensor.meta(), {}});
+  node->outputs.push_back({tensor.meta(), {impl(tensor).proxy ? shape_of(tensor) : Tensor()}});
   node->place = tensor.place();
   return *node;
 }
@@ -36,10 +45,31 @@ LeafNode& make_leaf_node(const Tensor& tensor) {
 
 Tensor add_gradients(Tensor a, const Tensor& b) {
   if (a.pattern() || b.pattern()) return ops::add_n({a, b});
-  return is_sole_owner(a) && !b.requires_grad() ? ops::add_(a, b) : ops::add(a, b);
+  const bool reuses =
+      is_sole_owner(a) && !b.requires_grad() && !impl(b).proxy && !(thread_state().mode & kTracing);
+  return reuses ? ops::add_(a, b) : ops::add(a, b);
+}
+
+// Modes and back ends may run any code, so the sum is made outside the mutex, and made again if
+// another thread came between.
+void LeafNode::accumulate_unlocked(Tensor& gradient) {
+  for (;;) {
+    std::unique_lock lock(grad_mutex);
+    const Tensor before = grad;
+    lock.unlock();
+    Tensor total = before                    ? add_gradients(before, gradient)
+                   : is_sole_owner(gradient) ? gradient
+                                             : ops::cast(gradient, gradient.dtype());
+    impl(total).is_view = impl(total).views_graph = impl(total).detached = false;
+    const std::lock_guard again(grad_mutex);
+    if (same_tensor(grad, before)) return std::swap(grad, total);
+  }
 }
 
 void LeafNode::accumulate(Tensor gradient) {
+  if (thread_state().mode != kNoGrad || process_mode() || place != Place::cpu()) {
+    return accumulate_unlocked(gradient);
+  }
   // Dropped after the mutex, as freeing another library's memory may run its code.
   Tensor replaced;
   const HostLockScope keep_host_lock(false);
@@ -73,14 +103,17 @@ Tensor& Tensor::set_requires_grad(bool requires_grad) {
 }
 
 Tensor Tensor::grad() const {
-  const detail::LeafNode* node = detail::leaf_node(*this);
+  const detail::LeafNode* node = detail::grad_holder(*this);
   const std::lock_guard lock(detail::grad_mutex);
   return node ? node->grad : Tensor();
 }
 
 void Tensor::set_grad(const Tensor& grad) {
-  if (!grad && !detail::leaf_node(*this)) return;
-  if (!defined() || !is_leaf()) throw RuntimeError("only a leaf tensor has a grad");
+  detail::LeafNode* holder = detail::grad_holder(*this);
+  if (!grad && !holder) return;
+  if (!defined() || (!is_leaf() && !holder)) {
+    throw RuntimeError("only a leaf tensor has a grad, unless retain_grad() was called");
+  }
   if (grad) {
     expect_floating("a tensor with a grad", meta());
     expect_shape("grad", grad.meta(), shape());
@@ -92,7 +125,7 @@ void Tensor::set_grad(const Tensor& grad) {
     }
   }
   Tensor replacement = grad.detach();
-  detail::LeafNode& node = detail::make_leaf_node(*this);
+  detail::LeafNode& node = holder ? *holder : detail::make_leaf_node(*this);
   const std::lock_guard lock(detail::grad_mutex);
   std::swap(node.grad, replacement);
 }

@@ -10,6 +10,9 @@ class LeafNode final : public Node {
   void accumulate(Tensor gradient);
 
   Tensor grad;
+
+ private:
+  void accumulate_unlocked(Tensor& gradient);
 };
 
 // a + b, in the buffer of `a` if nothing else can see it.

@@ -1,4 +1,5 @@
 // What generated nodes call to reach their saved tensors and gradients.
+#include "autograd/layouts.h"
 #include "autograd/state.h"
 #include "core/tensor_internals.h"
 #include "opwright/context.h"
@@ -74,7 +75,7 @@ Tensor NodeCall::incoming_or_zeros(size_t slot) const {
   const MetaTensor& meta = node_.outputs[slot].meta;
   if (incoming_[slot] || !meta) return incoming_[slot];
   const DType dtype = is_floating(meta.dtype()) ? meta.dtype() : DType::float32;
-  return zeros_like(meta.with_dtype(dtype), node_.place);
+  return zero_gradient(meta.with_dtype(dtype), node_.place);
 }
 
 Tensor NodeCall::output_grad(size_t index) const {

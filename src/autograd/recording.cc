@@ -1,10 +1,16 @@
 // Building the graph, and freeing it.
 #include <algorithm>
 
+#include "autograd/hooks.h"
+#include "autograd/notes.h"
 #include "autograd/state.h"
 #include "core/tensor_internals.h"
+#include "modes/dispatch.h"
+#include "modes/proxy.h"
 #include "opwright/context.h"
+#include "opwright/detail/call.h"
 #include "opwright/detail/node.h"
+#include "opwright/dygraph_functions.h"
 
 namespace opwright::detail {
 namespace {
@@ -14,12 +20,16 @@ constexpr uint32_t kHasGradient = kDifferentiable | kZeroGrad;
 bool is_tracked(const TensorSpec& spec) { return !spec.has(kShapeOnly) || spec.has(kHasGradient); }
 
 SavedTensor save(const Tensor& tensor, const TensorSpec& spec) {
-  if (!spec.has(kSaved)) return {hollow(tensor.meta(), tensor.place())};
+  if (!spec.has(kSaved)) return {shape_of(tensor)};
   const Ref<Storage>& storage = impl(tensor).storage;
   return {alias(tensor), storage ? storage->version : 0};
 }
 
 SavedTensor save_copy(const Tensor& tensor) {
+  if (impl(tensor).proxy) {
+    const ModeGuard no_grad(kNoGrad, true);
+    return {ops::cast(tensor, tensor.dtype())};
+  }
   Tensor copy = allocate(tensor.meta(), tensor.place());
   Context(tensor.place()).copy(tensor, &copy);
   return {copy};
@@ -45,7 +55,7 @@ void for_each_written(const Op& op, const SmallVector<TensorArgument, 4>& inputs
 
 }  // namespace
 
-Node::~Node() = default;
+Node::~Node() { delete notes; }
 
 // Frees the nodes behind this one with a list, not by recursion, as graphs can be very deep.
 template <>
@@ -64,7 +74,9 @@ void destroy<Node>(RefCounted* object) noexcept {
 }
 
 Recording::Recording(const Op& op, std::initializer_list<TensorArgument> inputs) : op_(op) {
-  if (thread_state().mode & kNoGrad) return;
+  const uint32_t mode = thread_state().mode | process_mode();
+  if (mode & kIntercepting) intercepted_ = intercepts(op, inputs);
+  if (mode & kNoGrad) return;
   bool writes = op.has(kWritesInPlace);
   const TensorSpec* spec = op.inputs.begin();
   for (const TensorArgument& input : inputs) {
@@ -82,6 +94,7 @@ Recording::Recording(const Op& op, std::initializer_list<TensorArgument> inputs)
     ++spec;
   }
   if (active_ || writes) inputs_.append(inputs.begin(), inputs.end());
+  writes_ = writes;
   if (writes) check_writes();
 }
 
@@ -124,7 +137,7 @@ void Recording::start(Node* fresh) {
       if (!tensor) continue;
       Node::Input& input = node.inputs.back();
       if (tensor.requires_grad() && is_tracked(spec)) input.edge = impl(tensor).edge;
-      if (spec.has(kSaved) && is_written(tensor)) {
+      if (spec.has(kSaved) && writes_ && is_written(tensor)) {
         input.saved = save_copy(tensor);
       } else if (spec.has(kSaved | kSavedShape)) {
         input.saved = save(tensor, spec);
@@ -133,7 +146,15 @@ void Recording::start(Node* fresh) {
   }
 }
 
-void Recording::attach(std::initializer_list<OutputArgument> outputs) {
+void Recording::finish(std::vector<TensorList>* outputs) {
+  if (!node_) return;
+  std::vector<TensorPointers> pointers;
+  for (TensorList& output : *outputs) pointers.push_back(pointers_to(output));
+  const std::vector<OutputArgument> arguments(pointers.begin(), pointers.end());
+  attach({arguments.data(), arguments.size()});
+}
+
+void Recording::attach(Span<OutputArgument> outputs) {
   Node& node = *node_;
   const TensorSpec* spec = op_.outputs.begin();
   bool has_lists = false;
@@ -168,6 +189,7 @@ void Recording::attach(std::initializer_list<OutputArgument> outputs) {
         node.outputs[slot].saved = save(*tensor, *spec);
       }
       if (!is_floating(self.meta.dtype()) || state) continue;
+      if (in_place && self.edge.node && self.edge.node->notes) move_retainer(self.edge, node, slot);
       self.edge = {node_, slot};
       self.requires_grad = true;
       self.detached = false;

@@ -3,6 +3,7 @@
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/batch_norm.h"
 #include "opwright/op/layer_norm.h"
+#include "opwright/op/sync_batch_norm_.h"
 #include "opwright/operators.h"
 
 namespace opwright::composite {
@@ -92,6 +93,18 @@ void batch_norm_grad(const Tensor& x, const Tensor& scale, const Tensor& bias,
                      frozen ? mean_out : saved_mean,
                      frozen ? ops::rsqrt(variance_out + epsilon) : saved_variance, frozen, out_grad,
                      x_grad, scale_grad, bias_grad);
+}
+
+void sync_batch_norm_grad(const Tensor& x, const Tensor& scale, const Tensor& bias,
+                          const Tensor& saved_mean, const Tensor& saved_variance,
+                          const Tensor& /*reserve_space*/, const Tensor& out_grad,
+                          double /*momentum*/, double /*epsilon*/, const std::string& data_format,
+                          bool is_test, bool use_global_stats, bool trainable_statistics,
+                          Tensor* x_grad, Tensor* scale_grad, Tensor* bias_grad) {
+  normalization_grad(
+      Grouping::by_channel(x, saved_mean, data_format), x, scale, bias, saved_mean, saved_variance,
+      support::uses_running_statistics(is_test, use_global_stats, trainable_statistics), out_grad,
+      x_grad, scale_grad, bias_grad);
 }
 
 void batch_norm_through_statistics(const Tensor& x, const Tensor& saved_mean,

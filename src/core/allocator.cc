@@ -3,9 +3,12 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "opwright/detail/pool.h"
@@ -80,6 +83,49 @@ class BufferCache {
   size_t total_ = 0;
 };
 
+// The lent buffers that are in use. They are not the scope's, as any thread may free one, later.
+class Loans {
+ public:
+  static Loans& instance() {
+    static Loans* loans = new Loans();
+    return *loans;
+  }
+
+  void add(const void* buffer) {
+    const std::lock_guard lock(mutex_);
+    buffers_.push_back(buffer);
+    any_ = true;
+  }
+
+  bool has(const void* buffer) {
+    if (!any_) return false;
+    const std::lock_guard lock(mutex_);
+    return std::find(buffers_.begin(), buffers_.end(), buffer) != buffers_.end();
+  }
+
+  bool remove(const void* buffer) {
+    if (!any_) return false;
+    const std::lock_guard lock(mutex_);
+    const auto found = std::find(buffers_.begin(), buffers_.end(), buffer);
+    if (found == buffers_.end()) return false;
+    buffers_.erase(found);
+    any_ = !buffers_.empty();
+    return true;
+  }
+
+ private:
+  Loans() {
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  std::mutex mutex_;
+  std::vector<const void*> buffers_;
+  std::atomic<bool> any_ = false;
+};
+
+thread_local LendingScope* lender = nullptr;
+
 bool is_cached(size_t bytes) { return kCachesMemory && bytes <= kCacheBytes / 2; }
 
 // Large buffers ask for huge pages, which fault less often and make scattered access cheaper.
@@ -98,8 +144,31 @@ void* allocate_fresh(size_t bytes) {
 
 }  // namespace
 
+LendingScope::LendingScope(const std::vector<Buffer>& offered) {
+  for (const Buffer& each : offered) {
+    const bool aligned = reinterpret_cast<uintptr_t>(each.data) % kAlignment == 0;
+    if (aligned && each.bytes > kLargestPooled) unused_.push_back(each);
+  }
+  before_ = std::exchange(lender, this);
+}
+
+LendingScope::~LendingScope() { lender = before_; }
+
+void* LendingScope::lend(size_t bytes) {
+  const auto found = std::find_if(unused_.begin(), unused_.end(),
+                                  [&](const Buffer& each) { return each.bytes == bytes; });
+  if (found == unused_.end()) return nullptr;
+  void* buffer = found->data;
+  Loans::instance().add(buffer);
+  unused_.erase(found);
+  return buffer;
+}
+
+bool is_on_loan(const void* buffer) { return Loans::instance().has(buffer); }
+
 void* allocate_buffer(size_t bytes) {
   if (bytes <= kLargestPooled) return pool_allocate(bytes);
+  if (void* buffer = lender ? lender->lend(bytes) : nullptr) return buffer;
   BufferCache& cache = BufferCache::instance();
   if (is_cached(bytes)) {
     bytes = rounded(bytes);
@@ -113,6 +182,7 @@ void* allocate_buffer(size_t bytes) {
 
 void free_buffer(void* buffer, size_t bytes) noexcept {
   if (bytes <= kLargestPooled) return pool_free(buffer, bytes);
+  if (Loans::instance().remove(buffer)) return;
   if (!is_cached(bytes)) return std::free(buffer);
   BufferCache::instance().put(buffer, rounded(bytes));
 }

@@ -1,15 +1,13 @@
 // The second half of a call: giving a kernel its operands, and putting its results in place.
 #include <algorithm>
 
+#include "core/backends.h"
 #include "core/tensor_internals.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
 
 namespace opwright::detail {
 namespace {
-
-// Below this many elements, letting go of the interpreter's lock costs more than it gives.
-constexpr int64_t kLongWork = 1 << 16;
 
 Tensor copy_of(const Tensor& tensor) {
   Tensor copy = allocate(tensor.meta(), tensor.place());
@@ -20,10 +18,6 @@ Tensor copy_of(const Tensor& tensor) {
 bool same_elements(const Tensor& a, const Tensor& b) {
   return impl(a).data == impl(b).data && a.dtype() == b.dtype() && a.shape() == b.shape() &&
          a.strides() == b.strides();
-}
-
-void count_write(const Tensor& tensor) {
-  if (impl(tensor).storage) ++impl(tensor).storage->version;
 }
 
 }  // namespace
@@ -64,19 +58,24 @@ TensorList& Call::own(size_t index) {
 }
 
 bool Call::wants_anything() const {
-  return std::any_of(outputs_.begin(), outputs_.end(), [](const OutputArgument& output) {
-    return std::any_of(output.begin(), output.end(), [](Tensor* tensor) { return tensor; });
-  });
+  for (const OutputArgument& output : outputs_) {
+    for (const Tensor* tensor : output) {
+      if (tensor) return true;
+    }
+  }
+  return false;
 }
 
 bool Call::prepare() {
-  // An op that only reshapes has no kernel.
-  const int kernel = op_.kernels.size() ? find_kernel() : 0;
-  if (kernel < 0) throw_no_kernel();
-  kernel_index_ = kernel;
+  if (watched_) report(Stage::preparing);
+  if (!off_cpu_) choose_kernel();
   if (op_.has(kGradient) && !wants_anything()) return false;
+  if (off_cpu_) {
+    choose_kernel_off_cpu();
+    bring_inputs();
+  }
   const bool computes = place_ != Place::meta();
-  if (!op_.has(kFormula)) prepare_inputs();
+  if (!converts_itself()) prepare_inputs();
 
   int64_t work = 0;
   for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -91,6 +90,7 @@ bool Call::prepare() {
   for (size_t i = 0; i < inputs_.size() && !op_.outputs[0].has(kView); ++i) {
     for (const Tensor& tensor : inputs_[i]) work |= tensor.numel();
   }
+  if (watched_) report(Stage::computing);
   if (computes && work >= kLongWork && std::exchange(thread_state().holds_host_lock, false)) {
     host_token_ = host.unlock();
   }
@@ -102,13 +102,14 @@ void Call::prepare_inputs() {
     const TensorSpec& spec = op_.inputs[i];
     if (spec.has(kShapeOnly)) continue;
     for (size_t member = 0; member < inputs_[i].size(); ++member) {
-      const Tensor& tensor = given_[i][member];
+      const Tensor& tensor = inputs_[i][member];
       if (!tensor) continue;
       if (spec.has(kMutated)) {
-        expect_writable(spec.name, tensor);
+        expect_writable(spec.name, given_[i][member]);
         needs_finish_ = true;
       }
-      const bool follows = is_floating(tensor.dtype()) && is_floating(compute_dtype_);
+      const bool follows = (is_floating(tensor.dtype()) && is_floating(compute_dtype_)) ||
+                           (op_.has(kFormula) && !spec.has(kBoolean));
       const bool converts = tensor.dtype() != compute_dtype_ && !spec.has(kKeepsDType) &&
                             (follows || spec.has(kConverts));
       if (converts || (!tensor.is_contiguous() && !op_.has(kStrided))) {
@@ -152,10 +153,9 @@ void Call::prepare_output(size_t output, size_t member) {
     needs_finish_ = true;
     return;
   }
-  if (spec.has(kView | kInPlace) && source_of(output, member) && prepare_in_place(output, member)) {
-    return;
-  }
-  const bool staged = !op_.has(kFormula) && (converted_ || op_.has(kGradient)) &&
+  const bool reuses = spec.has(kView) || (spec.has(kInPlace) && op_.has(kWritesInPlace));
+  if (reuses && source_of(output, member) && prepare_in_place(output, member)) return;
+  const bool staged = !converts_itself() && (converted_ || op_.has(kGradient)) &&
                       is_floating(meta.dtype()) && is_floating(compute_dtype_) &&
                       meta.dtype() != compute_dtype_;
   result = allocate(staged ? meta.with_dtype(compute_dtype_) : meta, place_);
@@ -174,7 +174,6 @@ bool Call::prepare_in_place(size_t output, size_t member) {
     if (target_spec.has(kMutated)) result = inputs_[spec.source][member];
     return place_ != Place::meta() || result;
   }
-  if (!op_.has(kWritesInPlace)) return false;
   needs_finish_ = true;
   expect_writable(target_spec.name, target);
   const bool same_shape = meta.shape() == target.shape();
@@ -189,6 +188,8 @@ bool Call::prepare_in_place(size_t output, size_t member) {
       throw TypeError("the result is ", meta.dtype(), ", so it cannot be written to ",
                       target_spec.name, " of dtype ", target.dtype());
     }
+    // For a device's kernel the target may have been converted, and then cannot take bools.
+    if (spec.has(kBoolean) && inputs_[spec.source][member].dtype() != DType::boolean) return false;
   } else if (!op_.has(kKernelUpdates) || !same_shape ||
              (!converted_ && meta.dtype() != target.dtype())) {
     // An ordinary kernel may read an element after it has written it.
@@ -206,7 +207,8 @@ bool Call::prepare_in_place(size_t output, size_t member) {
   return true;
 }
 
-void Call::finish() {
+void Call::finish_slowly() {
+  if (watched_) report(Stage::finishing);
   relock();
   if (!needs_finish_) return;
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -238,13 +240,16 @@ void Call::finish_output(size_t output, size_t member) {
   const bool in_place = target && spec.has(kInPlace) && op_.has(kWritesInPlace);
   if (in_place && same_tensor(result, target)) return;
   const bool fits = in_place && !spec.has(kView) && result.shape() == target.shape() &&
-                    (meta.dtype() == target.dtype() ||
+                    (meta.dtype() == target.dtype() || (op_.has(kFormula) && !spec.has(kBoolean)) ||
                      (converted_ && is_floating(meta.dtype()) && is_floating(target.dtype())));
   if (fits) {
     context().copy(result, &target);
     count_write(target);
   } else {
     if (result.dtype() != meta.dtype()) result = context().contiguous(result, meta.dtype());
+    if (off_cpu_ && !shares_memory(result, target)) {
+      result = moved_to(result, in_place ? target.place() : home_);
+    }
     if (in_place) rebind(target, result);
   }
   if (in_place) result = target;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "opwright/detail/call.h"
+#include "opwright/detail/thread_state.h"
 
 namespace opwright::detail {
 namespace {
@@ -40,11 +41,13 @@ Call::Call(const Op& op, std::initializer_list<TensorArgument> inputs,
            std::initializer_list<OutputArgument> outputs, KernelRequest request)
     : op_(op), given_(inputs), inputs_(inputs), outputs_(outputs), metas_(outputs.size()) {
   choose_key(request);
+  watched_ = process_mode() & (kLogging | kProfilingSomewhere);
+  if (watched_) report(Stage::inferring);
 }
 
 void Call::choose_key(KernelRequest request) {
   const bool formula = op_.has(kFormula);
-  const char* placed_by = nullptr;
+  bool all_on_cpu = true;
   DType first = DType::undefined;
   DType widest = DType::undefined;
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -52,13 +55,7 @@ void Call::choose_key(KernelRequest request) {
     for (const Tensor& tensor : inputs_[i]) {
       expect_input(op_, spec, tensor);
       if (!tensor) continue;
-      if (!placed_by) {
-        place_ = tensor.place();
-        placed_by = spec.name;
-      } else if (tensor.place() != place_) {
-        throw ValueError(op_.name, ": ", placed_by, " is on ", place_, ", but ", spec.name,
-                         " is on ", tensor.place());
-      }
+      all_on_cpu &= tensor.place() == Place::cpu() && !impl(tensor).proxy;
       if (spec.has(kBoolean) && tensor.dtype() != DType::boolean) {
         throw TypeError(op_.name, ": ", spec.name, " must be bool, but is ", tensor.dtype());
       }
@@ -67,27 +64,37 @@ void Call::choose_key(KernelRequest request) {
       if (formula || is_floating(tensor.dtype())) widest = promote(widest, tensor.dtype());
     }
   }
-  if (request.place.defined()) place_ = request.place;
-  if (!place_.defined()) place_ = Place::cpu();
+  place_ = Place::cpu();
+  if (!all_on_cpu || request.place.index() > Place::cpu().index()) settle_place(request.place);
+  home_ = place_;
   dtype_ = request.dtype != DType::undefined ? request.dtype
            : widest != DType::undefined      ? widest
            : first != DType::undefined       ? first
                                              : DType::float32;
   if (op_.has(kPromotesIntegers) && !is_floating(dtype_)) dtype_ = DType::float32;
+  slot_dtype_ = dtype_;
   compute_dtype_ = op_.has(kNative16Bit) ? dtype_ : widened(dtype_);
 }
 
-int Call::find_kernel() const {
-  // The meta back end runs no kernel, but refuses what the CPU would.
-  const Place place = place_ == Place::meta() ? Place::cpu() : place_;
+int Call::find_kernel(Place place, DType dtype) const {
   for (size_t i = 0; i < op_.kernels.size(); ++i) {
     const KernelSlots& kernel = *op_.kernels[i];
-    if (kernel.has(place, dtype_) && fits_layouts(kernel, inputs_)) return static_cast<int>(i);
+    if (kernel.has(place, dtype) && fits_layouts(kernel, inputs_)) return static_cast<int>(i);
   }
   return -1;
 }
 
-bool Call::has_kernel() const { return find_kernel() >= 0; }
+// The meta back end runs no kernel, but refuses what the CPU would.
+void Call::choose_kernel() {
+  // An op that only reshapes has no kernel.
+  const int kernel = op_.kernels.size() ? find_kernel(Place::cpu(), dtype_) : 0;
+  if (kernel < 0) throw_no_kernel();
+  kernel_index_ = kernel;
+}
+
+bool Call::has_kernel() const {
+  return find_kernel(Place::cpu(), dtype_) >= 0 || (off_cpu_ && find_kernel(place_, dtype_) >= 0);
+}
 
 void Call::throw_no_kernel() const {
   std::string known;

@@ -1,8 +1,10 @@
 // Copying, filling and reshaping.
 #include "opwright/context.h"
 
+#include "core/backends.h"
 #include "core/strided.h"
 #include "core/tensor_internals.h"
+#include "core/transpose.h"
 #include "opwright/parallel.h"
 
 namespace opwright {
@@ -16,6 +18,7 @@ struct CopyPlan {
   int64_t source_item;
   int64_t target_item;
   RowCopy copy;
+  bool converts;
   Shape shape;
   IntArray strides[2];  // the source's, then the target's
 };
@@ -34,35 +37,50 @@ void copy_rows(const CopyPlan& plan, int64_t numel) {
   });
 }
 
+void copy_tile(const CopyPlan& plan, size_t axis, const char* source, char* target, int64_t rows,
+               int64_t columns) {
+  const IntArray& from = plan.strides[0];
+  const IntArray& to = plan.strides[1];
+  if (!plan.converts && to.back() == 1 && plan.source_item >= 4) {
+    const auto transpose =
+        plan.source_item == 4 ? transpose_tile<uint32_t> : transpose_tile<uint64_t>;
+    return transpose(source, from.back(), target, to[axis], rows, columns);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    plan.copy(source + row * plan.source_item, from.back(),
+              target + row * to[axis] * plan.target_item, to.back(), columns);
+  }
+}
+
 // For a source that is contiguous along `axis` and not along the last: goes tile by tile, so that
 // each cache line is read once.
 void copy_tiles(const CopyPlan& plan, size_t axis) {
-  constexpr int64_t kTileRows = 32;
-  constexpr int64_t kTileColumns = 128;
+  constexpr int64_t kTileRows = 256;
+  constexpr int64_t kTileColumns = 64;
   const IntArray& from = plan.strides[0];
   const IntArray& to = plan.strides[1];
   const int64_t rows = plan.shape[axis];
   const int64_t columns = plan.shape.back();
   const int64_t bands = (rows + kTileRows - 1) / kTileRows;
+  const int64_t across = (columns + kTileColumns - 1) / kTileColumns;
   Shape planes = plan.shape;
   planes[axis] = planes.back() = 1;
-  const auto copy_bands = [&](int64_t begin, int64_t end) {
-    for (int64_t band = begin; band < end; ++band) {
-      const int64_t from_plane = offset_at(planes, from, band / bands);
-      const int64_t to_plane = offset_at(planes, to, band / bands);
-      const int64_t first_row = band % bands * kTileRows;
-      for (int64_t column = 0; column < columns; column += kTileColumns) {
-        for (int64_t row = first_row; row < std::min(rows, first_row + kTileRows); ++row) {
-          const int64_t source_at = from_plane + row * from[axis] + column * from.back();
-          const int64_t target_at = to_plane + row * to[axis] + column * to.back();
-          plan.copy(plan.source + source_at * plan.source_item, from.back(),
-                    plan.target + target_at * plan.target_item, to.back(),
-                    std::min(kTileColumns, columns - column));
-        }
+  const auto copy_range = [&](int64_t begin, int64_t end) {
+    for (int64_t band = begin / across; band * across < end; ++band) {
+      const int64_t row = band % bands * kTileRows;
+      const int64_t source_at = offset_at(planes, from, band / bands) + row;
+      const int64_t target_at = offset_at(planes, to, band / bands) + row * to[axis];
+      const int64_t first = std::max<int64_t>(begin - band * across, 0) * kTileColumns;
+      const int64_t last = std::min((end - band * across) * kTileColumns, columns);
+      for (int64_t column = first; column < last; column += kTileColumns) {
+        copy_tile(plan, axis, plan.source + (source_at + column * from.back()) * plan.source_item,
+                  plan.target + (target_at + column * to.back()) * plan.target_item,
+                  std::min(kTileRows, rows - row), std::min(kTileColumns, columns - column));
       }
     }
   };
-  parallel_for(numel_of(planes) * bands, grain_for(kTileRows * columns), copy_bands);
+  const int64_t tile = std::min(kTileRows, rows) * std::min(kTileColumns, columns);
+  parallel_for(numel_of(planes) * bands * across, grain_for(tile), copy_range);
 }
 
 // The strides that show the same elements in `shape`, if there are any.
@@ -97,11 +115,15 @@ void Context::copy(const Tensor& source, Tensor* target) const {
   plan.shape = target->shape();
   plan.strides[0] = broadcast_strides(source, plan.shape);
   if (target->numel() == 0 || target->place() == Place::meta()) return;
+  if (is_device(source.place()) || is_device(target->place())) {
+    return copy_with_device(source, target);
+  }
   plan.source = bytes_of(source);
   plan.target = bytes_of(*target);
   plan.source_item = size_of(source.dtype());
   plan.target_item = size_of(target->dtype());
   plan.copy = row_copy(source.dtype(), target->dtype());
+  plan.converts = source.dtype() != target->dtype();
   plan.strides[1] = target->strides();
   merge_axes(plan.shape, plan.strides, 2);
   const IntArray& from = plan.strides[0];

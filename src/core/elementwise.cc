@@ -2,6 +2,8 @@
 // dtype.
 #include "opwright/detail/elementwise.h"
 
+#include <cstring>
+
 #include "core/strided.h"
 #include "core/tensor_internals.h"
 #include "opwright/context.h"
@@ -19,13 +21,13 @@ constexpr int64_t kGrain = grain_for(1);
 using Pointers = SmallVector<void*, 8>;
 
 // Runs the loop for all outputs, or one loop for each that is wanted.
-void run_block(const ElementLoops& loops, const void* element, const Pointers& pointers,
+void run_block(const ElementLoops& loops, const void* element, void* const* pointers,
                Span<Tensor*> outputs, int64_t count) {
   if (std::all_of(outputs.begin(), outputs.end(), [](Tensor* output) { return output; })) {
-    return loops.all_outputs(element, pointers.data(), count);
+    return loops.all_outputs(element, pointers, count);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i]) loops.one_output[i](element, pointers.data(), count);
+    if (outputs[i]) loops.one_output[i](element, pointers, count);
   }
 }
 
@@ -138,7 +140,7 @@ class BlockRunner {
           row_copy(operand.tensor.dtype(), operand.as)(first, 0, buffer, 1, std::min(kBlock, row));
         }
       }
-      run_block(loops_, element_, pointers, outputs_, count);
+      run_block(loops_, element_, pointers.data(), outputs_, count);
       for (size_t i = operands_.size() - outputs_.size(); i < operands_.size(); ++i) {
         const char* buffer = bytes_of(scratch) + slot * i;
         if (pointers[i] == buffer) store(i, at, count, buffer, part);
@@ -190,52 +192,99 @@ class BlockRunner {
   SmallVector<IntArray, 6> strides_;
 };
 
-// The common case needs no buffers: every operand is contiguous, with one shape and the right
-// dtype.
-bool run_direct(const ElementLoops& loops, const void* element, Span<const Tensor*> inputs,
-                Span<Tensor*> outputs, const Tensor& model) {
-  Pointers pointers;
-  const auto take = [&](const Tensor& tensor) {
-    const bool fits = tensor.dtype() == loops.dtypes[pointers.size()] && tensor.is_contiguous() &&
-                      tensor.shape() == model.shape();
-    if (fits) pointers.push_back(bytes_of(tensor));
-    return fits;
-  };
-  for (const Tensor* input : inputs) {
-    if (!take(*input) || (loops.may_repeat && shares_memory(*input, model))) return false;
-  }
-  for (const Tensor* output : outputs) {
-    if (!output) {
-      pointers.push_back(nullptr);
-    } else if (!take(*output)) {
-      return false;
-    }
-  }
-  if (model.numel() <= kBlock) {
-    run_block(loops, element, pointers, outputs, model.numel());
-    return true;
-  }
-  parallel_for(model.numel(), kGrain, [&](int64_t begin, int64_t end) {
+// The most operands that the direct way takes.
+constexpr size_t kMostDirect = 16;
+
+[[gnu::noinline]] void run_in_parts(const ElementLoops& loops, const void* element,
+                                    void* const* pointers, Span<Tensor*> outputs, int64_t numel) {
+  parallel_for(numel, kGrain, [&](int64_t begin, int64_t end) {
     const int64_t step = loops.may_repeat ? kBlock : end - begin;
-    Pointers moved = pointers;
+    void* moved[kMostDirect] = {};
     for (int64_t at = begin; at < end; at += step) {
-      for (size_t i = 0; i < moved.size(); ++i) {
+      for (size_t i = 0; i < loops.dtypes.size(); ++i) {
         if (pointers[i]) moved[i] = static_cast<char*>(pointers[i]) + at * size_of(loops.dtypes[i]);
       }
       run_block(loops, element, moved, outputs, std::min(step, end - at));
     }
   });
+}
+
+// Whether `tail`, without its leading ones, is the last axes of `shape`.
+bool ends_with(const Shape& shape, const Shape& tail) {
+  if (tail.size() > shape.size()) return false;
+  const auto first = std::find_if(tail.begin(), tail.end(), [](int64_t size) { return size != 1; });
+  return std::equal(first, tail.end(), shape.end() - (tail.end() - first));
+}
+
+void repeat_bytes(const char* source, int64_t source_bytes, char* target, int64_t target_bytes) {
+  std::memcpy(target, source, source_bytes);
+  for (int64_t done = source_bytes; done < target_bytes; done *= 2) {
+    std::memcpy(target + done, target, std::min(done, target_bytes - done));
+  }
+}
+
+// The next most common case needs no buffers either: an input may be one row that repeats, as a
+// bias does. Returns false if the operands are of another kind.
+[[gnu::noinline]] bool run_with_repeated_rows(const ElementLoops& loops, const void* element,
+                                              Span<const Tensor*> inputs, Span<Tensor*> outputs,
+                                              const Tensor& model) {
+  const size_t operands = loops.dtypes.size();
+  const int64_t numel = model.numel();
+  if (operands > kMostDirect || numel == 0) return false;
+  char* data[kMostDirect] = {};
+  int64_t items[kMostDirect] = {};
+  bool repeats[kMostDirect] = {};
+  int64_t row = 0;
+  for (size_t i = 0; i < operands; ++i) {
+    const bool is_input = i < inputs.size();
+    const Tensor* tensor = is_input ? inputs[i] : outputs[i - inputs.size()];
+    if (!tensor) continue;
+    const TensorImpl* self = TensorAccess::get(*tensor);
+    if (!self || self->meta.dtype() != loops.dtypes[i] || !self->contiguous) return false;
+    if (!self->has_dense_data() || !ends_with(model.shape(), tensor->shape())) return false;
+    if (is_input && loops.may_repeat && shares_memory(*tensor, model)) return false;
+    data[i] = self->data;
+    items[i] = size_of(loops.dtypes[i]);
+    repeats[i] = tensor->numel() != numel;
+    if (!repeats[i]) continue;
+    if (!is_input || (row != 0 && row != tensor->numel())) return false;
+    row = tensor->numel();
+  }
+  if (row == 0) return false;
+
+  // Short rows are laid end to end first, so that the loop runs on whole vectors.
+  Tensor copies;
+  int64_t period = row;
+  if (row < kLongRow || (row < kBlock / 2 && numel > 8 * kBlock)) {
+    const int64_t fitting = kBlock / row;
+    const int64_t aligned = fitting < 16 ? fitting : fitting / 16 * 16;
+    period = std::min(aligned * row, numel);
+    copies = Tensor::empty({static_cast<int64_t>(inputs.size()), period}, DType::float64);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!repeats[i]) continue;
+      char* copy = bytes_of(copies) + i * period * sizeof(double);
+      repeat_bytes(data[i], row * items[i], copy, period * items[i]);
+      data[i] = copy;
+    }
+  }
+  parallel_for(numel, kGrain, [&](int64_t begin, int64_t end) {
+    const int64_t step = loops.may_repeat ? kBlock : period;
+    void* pointers[kMostDirect];
+    for (int64_t at = begin, within = begin % period; at < end;) {
+      const int64_t count = std::min({step, period - within, end - at});
+      for (size_t i = 0; i < operands; ++i) {
+        pointers[i] = data[i] + (repeats[i] ? within : at) * items[i];
+      }
+      run_block(loops, element, pointers, outputs, count);
+      at += count;
+      within = within + count == period ? 0 : within + count;
+    }
+  });
   return true;
 }
 
-}  // namespace
-
-void run_loops(const ElementLoops& loops, const void* element, const Tensor* const* input_pointers,
-               Span<Tensor*> outputs) {
-  const Span<const Tensor*> inputs(input_pointers, loops.dtypes.size() - outputs.size());
-  const auto wanted = std::find_if(outputs.begin(), outputs.end(), [](Tensor* t) { return t; });
-  if (wanted == outputs.end() || run_direct(loops, element, inputs, outputs, **wanted)) return;
-
+[[gnu::noinline]] void run_buffered(const ElementLoops& loops, const void* element,
+                                    Span<const Tensor*> inputs, Span<Tensor*> outputs) {
   Shape shape;
   for (const Tensor* input : inputs) shape = broadcast_shapes(shape, input->shape());
   for (const Tensor* output : outputs) {
@@ -244,6 +293,52 @@ void run_loops(const ElementLoops& loops, const void* element, const Tensor* con
   if (numel_of(shape) > 0) return BlockRunner(loops, element, inputs, outputs, shape).run();
   for (Tensor* output : outputs) {
     if (output) Context().fill(0, output);
+  }
+}
+
+// The common case needs no buffers: every operand is contiguous, with one shape and the right
+// dtype. Fills in the operands' addresses if so.
+bool is_direct(const ElementLoops& loops, Span<const Tensor*> inputs, Span<Tensor*> outputs,
+               const Tensor& model, void** pointers) {
+  if (loops.dtypes.size() > kMostDirect) return false;
+  const TensorImpl& first = impl(model);
+  const DType* dtype = loops.dtypes.begin();
+  const auto take = [&](const TensorImpl* self) {
+    if (!self || self->meta.dtype() != *dtype || !self->contiguous) return false;
+    *pointers = self->data;
+    return self->has_dense_data() && (self == &first || self->meta.shape() == first.meta.shape());
+  };
+  for (const Tensor* input : inputs) {
+    if (!take(TensorAccess::get(*input))) return false;
+    if (loops.may_repeat && shares_memory(*input, model)) return false;
+    ++dtype, ++pointers;
+  }
+  for (const Tensor* output : outputs) {
+    *pointers = nullptr;
+    if (output && !take(TensorAccess::get(*output))) return false;
+    ++dtype, ++pointers;
+  }
+  return true;
+}
+
+}  // namespace
+
+void run_loops(const ElementLoops& loops, const void* element, const Tensor* const* input_pointers,
+               Span<Tensor*> outputs) {
+  const Span<const Tensor*> inputs(input_pointers, loops.dtypes.size() - outputs.size());
+  const Tensor* model = nullptr;
+  for (size_t i = 0; !model && i < outputs.size(); ++i) model = outputs[i];
+  if (!model) return;
+  void* pointers[kMostDirect];
+  if (!is_direct(loops, inputs, outputs, *model, pointers)) {
+    if (run_with_repeated_rows(loops, element, inputs, outputs, *model)) return;
+    run_buffered(loops, element, inputs, outputs);
+  } else if (model->numel() > kBlock) {
+    run_in_parts(loops, element, pointers, outputs, model->numel());
+  } else if (outputs.size() == 1) {
+    loops.all_outputs(element, pointers, model->numel());
+  } else {
+    run_block(loops, element, pointers, outputs, model->numel());
   }
 }
 

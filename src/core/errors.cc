@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "opwright/detail/op.h"
+#include "opwright/detail/thread_state.h"
 
 namespace opwright {
 
@@ -35,6 +36,7 @@ void append(std::string& text, const IntArray& part) {
 }
 
 void rethrow_from(const Op& op) {
+  if (host.owns_exception && host.owns_exception()) throw;
   try {
     throw;
   } catch (Error& error) {

@@ -5,15 +5,35 @@
 
 #include <algorithm>
 #include <climits>
+#include <string_view>
 #include <type_traits>
 
+#include "core/small_gemm.h"
 #include "opwright/errors.h"
 #include "opwright/parallel.h"
+#include "opwright/vectorized.h"
 
 namespace opwright {
 namespace {
 
 [[maybe_unused]] const bool single_threaded = (scipy_openblas_set_num_threads(1), true);
+
+constexpr int64_t kProductsPerThread = 1 << 19;
+
+template <typename T>
+bool try_small_gemm([[maybe_unused]] const detail::SmallGemm<T>& product) {
+#if defined(__x86_64__)
+  using detail::VectorLevel;
+  static const bool gains = detail::vector_level == VectorLevel::avx2 ||
+                            (detail::vector_level == VectorLevel::avx512 &&
+                             std::string_view(scipy_openblas_get_corename()) == "Haswell");
+  if (gains && product.suits() && product.m * product.n * product.k < 2 * kProductsPerThread) {
+    detail::run_avx2(product);
+    return true;
+  }
+#endif
+  return false;
+}
 
 template <typename T>
 void call_blas(int64_t m, int64_t n, int64_t k, T alpha, Matrix<T> a, Matrix<T> b, T beta, T* c,
@@ -42,11 +62,11 @@ void gemm(int64_t m, int64_t n, int64_t k, T alpha, Matrix<T> a, Matrix<T> b, T 
     }
     return;
   }
+  if (try_small_gemm<T>({m, n, k, alpha, a, b, beta, c, c_row_stride})) return;
   if (std::max({m, n, k, a.row_stride, b.row_stride, c_row_stride}) > INT_MAX) {
     throw ValueError("a matrix product supports sizes up to ", INT_MAX, ", but has ", Shape{m, k},
                      " by ", Shape{k, n});
   }
-  constexpr int64_t kProductsPerThread = 1 << 19;
   const int64_t grain = std::max<int64_t>(8, kProductsPerThread / (std::min(m, n) * k));
   parallel_for(std::max(m, n), grain, [&](int64_t begin, int64_t end) {
     if (m >= n) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <random>
+#include <utility>
 
 #include "core/random_internals.h"
 #include "opwright/errors.h"
@@ -28,7 +29,7 @@ std::atomic<uint64_t>& next_key() {
   return key;
 }
 
-thread_local const char* why_no_draws = nullptr;
+thread_local detail::DrawScope* draw_scope = nullptr;
 
 // Word j of the chunk's counter i goes to words[j * kCounters + i].
 [[gnu::always_inline]] inline void philox(uint64_t key, uint64_t chunk, uint32_t* words) {
@@ -90,22 +91,25 @@ void read_sequence(uint64_t key, int64_t first, int64_t count, T* out, Convert c
 
 }  // namespace
 
-void seed(uint64_t value) {
-  // Hashed, or the second stream after seed(1) would be the first after seed(2).
+// Hashed, or the second stream after seed(1) would be the first after seed(2).
+uint64_t detail::key_for_seed(uint64_t seed) {
   uint32_t words[kWords];
-  philox(value, ~uint64_t{0}, words);
-  next_key() = uint64_t{words[0]} << 32 | words[kCounters];
+  philox(seed, ~uint64_t{0}, words);
+  return uint64_t{words[0]} << 32 | words[kCounters];
 }
 
-detail::NoDrawsScope::NoDrawsScope(const char* message) : before_(why_no_draws) {
-  why_no_draws = message;
-}
+uint64_t detail::take_process_key() { return next_key()++; }
 
-detail::NoDrawsScope::~NoDrawsScope() { why_no_draws = before_; }
+void seed(uint64_t value) { next_key() = detail::key_for_seed(value); }
+
+detail::DrawScope::DrawScope() : before_(std::exchange(draw_scope, this)) {}
+
+detail::DrawScope::~DrawScope() { draw_scope = before_; }
+
+uint64_t detail::NoDrawsScope::next_key() { throw RuntimeError(message_); }
 
 RandomStream RandomStream::next() {
-  if (why_no_draws) throw RuntimeError(why_no_draws);
-  return RandomStream(next_key()++);
+  return RandomStream(draw_scope ? draw_scope->next_key() : detail::take_process_key());
 }
 
 void RandomStream::bits(int64_t first, int64_t count, uint32_t* out) const {

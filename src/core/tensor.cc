@@ -4,33 +4,20 @@
 #include <cstdlib>
 
 #include "core/allocator.h"
+#include "core/backends.h"
 #include "core/tensor_internals.h"
+#include "modes/profile.h"
+#include "modes/proxy.h"
 #include "opwright/context.h"
 #include "opwright/detail/thread_state.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 namespace opwright {
 namespace detail {
 namespace {
-
-// The lowest and highest element offsets that a non-empty tensor reaches.
-struct Reach {
-  int64_t low = 0;
-  int64_t high = 0;
-};
-
-Reach reach_of(const Shape& shape, const IntArray& strides) {
-  constexpr int64_t kLimit = int64_t{1} << 52;
-  Reach reach;
-  for (size_t i = 0; i < shape.size(); ++i) {
-    int64_t span;
-    if (__builtin_mul_overflow(shape[i] - 1, strides[i], &span) || span > kLimit ||
-        span < -kLimit) {
-      throw ValueError("strides ", strides, " are too large for shape ", shape);
-    }
-    (span < 0 ? reach.low : reach.high) += span;
-  }
-  return reach;
-}
 
 void set_geometry(TensorImpl& self, const Shape& shape, const IntArray& strides, DType dtype) {
   if (strides.size() != shape.size()) {
@@ -48,14 +35,47 @@ void set_geometry(TensorImpl& self, const Shape& shape, const IntArray& strides,
   }
 }
 
-void share_elements(TensorImpl& self, const TensorImpl& source) {
-  self.meta = source.meta;
-  self.strides = source.strides;
-  self.numel = source.numel;
-  self.place = source.place;
+// A small buffer follows its Storage in one block, this far in. AddressSanitizer gets a gap to
+// watch between the two.
+constexpr size_t kStorageHeader = kCachesMemory ? 64 : 128;
+static_assert(sizeof(Storage) <= kStorageHeader);
+
+[[gnu::always_inline]] inline Ref<Storage> cpu_storage(size_t bytes) {
+  const bool is_small = kStorageHeader + bytes <= kLargestPooled;
+  Ref<Storage> storage(is_small ? ::new (pool_allocate(kStorageHeader + bytes)) Storage
+                                : new Storage);
+  if (is_small) {
+    storage->data = reinterpret_cast<char*>(storage.get()) + kStorageHeader;
+    storage->holds_data = true;
+#ifdef __SANITIZE_ADDRESS__
+    ASAN_POISON_MEMORY_REGION(storage.get() + 1, kStorageHeader - sizeof(Storage));
+#endif
+  } else {
+    storage->data = static_cast<char*>(allocate_buffer(bytes));
+    storage->release_data = [](Storage& dead) { free_buffer(dead.data, dead.bytes); };
+  }
+  storage->bytes = bytes;
+  return storage;
+}
+
+[[gnu::noinline]] Ref<Storage> device_storage(size_t bytes, Place place) {
+  Backend& backend = backend_of(place);
+  Ref<Storage> storage(new Storage);
+  storage->data = static_cast<char*>(backend.allocate(std::max<size_t>(bytes, 1)));
+  if (!storage->data) throw MemoryError("cannot allocate ", bytes, " bytes on ", place);
+  storage->bytes = bytes;
+  storage->owner = &backend;
+  storage->release_data = [](Storage& dead) {
+    static_cast<Backend*>(dead.owner)->deallocate(dead.data, std::max<size_t>(dead.bytes, 1));
+  };
+  return storage;
+}
+
+void share_buffer(TensorImpl& self, const TensorImpl& source) {
   self.contiguous = source.contiguous;
   self.data = source.data;
   self.storage = source.storage;
+  if (source.proxy || self.proxy) self.proxy = source.proxy;
   self.epoch = self.storage ? self.storage->epoch : 0;
 }
 
@@ -63,9 +83,24 @@ void share_elements(TensorImpl& self, const TensorImpl& source) {
 
 const TensorImpl undefined_tensor{};
 
+Reach reach_of(const Shape& shape, const IntArray& strides) {
+  constexpr int64_t kLimit = int64_t{1} << 52;
+  Reach reach;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    int64_t span;
+    if (__builtin_mul_overflow(shape[i] - 1, strides[i], &span) || span > kLimit ||
+        span < -kLimit) {
+      throw ValueError("strides ", strides, " are too large for shape ", shape);
+    }
+    (span < 0 ? reach.low : reach.high) += span;
+  }
+  return reach;
+}
+
 template <>
 void destroy<Storage>(RefCounted* object) noexcept {
   auto* storage = static_cast<Storage*>(object);
+  if (storage->holds_data) return pool_free(storage, kStorageHeader + storage->bytes);
   if (storage->release_data) storage->release_data(*storage);
   delete storage;
 }
@@ -77,6 +112,7 @@ void destroy<TensorImpl>(RefCounted* object) noexcept {
 
 void throw_bad_read(const TensorImpl& tensor, DType wanted) {
   if (!tensor.meta) throw TypeError("a tensor is needed, but it is absent (None)");
+  if (tensor.proxy) throw RuntimeError(tensor.proxy->why_no_data());
   if (tensor.meta.layout() != Layout::dense) {
     throw TypeError("a dense tensor is needed, but this one is ", name_of(tensor.meta.layout()),
                     "; to_dense() converts it");
@@ -91,18 +127,15 @@ void throw_bad_read(const TensorImpl& tensor, DType wanted) {
 }
 
 Tensor hollow(const MetaTensor& meta, Place place) {
-  Tensor tensor = TensorAccess::adopt(new TensorImpl);
-  TensorImpl& self = impl(tensor);
   const Shape& shape = meta.shape();
-  self.numel = numel_of(shape);
-  self.meta = meta;
-  self.strides = shape;
+  const int64_t numel = numel_of(shape);
+  Tensor tensor = TensorAccess::adopt(new TensorImpl(meta, shape, numel, place));
+  TensorImpl& self = impl(tensor);
   int64_t stride = 1;
   for (size_t i = shape.size(); i-- > 0;) {
     self.strides[i] = stride;
     if (shape[i] > 0) stride *= shape[i];
   }
-  self.place = place;
   return tensor;
 }
 
@@ -110,18 +143,28 @@ Tensor allocate(const MetaTensor& meta, Place place) {
   Tensor tensor = hollow(meta, place);
   if (place == Place::meta()) return tensor;
   TensorImpl& self = impl(tensor);
-  self.storage = Ref<Storage>(new Storage);
-  Storage& storage = *self.storage;
   const int64_t stored = meta.pattern() ? numel_of(meta.values_shape()) : self.numel;
-  storage.bytes = stored * size_of(meta.dtype());
-  self.data = storage.data = static_cast<char*>(allocate_buffer(storage.bytes));
-  storage.release_data = [](Storage& dead) { free_buffer(dead.data, dead.bytes); };
+  const size_t bytes = stored * size_of(meta.dtype());
+  self.storage = place == Place::cpu() ? cpu_storage(bytes) : device_storage(bytes, place);
+  self.data = self.storage->data;
+  if (process_mode() & kProfilingSomewhere) count_allocation(bytes);
+  return tensor;
+}
+
+Tensor allocate_like(const TensorImpl& model) {
+  Tensor tensor =
+      TensorAccess::adopt(new TensorImpl(model.meta, model.strides, model.numel, model.place));
+  TensorImpl& self = impl(tensor);
+  self.storage = cpu_storage(model.numel * size_of(model.meta.dtype()));
+  self.data = self.storage->data;
   return tensor;
 }
 
 Tensor alias(const Tensor& tensor) {
-  Tensor result = TensorAccess::adopt(new TensorImpl);
-  share_elements(impl(result), impl(tensor));
+  const TensorImpl& source = impl(tensor);
+  Tensor result =
+      TensorAccess::adopt(new TensorImpl(source.meta, source.strides, source.numel, source.place));
+  share_buffer(impl(result), source);
   impl(result).is_view = true;
   return result;
 }
@@ -169,7 +212,11 @@ void rebind(const Tensor& target, const Tensor& source) {
   TensorImpl& self = impl(target);
   const bool was_trainable_leaf = target.is_leaf() && self.requires_grad;
   if (!shares_memory(target, source)) self.is_view = self.views_graph = self.detached = false;
-  share_elements(self, impl(source));
+  self.meta = source.meta();
+  self.strides = source.strides();
+  self.numel = source.numel();
+  self.place = source.place();
+  share_buffer(self, impl(source));
   if (target.is_leaf() || !is_floating(target.dtype())) {
     self.edge = {};
     self.requires_grad = false;
@@ -178,7 +225,7 @@ void rebind(const Tensor& target, const Tensor& source) {
 }
 
 bool shares_memory(const Tensor& a, const Tensor& b) {
-  if (!a || !b || !impl(a).storage || !impl(b).storage) return false;
+  if (!a || !b || !impl(a).storage || !impl(b).storage || a.place() != b.place()) return false;
   const Storage& first = *impl(a).storage;
   const Storage& second = *impl(b).storage;
   const auto start = [](const Storage& storage) { return uintptr_t(storage.data); };
@@ -189,7 +236,7 @@ bool shares_memory(const Tensor& a, const Tensor& b) {
 bool is_sole_owner(const Tensor& tensor) {
   const TensorImpl& self = impl(tensor);
   return self.unique() && self.contiguous && !self.requires_grad && self.has_dense_data() &&
-         self.storage->unique() && !self.storage->owner &&
+         self.storage->unique() && (!self.storage->owner || is_device(self.place)) &&
          self.storage->bytes == self.numel * size_of(tensor.dtype());
 }
 
@@ -222,9 +269,11 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, Place place) {
 }
 
 Scalar Tensor::item() const {
+  if (state().proxy) detail::throw_bad_read(state(), dtype());
   if (numel() != 1) throw ValueError("item needs one element, but the shape is ", shape());
   if (pattern())
     return pattern().size() ? values().item() : detail::zeros_like({{}, dtype()}, place()).item();
+  if (detail::is_device(place())) return detail::moved_to(*this, Place::cpu()).item();
   const Context context(place());
   if (is_floating(dtype())) return *context.contiguous(*this, DType::float64).data<double>();
   const int64_t value = *context.contiguous(*this, DType::int64).data<int64_t>();
@@ -238,7 +287,7 @@ Tensor Tensor::as_strided(const Shape& shape, const IntArray& strides, int64_t o
   detail::set_geometry(self, shape, strides, dtype());
   self.views_graph = impl_->views_graph || impl_->requires_grad;
   self.detached = impl_->detached || (detail::thread_state().mode & detail::kNoGrad);
-  if (self.numel == 0 || !self.storage) return view;
+  if (self.numel == 0 || !self.data) return view;
   const auto item = static_cast<int64_t>(size_of(dtype()));
   const int64_t first = (self.data - self.storage->data) / item;
   const auto capacity = static_cast<int64_t>(self.storage->bytes) / item;
@@ -255,6 +304,7 @@ Tensor Tensor::detach() const {
   if (!defined()) return {};
   Tensor view = detail::alias(*this);
   view.impl_->detached = true;
+  if (impl_->proxy) view.impl_->proxy = impl_->proxy->detached();
   return view;
 }
 

@@ -5,7 +5,12 @@
 
 namespace opwright::detail {
 
+// Below this many elements, letting go of the interpreter's lock costs more than it gives.
+inline constexpr int64_t kLongWork = 1 << 16;
+
 Tensor allocate(const MetaTensor& meta, Place place);
+// The same for a dense and contiguous CPU tensor's shape and dtype, with nothing to work out.
+Tensor allocate_like(const TensorImpl& model);
 // The same elements under a new handle, with no history.
 Tensor alias(const Tensor& tensor);
 // The shape, dtype and place, with no data.
@@ -14,6 +19,13 @@ Tensor hollow(const MetaTensor& meta, Place place);
 Tensor relabel(const Tensor& tensor, const MetaTensor& meta);
 // Zeros in the layout and pattern of `meta`.
 Tensor zeros_like(const MetaTensor& meta, Place place);
+
+// The lowest and highest element offsets that a non-empty tensor reaches.
+struct Reach {
+  int64_t low = 0;
+  int64_t high = 0;
+};
+Reach reach_of(const Shape& shape, const IntArray& strides);
 
 struct ForeignMemory {
   void* data;
@@ -34,6 +46,10 @@ inline bool same_tensor(const Tensor& a, const Tensor& b) {
 bool shares_memory(const Tensor& a, const Tensor& b);
 // Whether nothing else can see this tensor's elements, so that they are free to reuse.
 bool is_sole_owner(const Tensor& tensor);
+// Makes backward refuse what was saved of this memory before.
+inline void count_write(const Tensor& tensor) {
+  if (const auto& storage = impl(tensor).storage) ++storage->version;
+}
 // Throws ValueError unless every element can be written on its own.
 void expect_writable(const char* argument, const Tensor& tensor);
 

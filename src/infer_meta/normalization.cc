@@ -2,6 +2,7 @@
 
 #include "opwright/op/batch_norm.h"
 #include "opwright/op/layer_norm.h"
+#include "opwright/op/sync_batch_norm_.h"
 
 namespace opwright::infer_meta {
 namespace {
@@ -65,17 +66,26 @@ void BatchNormGradInferMeta(const MetaTensor& x, const MetaTensor& scale, const 
                             const std::string& data_format, bool is_test, bool use_global_stats,
                             bool trainable_statistics, MetaTensor* x_grad, MetaTensor* scale_grad,
                             MetaTensor* bias_grad) {
-  const Shape channels = channels_of(x, scale, bias, epsilon, data_format);
-  expect_if_given("mean_out", mean_out, channels);
-  expect_if_given("variance_out", variance_out, channels);
-  expect_if_given("saved_mean", saved_mean, channels);
-  expect_if_given("saved_variance", saved_variance, channels);
-  expect_shape("out_grad", out_grad, x.shape());
+  SyncBatchNormGradInferMeta(x, scale, bias, saved_mean, saved_variance, out_grad, epsilon,
+                             data_format, x_grad, scale_grad, bias_grad);
+  expect_if_given("mean_out", mean_out, saved_mean.shape());
+  expect_if_given("variance_out", variance_out, saved_mean.shape());
   if (support::uses_running_statistics(is_test, use_global_stats, trainable_statistics) &&
       !(mean_out && variance_out)) {
     throw TypeError(mean_out ? "variance_out" : "mean_out",
                     " must be a tensor when the running statistics are used, but is None");
   }
+}
+
+void SyncBatchNormGradInferMeta(const MetaTensor& x, const MetaTensor& scale,
+                                const MetaTensor& bias, const MetaTensor& saved_mean,
+                                const MetaTensor& saved_variance, const MetaTensor& out_grad,
+                                double epsilon, const std::string& data_format, MetaTensor* x_grad,
+                                MetaTensor* scale_grad, MetaTensor* bias_grad) {
+  const Shape channels = channels_of(x, scale, bias, epsilon, data_format);
+  expect_if_given("saved_mean", saved_mean, channels);
+  expect_if_given("saved_variance", saved_variance, channels);
+  expect_shape("out_grad", out_grad, x.shape());
   *x_grad = x;
   *scale_grad = scale;
   *bias_grad = bias;

@@ -1,12 +1,14 @@
 // The one XLA handler behind opwright.jax, which compiles it on first use.
 //
-// A call evaluates an op of any library, or a nested vector-Jacobian product of it. It runs the op
-// again and leaves the rest to our own autograd, so XLA sees pure functions of arrays, and nothing
-// here depends on how the op's gradients are declared.
+// A call evaluates an op or a gradient function of any library, or a nested vector-Jacobian product
+// of one. For a product it runs the function again, and leaves the rest to our own autograd.
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 
+#include "core/allocator.h"
 #include "core/random_internals.h"
 #include "core/tensor_internals.h"
 #include "jax_handler/plan.h"
@@ -78,20 +80,33 @@ Tensor borrow(const ffi::AnyBuffer& buffer, bool read_only) {
                               {buffer.untyped_data(), read_only, nullptr, nullptr});
 }
 
+// Zeros that take no memory, for a tensor whose data is not read or a gradient that did not arrive.
+Tensor blank(PlanReader& plan) {
+  const auto dtype = plan.take<DType>();
+  const auto shape = plan.take<IntArray>();
+  IntArray strides = shape;
+  std::fill(strides.begin(), strides.end(), 0);
+  return detail::zeros_like({{}, dtype}, Place::cpu()).as_strided(shape, strides, 0);
+}
+
 // Hands out the operands in order.
 class Operands {
  public:
-  explicit Operands(const ffi::RemainingArgs& buffers) {
-    for (size_t i = 0; i < buffers.size(); ++i) {
-      tensors_.push_back(borrow(buffers.get<ffi::AnyBuffer>(i).value(), true));
+  Operands(PlanReader& plan, const ffi::RemainingArgs& buffers) {
+    size_t next = 0;
+    for (auto left = plan.take<size_t>(); left > 0; --left) {
+      tensors_.push_back(plan.take<bool>()
+                             ? blank(plan)
+                             : borrow(buffers.get<ffi::AnyBuffer>(next++).value(), true));
     }
   }
 
+  Tensor next() { return tensors_.at(used_++); }
   Tensor& operator[](size_t index) { return tensors_.at(index); }
 
   TensorList take(size_t count) {
     TensorList taken;
-    while (taken.size() < count) taken.push_back(tensors_.at(used_++));
+    while (taken.size() < count) taken.push_back(next());
     return taken;
   }
 
@@ -100,11 +115,40 @@ class Operands {
   size_t used_ = 0;
 };
 
+// A dense table may have a gradient of only some rows.
+TensorList made_dense(TensorList tensors) {
+  for (Tensor& each : tensors) {
+    if (each && each.layout() != Layout::dense) each = ops::sparse_to_dense(each);
+  }
+  return tensors;
+}
+
+// The gradients that the plan asks for, with lists flattened.
+TensorList call_gradient(const Op& op, PlanReader& plan, BoxedArguments& arguments) {
+  std::deque<Tensor> gradients;
+  for (const detail::TensorSpec& output : op.outputs) {
+    TensorPointers pointers;
+    for (const bool wanted : plan.take<std::vector<bool>>()) {
+      pointers.push_back(wanted ? &gradients.emplace_back() : nullptr);
+    }
+    if (output.has(detail::kList)) {
+      arguments.add(pointers);
+    } else {
+      arguments.add<Tensor*>(pointers.empty() ? nullptr : pointers[0]);
+    }
+  }
+  op.boxed(arguments.data());
+  return made_dense(TensorList(gradients.begin(), gradients.end()));
+}
+
 // The outputs that are present, with lists flattened.
 TensorList call_op(const Op& op, PlanReader& plan, Operands& operands) {
   BoxedArguments arguments;
   for (const detail::TensorSpec& input : op.inputs) {
-    const TensorList given = operands.take(plan.take<size_t>());
+    TensorList given;
+    for (const bool present : plan.take<std::vector<bool>>()) {
+      given.push_back(present ? operands.next() : Tensor());
+    }
     if (input.has(detail::kList)) {
       arguments.add(given);
     } else {
@@ -112,6 +156,7 @@ TensorList call_op(const Op& op, PlanReader& plan, Operands& operands) {
     }
   }
   for (size_t i = 0; i < op.attributes.size(); ++i) plan.take_attribute(&arguments);
+  if (op.has(detail::kGradient)) return call_gradient(op, plan, arguments);
   TensorList results;
   for (const TensorList& output : op.boxed(arguments.data())) {
     std::copy_if(output.begin(), output.end(), std::back_inserter(results),
@@ -134,55 +179,116 @@ TensorList pull_back(const TensorList& earlier, const Level& level, Operands& op
   }
   for (const size_t index : level.wanted) inputs.push_back(operands[index]);
   if (outputs.empty()) return TensorList(inputs.size());
-  TensorList gradients = grad(outputs, inputs, seeds, {create_graph, std::nullopt, true});
-  for (Tensor& each : gradients) {
-    if (each && each.layout() != Layout::dense) each = ops::sparse_to_dense(each);
-  }
-  return gradients;
+  return made_dense(grad(outputs, inputs, seeds, {create_graph, std::nullopt, true}));
 }
 
-void store(const Op& op, const TensorList& results, const ffi::RemainingRets& buffers) {
-  if (results.size() != buffers.size()) {
-    throw RuntimeError(op.name, ": gave ", results.size(), " tensors, but ", buffers.size(),
-                       " on the meta back end");
-  }
-  for (size_t i = 0; i < results.size(); ++i) {
-    Tensor target = borrow(*buffers.get<ffi::AnyBuffer>(i).value(), false);
-    if (!results[i]) {
-      Context().fill(0, &target);
-    } else if (results[i].shape() == target.shape()) {
-      // This also narrows 64-bit results where JAX has those types turned off.
-      Context().copy(results[i], &target);
-    } else {
-      throw RuntimeError(op.name, ": gave the shape ", results[i].shape(), ", but ", target.shape(),
-                         " on the meta back end");
+// XLA's buffers for the results.
+class Targets {
+ public:
+  explicit Targets(const ffi::RemainingRets& buffers) {
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      const ffi::AnyBuffer buffer = *buffers.get<ffi::AnyBuffer>(i).value();
+      tensors_.push_back(borrow(buffer, false));
+      buffers_.push_back({buffer.untyped_data(), buffer.size_bytes()});
     }
   }
-}
 
-void evaluate(const Op& op, PlanReader plan, Operands operands, const ffi::RemainingRets& buffers) {
-  // XLA may call from a Python thread, whose modes must not change a compiled program's meaning.
-  const detail::ModeGuard records(detail::kNoGrad, false);
-  const detail::ModeGuard uses_kernels(detail::kCompositeGradients, false);
-  const detail::HostLockScope holds_lock(false);
-  const detail::NoDrawsScope no_draws(kWhyNoDraws);
+  const std::vector<detail::Buffer>& buffers() const { return buffers_; }
 
+  // Copies the results that were not computed in their own buffers.
+  void store(const Op& op, TensorList results) {
+    expect_shapes(op, results);
+    std::vector<size_t> pending;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!is_in_place(results[i], i)) pending.push_back(i);
+    }
+    // A result that lies in a buffer which is about to be written must first move out.
+    for (const size_t i : pending) {
+      const auto overlaps = [&](size_t j) {
+        return detail::shares_memory(results[i], tensors_[j]);
+      };
+      if (std::none_of(pending.begin(), pending.end(), overlaps)) continue;
+      Tensor moved = Tensor::empty(results[i].shape(), results[i].dtype());
+      Context().copy(results[i], &moved);
+      results[i] = moved;
+    }
+    for (const size_t i : pending) {
+      if (results[i]) {
+        // This also narrows 64-bit results where JAX has those types turned off.
+        Context().copy(results[i], &tensors_[i]);
+      } else {
+        Context().fill(0, &tensors_[i]);
+      }
+    }
+  }
+
+  void expect_returned(const Op& op) const {
+    for (const detail::Buffer& buffer : buffers_) {
+      if (!detail::is_on_loan(buffer.data)) continue;
+      throw RuntimeError(op.name, ": kept a tensor after the call, but its memory belongs to JAX");
+    }
+  }
+
+ private:
+  bool is_in_place(const Tensor& result, size_t index) const {
+    return result && detail::impl(result).data == buffers_[index].data && result.is_contiguous() &&
+           result.dtype() == tensors_[index].dtype();
+  }
+
+  void expect_shapes(const Op& op, const TensorList& results) const {
+    if (results.size() != tensors_.size()) {
+      throw RuntimeError(op.name, ": gave ", results.size(), " tensors, but ", tensors_.size(),
+                         " on the meta back end");
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!results[i] || results[i].shape() == tensors_[i].shape()) continue;
+      throw RuntimeError(op.name, ": gave the shape ", results[i].shape(), ", but ",
+                         tensors_[i].shape(), " on the meta back end");
+    }
+  }
+
+  TensorList tensors_;
+  std::vector<detail::Buffer> buffers_;
+};
+
+TensorList compute(const Op& op, PlanReader& plan, const ffi::RemainingArgs& given,
+                   const Targets& targets) {
+  Operands operands(plan, given);
   const auto levels = plan.take<std::vector<Level>>();
   for (const Level& level : levels) {
     for (const size_t index : level.wanted) operands[index].set_requires_grad();
   }
+  // Only the last step's allocations can be results.
+  std::optional<detail::LendingScope> lending;
+  if (levels.empty()) lending.emplace(targets.buffers());
   TensorList results = call_op(op, plan, operands);
   for (const Level& level : levels) {
-    results = pull_back(results, level, operands, &level != &levels.back());
+    const bool is_last = &level == &levels.back();
+    if (is_last) lending.emplace(targets.buffers());
+    results = pull_back(results, level, operands, !is_last);
   }
-  store(op, results, buffers);
+  return results;
+}
+
+void evaluate(const Op& op, PlanReader plan, const ffi::RemainingArgs& given,
+              const ffi::RemainingRets& buffers) {
+  // XLA may call from a Python thread, whose modes must not change a compiled program's meaning.
+  const detail::ModeGuard records(detail::kNoGrad, false);
+  const detail::ModeGuard uses_kernels(detail::kCompositeGradients, false);
+  const detail::ModeGuard unobserved(
+      detail::Mode(detail::kAutocast | detail::kCheckFinite | detail::kProfiling), false);
+  const detail::HostLockScope holds_lock(false);
+  const detail::NoDrawsScope no_draws(kWhyNoDraws);
+
+  Targets targets(buffers);
+  targets.store(op, compute(op, plan, given, targets));
+  targets.expect_returned(op);
 }
 
 ffi::Error handle(ffi::RemainingArgs operands, ffi::RemainingRets results, std::string_view key,
                   ffi::Span<const int64_t> plan) {
   try {
-    evaluate(registry.find(key), PlanReader(plan.begin(), plan.size()), Operands(operands),
-             results);
+    evaluate(registry.find(key), PlanReader(plan.begin(), plan.size()), operands, results);
     return ffi::Error::Success();
   } catch (const Error& error) {
     return ffi::Error::InvalidArgument(error.what());

@@ -52,7 +52,8 @@ class BoxedArguments {
   std::vector<detail::Value> values_;
 };
 
-// Reads the levels, the number of tensors in each input, and the attributes, in that order.
+// Reads, in order: the operands that are blank, the levels, the tensors present in each input, the
+// attributes, and the tensors wanted in each output of a gradient function.
 class PlanReader {
  public:
   PlanReader(const int64_t* words, size_t size) : next_(words), end_(words + size) {}

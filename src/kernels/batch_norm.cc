@@ -1,7 +1,9 @@
 #include "opwright/op/batch_norm.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "opwright/op/sync_batch_norm_.h"
 #include "support/normalization.h"
 #include "support/paired_sums.h"
 
@@ -127,6 +129,39 @@ std::vector<Paired<double>> batch_moments(const Channels& channels, const T* x) 
   return moments;
 }
 
+// `frozen` says that the statistics did not come from x.
+template <typename T>
+void gradients(const Channels& channels, const T* from, const Tensor& scale, const T* center,
+               const T* inverses, bool frozen, const T* g, Tensor* x_grad, Tensor* scale_grad,
+               Tensor* bias_grad) {
+  const int64_t count = channels.count();
+  const auto normalized = [=](int64_t i, int64_t c) { return (from[i] - center[c]) * inverses[c]; };
+  std::vector<T> shifts(count);
+  std::vector<T> slopes(count);
+  if (!frozen || scale_grad || bias_grad) {
+    const std::vector<Paired<double>> sums = channels.sums<T>(
+        [=](int64_t i, int64_t c) { return Paired<T>{g[i], g[i] * normalized(i, c)}; });
+    for (int64_t c = 0; c < count; ++c) {
+      if (bias_grad) bias_grad->data<T>()[c] = sums[c].first;
+      if (scale_grad) scale_grad->data<T>()[c] = sums[c].second;
+      shifts[c] = sums[c].first / channels.elements_each();
+      slopes[c] = sums[c].second / channels.elements_each();
+    }
+  }
+  if (!x_grad) return;
+  std::vector<T> factors = values_or<T>(scale, count, 1);
+  for (int64_t c = 0; c < count; ++c) factors[c] *= inverses[c];
+  const T* factor = factors.data();
+  if (frozen) {
+    channels.write(x_grad->data<T>(), [=](int64_t i, int64_t c) { return g[i] * factor[c]; });
+    return;
+  }
+  channels.write(x_grad->data<T>(),
+                 [=, shift = shifts.data(), slope = slopes.data()](int64_t i, int64_t c) {
+                   return (g[i] - shift[c] - normalized(i, c) * slope[c]) * factor[c];
+                 });
+}
+
 }  // namespace
 
 template <typename T>
@@ -178,42 +213,43 @@ void batch_norm_grad(const Context&, const Tensor& x, const Tensor& scale, const
                      const std::string& data_format, bool is_test, bool use_global_stats,
                      bool trainable_statistics, Tensor* x_grad, Tensor* scale_grad,
                      Tensor* bias_grad) {
-  const Channels channels(x, data_format);
-  const int64_t count = channels.count();
   const bool frozen = uses_running_statistics(is_test, use_global_stats, trainable_statistics);
-  const T* from = x.data<T>();
-  const T* g = out_grad.data<T>();
-  const T* center = (frozen ? mean_out : saved_mean).data<T>();
   const std::vector<T> inverses = frozen ? inverse_deviations<T>(variance_out, epsilon)
-                                         : values_or<T>(saved_variance, count, 0);
-  const auto normalized = [=, inverse = inverses.data()](int64_t i, int64_t c) {
-    return (from[i] - center[c]) * inverse[c];
-  };
-  std::vector<T> shifts(count);
-  std::vector<T> slopes(count);
-  if (!frozen || scale_grad || bias_grad) {
-    const std::vector<Paired<double>> sums = channels.sums<T>(
-        [=](int64_t i, int64_t c) { return Paired<T>{g[i], g[i] * normalized(i, c)}; });
-    for (int64_t c = 0; c < count; ++c) {
-      if (bias_grad) bias_grad->data<T>()[c] = sums[c].first;
-      if (scale_grad) scale_grad->data<T>()[c] = sums[c].second;
-      shifts[c] = sums[c].first / channels.elements_each();
-      slopes[c] = sums[c].second / channels.elements_each();
-    }
-  }
-  if (!x_grad) return;
-  std::vector<T> factors = values_or<T>(scale, count, 1);
-  for (int64_t c = 0; c < count; ++c) factors[c] *= inverses[c];
-  const T* factor = factors.data();
-  if (frozen) {
-    channels.write(x_grad->data<T>(), [=](int64_t i, int64_t c) { return g[i] * factor[c]; });
-    return;
-  }
-  channels.write(x_grad->data<T>(),
-                 [=, shift = shifts.data(), slope = slopes.data()](int64_t i, int64_t c) {
-                   return (g[i] - shift[c] - normalized(i, c) * slope[c]) * factor[c];
-                 });
+                                         : values_or<T>(saved_variance, saved_variance.numel(), 0);
+  gradients(Channels(x, data_format), x.data<T>(), scale,
+            (frozen ? mean_out : saved_mean).data<T>(), inverses.data(), frozen, out_grad.data<T>(),
+            x_grad, scale_grad, bias_grad);
 }
 OPWRIGHT_INSTANTIATE(batch_norm_grad);
+
+template <typename T>
+void sync_batch_norm(const Context& ctx, const Tensor& x, Tensor& mean, Tensor& variance,
+                     const Tensor& scale, const Tensor& bias, bool is_test, double momentum,
+                     double epsilon, const std::string& data_format, bool use_global_stats,
+                     bool trainable_statistics, Tensor* out, Tensor* mean_out, Tensor* variance_out,
+                     Tensor* saved_mean, Tensor* saved_variance, Tensor* reserve_space) {
+  batch_norm<T>(ctx, x, mean, variance, scale, bias, is_test, momentum, epsilon, data_format,
+                use_global_stats, trainable_statistics, out, mean_out, variance_out, saved_mean,
+                saved_variance, reserve_space);
+  if (!uses_running_statistics(is_test, use_global_stats, trainable_statistics)) return;
+  // The gradient is not given the running statistics, so the saved ones carry them.
+  const std::vector<T> inverses = inverse_deviations<T>(variance, epsilon);
+  std::copy_n(mean.data<T>(), mean.numel(), saved_mean->data<T>());
+  std::copy(inverses.begin(), inverses.end(), saved_variance->data<T>());
+}
+OPWRIGHT_INSTANTIATE(sync_batch_norm);
+
+template <typename T>
+void sync_batch_norm_grad(const Context&, const Tensor& x, const Tensor& scale,
+                          const Tensor& saved_mean, const Tensor& saved_variance,
+                          const Tensor& out_grad, const std::string& data_format, bool is_test,
+                          bool use_global_stats, bool trainable_statistics, Tensor* x_grad,
+                          Tensor* scale_grad, Tensor* bias_grad) {
+  gradients(Channels(x, data_format), x.data<T>(), scale, saved_mean.data<T>(),
+            saved_variance.data<T>(),
+            uses_running_statistics(is_test, use_global_stats, trainable_statistics),
+            out_grad.data<T>(), x_grad, scale_grad, bias_grad);
+}
+OPWRIGHT_INSTANTIATE(sync_batch_norm_grad);
 
 }  // namespace opwright::kernels

@@ -2,6 +2,7 @@
 #include "opwright/gemm.h"
 #include "opwright/op/conv2d.h"
 #include "support/axes.h"
+#include "support/depthwise.h"
 #include "support/patches.h"
 
 namespace opwright::kernels {
@@ -16,13 +17,13 @@ Tensor channels_first(const Tensor& images, const Sliding& sliding) {
   return images.as_strided(permuted(images.shape(), order), permuted(images.strides(), order));
 }
 
-// Calls write(data) for contiguous NCHW data, which then reaches `images`.
-template <typename T, typename Write>
+// Calls write(result) for a contiguous NCHW tensor, which then reaches `images`.
+template <typename Write>
 void write_channels_first(const Context& ctx, const Sliding& sliding, Tensor* images, Write write) {
   Tensor target = channels_first(*images, sliding);
-  if (target.is_contiguous()) return write(target.data<T>());
+  if (target.is_contiguous()) return write(target);
   Tensor buffer = ctx.empty(target.shape(), target.dtype());
-  write(buffer.data<T>());
+  write(buffer);
   ctx.copy(buffer, &target);
 }
 
@@ -157,8 +158,12 @@ void conv2d(const Context& ctx, const Tensor& input, const Tensor& filter, const
   const Sliding sliding = read_convolution(input.shape(), filter.shape(), strides, paddings,
                                            padding_algorithm, dilations, groups, data_format);
   const Tensor images = ctx.contiguous(channels_first(input, sliding));
-  write_channels_first<T>(ctx, sliding, out, [&](T* result) {
-    Convolution<T>(ctx, sliding, groups).forward(images.data<T>(), filter.data<T>(), result);
+  write_channels_first(ctx, sliding, out, [&](Tensor& result) {
+    if (Depthwise<T>::suits(sliding, groups)) {
+      return Depthwise<T>(ctx, sliding).forward(images, filter.data<T>(), result);
+    }
+    Convolution<T>(ctx, sliding, groups)
+        .forward(images.data<T>(), filter.data<T>(), result.data<T>());
   });
 }
 OPWRIGHT_INSTANTIATE(conv2d);
@@ -175,17 +180,22 @@ void conv2d_grad(const Context& ctx, const Tensor& input, const Tensor& filter,
   }
   const Sliding sliding = read_convolution(input.shape(), filter.shape(), strides, paddings,
                                            padding_algorithm, dilations, groups, data_format);
-  const Convolution<T> convolution(ctx, sliding, groups);
   const Tensor g = ctx.contiguous(channels_first(out_grad, sliding));
+  const Tensor images = filter_grad ? ctx.contiguous(channels_first(input, sliding)) : Tensor();
+  if (Depthwise<T>::suits(sliding, groups)) {
+    const auto run = [&](const Tensor* result) {
+      Depthwise<T>(ctx, sliding).backward(images, filter.data<T>(), g, result, filter_grad);
+    };
+    if (!input_grad) return run(nullptr);
+    return write_channels_first(ctx, sliding, input_grad, [&](Tensor& result) { run(&result); });
+  }
+  const Convolution<T> convolution(ctx, sliding, groups);
   if (input_grad) {
-    write_channels_first<T>(ctx, sliding, input_grad, [&](T* result) {
-      convolution.input_grad(filter.data<T>(), g.data<T>(), result);
+    write_channels_first(ctx, sliding, input_grad, [&](Tensor& result) {
+      convolution.input_grad(filter.data<T>(), g.data<T>(), result.data<T>());
     });
   }
-  if (filter_grad) {
-    const Tensor images = ctx.contiguous(channels_first(input, sliding));
-    convolution.filter_grad(images.data<T>(), g.data<T>(), filter_grad);
-  }
+  if (filter_grad) convolution.filter_grad(images.data<T>(), g.data<T>(), filter_grad);
 }
 OPWRIGHT_INSTANTIATE(conv2d_grad);
 

@@ -1,5 +1,6 @@
 // Both data formats are seen as planes of [height, width, depth], where NCHW has a depth of one.
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "opwright/math.h"
@@ -92,37 +93,96 @@ void fold_windows(const Planes& planes, const T* x, Total identity, Combine comb
   });
 }
 
+constexpr int64_t kLanes = 16;
+
+// Up to kLanes channels, packed pixel by pixel, so that one vector searches a window in them all.
+template <typename T>
+struct ChannelGroup {
+  const T* pixels;  // kLanes elements can be read at any pixel
+  int64_t count;
+  int64_t width;
+};
+
+template <typename T>
+void pack_channels(const T* x, int64_t pixels, int64_t pixel_step, int64_t count,
+                   int64_t channel_step, T* packed) {
+  if (channel_step == 1 && count == kLanes) {
+    for (int64_t i = 0; i < pixels; ++i) {
+      std::memcpy(packed + i * kLanes, x + i * pixel_step, kLanes * sizeof(T));
+    }
+    return;
+  }
+  constexpr int64_t kBand = 256;
+  for (int64_t first = 0; first < pixels; first += kBand) {
+    for (int64_t k = 0; k < count; ++k) {
+      for (int64_t i = first; i < std::min(pixels, first + kBand); ++i) {
+        packed[i * count + k] = x[i * pixel_step + k * channel_step];
+      }
+    }
+  }
+}
+
+// Calls found(window, lane, pixel) with each window's largest pixel in each channel.
+template <typename Index, typename T, typename Found>
+void search_windows(const Planes& planes, ChannelGroup<T> group, Found found) {
+  vectorized([=, &planes] {
+    int64_t window = 0;
+    for (const Window row : planes.rows) {
+      for (const Window column : planes.columns) {
+        T largest[kLanes];
+        Index best[kLanes];
+        const Index first = row.span.begin * group.width + column.span.begin;
+#pragma omp simd
+        for (int64_t k = 0; k < kLanes; ++k) {
+          largest[k] = -__builtin_inf();
+          best[k] = first;
+        }
+        for (int64_t y = row.span.begin; y < row.span.end; ++y) {
+          for (int64_t x = column.span.begin; x < column.span.end; ++x) {
+            const Index pixel = y * group.width + x;
+            const T* values = group.pixels + pixel * group.count;
+#pragma omp simd
+            for (int64_t k = 0; k < kLanes; ++k) {
+              const T value = values[k];
+              const bool wins = (value > largest[k]) | (value != value);
+              best[k] += (pixel - best[k]) & -static_cast<Index>(wins);
+              largest[k] = wins ? value : largest[k];
+            }
+          }
+        }
+        for (int64_t k = 0; k < group.count; ++k) found(window, k, best[k]);
+        ++window;
+      }
+    }
+  });
+}
+
 // Calls found(slot, start, offset) for each slot of the output: the window's largest element is at
-// x[start + offset], where `start` is its plane's. The first of ties wins, and the last NaN.
+// x[start + offset], where `start` is its channel's. The first of ties wins, and the last NaN.
 template <typename T, typename Found>
 void find_largest(const Planes& planes, const T* x, Found found) {
+  const int64_t depth = planes.depth;
+  const int64_t pixels = planes.in_size / depth;
+  // A group is neighbouring channels of one plane, or neighbouring planes of one channel.
+  const int64_t in_step = depth == 1 ? planes.in_size : 1;
+  const int64_t out_step = depth == 1 ? planes.out_size : 1;
   planes.in_parallel([&](int64_t begin, int64_t end) {
-    const int64_t depth = planes.depth;
-    const int64_t line = planes.line;
-    int64_t slot = begin * planes.out_size;
-    for (int64_t start = begin * planes.in_size; start < end * planes.in_size;
-         start += planes.in_size) {
-      for (const Window row : planes.rows) {
-        for (const Window column : planes.columns) {
-          const int64_t width = column.span.size() * depth;
-          for (int64_t channel = 0; channel < depth; ++channel) {
-            int64_t first = row.span.begin * line + column.span.begin * depth + channel;
-            int64_t best = first;
-            T largest = -__builtin_inf();
-            for (int64_t y = row.span.begin; y < row.span.end; ++y, first += line) {
-              for (int64_t at = first; at < first + width; at += depth) {
-                // Arithmetic instead of branches, which random data would defeat.
-                const T value = x[start + at];
-                best += (at - best) & -static_cast<int64_t>(value > largest);
-                largest = value > largest ? value : largest;
-                if (__builtin_expect(value != value, false)) {
-                  best = at;
-                  largest = value;
-                }
-              }
-            }
-            found(slot++, start, best);
-          }
+    const int64_t channels = depth == 1 ? end - begin : depth;
+    std::vector<T> buffer(pixels * std::min(kLanes, channels) + kLanes);
+    for (int64_t plane = begin; plane < (depth == 1 ? begin + 1 : end); ++plane) {
+      for (int64_t channel = 0; channel < channels; channel += kLanes) {
+        const int64_t count = std::min(kLanes, channels - channel);
+        const int64_t start = plane * planes.in_size + channel * in_step;
+        const int64_t slot = plane * planes.out_size + channel * out_step;
+        pack_channels(x + start, pixels, depth, count, in_step, buffer.data());
+        const auto report = [=](int64_t window, int64_t lane, int64_t pixel) {
+          found(slot + window * depth + lane * out_step, start + lane * in_step, pixel * depth);
+        };
+        const ChannelGroup<T> group{buffer.data(), count, planes.line / depth};
+        if (pixels <= INT32_MAX) {
+          search_windows<int32_t>(planes, group, report);
+        } else {
+          search_windows<int64_t>(planes, group, report);
         }
       }
     }

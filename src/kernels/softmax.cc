@@ -25,9 +25,14 @@ void softmax_grad(const Context& ctx, const Tensor& out, const Tensor& out_grad,
   parallel_for(ys.count, grain_for(length), [&](int64_t begin, int64_t end) {
     vectorized([=, y = ys.data, g = gs.data, dx = result.data] {
       for (int64_t at = begin * length; at < end * length; at += length) {
-        const T mean = sum_of<T>(length, [=](int64_t i) { return g[at + i] * y[at + i]; });
-        OPWRIGHT_INDEPENDENT
-        for (int64_t i = at; i < at + length; ++i) dx[i] = y[i] * (g[i] - mean);
+        const T mean = sum_of<T>(
+            length, [=](int64_t i) { return g[at + i] * y[at + i]; },
+            [=](int64_t i, int64_t count) { prefetch(dx, at + i, count); });
+        const auto ahead = [=](int64_t i, int64_t count) {
+          prefetch(y, at + length + i, count);
+          prefetch(g, at + length + i, count);
+        };
+        sweep(length, ahead, [=](int64_t i) { dx[at + i] = y[at + i] * (g[at + i] - mean); });
       }
     });
   });

@@ -30,6 +30,11 @@ int64_t checked_index(const char* name, int64_t index, int64_t size) {
 
 // `indices` has one row for each axis of `shape`.
 Keys keys_from_indices(const char* name, const Keys& indices, const Shape& shape, int64_t count) {
+  // With no rows it takes no memory, so nothing else bounds its length.
+  constexpr int64_t kMostWithoutAxes = 1 << 24;
+  if (shape.empty() && count > kMostWithoutAxes) {
+    throw ValueError(name, " has no rows, so all of its ", count, " columns name one position");
+  }
   Keys keys(count, 0);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     for (int64_t i = 0; i < count; ++i) {

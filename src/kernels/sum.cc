@@ -24,7 +24,9 @@ void divide_into(const Tensor& source, int64_t count, Tensor* target) {
 template <typename T>
 void sum(const Context& ctx, const Tensor& x, const IntArray& axis, DType dtype, Tensor* out) {
   Tensor target = with_kept_axes(ctx, *out, x.shape(), axis);
-  ctx.sum_to(ctx.contiguous(x, dtype), &target);
+  // sum_to widens by itself, with no copy of the whole.
+  const bool widens = dtype == (is_floating(x.dtype()) ? widened(x.dtype()) : DType::int64);
+  ctx.sum_to(widens ? x : ctx.contiguous(x, dtype), &target);
 }
 OPWRIGHT_INSTANTIATE(sum);
 

@@ -42,22 +42,25 @@ Tensor add_n_impl(const TensorList& inputs) {
   if (inputs.empty()) throw ValueError("inputs must hold at least one tensor");
   const Tensor& first = inputs[0];
   DType dtype = first.dtype();
+  Place place = first.place();
   bool all_sparse = true;
   for (const Tensor& input : inputs) {
     expect_shape("each of inputs", input.meta(), first.shape());
-    if (input.place() != first.place()) {
-      throw ValueError("inputs are on both ", first.place(), " and ", input.place());
+    if (place == Place::cpu() && input.place() != Place::meta()) place = input.place();
+    if (input.place() != place && (input.place() != Place::cpu() || place == Place::meta())) {
+      throw ValueError("inputs are on both ", place, " and ", input.place());
     }
     dtype = promote(dtype, input.dtype());
     all_sparse &= input.pattern() && input.layout() == first.layout() &&
                   input.pattern().rank() == first.pattern().rank();
   }
-  const Context ctx(first.place());
-  if (!all_sparse) return sum_dense(ctx, inputs, dtype);
-  if (first.place() == Place::meta()) {
+  if (all_sparse && place == Place::meta()) {
     throw NotImplementedError("the pattern of out depends on data, which meta lacks");
   }
-  return sum_sparse(ctx, inputs, dtype);
+  // Patterns are merged by the CPU, wherever the values are.
+  const Tensor total = all_sparse ? sum_sparse(Context(), inputs, dtype)
+                                  : sum_dense(Context(first.place()), inputs, dtype);
+  return total.place() == place ? total : api::copy_to(total, place, false);
 }
 
 }  // namespace opwright::manual

@@ -6,13 +6,26 @@
 import importlib as _importlib
 import types as _types
 
+from opwright import _blas as _blas  # first, as it loads the runtime
 from opwright import _methods, ops, sparse
-from opwright._autograd import composite_gradients, grad, no_grad
+from opwright._autograd import grad
 from opwright._core import Tensor, get_num_threads, set_num_threads
 from opwright._creation import from_dlpack, tensor
 from opwright._dtypes import DType, bfloat16, float16, float32, float64, int32, int64, uint8
 from opwright._dtypes import bool_ as bool
+from opwright._function import Function
+from opwright._graph_picture import to_dot
 from opwright._load import load
+from opwright._modes import (
+    NonFiniteError,
+    autocast,
+    check_nan_inf,
+    composite_gradients,
+    enable_grad,
+    no_fallback,
+    no_grad,
+)
+from opwright._profile import Profile, profile
 from opwright._random import seed
 from opwright._schema import Schema, schema
 from opwright._version import VERSION as __version__
@@ -21,20 +34,26 @@ _methods.install()
 
 
 def __getattr__(name: str) -> _types.ModuleType:
-    # Each of these imports its framework, so it waits until it is asked for.
-    if name in ("jax", "paddle", "torch"):
+    # These take long to import, so each waits until it is asked for.
+    if name in ("dist", "ir", "jax", "paddle", "testing", "torch"):
         return _importlib.import_module(f"opwright.{name}")
     raise AttributeError(f"module 'opwright' has no attribute {name!r}")
 
 
 __all__ = [
     "DType",
+    "Function",
+    "NonFiniteError",
+    "Profile",
     "Schema",
     "Tensor",
     "__version__",
+    "autocast",
     "bfloat16",
     "bool",
+    "check_nan_inf",
     "composite_gradients",
+    "enable_grad",
     "float16",
     "float32",
     "float64",
@@ -44,12 +63,15 @@ __all__ = [
     "int32",
     "int64",
     "load",
+    "no_fallback",
     "no_grad",
     "ops",
+    "profile",
     "schema",
     "seed",
     "set_num_threads",
     "sparse",
     "tensor",
+    "to_dot",
     "uint8",
 ]

@@ -1,41 +1,12 @@
-"""Running backward, and the modes that change how."""
+"""Running backward."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import ContextDecorator
-from threading import get_ident
 from typing import Any
 
 from opwright import _core
 from opwright._core import Tensor
-
-
-class _Mode(ContextDecorator):
-    """Turns a mode on. One object may be entered again, nested, and from several threads."""
-
-    def __init__(self, bit: int) -> None:
-        self._bit = bit
-        self._before: dict[int, list[bool]] = {}
-
-    def __enter__(self) -> None:
-        self._before.setdefault(get_ident(), []).append(_core.swap_mode(self._bit, True))
-
-    def __exit__(self, *exception: object) -> None:
-        before = self._before[get_ident()]
-        _core.swap_mode(self._bit, before.pop())
-        if not before:
-            del self._before[get_ident()]
-
-
-def no_grad() -> _Mode:
-    """Within this block, or a function that it decorates, this thread's ops are not recorded."""
-    return _Mode(_core.NO_GRAD)
-
-
-def composite_gradients() -> _Mode:
-    """Within this block, this thread's gradients use composite rules in place of kernels."""
-    return _Mode(_core.COMPOSITE_GRADIENTS)
 
 
 def grad(

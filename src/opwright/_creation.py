@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from opwright import _core, _dtypes, ops
-from opwright._autograd import no_grad
 from opwright._core import Tensor
+from opwright._modes import unobserved
 
 
 def from_dlpack(array: Any) -> Tensor:
@@ -35,7 +35,8 @@ def tensor(
 ) -> Tensor:
     """A new tensor with a copy of `data`: an array, a nested list or a number.
 
-    An array keeps its dtype. Python's floats make float32, and its ints int64.
+    An array keeps its dtype, and a tensor its place too. Python's floats make float32, and its ints
+    int64.
     """
     wanted = None if dtype is None else _dtypes.resolve(dtype, "tensor: dtype")
     if isinstance(data, Tensor) or (hasattr(data, "__dlpack__") and not _is_numpy(data)):
@@ -45,8 +46,12 @@ def tensor(
         if wanted is None and array.dtype == np.float64 and _has_python_floats(data):
             wanted = _dtypes.float32
         source = from_dlpack(array)
-    with no_grad():
-        result = ops.cast(source, wanted or source.dtype)
+    with unobserved():
+        if source.place != "cpu" and wanted in (None, source.dtype):
+            # A device may have no kernel for cast.
+            result = ops.copy_to(source, source.place)
+        else:
+            result = ops.cast(source, wanted or source.dtype)
     result.requires_grad = bool(requires_grad)
     return result
 

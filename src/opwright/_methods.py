@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from opwright import _core, _dtypes, _indexing, _pickling, ops
+from opwright import _core, _dtypes, _indexing, _pickling, _proxy, ops
 from opwright._core import Tensor
+from opwright._modes import unobserved
 
 _DLPACK_CPU = (1, 0)
 
@@ -28,10 +29,19 @@ def _reduce(op: Any, x: Tensor, axis: Axes, keepdims: bool, **options: Any) -> T
     return result
 
 
+def _is_on_device(self: Tensor) -> bool:
+    return self.place not in ("cpu", "meta")
+
+
 def numpy(self: Tensor) -> np.ndarray[Any, Any]:
-    """A read-only array over the same memory. bfloat16 gives a float32 copy."""
+    """A read-only array over the same memory. A device gives a copy, and bfloat16 a float32 one."""
+    self = _proxy.readable(self)
+    if _is_on_device(self):
+        with unobserved():
+            self = ops.copy_to(self, "cpu")
     if self.dtype is _dtypes.bfloat16:
-        self = ops.cast(self.detach(), _dtypes.float32)
+        with unobserved():
+            self = ops.cast(self.detach(), _dtypes.float32)
     return _core.export_numpy(self)
 
 
@@ -40,20 +50,37 @@ def tolist(self: Tensor) -> Any:
 
 
 def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    if copy is False and _is_on_device(self):
+        raise ValueError(f"a tensor on {self.place} cannot become an array without a copy")
     return np.array(numpy(self), dtype=dtype, copy=copy)
+
+
+def _expect_exportable(self: Tensor) -> None:
+    if self.place != "cpu":
+        advice = "; call to('cpu') first" if _is_on_device(self) else ""
+        raise BufferError(f"a tensor on {self.place} cannot be exported{advice}")
+
+
+def dlpack_device(self: Tensor) -> tuple[int, int]:
+    _expect_exportable(self)
+    return _DLPACK_CPU
 
 
 def to_dlpack(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
     """Shares the memory, which is read-only if the tensor requires a gradient."""
-    if self.place != "cpu":
-        raise BufferError(f"a tensor on {self.place} cannot be exported")
-    source = ops.cast(self.detach(), self.dtype) if copy else self
-    return _core.export_dlpack(source).__dlpack__(**options)
+    _expect_exportable(self)
+    if copy:
+        with unobserved():
+            self = ops.cast(self.detach(), self.dtype)
+    return _core.export_dlpack(self).__dlpack__(**options)
 
 
 def contiguous(self: Tensor) -> Tensor:
     """This tensor if it is contiguous, else a copy that is."""
-    return self if self.is_contiguous() else ops.cast(self, self.dtype)
+    if self.is_contiguous():
+        return self
+    # copy_to needs no kernel.
+    return ops.copy_to(self, self.place, False) if _is_on_device(self) else astype(self, self.dtype)
 
 
 def to_dense(self: Tensor) -> Tensor:
@@ -62,6 +89,33 @@ def to_dense(self: Tensor) -> Tensor:
 
 def astype(self: Tensor, dtype: _dtypes.DTypeLike) -> Tensor:
     return ops.cast(self, dtype)
+
+
+def to(
+    self: Tensor,
+    *targets: _dtypes.DTypeLike | None,
+    place: str | None = None,
+    dtype: _dtypes.DTypeLike | None = None,
+) -> Tensor:
+    """This tensor on a place, in a dtype, or both. It is itself if nothing changes."""
+    given: dict[str, Any] = {"place": place, "dtype": dtype}
+    for target in targets:
+        if target is None:
+            continue
+        name = "place" if isinstance(target, str) and target not in _dtypes.BY_NAME else "dtype"
+        if given[name] is not None:
+            raise TypeError(f"to: {name} was given twice, as {given[name]!r} and {target!r}")
+        given[name] = target
+    place = self.place if given["place"] is None else given["place"]
+    if not isinstance(place, str):
+        raise TypeError(f"to: place must be a str, but is {type(place).__name__}")
+    wanted = self.dtype if given["dtype"] is None else _dtypes.resolve(given["dtype"], "to: dtype")
+    # The CPU converts if it is at either end, as a device may have no kernel for that.
+    if wanted is not self.dtype and self.place == "cpu":
+        self = ops.cast(self, wanted)
+    if place != self.place:
+        self = ops.copy_to(self, place)
+    return self if wanted is self.dtype else ops.cast(self, wanted)
 
 
 def sum_(
@@ -124,7 +178,9 @@ def length(self: Tensor) -> int:
 
 
 def describe(self: Tensor) -> str:
-    if self.place == "meta":
+    if payload := _core.payload_of(self):
+        parts = [f"shape={self.shape}", *payload.describe()]
+    elif self.place == "meta":
         parts = ["...", f"shape={self.shape}", "place='meta'"]
     elif self.layout != "dense":
         parts = [f"layout='{self.layout}'", f"shape={self.shape}", f"nnz={self.nnz}"]
@@ -132,10 +188,43 @@ def describe(self: Tensor) -> str:
         parts = [np.array2string(numpy(self), separator=", ", prefix="tensor(")]
         if self.size == 0 and self.ndim != 1:
             parts.append(f"shape={self.shape}")
+    if _is_on_device(self):
+        parts.append(f"place='{self.place}'")
     parts.append(f"dtype={self.dtype}")
     if self.requires_grad:
         parts.append("requires_grad=True")
     return f"tensor({', '.join(parts)})"
+
+
+def _piece(self: Tensor) -> Any:
+    return getattr(_core.payload_of(self), "piece", None)
+
+
+def placements(self: Tensor) -> list[Any] | None:
+    """One for each dimension of its mesh, or None if it is not sharded."""
+    return (piece := _piece(self)) and list(piece.placements)
+
+
+def local(self: Tensor) -> Tensor:
+    """This rank's piece of a sharded tensor: empty outside its mesh. A plain tensor is its own."""
+    if not _piece(self):
+        if _core.payload_of(self):
+            raise NotImplementedError(
+                "trace: a program cannot hold local(), whose result depends on the sharding"
+            )
+        return self
+    from opwright.dist import _tensors
+
+    return _tensors.local(self)
+
+
+def full(self: Tensor) -> Tensor:
+    """All of a sharded tensor, as a plain one: on meta outside its mesh. Every rank calls it."""
+    if not _piece(self):
+        return self
+    from opwright.dist import _tensors
+
+    return _tensors.full(self)
 
 
 def install() -> None:
@@ -150,7 +239,7 @@ def install() -> None:
         "__deepcopy__": _pickling.deepcopy,
         "__delitem__": _indexing.delete_item,
         "__dlpack__": to_dlpack,
-        "__dlpack_device__": lambda self: _DLPACK_CPU,
+        "__dlpack_device__": dlpack_device,
         "__float__": lambda self: float(self.item()),
         "__format__": lambda self, spec: format(self.item(), spec) if spec else describe(self),
         "__getitem__": _indexing.get_item,
@@ -167,6 +256,10 @@ def install() -> None:
         "argmin": argmin,
         "astype": astype,
         "contiguous": contiguous,
+        "full": full,
+        "local": local,
+        "mesh": property(lambda self: (piece := _piece(self)) and piece.mesh),
+        "placements": property(placements),
         "indices": lambda self: ops.sparse_indices(self),
         "max": max_,
         "mean": mean,
@@ -174,6 +267,7 @@ def install() -> None:
         "numpy": numpy,
         "reshape": reshape,
         "sum": sum_,
+        "to": to,
         "to_dense": to_dense,
         "tolist": tolist,
         "transpose": transpose,

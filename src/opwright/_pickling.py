@@ -19,6 +19,7 @@ import numpy as np
 from opwright import _dtypes, ops
 from opwright._core import Tensor
 from opwright._creation import tensor
+from opwright._modes import unobserved
 
 FORMAT_VERSION = 1
 
@@ -37,16 +38,18 @@ def _as_leaf(fresh: Tensor, requires_grad: bool, grad: Tensor | None) -> Tensor:
     return fresh
 
 
+@unobserved()
 def copy(self: Tensor) -> Tensor:
     """A leaf with memory of its own, which shares this tensor's grad."""
     _expect_leaf(self, "copied")
-    return _as_leaf(self.detach().astype(self.dtype), self.requires_grad, self.grad)
+    return _as_leaf(ops.copy_to(self.detach(), self.place), self.requires_grad, self.grad)
 
 
+@unobserved()
 def deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     result = copy(self)
     if (grad := self.grad) is not None:
-        result.grad = grad.detach().astype(grad.dtype)
+        result.grad = ops.copy_to(grad.detach(), grad.place)
     return result
 
 
@@ -55,10 +58,12 @@ def _stored_as(dtype: _dtypes.DType) -> np.dtype[Any]:
     return np.dtype("uint16" if dtype is _dtypes.bfloat16 else dtype.name).newbyteorder("<")
 
 
+@unobserved()
 def reduce(self: Tensor) -> tuple[Any, ...]:
     _expect_leaf(self, "pickled")
     if self.place != "cpu":
-        raise TypeError(f"a tensor on {self.place} cannot be pickled")
+        advice = "" if self.place == "meta" else "; call detach().to('cpu') first"
+        raise TypeError(f"a tensor on {self.place} cannot be pickled{advice}")
     grad = None if self.grad is None else self.grad.detach()
     if self.layout != "dense":
         parts = self.layout, self.shape, self.indices(), self.detach().values()
@@ -79,6 +84,7 @@ def rebuild_sparse(version: object = None, *fields: Any) -> Tensor:
     return _read(_read_sparse_version_1, version, fields)
 
 
+@unobserved()
 def _read(reader: Callable[..., Tensor], version: object, fields: tuple[Any, ...]) -> Tensor:
     if type(version) is int and version > FORMAT_VERSION:
         raise pickle.UnpicklingError(

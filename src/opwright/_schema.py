@@ -64,6 +64,12 @@ class Schema(NamedTuple):
     backward: str | None
     """The function that is its gradient."""
     has_composite: bool
+    autocast: str
+    """Its policy: "low", "float32" or "inputs"."""
+    spmd_rule: str | None
+    has_formula: bool
+    invokes: bool
+    """Whether it only calls another op."""
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -90,13 +96,17 @@ def evaluate_default(text: str) -> Any:
     return eval(text, {"__builtins__": {}}, names)
 
 
-def schema(op: Callable[..., Any]) -> Schema:
-    """The arguments, defaults, outputs and kernels of an op function from any library."""
+def descriptor_of(op: Callable[..., Any]) -> Any:
     module = sys.modules.get(getattr(op, "__module__", None) or "")
     descriptor = getattr(module, "_descriptors", {}).get(getattr(op, "__name__", None))
     if descriptor is None:
         raise TypeError(f"schema: op must be a generated function, such as ops.add, but is {op!r}")
-    fields = _core.describe(descriptor)
+    return descriptor
+
+
+def schema(op: Callable[..., Any]) -> Schema:
+    """The arguments, defaults, outputs and kernels of an op function from any library."""
+    fields = _core.describe(descriptor_of(op))
     attributes = [
         Argument(name, kind, text is not None, evaluate_default(text or "None"))
         for name, kind, text in fields.pop("attributes")

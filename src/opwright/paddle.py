@@ -8,7 +8,7 @@ from typing import Any
 from opwright import _core
 from opwright._bridge.backward import Route
 from opwright._bridge.call import Call, safe_op
-from opwright._bridge.sharing import dtype_error, export_results, named_after, require
+from opwright._bridge.sharing import dtype_error, named_after, require
 from opwright._bridge.structure import Structure
 from opwright._dtypes import BY_NAME
 
@@ -37,7 +37,7 @@ def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
         call, tensors = bridged.bind(args, keywords, _plain)
         for position, tensor in enumerate(tensors):
             _check(call, position, tensor)
-        outputs, structure = _apply(call, tensors, None)
+        outputs, structure = _apply(call, tensors, _draw_seed)
         return bridged.results(structure, outputs)
 
     return named_after(op, wrapper)
@@ -66,7 +66,7 @@ def _requires_grad(tensor: Any) -> bool:
     return not tensor.stop_gradient and _DTYPES[tensor.dtype].is_floating
 
 
-def _apply(call: Call, tensors: list[Any], seed: int | None) -> tuple[Sequence[Any], Structure]:
+def _apply(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], Structure]:
     requires = tuple(map(_requires_grad, tensors))
     if not (paddle.is_grad_enabled() and any(requires)):
         return _run(call, tensors, seed)[:2]
@@ -80,23 +80,12 @@ def _draw_seed() -> int:
     return int(paddle.randint(0, 2**31 - 1, [1]).item())
 
 
-def _extent(tensor: Any) -> tuple[int, int]:
-    if 0 in tensor.shape:
-        return 0, 0
-    steps = [(size - 1) * step for size, step in zip(tensor.shape, tensor.strides, strict=True)]
-    width = _DTYPES[tensor.dtype].itemsize
-    below = sum(step for step in steps if step < 0)
-    return tensor.data_ptr() + below * width, (sum(map(abs, steps)) + 1) * width
-
-
-def _run(
-    call: Call, tensors: Sequence[Any], seed: int | None
-) -> tuple[list[Any], Structure, int | None]:
+def _run(call: Call, tensors: Sequence[Any], seed: Any) -> tuple[list[Any], Structure, Any]:
+    """`seed` is a number, or the function that draws one if the op turns out to need it."""
     # This kind of capsule arrives read-only, so no op can write to Paddle's memory.
-    ours = [_core.import_capsule(each.detach().__dlpack__()) for each in tensors]
-    taken = [_extent(each) for each in tensors]
-    results, structure, seed = call.run(ours, seed, _draw_seed)
-    return export_results(results, taken, paddle.from_dlpack, _extent), structure, seed
+    ours = tuple(_core.import_capsule(each.detach().__dlpack__()) for each in tensors)
+    results, structure, seed = _core.run_lent(None, call.function, ours, seed)
+    return [paddle.from_dlpack(each.__dlpack__()) for each in results], structure, seed
 
 
 class _State:
@@ -107,7 +96,7 @@ class _State:
     forms: list[tuple[Any, Any]]
     versions: list[int]
 
-    def __init__(self, call: Call, seed: int | None, requires: tuple[bool, ...]) -> None:
+    def __init__(self, call: Call, seed: Any, requires: tuple[bool, ...]) -> None:
         self.call = call
         self.seed = seed
         self.requires = requires
@@ -161,3 +150,7 @@ def _conform(gradient: Any, shape: Any, dtype: Any) -> Any:
     if gradient is None:
         return _zeros(shape, dtype)
     return gradient if gradient.dtype == dtype else gradient.astype(dtype)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -71,3 +71,7 @@ def to_scipy(sparse: Tensor) -> Any:
         )
     entry, *inner = np.indices(values.shape).reshape(values.ndim, -1)
     return scipy.sparse.coo_array((values.ravel(), (*indices[:, entry], *inner)), source.shape)
+
+
+def __dir__() -> list[str]:
+    return __all__

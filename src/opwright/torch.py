@@ -12,7 +12,7 @@ from typing import Any
 from opwright import _core, ops
 from opwright._bridge.backward import Route
 from opwright._bridge.call import Call, safe_op
-from opwright._bridge.sharing import dtype_error, export_results, named_after, require
+from opwright._bridge.sharing import dtype_error, named_after, require
 from opwright._bridge.structure import Structure
 from opwright._dtypes import BY_NAME, DType
 
@@ -20,19 +20,22 @@ require("torch")
 
 import torch  # noqa: E402
 from torch.autograd import forward_ad  # noqa: E402
-from torch.utils.dlpack import to_dlpack  # noqa: E402
 
 __all__ = ["wrap"]
 
 _DTYPES = {getattr(torch, name): name for name in BY_NAME}
 _ORDINARY = (torch.Tensor, torch.nn.Parameter)
 # Looked up once, as a tiny op spends most of its time in this file.
-_adopt = torch._C._from_dlpack
+_EXCHANGE = torch.Tensor.__dlpack_c_exchange_api__
+_run_lent = _core.run_lent
+_is_compiling = torch.compiler.is_dynamo_compiling
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _in_functorch = torch._C._are_functorch_transforms_active
 _in_jit = torch._C._is_tracing
 _is_recording = torch.is_grad_enabled
 _STRIDED = torch.strided
+# A tensor with no memory has its offset for an address. Real addresses this low are only slower.
+_DOUBTFUL_ADDRESS = 2**40
 
 
 def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,12 +49,12 @@ def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
     @torch.compiler.allow_in_graph
     def opaque(*args: Any, **keywords: Any) -> Any:
         call, tensors = bridged.bind(args, keywords, _plain)
-        outputs, structure = _apply(call, tensors, None)
+        outputs, structure = _apply(call, tensors, _draw_seed)
         return bridged.results(structure, outputs)
 
     # Dynamo reads this function, even if it is compiled by itself, and stops at the one above.
     def wrapper(*args: Any, **keywords: Any) -> Any:
-        if torch.compiler.is_dynamo_compiling():
+        if _is_compiling():
             args = tuple([_dtype_name(each) for each in args])
             keywords = {name: _dtype_name(each) for name, each in keywords.items()}
         return opaque(*args, **keywords)
@@ -72,7 +75,10 @@ def _plain(value: Any) -> Any:
 
 
 def _apply(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], Structure]:
-    """Checks the tensors, and runs the call in the way that torch's present mode needs."""
+    """Checks the tensors, and runs the call in the way that torch's present mode needs.
+
+    `seed` is a number, or the function that draws one if the op turns out to need it.
+    """
     traced = _dispatch_modes() > 0
     recorded = False
     for position, tensor in enumerate(tensors):
@@ -100,7 +106,7 @@ def _apply(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], St
             )
     if traced:
         # As an input, the seed makes the operator pure, so that torch may merge or repeat calls.
-        seed = _new_seed() if seed is None else torch.as_tensor(seed)
+        seed = _new_seed() if seed is _draw_seed else torch.as_tensor(seed)
         _, structure = _infer(call, tensors)
         return _operator(tensors, seed, str(call)), structure
     if recorded and _is_recording():
@@ -132,26 +138,21 @@ def _draw_seed() -> int:
     return int(_new_seed())
 
 
-def _extent(tensor: torch.Tensor) -> tuple[int, int]:
-    storage = tensor.untyped_storage()
-    return storage.data_ptr(), storage.nbytes()
-
-
-def _run(call: Call, tensors: Sequence[Any], seed: Any) -> tuple[list[Any], Structure, int | None]:
-    ours: list[_core.Tensor] = []
-    taken = []
+def _run(call: Call, tensors: Sequence[Any], seed: Any) -> tuple[tuple[Any, ...], Structure, Any]:
     for tensor in tensors:
-        # DLPack cannot say that a tensor is lazily negated, or lazily zero.
-        if tensor.is_neg() or tensor._is_zerotensor():
-            tensor = tensor.clone()
-        extent = _extent(tensor)
-        if not extent[1] and tensor.numel():
-            raise ValueError(f"{call.name_of(len(ours))} holds no data, as its storage was freed")
-        taken.append(extent)
-        # This kind of capsule arrives read-only, so no op can write to torch's memory.
-        ours.append(_core.import_capsule(to_dlpack(tensor)))
-    results, structure, seed = call.run(ours, None if seed is None else int(seed), _draw_seed)
-    return export_results(results, taken, _adopt, _extent), structure, seed
+        if tensor.is_neg() or tensor.data_ptr() < _DOUBTFUL_ADDRESS:
+            tensors = [_resolved(call, *each) for each in enumerate(tensors)]
+            break
+    return _run_lent(_EXCHANGE, call.function, tuple(tensors), seed)
+
+
+def _resolved(call: Call, position: int, tensor: Any) -> Any:
+    # DLPack cannot say that a tensor is lazily negated, or lazily zero.
+    if tensor.is_neg() or tensor._is_zerotensor():
+        return tensor.clone()
+    if tensor.numel() and not tensor.untyped_storage().nbytes():
+        raise ValueError(f"{call.name_of(position)} holds no data, as its storage was freed")
+    return tensor
 
 
 def _infer(call: Call, tensors: Sequence[Any]) -> tuple[list[_core.Tensor], Structure]:
@@ -220,7 +221,7 @@ class _Function(torch.autograd.Function):
         state.append(structure)
         route = Route.of(call, structure, context.needs_input_grad[1:])
         _save(context, route, (*tensors, *outputs), seed)
-        return tuple(outputs)
+        return outputs
 
     @staticmethod
     def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
@@ -241,7 +242,7 @@ _record = super(torch.autograd.Function, _Function).apply
     schema="(Tensor[] tensors, Tensor seed, str call) -> Tensor[]",
 )
 def _operator(tensors: list[Any], seed: Any, call: str) -> list[Any]:
-    return _run(Call.parse(call), tensors, seed)[0]
+    return list(_run(Call.parse(call), tensors, int(seed))[0])
 
 
 @_operator.register_fake
@@ -262,3 +263,7 @@ def _operator_backward(context: Any, incoming: Sequence[Any]) -> tuple[Any, ...]
 
 
 _operator.register_autograd(_operator_backward, setup_context=_operator_save)
+
+
+def __dir__() -> list[str]:
+    return __all__

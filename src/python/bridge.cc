@@ -1,5 +1,6 @@
 // Converts arguments and results for every op library.
 #include <climits>
+#include <unordered_map>
 
 #include "python/core.h"
 
@@ -32,6 +33,12 @@ nb::handle dtype_object(size_t index) {
   static nb::handle objects[detail::kDTypeCount];
   if (!objects[index]) objects[index] = nb::object(helper("_dtypes", "BY_CODE")[index]);
   return objects[index];
+}
+
+// Borrowed from their modules, which are never unloaded.
+std::unordered_map<const Op*, nb::handle>& functions() {
+  static auto* all = new std::unordered_map<const Op*, nb::handle>;
+  return *all;
 }
 
 class Bridge final : public detail::PythonBridge {
@@ -173,6 +180,7 @@ class Bridge final : public detail::PythonBridge {
   void remember(nb::module_& module, const Op& op) const override {
     if (!nb::hasattr(module, "_descriptors")) module.attr("_descriptors") = nb::dict();
     module.attr("_descriptors")[op.name] = nb::capsule(&op, "opwright.Op");
+    functions()[&op] = nb::object(module.attr(op.name));
   }
 
  private:
@@ -207,6 +215,12 @@ nb::handle tensor_type;
 const detail::PythonBridge& bridge() {
   static const Bridge instance;
   return instance;
+}
+
+nb::handle function_of(const Op& op) {
+  const auto found = functions().find(&op);
+  if (found != functions().end()) return found->second;
+  throw RuntimeError(op.name, ": import its library, ", op.library, ", to trace or shard it");
 }
 
 Tensor* as_tensor(nb::handle value) {

@@ -1,4 +1,5 @@
 // Hands an op's descriptor to opwright.schema.
+#include "core/backends.h"
 #include "python/core.h"
 
 namespace opwright::python {
@@ -35,12 +36,16 @@ nb::list describe_kernels(const Op& op) {
   for (const KernelSlots* kernel : op.kernels) {
     nb::list layouts;
     for (const Layout layout : kernel->layouts) layouts.append(name_of(layout));
-    nb::list dtypes;
-    for (size_t code = 1; code < kDTypeCount; ++code) {
-      const auto dtype = static_cast<DType>(code);
-      if (kernel->has(Place::cpu(), dtype)) dtypes.append(to_python(dtype));
+    for (size_t index = 0; index < place_count(); ++index) {
+      const Place place = PlaceAccess::at(index);
+      nb::list dtypes;
+      for (size_t code = 1; code < kDTypeCount; ++code) {
+        const auto dtype = static_cast<DType>(code);
+        if (kernel->has(place, dtype)) dtypes.append(to_python(dtype));
+      }
+      if (dtypes.size())
+        kernels.append(nb::make_tuple(kernel->name, place.name(), layouts, dtypes));
     }
-    kernels.append(nb::make_tuple(kernel->name, Place::cpu().name(), layouts, dtypes));
   }
   return kernels;
 }
@@ -62,6 +67,12 @@ nb::dict describe(const Op& op) {
   fields["forward"] = text_or_none(op.forward);
   fields["backward"] = text_or_none(op.backward);
   fields["has_composite"] = op.has(kHasRule);
+  fields["autocast"] = op.has(kAutocastLow)       ? "low"
+                       : op.has(kAutocastFloat32) ? "float32"
+                                                  : "inputs";
+  fields["invokes"] = op.has(kInvokes);
+  fields["has_formula"] = op.has(kFormula);
+  fields["spmd_rule"] = text_or_none(op.spmd_rule);
   return fields;
 }
 

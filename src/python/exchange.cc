@@ -1,12 +1,10 @@
 // Sharing memory with NumPy and other libraries, through DLPack.
-#include <nanobind/ndarray.h>
-
 #include "core/strided.h"
 #include "core/tensor_internals.h"
 #include "python/core.h"
+#include "python/dlpack.h"
 
 namespace opwright::python {
-namespace {
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
   using Code = nb::dlpack::dtype_code;
@@ -28,8 +26,27 @@ DType from_dlpack(nb::dlpack::dtype given) {
                   given.bits);
 }
 
+namespace {
+
+using Array = nb::ndarray<nb::ro>;
+
+struct Imported {
+  Array array;
+  Imported* next_to_free = nullptr;
+};
+
+// An array may own a tensor that owns an array, and so on. Such a chain is freed by a loop.
+void release_imported(detail::Storage& storage) {
+  static thread_local Imported* pending = nullptr;
+  static thread_local bool freeing = false;
+  auto* imported = static_cast<Imported*>(storage.owner);
+  imported->next_to_free = std::exchange(pending, imported);
+  if (std::exchange(freeing, true)) return;
+  while (pending) delete std::exchange(pending, pending->next_to_free);
+  freeing = false;
+}
+
 nb::object import_capsule(nb::capsule capsule) {
-  using Array = nb::ndarray<nb::ro>;
   // Only the versioned protocol can say that memory is writable.
   const bool versioned = PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned");
   Array array;
@@ -48,15 +65,17 @@ nb::object import_capsule(nb::capsule capsule) {
   const IntArray strides = array.stride_ptr()
                                ? IntArray(array.stride_ptr(), array.stride_ptr() + array.ndim())
                                : contiguous_strides(shape);
-  const detail::ForeignMemory memory{
-      const_cast<void*>(array.data()), read_only, new Array(array),
-      [](detail::Storage& storage) { delete static_cast<Array*>(storage.owner); }};
+  const detail::ForeignMemory memory{const_cast<void*>(array.data()), read_only,
+                                     new Imported{array}, release_imported};
   return bridge().wrap(detail::adopt_memory(shape, strides, dtype, memory));
 }
 
 template <typename... Traits>
 nb::object export_as(const Tensor& tensor) {
   char* data = detail::bytes_of(tensor);
+  if (tensor.place() != Place::cpu()) {
+    throw ValueError("a tensor on ", tensor.place(), " cannot be shared; call to('cpu') first");
+  }
   const nb::capsule owner(new Tensor(tensor.detach()),
                           [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());

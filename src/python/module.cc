@@ -1,11 +1,11 @@
 // opwright._core: the runtime, as the Python package sees it.
-#include <unistd.h>
-
 #include "core/tensor_internals.h"
+#include "modes/check_finite.h"
 #include "opwright/autograd.h"
 #include "opwright/parallel.h"
 #include "opwright/random.h"
 #include "python/core.h"
+#include "python/shutdown.h"
 
 namespace opwright::python {
 namespace {
@@ -20,6 +20,8 @@ bool set_if(const Error& error, PyObject* type) {
 void translate(const std::exception_ptr& exception, void*) {
   try {
     std::rethrow_exception(exception);
+  } catch (const detail::NonFiniteError& error) {
+    PyErr_Format(helper("_modes", "NonFiniteError").ptr(), "%s", error.what());
   } catch (const Error& error) {
     set_if<TypeError>(error, PyExc_TypeError) || set_if<ValueError>(error, PyExc_ValueError) ||
         set_if<IndexError>(error, PyExc_IndexError) ||
@@ -28,17 +30,8 @@ void translate(const std::exception_ptr& exception, void*) {
   }
 }
 
-// While Python shuts down, it ends a daemon thread that asks for the lock by unwinding it, which
-// would abort the process here. Such a thread sleeps instead.
 void take_lock(void* token) {
-  struct SleepIfUnwound {
-    bool unwound = true;
-    ~SleepIfUnwound() {
-      while (unwound) pause();
-    }
-  } guard;
-  PyEval_RestoreThread(static_cast<PyThreadState*>(token));
-  guard.unwound = false;
+  sleep_if_unwound([&] { PyEval_RestoreThread(static_cast<PyThreadState*>(token)); });
 }
 
 nb::tuple compute_grad(nb::handle outputs, nb::handle inputs, nb::handle seeds, bool create_graph,
@@ -55,10 +48,30 @@ nb::tuple compute_grad(nb::handle outputs, nb::handle inputs, nb::handle seeds, 
   return nb::tuple(results);
 }
 
-// Returns whether the mode was on.
-bool swap_mode(uint32_t mode, bool on) {
-  uint32_t& word = detail::thread_state().mode;
-  return std::exchange(word, on ? word | mode : word & ~mode) & mode;
+void warn(const char* message) {
+  const nb::gil_scoped_acquire lock;
+  if (PyErr_WarnEx(PyExc_RuntimeWarning, message, 1) != 0) throw nb::python_error();
+}
+
+bool owns_exception() {
+  try {
+    throw;
+  } catch (const nb::python_error&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+// Python never frees the frames of a daemon thread, nor the globals that they reach. nanobind
+// would blame the bindings for every tensor among them.
+void excuse_daemon_threads() {
+  const nb::object running = nb::module_::import_("sys").attr("_current_frames")();
+  // The thread that is exiting is listed only if it has a frame.
+  const nb::object exiting = nb::module_::import_("_thread").attr("get_ident")();
+  for (const nb::handle thread : running) {
+    if (!thread.equal(exiting)) nb::set_leak_warnings(false);
+  }
 }
 
 }  // namespace
@@ -83,6 +96,8 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   detail::host.unlock = []() -> void* { return PyEval_SaveThread(); };
   detail::host.lock = take_lock;
+  detail::host.warn = warn;
+  detail::host.owns_exception = owns_exception;
   detail::host.check_interrupt = [] {
     // A signal handler is the user's code, which must not run in the pass's mode.
     const detail::ModeGuard recording(detail::kNoGrad, false);
@@ -90,11 +105,17 @@ NB_MODULE(_core, module) {
   };
 
   bind_tensor(module);
+  bind_hooks(module);
+  bind_function(module);
+  bind_graph(module);
   bind_exchange(module);
+  bind_lending(module);
+  bind_sharding(module);
+  bind_replay(module);
+  bind_proxies(module);
+  bind_modes(module);
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(excuse_daemon_threads));
   module.attr("bridge") = nb::capsule(&bridge());
-  module.attr("NO_GRAD") = static_cast<uint32_t>(detail::kNoGrad);
-  module.attr("COMPOSITE_GRADIENTS") = static_cast<uint32_t>(detail::kCompositeGradients);
-  module.def("swap_mode", swap_mode);
   module.def("grad", compute_grad);
   module.def("get_num_threads", get_num_threads, "How many threads a large kernel uses.");
   module.def("set_num_threads", set_num_threads, "n"_a,

@@ -1,13 +1,14 @@
 // The Tensor type. Its methods that only call ops are added in opwright/_methods.py.
 #include "python/core.h"
+#include "python/values.h"
 
 namespace opwright::python {
+
 namespace {
 
-nb::tuple to_tuple(const IntArray& values) {
-  nb::list list;
-  for (const int64_t value : values) list.append(value);
-  return nb::tuple(list);
+nb::object item(const Tensor& self) {
+  if (!detail::impl(self).proxy) return to_python(self.item());
+  return helper("_proxy", "readable")(bridge().wrap(self)).attr("item")();
 }
 
 }  // namespace
@@ -36,7 +37,7 @@ void bind_tensor(nb::module_& module) {
           },
           nb::for_setter(nb::arg("grad").none()))
       .def("is_contiguous", &Tensor::is_contiguous)
-      .def("item", [](const Tensor& self) { return to_python(self.item()); })
+      .def("item", item)
       .def("detach", [](const Tensor& self) { return bridge().wrap(self.detach()); })
       .def(
           "backward",

@@ -5,6 +5,7 @@
 
 #include "support/column_sums.h"
 #include "support/paired_sums.h"
+#include "support/rows.h"
 
 namespace opwright::support {
 
@@ -24,17 +25,20 @@ struct RowNorm {
 
   [[gnu::always_inline]] void forward(int64_t rows, const T* x, const T* bias, T* out, T* means,
                                       T* variances) const {
+    const int64_t span = rows * length;
     for (int64_t row = 0; row < rows; ++row) {
       const T* from = x + row * length;
-      const auto value = [=](int64_t i) { return Paired<T>{from[i], 0}; };
-      means[row] = paired_sums<T>(length, value).first * share;
+      const auto value = [=](int64_t i) { return from[i]; };
+      means[row] = sum_of<T>(length, value) * share;
     }
     for (int64_t row = 0; row < rows; ++row) {
       const T* from = x + row * length;
       const T guess = means[row];
-      const Paired<double> sums = paired_sums<T>(length, [=](int64_t i) {
+      const auto distance = [=](int64_t i) {
         return Paired<T>{from[i] - guess, (from[i] - guess) * (from[i] - guess)};
-      });
+      };
+      const auto ahead = [=](int64_t i, int64_t count) { prefetch(from, span + i, count); };
+      const Paired<double> sums = paired_sums<T>(length, distance, ahead);
       const Paired<double> moments = moments_about(guess, sums, length);
       means[row] = moments.first;
       variances[row] = moments.second;
@@ -45,8 +49,9 @@ struct RowNorm {
       T* to = out + row * length;
       const T center = means[row];
       const T factor = inverse_deviation(variances[row]);
-      OPWRIGHT_INDEPENDENT
-      for (int64_t i = 0; i < length; ++i) to[i] = (from[i] - center) * factor * w[i] + bias[i];
+      const auto ahead = [=](int64_t i, int64_t count) { prefetch(to, span + i, count); };
+      sweep(length, ahead,
+            [=](int64_t i) { to[i] = (from[i] - center) * factor * w[i] + bias[i]; });
     }
   }
 
@@ -57,8 +62,10 @@ struct RowNorm {
     const T factor = inverse_deviation(variance);
     const auto normalized = [=](int64_t i) { return (x[i] - mean) * factor; };
     if (dx) {
+      const int64_t next = length;
       const Paired<double> sums = paired_sums<T>(
-          length, [=](int64_t i) { return Paired<T>{g[i] * w[i], g[i] * w[i] * normalized(i)}; });
+          length, [=](int64_t i) { return Paired<T>{g[i] * w[i], g[i] * w[i] * normalized(i)}; },
+          [=](int64_t i, int64_t count) { prefetch(dx, i, count); });
       const T shift = sums.first * share;
       const T slope = sums.second * share;
       const auto gradient = [=](int64_t i) {
@@ -66,13 +73,16 @@ struct RowNorm {
       };
       // The usual case takes one pass.
       if (scale_sums && bias_sums) {
-        OPWRIGHT_INDEPENDENT
-        for (int64_t i = 0; i < length; ++i) {
+        const auto ahead = [=](int64_t i, int64_t count) {
+          prefetch(x, next + i, count);
+          prefetch(g, next + i, count);
+        };
+        sweep(length, ahead, [=](int64_t i) {
           const T each = g[i], unit = normalized(i);
           dx[i] = gradient(i);
           scale_sums[i] += each * unit;
           bias_sums[i] += each;
-        }
+        });
         return;
       }
       OPWRIGHT_INDEPENDENT

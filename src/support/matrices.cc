@@ -53,6 +53,9 @@ void multiply_matrices(const Context& ctx, const Tensor& given_a, const Tensor& 
                        Tensor out) {
   if (out.numel() == 0) return;
   if (given_a.numel() == 0 || given_b.numel() == 0) return ctx.fill(0, &out);
+  if (given_a.rank() == 2 && given_b.rank() == 2) {
+    return add_product<T>(ctx, 1, given_a, given_b, 0, &out);
+  }
   Tensor a = given_a;
   Tensor b = given_b;
   const int64_t m = a.dim(-2);

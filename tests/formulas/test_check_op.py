@@ -148,6 +148,8 @@ def test_wrong_use():
         check_op(ops.add, np.ones(2))
     with pytest.raises(ValueError, match="order"):
         check_op(ops.tanh, np.ones(2), order=-1)
+    with pytest.raises(ValueError, match="x must be a plain tensor on the CPU, but is on meta"):
+        check_op(ops.tanh, ops.full([2], 0, "float64", "meta"))
 
 
 def test_a_random_op_whose_calls_often_agree_is_still_repeatable():

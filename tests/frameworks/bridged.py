@@ -5,7 +5,6 @@ import numpy as np
 import opwright
 import samples
 from opwright import ops
-from opwright._bridge.draws import next_draw
 from samples import spread
 
 LABELS = np.array([[2], [0]])
@@ -90,6 +89,10 @@ def compare_with_ours(wrap, make, grad, name, args, order):
         pair = [side[i] if i < len(side) else None for side in (found, expected)]
         a, b = (0.0 if each is None else each for each in pair)
         np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-6, err_msg=f"{name}, result {i}")
+
+
+def next_draw():
+    return ops.uniform([], "float64", 0, 1, 0).item()
 
 
 def repeatable_dense_samples():

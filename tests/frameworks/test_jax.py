@@ -1,6 +1,7 @@
 """opwright.jax: values, gradients and transforms of wrapped ops, and what is refused."""
 
 import inspect
+import re
 import subprocess
 import sys
 
@@ -41,6 +42,9 @@ SAMPLES = {
     "integer output": (ops.topk, X, 2),
     "sparse gradient": (ops.embedding, np.array([1, 1]), X, -1, True),
     "strings": (ops.conv2d, spread(1, 1, 3, 3), spread(2, 1, 2, 2), [1, 1], [0, 0], "SAME"),
+    "saves shapes only": (ops.add, X, spread(3)),
+    "gradient function": (ops.tanh_grad, X / 4, Y),
+    "gradient of a list": (ops.concat_grad, [X, Y], spread(4, 3), 0),
     "seeded": (ops.dropout, spread(4, 4), np.array([7], np.int32), 0.5, False, UPSCALE, 0, False),
 }
 
@@ -57,6 +61,33 @@ DESCRIBE = kernel(
     """if (a) throw ValueError(b, " ", c, " ", d, " ", e, " ", f.to<int64_t>(), " ", g, " ", h[0],
         h[1], " ", i, " ", j[1], " ", k[1], " ", l[0].is_bool(), l[1].is_floating(), ".");""",
 )
+ADDRESS = kernel(
+    "address",
+    "v * 0 + T(reinterpret_cast<uintptr_t>(out->data<T>()))",
+    "bool keep, ",
+    "static Tensor kept; kept = keep ? *out : Tensor();",
+)
+SWAPPED_YAML = """\
+- op : swapped
+  args : (Tensor x)
+  output : Tensor(first), Tensor(second)
+  infer_meta :
+    func : GeneralBinaryGradInferMeta
+    param : [x, x]
+  kernel :
+    func : swapped
+"""
+SWAPPED = """
+namespace myops::kernels {
+template <typename T>
+void swapped(const Context& context, const Tensor&, Tensor* first, Tensor* second) {
+  context.fill(1, first);
+  context.fill(2, second);
+  std::swap(*first, *second);
+}
+OPWRIGHT_INSTANTIATE(swapped);
+}
+"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -70,7 +101,8 @@ def cache(tmp_path_factory):
 @pytest.fixture(scope="module")
 def myops():
     yaml = formula_op("soft", "k * tanh(x / k)", "Tensor x, double k = 1.0") + "  backward : auto\n"
-    return opwright.load(yaml + kernel_op("describe", EVERY_KIND), [DESCRIBE])
+    yaml += kernel_op("describe", EVERY_KIND) + kernel_op("address", "Tensor x, bool keep")
+    return opwright.load(yaml + SWAPPED_YAML, [DESCRIBE + ADDRESS + SWAPPED])
 
 
 def is_float(value):
@@ -155,6 +187,82 @@ def test_only_wanted_gradients_are_asked_for():
     program = jax.jit(jax.grad(lambda w, x: matmul(x, w).sum())).lower(spread(3, 5), X).as_text()
     calls = [line for line in program.splitlines() if "custom_call" in line]
     assert [line.rpartition("-> ")[2] for line in calls] == ["tensor<3x5xf64>"]
+
+
+def test_a_gradient_function_takes_needs():
+    matmul_grad, seed = wrap(ops.matmul_grad), spread(2, 2)
+    x_grad, y_grad = jax.jit(lambda *a: matmul_grad(*a, needs=[False, True]))(X, Y.T, seed)
+    assert x_grad is None
+    np.testing.assert_allclose(y_grad, X.T @ seed)
+    first, second = wrap(ops.concat_grad)([X, Y], np.vstack([Y, X]), 0, needs=[[False, True]])
+    assert first is None
+    np.testing.assert_array_equal(second, X)
+    with pytest.raises(ValueError, match="needs must have one entry for each output"):
+        matmul_grad(X, Y.T, seed, needs=[True])
+
+
+@pytest.mark.parametrize(
+    ("op", "args", "kept"),
+    [(ops.tanh, [X], [np.tanh(X)]), (ops.add, [X, Y], []), (ops.matmul, [X, Y.T], [X, Y.T])],
+)
+def test_backward_is_the_gradient_function_on_what_it_reads(op, args, kept):
+    value, pull = jax.vjp(wrap(op), *map(jnp.asarray, args))
+    for saved, expected in zip(jax.tree.leaves(pull), kept, strict=True):
+        np.testing.assert_allclose(saved, expected)
+    program = jax.jit(pull).lower(value).as_text()
+    assert re.findall(r'op = "[\w.]*\.(\w+)"', program) == [f"{op.__name__}_grad"]
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_gradients_without_64_bits(kind):
+    op, *args = SAMPLES[kind]
+    function, floats = in_floats(wrap(op), args)
+    gradient = jax.grad(lambda xs: sum(jnp.sin(each).sum() for each in function(*xs)))
+    expected = gradient(floats)
+    with jax.enable_x64(False):
+        got = gradient(floats)
+    for narrow, wide in zip(got, expected, strict=True):
+        np.testing.assert_allclose(narrow, wide, rtol=1e-3, atol=1e-4)
+
+
+LARGE = spread(40, 40)
+LARGE_SAMPLES = {
+    "own buffer": (ops.tanh, LARGE),
+    "equal sizes": (ops.split, LARGE, [20, 20], 1),
+    "shared gradient": (ops.add_n, [LARGE, LARGE.T]),
+    "view": (ops.transpose, LARGE, [1, 0]),
+    "temporaries": (ops.matmul, LARGE / 8, LARGE.T / 8, True, True),
+    "intermediates": (ops.layer_norm, spread(80, 80), spread(80), spread(80, seed=1)),
+    "rerun": (ops.cross_entropy_with_softmax, LARGE, np.arange(40)[:, None]),
+}
+
+
+@pytest.mark.parametrize("kind", LARGE_SAMPLES)
+def test_results_large_enough_to_borrow_xlas_buffers(kind):
+    op, *args = LARGE_SAMPLES[kind]
+    got = jax.tree.leaves(finish(wrap(op), *args))
+    # These would overwrite `got`, had its buffers gone to our cache.
+    clutter = [ops.full(each.shape, 7, each.dtype.name) for each in got * 2]
+    for ours, theirs in zip(got, jax.tree.leaves(op(*convert(args))), strict=True):
+        np.testing.assert_array_equal(ours, theirs.numpy())
+    assert all((each.numpy() == 7).all() for each in clutter)
+    check_grads(*in_floats(wrap(op), args), order=2, modes=["rev"], eps=1e-6, rtol=1e-4)
+
+
+def test_a_large_result_is_written_where_jax_holds_it(myops):
+    result = wrap(myops.address)(LARGE, False)
+    assert result[0, 0] == result.unsafe_buffer_pointer()
+
+
+def test_a_kernel_that_keeps_xlas_buffer_raises(myops):
+    with pytest.raises(Failure, match="address: kept a tensor"):
+        finish(wrap(myops.address), LARGE, True)
+    myops.address(opwright.tensor(X), False)
+
+
+def test_a_result_in_the_wrong_place_is_copied_safely(myops):
+    x, y = wrap(myops.swapped)(LARGE)
+    assert (np.unique(x).tolist(), np.unique(y).tolist()) == ([2], [1])
 
 
 def test_keywords_and_defaults():
@@ -244,8 +352,7 @@ def test_forward_mode_raises(transform):
     [
         (ops.add_, ValueError, "add_ writes to x"),
         (ops.batch_norm, ValueError, "batch_norm writes to mean"),
-        (ops.tanh_grad, ValueError, "gradient function; wrap tanh"),
-        (ops.sparse_to_dense, ValueError, "is a sparse op"),
+        (ops.sparse_to_dense, ValueError, "works on sparse tensors"),
         (np.tanh, TypeError, "must be a generated function"),
     ],
 )
@@ -257,11 +364,11 @@ def test_wrap_refuses(op, kind, message):
 @pytest.mark.parametrize(
     ("op", "args", "kind", "message"),
     [
-        (ops.tanh, [X.astype("complex64")], TypeError, "tanh: x has dtype complex64; convert"),
+        (ops.tanh, [X.astype("complex64")], TypeError, "tanh: x must hold .*complex64; cast"),
         (ops.tanh, [opwright.tensor(X)], TypeError, "tanh: x must be a JAX array, but is Tensor"),
-        (ops.tanh, [None], TypeError, "tanh: x must be a JAX array, but is None"),
-        (ops.tanh, [], TypeError, "tanh: missing .*'x'"),
-        (ops.concat, [X], TypeError, "concat: x must be a list of arrays"),
+        (ops.tanh, [None], TypeError, "tanh: x must be .*None"),
+        (ops.tanh, [], TypeError, "tanh: the argument 'x' is missing"),
+        (ops.concat, [X], TypeError, "concat: x must be a list"),
         (ops.matmul, [X, Y], ValueError, "matmul: "),
         (ops.pow, [X, "2"], TypeError, "pow: y must be a number"),
         (ops.full, [[2], 0, "float32", "meta"], ValueError, "full: place must be 'cpu'"),
@@ -274,8 +381,9 @@ def test_bad_calls_raise_before_any_work(op, args, kind, message):
 
 
 def test_the_handler_is_built_once(cache):
-    wrap(ops.exp)
-    done = python("import opwright; print(opwright.jax.wrap(opwright.ops.square)(3.0))")
+    script = "import opwright; print(opwright.jax.wrap(opwright.ops.square)(3.0))"
+    assert python(script).returncode == 0
+    done = python(script)
     assert (done.returncode, done.stdout) == (0, "9.0\n"), done.stderr
     assert "compiling" not in done.stderr
     assert len(list(cache.glob("jax-handler_*/handler.so"))) == 1

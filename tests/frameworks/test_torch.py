@@ -99,6 +99,19 @@ def test_compiled_with_keywords_and_changing_sizes():
         torch.testing.assert_close(function(x), x.reshape(rows, 2, 2).double().sum(1))
 
 
+@pytest.mark.builds
+def test_compiled_with_the_default_back_end():
+    layer_norm, transpose = wrap(ops.layer_norm), wrap(ops.transpose)
+
+    def loss(x, scale):
+        return transpose(layer_norm(x.T * 2, scale, None), [1, 0]).sin().sum()
+
+    x, scale = leaf(spread(4, 3)), leaf(spread(4))
+    torch.compiler.reset()
+    values = [each(x, scale) for each in (loss, torch.compile(loss, fullgraph=True))]
+    torch.testing.assert_close(*[(v, torch.autograd.grad(v, (x, scale))) for v in values])
+
+
 def test_compiled_by_itself_with_our_dtype():
     out = compiled(wrap(ops.cast))(torch.ones(2), dtype=opwright.float64)
     assert (out.dtype, out.tolist()) == (torch.float64, [1, 1])
@@ -172,17 +185,19 @@ def test_results_never_alias():
 
 def test_copies_nothing_and_keeps_memory_alive(monkeypatch):
     seen = []
-    evaluate = opwright._bridge.call.Call.evaluate
+    addresses = []
 
-    def watch(call, tensors):
-        results = evaluate(call, tensors)
-        seen.extend([*tensors, *results[0]])
-        return results
+    def watch(given):
+        result = ops.exp(given)
+        seen.append(given)
+        addresses.extend(each.numpy().ctypes.data for each in (given, result))
+        return result
 
-    monkeypatch.setattr(opwright._bridge.call.Call, "evaluate", watch)
     x = torch.tensor(spread(4, 6)).T[::2]
+    call, _ = opwright._bridge.call.op_of(ops.exp).bind([x], {}, None)
+    monkeypatch.setattr(call, "function", watch)
     out = wrap(ops.exp)(x)
-    assert [t.numpy().ctypes.data for t in seen] == [x.data_ptr(), out.data_ptr()]
+    assert addresses == [x.data_ptr(), out.data_ptr()]
     assert seen[0].strides == x.stride()
     with pytest.raises((ValueError, RuntimeError), match="read-only"):
         ops.add_(seen[0], seen[0])
@@ -225,6 +240,7 @@ def test_backward_ignores_our_own_no_grad():
         (ops.add_, ValueError, "add_ writes to x"),
         (ops.batch_norm, ValueError, "batch_norm writes to mean, variance"),
         (ops.sparse_relu, ValueError, "sparse_relu works on sparse tensors"),
+        (ops.sparse_relu_grad, ValueError, "works on sparse tensors"),
         (len, TypeError, "must be a generated function"),
     ],
 )

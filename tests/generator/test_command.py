@@ -68,6 +68,7 @@ def test_show_says_why_a_gradient_is_left_out(project):
 def test_show_reads_the_standard_ops_by_default(project):
     shown = project.run("show", "tanh_").stdout
     assert "tanh_(x: Tensor) -> out" in shown and shown.endswith("There is no C++ to write.\n")
+    assert "void tanh(const Context& ctx, const Tensor& x, Tensor* out);" in shown
     assert project.run("show", "matmull") == (
         1,
         "",

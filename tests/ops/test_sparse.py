@@ -238,3 +238,9 @@ COO, CSR = matrix("sparse_coo"), matrix("sparse_csr")
 def test_mistakes(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_endless_indices_with_no_rows_are_refused():
+    indices, values = ops.full([0, 2**40], 0, "int64"), ops.full([2**40, 0], 0.0)
+    with pytest.raises(ValueError, match="has no rows"):
+        ops.sparse_sparse_coo_tensor(values, indices, [0])

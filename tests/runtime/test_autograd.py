@@ -92,6 +92,38 @@ def test_no_grad_nests_decorates_and_survives_an_exception():
         assert (x * 2).requires_grad
 
 
+def test_a_mode_decorates_a_generator_only_while_it_runs():
+    x, seen = leaf(1.0), []
+
+    @no_grad()
+    def steps():
+        try:
+            sent = yield (x * 2).requires_grad
+            yield sent
+        except KeyError:
+            return "caught"
+        finally:
+            seen.append((x * 2).requires_grad)
+
+    running = steps()
+    assert next(running) is False and (x * 2).requires_grad
+    assert running.send(7) == 7
+    with pytest.raises(StopIteration, match="caught"):
+        running.throw(KeyError())
+    closed = steps()
+    next(closed)
+    closed.close()
+    assert seen == [False, False] and (x * 2).requires_grad
+
+
+def test_a_mode_refuses_to_decorate_an_async_function():
+    async def work():
+        pass
+
+    with pytest.raises(TypeError, match="async function"):
+        no_grad()(work)
+
+
 def test_gradient_has_its_input_dtype():
     narrow, wide = leaf([[1.0]], "float16"), leaf([[2.0]], "float64")
     (narrow * wide + narrow @ wide).sum().backward()

@@ -20,7 +20,8 @@ def samples():
         yield "embedding", (x, spread(4, 2), padding_idx, False)
     yield "embedding", (ids, spread(3, 2), 1, True)
     yield from _layer_norms()
-    yield from _batch_norms()
+    yield from _batch_norms("batch_norm")
+    yield from _batch_norms("sync_batch_norm_")
 
 
 def _layer_norms():
@@ -36,12 +37,12 @@ def _layer_norms():
     yield "layer_norm", (spread(), spread(1), None, 0.5, 0)
 
 
-def _batch_norms():
+def _batch_norms(name):
     def call(shape, data_format, is_test=False, use_global=False, trainable=False, affine=True):
         running = spread(2, seed=1), spread(2, low=0.5, seed=2)
         parameters = (spread(2, seed=3), spread(2, seed=4)) if affine else (None, None)
         attributes = is_test, 0.75, 1e-3, data_format, use_global, trainable
-        return "batch_norm", (spread(*shape), *running, *parameters, *attributes)
+        return name, (spread(*shape), *running, *parameters, *attributes)
 
     yield call((2, 2, 1, 3), "NCHW")
     yield call((2, 1, 3, 2), "NHWC")
@@ -59,6 +60,8 @@ def differs_from_paddle(name, args):
         return "Paddle needs an axis"
     if name == "layer_norm" and args[4] < 1:
         return "Paddle needs a positive begin_norm_axis"
+    if name == "sync_batch_norm_":
+        return "Paddle has no CPU kernel"
     return None
 
 

@@ -133,8 +133,13 @@ class Function:
             listed = set(self.forward.dtypes) & set(FLOATS)
         if self.formula and self.is_gradient:
             listed &= set(FLOATS)
-        default = FLOATS if self.formula else ("float32", "float64")
+        default = FLOATS if self.formula or self.autocast == "low" else ("float32", "float64")
         return tuple(each for each in DTYPES if each in listed) or default
+
+    @property
+    def autocast(self) -> str:
+        """A gradient follows its forward, unless it says otherwise."""
+        return self.entry.autocast or (self.forward.autocast if self.forward else "inputs")
 
     @property
     def native_16bit(self) -> bool:

@@ -141,6 +141,22 @@ class Calls(Signature):
         args = [self._value(each, self._prepared) for each in params]
         return ["call.context()", *args, *self._prepared_outputs()]
 
+    @property
+    def may_be_plain(self) -> bool:
+        """Whether it is a formula whose inputs and outputs can all have one floating dtype."""
+        formula = self.function.formula
+        if formula is None or formula.conditions or not self.entry.inputs or not self.tables:
+            return False
+        return not any(output.is_truth for output in formula.outputs)
+
+    def plain_operands(self, op: str) -> list[str]:
+        inputs = [f"&{self.names[arg.name]}" for arg in self.entry.inputs]
+        return [op, f"tables::{self.name}", *braced(inputs), *braced(self.addresses())]
+
+    @property
+    def plain_kernel_arguments(self) -> list[str]:
+        return ["Context()", *self.args, *self.addresses()]
+
     def rule_arguments(self) -> list[str]:
         return [self._prepared(arg.name) for arg in self.entry.args] + self._prepared_outputs()
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from opwright_gen.analyse.function import Function, Origin, Role, Variant
+from opwright_gen.analyse.standard import chosen_params
 from opwright_gen.emit import python
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.text import cpp_string
-from opwright_gen.model import Parameter
+from opwright_gen.model import Constant, Parameter
 from opwright_gen.spelling import cpp_name, python_name
 
 
@@ -46,6 +47,7 @@ def inputs(function: Function) -> list[str]:
             "kBoolean": function.formula and name in function.formula.conditions,
             "kShapeOnly": name in function.shape_only,
             "kPicksDType": _picks_dtype(function, arg),
+            "kPicksPlace": entry.kernel and name in entry.kernel.backend,
             "kKeepsDType": name in entry.skip_transform or name in viewed,
             "kConverts": name in entry.support_trans_dtype,
             "kMutated": name in entry.mutates,
@@ -100,6 +102,28 @@ def attributes(function: Function) -> list[str]:
     return specs
 
 
+def _boxed_kernel(calls: Calls, variant: Variant) -> list[str]:
+    """Only for a dense kernel that reads the op's own arguments, and fills fresh single outputs."""
+    entry, kernel = calls.entry, calls.entry.kernel
+    params = chosen_params(entry, kernel.params if kernel else None)
+    if (
+        not (calls.function.is_eager and calls.tables)
+        or calls.tables[0].layouts
+        or (variant.in_place or entry.view or entry.mutates or entry.invoke)
+        or any(each.is_list for each in entry.inputs)
+        or any(each.is_list for each in entry.outputs)
+        or any(
+            isinstance(each, Constant) for each in (*params, *(kernel.data_type if kernel else ()))
+        )
+    ):
+        return []
+    names = [arg.name for arg in entry.args]
+    positions = [names.index(each) for each in params if not isinstance(each, Constant)]
+    positions += range(len(names), len(names) + len(entry.outputs))
+    start = f".boxed_kernel = boxed_kernel<tables::{calls.tables[0].variable}"
+    return [start, *map(str, positions[:-1]), f"{positions[-1]}>"]
+
+
 def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
     function, entry = calls.function, calls.entry
     flags = _joined(
@@ -114,6 +138,9 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
             "kKernelUpdates": variant.in_place and (function.updates or entry.inplace_kernel),
             "kReturnsIntermediates": variant.intermediates,
             "kHasRule": function.has_rule,
+            "kInvokes": function.invoked,
+            "kAutocastLow": function.autocast == "low",
+            "kAutocastFloat32": function.autocast == "float32",
         }
     )
     texts = {
@@ -121,6 +148,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
         "backward": function.backward and python_name(function.backward.name),
         "backward_fault": function.backward_fault,
         "rule_fault": function.rule_fault,
+        "spmd_rule": entry.spmd_rule,
     }
     found = {
         "library": f'"{library}"',
@@ -131,6 +159,8 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
         "outputs": f"outputs_of_{function.name}",
         "kernels": calls.tables and f"kernels_of_{function.name}",
         **{name: text and cpp_string(text) for name, text in texts.items()},
+        "whole": variant.name != variant.full and f"&descriptors::{cpp_name(variant.full)}",
         "boxed": function.is_eager and f"boxed<ops::{cpp_name(variant.name)}>",
     }
-    return [f".{name} = {value}" for name, value in found.items() if value]
+    named = [f".{name} = {value}" for name, value in found.items() if value]
+    return named + _boxed_kernel(calls, variant)

@@ -50,6 +50,16 @@ class Signature:
         return [cpp_name(variant.name) for variant in self.function.variants]
 
     @property
+    def descriptor_address(self) -> str:
+        return f"&{self.op}"
+
+    @property
+    def result_name(self) -> str:
+        """The result's type, short enough to leave room on a line."""
+        fits = len(self.result) < 36
+        return self.result if fits else f"ResultOf<{cpp_name(self.full_variants[0].name)}>"
+
+    @property
     def full_variants(self) -> list[Variant]:
         return [variant for variant in self.function.variants if variant.name == variant.full]
 

@@ -29,7 +29,7 @@ _COMPILER_KEYS = ("traits", "interfaces")
 _BACKWARD_ONLY = ("forward", "composite", "output_grads")
 KEYS = (
     *("op", "backward_op", "doc", "args", "output", "backward", "infer_meta", "kernel", "invoke"),
-    *("formula", "inplace", "view", "data_transform"),
+    *("formula", "inplace", "view", "data_transform", "autocast"),
     *_BACKWARD_ONLY,
     *_NAME_LISTS,
     *_SWITCHES,
@@ -45,6 +45,7 @@ _TABLE_KEYS = {
     *("inputs", "outputs", "attrs", "extra", "scalar", "int_array", "version"),
     *("args_alias", "args_mapper", "pre_process", "extra_args", "data_format_tensors"),
 }
+_AUTOCAST_POLICIES = ("low", "float32", "inputs")
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -89,6 +90,13 @@ def _switch(node: Node) -> bool:
     if text.lower() not in _TRUTHS:
         raise LocatedError(text.at, f"expected true or false, but found '{text}'")
     return _TRUTHS[text.lower()]
+
+
+def _autocast(text: Text) -> str:
+    if text not in _AUTOCAST_POLICIES:
+        known = ", ".join(_AUTOCAST_POLICIES)
+        raise LocatedError(text.at, f"expected one of {known}, but found '{text}'")
+    return str(text)
 
 
 class _Reader:
@@ -143,7 +151,10 @@ class _Reader:
             raise LocatedError(self.item.key(key).at, f"'{key}' needs 'func'")
         return node
 
-    def infer_meta(self, node: Node) -> InferMeta:
+    def infer_meta(self, node: Node) -> InferMeta | None:
+        # A formula or an `invoke` has no function here, but may name a rule.
+        if isinstance(node, Mapping) and list(node) == ["spmd_rule"]:
+            return None
         section = self.section(node, "infer_meta")
         params = self.listed(section, "param", signatures.params)
         return InferMeta(signatures.name(_text(section["func"]), qualified=True), params)
@@ -206,8 +217,11 @@ class _Reader:
             "invoke": single("invoke", lambda text: signatures.invocation(text, report)),
             "formula": self.value(item, "formula", lambda node: self.formula(node, outputs or ())),
             "inplace": self.listed(item, "inplace", signatures.pairs),
+            "autocast": single("autocast", _autocast),
             "view": self.listed(item, "view", signatures.pairs),
         }
+        if isinstance(section := item.get("infer_meta"), Mapping):
+            fields["spmd_rule"] = self.value(section, "spmd_rule", lambda n: _text(n).strip())
         if is_backward:
             fields["forward"] = single(
                 "forward", lambda text: signatures.forward_line(text, report)

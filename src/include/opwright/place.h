@@ -7,6 +7,11 @@
 
 namespace opwright {
 
+namespace detail {
+inline constexpr size_t kMaxBackends = 32;
+struct PlaceAccess;
+}  // namespace detail
+
 // A registered back end. The default value is undefined: an op then follows its inputs.
 class Place {
  public:
@@ -26,6 +31,7 @@ class Place {
   friend constexpr bool operator!=(Place a, Place b) { return !(a == b); }
 
  private:
+  friend struct detail::PlaceAccess;
   constexpr explicit Place(int8_t index) : index_(index) {}
   int8_t index_ = -1;
 };
@@ -33,9 +39,5 @@ class Place {
 enum class Layout : uint8_t { dense, selected_rows, sparse_coo, sparse_csr, strings };
 
 const char* name_of(Layout layout);
-
-namespace detail {
-inline constexpr size_t kMaxBackends = 4;
-}
 
 }  // namespace opwright

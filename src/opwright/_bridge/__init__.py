@@ -1,1 +1,1 @@
-"""What the torch and Paddle bridges share. Nothing here imports a framework."""
+"""What the torch, Paddle and JAX bridges share. Nothing here imports a framework."""

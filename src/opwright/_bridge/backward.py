@@ -14,7 +14,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from opwright._bridge.call import Call, Op, Pullback, op_of
-from opwright._bridge.structure import Structure, flatten, positions
+from opwright._bridge.structure import Structure, flatten, frozen, positions
+from opwright._dtypes import DType
 
 
 class Step:
@@ -45,6 +46,11 @@ class Step:
             tensors.append(zeros(*forms[like]) if tensor is None else tensor)
         return tensors
 
+    def results(self, wanted: tuple[int, ...]) -> tuple[Structure, list[int]]:
+        """The places of its results if it gives all of these, and whose gradient each is."""
+        targets: list[int] = []
+        return flatten(_only(wanted, self._targets), targets), targets
+
     def place(self, structure: Structure, flat: Sequence[Any]) -> list[Any]:
         """The step's results as one gradient, or None, for each input."""
         pairs = self._pairs.get(structure)
@@ -54,6 +60,12 @@ class Step:
         for target, place in pairs:
             gradients[target] = flat[place]
         return gradients
+
+
+def _only(wanted: tuple[int, ...], place: Any) -> Any:
+    if isinstance(place, tuple):
+        return tuple(_only(wanted, each) for each in place)
+    return place if place in wanted else None
 
 
 def _pair(targets: Structure, structure: Structure) -> Iterator[tuple[int, int]]:
@@ -80,9 +92,17 @@ def _gradient_of(op: Op) -> Op | None:
     taken = [(each.name, each.type) for each in gradient.arguments]
     given = [(each.name, each.type) for each in gradient.schema.outputs]
     known = inputs + outputs + incoming + attributes
+    # An attribute of its own keeps its default, unless it could be the forward's, renamed.
+    if set(attributes) <= set(taken):
+        own = gradient.arguments[len(gradient.inputs) :]
+        known += {(each.name, each.type) for each in own if each.has_default} - set(attributes)
     if len({name for name, _ in known}) < len(known) or not set(taken) <= set(known):
         return None
     return gradient if set(given) <= set(outgoing) else None
+
+
+def _plain(default: Any) -> Any:
+    return default.name if isinstance(default, DType) else frozen(default)
 
 
 def _shifted(place: Any, offset: int) -> Any:
@@ -94,13 +114,15 @@ def _shifted(place: Any, offset: int) -> Any:
 class Route:
     """The backward of one call, given which of its inputs require gradients."""
 
-    def __init__(self, call: Call, outputs: Structure, requires: tuple[bool, ...]) -> None:
+    def __init__(
+        self, call: Call, outputs: Structure, requires: tuple[bool, ...], reruns: bool = False
+    ) -> None:
         self.call = call
         self.input_count = count = len(requires)
         self.first_gradient = count + len(positions(outputs))
         self.wanted = tuple(i for i in range(count) if requires[i])
         self._steps: dict[tuple[tuple[int, ...], tuple[int, ...]], Step] = {}
-        self._gradient = None if call.pullbacks else _gradient_of(call.op)
+        self._gradient = None if reruns or call.pullbacks else _gradient_of(call.op)
         self._can_pull_back = True
         read: set[int] = set()
         taken: set[int] = set()
@@ -170,7 +192,8 @@ class Route:
             missing = type(place) is int and place >= self.first_gradient and place not in arrived
             places.append(None if missing and argument.optional else place)
         names = (each.name for each in op.arguments[len(op.inputs) :])
-        values = dict(zip(names, self.call.attributes, strict=True))
+        values = {name: _plain(value) for name, value in gradient.schema.defaults.items()}
+        values.update(zip(names, self.call.attributes, strict=True))
         attributes = tuple(values[each.name] for each in gradient.arguments[len(places) :])
         needs = tuple(
             tuple(i in wanted for i in target) if isinstance(target, tuple) else target in wanted

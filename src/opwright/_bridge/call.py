@@ -13,9 +13,9 @@ import numpy as np
 
 from opwright import _core, _dtypes
 from opwright._autograd import grad
-from opwright._bridge.draws import next_draw, seeded
 from opwright._bridge.structure import Structure, flatten, frozen, unflatten
 from opwright._core import Tensor
+from opwright._modes import inferring
 from opwright._schema import schema
 
 _PLAIN = (bool, int, float, str, type(None))
@@ -124,6 +124,15 @@ def op_of(function: Callable[..., Any]) -> Op:
     return Op(function)
 
 
+def _is_sparse(function: Callable[..., Any]) -> bool:
+    """A gradient function with no kernel of its own takes after its forward."""
+    described = schema(function)
+    if described.kernels:
+        return all(set(kernel.layouts) - {"dense"} for kernel in described.kernels)
+    forward = getattr(sys.modules[function.__module__], described.forward or "", None)
+    return forward is not None and _is_sparse(forward)
+
+
 def safe_op(function: Callable[..., Any]) -> Op:
     """Refuses the ops that no framework could be told the truth about."""
     described = schema(function)
@@ -134,8 +143,7 @@ def safe_op(function: Callable[..., Any]) -> Op:
             f"wrap: {described.name} writes to {', '.join(written)}, which the framework would "
             "not notice; wrap an op that returns new tensors"
         )
-    dense = [set(kernel.layouts) <= {"dense"} for kernel in described.kernels]
-    if dense and not any(dense):
+    if _is_sparse(function):
         raise ValueError(
             f"wrap: {described.name} works on sparse tensors, and only dense ones can be shared; "
             "wrap a dense op"
@@ -170,9 +178,12 @@ class Call:
         self.pullbacks = pullbacks
         self.routes: dict[Any, Any] = {}
         self._keywords = {} if needs is None else {"needs": needs}
-        self._is_flat = all(type(place) is int for place in inputs)
-        # No schema says whether an op draws random numbers, so its first run is watched.
-        self._draws: bool | None = None
+        # Takes the flat tensors. Gives a tuple with an entry for each output, or the only entry.
+        self.function: Callable[..., Any] = self._differentiated if pullbacks else self._plain
+        if not pullbacks and all(type(place) is int for place in inputs):
+            names = (each.name for each in op.arguments[len(inputs) :])
+            keywords = dict(zip(names, attributes, strict=True)) | self._keywords
+            self.function = functools.partial(op.whole, **keywords) if keywords else op.whole
 
     def __str__(self) -> str:
         """Names the call in a traced graph, which can hold only plain values."""
@@ -196,53 +207,26 @@ class Call:
                 return f"{self.op.name}: {argument.name}[{place.index(position)}]"
         return f"{self.op.name}: an input"
 
-    def run(
-        self, tensors: list[Tensor], seed: int | None, new_seed: Callable[[], int]
-    ) -> tuple[list[Tensor], Structure, int | None]:
-        """The results, their structure, and the seed that repeats them."""
-        if self._draws is False:
-            flat, structure = self.evaluate(tensors)
-            return flat, structure, seed
-        if self._draws is None:
-            with seeded(0):
-                untouched = next_draw()
-                _core.seed(0)
-                results = self.evaluate(tensors)
-                draws = next_draw() != untouched
-            # A kernel may well draw nothing for an empty tensor.
-            if draws or all(each.size for each in (*tensors, *results[0])):
-                self._draws = draws
-            if not draws:
-                return *results, seed
-        seed = new_seed() if seed is None else seed
-        with seeded(seed):
-            return *self.evaluate(tensors), seed
-
     def evaluate(self, tensors: list[Tensor]) -> tuple[list[Tensor], Structure]:
-        if not self.pullbacks:
-            return self._evaluate(tensors, 0)
-        was_off = _core.swap_mode(_core.NO_GRAD, False)
-        try:
-            flat, structure = self._evaluate(tensors, len(self.pullbacks))
-        finally:
-            _core.swap_mode(_core.NO_GRAD, was_off)
-        return [each.detach() for each in flat], structure
+        with inferring():
+            return self._flattened(self.function(*tensors))
 
-    def _evaluate(self, tensors: list[Tensor], order: int) -> tuple[list[Tensor], Structure]:
-        if order:
-            values = self._pull_back(tensors, order)
-        else:
-            op = self.op
-            inputs = tensors if self._is_flat else unflatten(self.inputs, tensors)
-            values = op.whole(*inputs, *self.attributes, **self._keywords)
-            if type(values) is Tensor and values.layout == "dense":
-                return [values], _ONE
-            if len(op.schema.outputs) == 1:
-                values = (values,)
+    def _flattened(self, values: Any) -> tuple[list[Tensor], Structure]:
         flat: list[Tensor] = []
-        structure = flatten(values, flat)
+        structure = flatten(values if isinstance(values, tuple) else (values,), flat)
         # A dense table may have a gradient of only some rows.
         return [t.to_dense() if t.layout == "selected_rows" else t for t in flat], structure
+
+    def _plain(self, *tensors: Tensor) -> Any:
+        return self.op.whole(*unflatten(self.inputs, tensors), *self.attributes, **self._keywords)
+
+    def _differentiated(self, *tensors: Tensor) -> tuple[Tensor | None, ...]:
+        was_off = _core.swap_mode(_core.NO_GRAD, False)
+        try:
+            gradients = self._pull_back(list(tensors), len(self.pullbacks))
+        finally:
+            _core.swap_mode(_core.NO_GRAD, was_off)
+        return tuple(None if each is None else each.detach() for each in gradients)
 
     def _pull_back(self, tensors: list[Tensor], order: int) -> Any:
         wanted, reached = self.pullbacks[order - 1]
@@ -251,10 +235,11 @@ class Call:
             if not inputs[i].requires_grad:
                 inputs[i] = inputs[i].detach()
                 inputs[i].requires_grad = True
-        outputs, _ = self._evaluate(inputs, order - 1)
+        values = self._pull_back(inputs, order - 1) if order > 1 else self._plain(*inputs)
+        outputs, _ = self._flattened(values)
         live = [k for k, i in enumerate(reached) if outputs[i].requires_grad]
         if not live:
-            return [None] * len(wanted)
+            return (None,) * len(wanted)
         return grad(
             [outputs[reached[k]] for k in live],
             [inputs[i] for i in wanted],

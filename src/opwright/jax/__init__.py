@@ -23,7 +23,11 @@ def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
     """`op`, with the same parameters, as a function of JAX arrays on the CPU.
 
     It works under `jit`, `vmap` and reverse-mode differentiation of any order that the op has.
-    In-place, mutating, sparse and gradient functions are refused. The first use compiles a small
+    Ops that write to an argument, and sparse ops, raise ValueError. The first use compiles a small
     handler, which is kept in the cache of `opwright.load`.
     """
     return _wrapping.wrap(op)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -17,6 +17,7 @@ from typing import Any
 import jax
 
 from opwright import _building, _loading
+from opwright._schema import descriptor_of
 
 # XLA quotes this name when a program is compiled for another device.
 TARGET = "opwright_cpu_only"
@@ -33,10 +34,9 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 def register(op: Callable[..., Any]) -> str:
     """Makes `op` known to the handler, and returns the key that names it there."""
     key = f"{op.__module__}.{op.__name__}"
-    descriptor = sys.modules[op.__module__]._descriptors[op.__name__]
     with _loading_lock:
         library = _library()
-    address = ctypes.c_void_p(_capsule_pointer(descriptor, b"opwright.Op"))
+    address = ctypes.c_void_p(_capsule_pointer(descriptor_of(op), b"opwright.Op"))
     library.opwright_jax_register(key.encode(), address)
     return key
 

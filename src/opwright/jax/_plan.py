@@ -5,31 +5,46 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from opwright import _dtypes
+from opwright._bridge.call import Call
+from opwright._bridge.structure import Structure
+from opwright.jax._shapes import Form
 from opwright_gen.load.signatures import TYPES
 from opwright_gen.model import Kind
 
 Words: TypeAlias = tuple[int, ...]
 
 
-class Level(NamedTuple):
-    """One vector-Jacobian product of the level before it."""
+def words(call: Call, operands: Sequence[Form], outputs: Structure) -> Words:
+    op = call.op
+    plan = _listed(_operand)(operands)
+    plan += _listed(lambda level: _integers(level.wanted) + _integers(level.reached))(
+        call.pullbacks
+    )
+    for place in call.inputs:
+        plan += _presence(place)
+    for argument, value in zip(op.arguments[len(op.inputs) :], call.attributes, strict=True):
+        plan += _attribute(argument.type, value)
+    for place in outputs if op.schema.forward else ():
+        plan += _presence(place)
+    return plan
 
-    wanted: tuple[int, ...]
-    """The operands whose gradients are its results."""
-    seeded: tuple[int, ...]
-    """The earlier level's results that get a cotangent. Those join the end of the operands."""
+
+def _operand(form: Form) -> Words:
+    return (1, *_dtype(form.dtype), *_integers(form.shape)) if form.blank else (0,)
 
 
-def levels(nested: Sequence[Level]) -> Words:
-    return _listed(lambda level: _integers(level.wanted) + _integers(level.seeded))(nested)
+def _presence(place: Any) -> Words:
+    """A flag for each member of a list. A single tensor is a list of one, or of none."""
+    members = place if isinstance(place, tuple) else () if place is None else (place,)
+    return _integers([each is not None for each in members])
 
 
-def attribute(spelling: str, value: Any) -> Words:
+def _attribute(spelling: str, value: Any) -> Words:
     """`spelling` is the type as in YAML, and `value` one that the op has accepted."""
     kind = TYPES[re.sub(r"\(.*\)", "", spelling)]
     return (_CODES[kind], *_KINDS[kind](value))
@@ -60,9 +75,9 @@ def _string(value: str) -> Words:
 def _scalar(value: Any) -> Words:
     number = value if isinstance(value, int | float) else _dtypes.plain_number(value)
     if isinstance(number, bool):
-        return attribute("bool", number)
+        return _attribute("bool", number)
     fits = isinstance(number, int) and -(2**63) <= number < 2**63
-    return attribute("int64_t" if fits else "float", number)
+    return _attribute("int64_t" if fits else "float", number)
 
 
 def _dtype(value: Any) -> Words:

@@ -1,74 +1,73 @@
-"""An op and its nested vector-Jacobian products, each as a differentiable JAX function."""
+"""A call as a differentiable JAX function. Its backward is another call, which `Route` picks."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import CustomVJPPrimal, SymbolicZero
 
+from opwright._bridge.backward import Route, Step
+from opwright._bridge.call import Call
+from opwright._bridge.structure import Structure
 from opwright.jax import _handler, _plan
+from opwright.jax._shapes import Form, infer
 
-Arrays: TypeAlias = Sequence[jax.Array]
+# None stands for a blank operand, or for a gradient of zero.
+Arrays: TypeAlias = Sequence[Any]
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(NamedTuple):
     """A function from a flat list of arrays to another."""
 
-    key: str
-    arguments: _plan.Words
-    """The number of arrays in each input of the op, then its attributes."""
-    results: tuple[jax.ShapeDtypeStruct, ...]
-    levels: tuple[_plan.Level, ...] = ()
+    call: Call
+    operands: tuple[Form, ...]
+    results: tuple[Form, ...]
+    outputs: Structure
+    """The places of the op's own outputs. They are the results, unless the call has pullbacks."""
 
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
-class _Wanted:
+class _Requires:
     """The operands that JAX differentiates. Static, so that it is no array among the residuals."""
 
-    indices: tuple[int, ...]
+    flags: tuple[bool, ...]
 
 
 @functools.lru_cache(maxsize=1024)
 def function_of(stage: Stage) -> Callable[..., Arrays]:
-    plan = np.array(_plan.levels(stage.levels) + stage.arguments, np.int64)
+    key = _handler.register(stage.call.op.whole)
+    plan = np.array(_plan.words(stage.call, stage.operands, stage.outputs), np.int64)
+    results = [jax.ShapeDtypeStruct(each.shape, _held_as(each)) for each in stage.results]
 
-    def call(*operands: jax.Array) -> Arrays:
-        target = jax.ffi.ffi_call(_handler.TARGET, stage.results, vmap_method="sequential")
-        return tuple(target(*operands, op=stage.key, plan=plan))
+    def call(*operands: jax.Array | None) -> Arrays:
+        target = jax.ffi.ffi_call(_handler.TARGET, results, vmap_method="sequential")
+        return tuple(target(*(each for each in operands if each is not None), op=key, plan=plan))
 
-    def forward(*primals: CustomVJPPrimal) -> tuple[Arrays, tuple[Arrays, _Wanted]]:
-        operands = [each.value for each in primals]
-        wanted = (i for i, each in enumerate(primals) if each.perturbed and _is_float(each.value))
+    def forward(*primals: CustomVJPPrimal | None) -> tuple[Arrays, tuple[Arrays, _Requires]]:
+        operands = [None if each is None else each.value for each in primals]
+        requires = tuple(
+            each is not None and each.perturbed and _is_float(form)
+            for each, form in zip(primals, stage.operands, strict=True)
+        )
         # Not `call`: at a higher order, JAX differentiates this rule too.
-        return differentiable(*operands), (operands, _Wanted(tuple(wanted)))
+        outputs = differentiable(*operands)
+        arrays = (*operands, *outputs)
+        return outputs, ([arrays[i] for i in _route(stage, requires).saved], _Requires(requires))
 
-    def backward(
-        residuals: tuple[Arrays, _Wanted], cotangents: Arrays
-    ) -> tuple[jax.Array | None, ...]:
-        operands, wanted = residuals[0], residuals[1].indices
-        seeded = {
-            i: each
-            for i, each in enumerate(cotangents)
-            if not isinstance(each, SymbolicZero) and _is_float(stage.results[i])
-        }
-        gradients: dict[int, jax.Array] = {}
-        if wanted and seeded:
-            product = replace(
-                stage,
-                results=tuple(describe(operands[i].shape, operands[i].dtype) for i in wanted),
-                levels=(*stage.levels, _plan.Level(wanted, tuple(seeded))),
-            )
-            results = function_of(product)(*operands, *seeded.values())
-            gradients = dict(zip(wanted, results, strict=True))
-        return tuple(gradients.get(i) for i in range(len(operands)))
+    def backward(residuals: tuple[Arrays, _Requires], cotangents: Arrays) -> Arrays:
+        saved, requires = residuals
+        incoming = [
+            each if _is_float(form) and not isinstance(each, SymbolicZero) else None
+            for each, form in zip(cotangents, stage.results, strict=True)
+        ]
+        return tuple(_gradients(stage, _route(stage, requires.flags), saved, incoming))
 
     differentiable = jax.custom_vjp(call)
     differentiable.defvjp(forward, backward, symbolic_zeros=True)
@@ -76,10 +75,57 @@ def function_of(stage: Stage) -> Callable[..., Arrays]:
     return compiled
 
 
-def describe(shape: tuple[int, ...], dtype: object) -> jax.ShapeDtypeStruct:
-    """With the dtype that JAX gives such an array: a 32-bit one, unless 64 bits are turned on."""
-    return jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype))
+def _route(stage: Stage, requires: tuple[bool, ...]) -> Route:
+    outputs = tuple(range(len(stage.results))) if stage.call.pullbacks else stage.outputs
+    route = Route.of(stage.call, outputs, requires)
+    for i, form in enumerate(stage.results, len(requires)):
+        # The gradient function must not be given what has lost half of its bits.
+        if _held_as(form) != form.dtype and (i in route.saved or _is_float(form)):
+            return Route(stage.call, outputs, requires, reruns=True)
+    return route
 
 
-def _is_float(array: jax.Array | jax.ShapeDtypeStruct) -> bool:
-    return bool(jnp.issubdtype(array.dtype, jnp.floating))
+def _gradients(stage: Stage, route: Route, saved: Arrays, incoming: Arrays) -> Arrays:
+    reached = tuple(i for i, each in enumerate(incoming) if each is not None)
+    wanted = route.wanted
+    if wanted and reached:
+        step = route.step(wanted, reached)
+        wanted = _affected(step, _operands(stage, route, step, reached), wanted)
+    if not wanted or not reached:
+        return [None] * route.input_count
+    step = route.step(wanted, reached)
+    structure, targets = step.results(wanted)
+    following = Stage(
+        step.call,
+        _operands(stage, route, step, reached),
+        tuple(stage.operands[i] for i in targets),
+        stage.outputs if step.call.pullbacks else structure,
+    )
+    arrays = step.inputs(saved, incoming, stage.operands + stage.results, lambda *form: None)
+    return step.place(structure, function_of(following)(*arrays))
+
+
+def _operands(stage: Stage, route: Route, step: Step, reached: Sequence[int]) -> tuple[Form, ...]:
+    forms = stage.operands + stage.results
+    saved = [forms[i] for i in route.saved]
+    incoming = [each if i in reached else None for i, each in enumerate(stage.results)]
+    return tuple(step.inputs(saved, incoming, forms, lambda *form: Form(form[0], form[1], True)))
+
+
+def _affected(step: Step, operands: tuple[Form, ...], wanted: tuple[int, ...]) -> tuple[int, ...]:
+    """Those that get a gradient. Zeros for the rest could reach an output with no derivative."""
+    try:
+        results, structure = infer(step.call, operands)
+    except RuntimeError:
+        # The gradient may need data, as a sparse one does. A real fault recurs when it runs.
+        return wanted
+    gradients = step.place(structure, results)
+    return tuple(i for i in wanted if gradients[i] is not None)
+
+
+def _held_as(form: Form) -> Any:
+    return jax.dtypes.canonicalize_dtype(jnp.dtype(form.dtype))
+
+
+def _is_float(form: Form) -> bool:
+    return bool(jnp.issubdtype(jnp.dtype(form.dtype), jnp.floating))

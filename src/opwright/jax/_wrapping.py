@@ -10,48 +10,36 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from opwright import _dtypes, ops
-from opwright._core import Tensor
-from opwright._schema import Argument, Schema, schema
-from opwright.jax import _handler, _plan, _stages
+from opwright import _dtypes
+from opwright._bridge.call import Call, safe_op
+from opwright._bridge.sharing import dtype_error, named_after
+from opwright._schema import Argument
+from opwright.jax import _handler
+from opwright.jax._shapes import Form, infer
+from opwright.jax._stages import Stage, function_of
 
-_TENSOR_TYPES = ("Tensor", "Tensor[]")
+_NAMES = {jnp.dtype(name): name for name in _dtypes.BY_NAME}
 
 
 def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
-    described = schema(op)
-    _expect_wrappable(described)
-    key = _handler.register(op)
-    signature = inspect.Signature([_parameter(each) for each in described.arguments])
+    bridged = safe_op(op)
+    # Now, as a deserialised program calls them without being traced.
+    for function in filter(None, [bridged.whole, bridged.sibling(bridged.schema.backward)]):
+        _handler.register(function)
 
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        try:
-            bound = signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"{described.name}: {error}") from None
-        bound.apply_defaults()
-        return _call(op, described, key, bound.arguments)
+    def wrapped(*args: Any, **keywords: Any) -> Any:
+        call, given = bridged.bind(args, keywords, _plain)
+        arrays = [_array(call, position, each) for position, each in enumerate(given)]
+        operands = tuple([Form(each.shape, _NAMES[each.dtype]) for each in arrays])
+        results, outputs = infer(call, operands)
+        flat = function_of(Stage(call, operands, results, outputs))(*arrays) if results else ()
+        return bridged.results(outputs, flat)
 
-    wrapped.__name__ = wrapped.__qualname__ = described.name
-    wrapped.__doc__ = described.doc
-    wrapped.__signature__ = signature  # type: ignore[attr-defined]
-    return wrapped
-
-
-def _expect_wrappable(op: Schema) -> None:
-    if op.forward:
-        raise ValueError(
-            f"wrap: {op.name} is a gradient function; wrap {op.forward}, and use jax.vjp"
-        )
-    written = [each.overwrites for each in op.outputs if each.overwrites]
-    written += [each.name for each in op.arguments if each.mutated]
-    if written:
-        raise ValueError(
-            f"wrap: {op.name} writes to {written[0]}, but JAX's arrays never change; "
-            "wrap an op that returns new tensors"
-        )
-    if op.kernels and all(set(kernel.layouts) - {"dense"} for kernel in op.kernels):
-        raise ValueError(f"wrap: {op.name} is a sparse op, but only dense ones work under JAX")
+    parameters = [_parameter(each) for each in bridged.arguments]
+    if bridged.schema.forward:
+        parameters.append(inspect.Parameter("needs", inspect.Parameter.KEYWORD_ONLY, default=None))
+    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return named_after(op, wrapped)
 
 
 def _parameter(argument: Argument) -> inspect.Parameter:
@@ -61,74 +49,25 @@ def _parameter(argument: Argument) -> inspect.Parameter:
     )
 
 
-def _call(op: Callable[..., Any], described: Schema, key: str, given: dict[str, Any]) -> Any:
-    operands: list[jax.Array] = []
-    words: list[int] = []
-    on_meta = dict(given)
-    for argument in described.arguments:
-        name, where = argument.name, f"{described.name}: {argument.name}"
-        if argument.type in _TENSOR_TYPES:
-            arrays = _arrays(where, argument, given[name])
-            operands += arrays
-            words.append(len(arrays))
-            metas = [ops.full(each.shape, 0, each.dtype.name, "meta") for each in arrays]
-            on_meta[name] = metas if argument.type == "Tensor[]" else next(iter(metas), None)
-        elif argument.type == "Place":
-            if given[name] not in (None, "cpu"):
-                raise ValueError(f"{where} must be 'cpu' under JAX, but is {given[name]!r}")
-            on_meta[name] = "meta"
-
-    outputs, structure = jax.tree.flatten(_infer(op, described.name, on_meta))
-    for argument in described.arguments:
-        if argument.type not in _TENSOR_TYPES:
-            words += _plan.attribute(argument.type, given[argument.name])
-    results = tuple(_result(described.name, each) for each in outputs)
-    function = _stages.function_of(_stages.Stage(key, tuple(words), results))
-    return jax.tree.unflatten(structure, function(*operands) if results else ())
+def _plain(value: Any) -> Any:
+    is_concrete = isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer)
+    return value.item() if is_concrete and not value.shape else value
 
 
-def _infer(op: Callable[..., Any], name: str, on_meta: dict[str, Any]) -> Any:
-    """Gives the outputs' shapes, and checks the attributes on the way."""
-    try:
-        return op(*on_meta.values())
-    except NotImplementedError as error:
-        if "meta lacks" not in str(error):
-            raise
-        raise NotImplementedError(
-            f"{name}: JAX needs the outputs' shapes before there is data ({error})"
-        ) from None
-
-
-def _arrays(where: str, argument: Argument, value: Any) -> list[jax.Array]:
-    if value is None and argument.optional:
-        return []
-    if argument.type == "Tensor":
-        return [_array(where, value)]
-    if not isinstance(value, list | tuple):
-        raise TypeError(f"{where} must be a list of arrays, but is {type(value).__name__}")
-    return [_array(f"{where}[{index}]", each) for index, each in enumerate(value)]
-
-
-def _array(where: str, value: Any) -> jax.Array:
+def _array(call: Call, position: int, value: Any) -> jax.Array:
     if not isinstance(value, jax.Array | np.ndarray | np.generic | int | float):
-        raise TypeError(f"{where} must be a JAX array, but is {type(value).__name__}")
-    dtype = getattr(value, "dtype", None)
-    if dtype is not None and dtype.name not in _dtypes.BY_NAME:
         raise TypeError(
-            f"{where} has dtype {dtype}; convert it to one of {', '.join(_dtypes.BY_NAME)}"
+            f"{call.name_of(position)} must be a JAX array, but is {type(value).__name__}"
         )
+    dtype = getattr(value, "dtype", None)
+    if dtype is not None and dtype not in _NAMES:
+        raise dtype_error(call.name_of(position), dtype)
     array = value if isinstance(value, jax.Array) else jnp.asarray(value)
     # A traced array has no device yet. XLA refuses the call when it compiles for another.
     if not isinstance(array, jax.core.Tracer):
         if platforms := {device.platform for device in array.devices()} - {"cpu"}:
             raise ValueError(
-                f"{where} is on {min(platforms)}, but ops run on the CPU; "
+                f"{call.name_of(position)} is on {min(platforms)}, but ops run on the CPU; "
                 "move it with jax.device_put(array, jax.devices('cpu')[0])"
             )
     return array
-
-
-def _result(name: str, output: Tensor) -> jax.ShapeDtypeStruct:
-    if output.layout != "dense":
-        raise ValueError(f"{name}: gives a {output.layout} tensor, but JAX's arrays are dense")
-    return _stages.describe(output.shape, jnp.dtype(output.dtype.name))

@@ -32,6 +32,9 @@ from opwright.testing._subject import (
 _TOLERANCE = {"float64": 1e-9, "float32": 1e-3, "float16": 2e-2, "bfloat16": 1e-1}
 # With more gradients than this, only each one alone and each one left out are tried.
 _MOST_FOR_ALL_MASKS = 5
+_HIDING_MODES = (
+    _core.NO_GRAD | _core.COMPOSITE_GRADIENTS | _core.AUTOCAST_FLOAT16 | _core.AUTOCAST_BFLOAT16
+)
 
 
 def check_op(op: Callable[..., Any], /, *args: Any, order: int = 2, **keywords: Any) -> None:
@@ -49,17 +52,14 @@ def check_op(op: Callable[..., Any], /, *args: Any, order: int = 2, **keywords: 
     if not isinstance(order, int) or order < 0:
         raise ValueError(f"check_op: order must be 0 or more, but is {order!r}")
     # The caller's modes would hide what is to be compared.
-    modes = {
-        mode: _core.swap_mode(mode, False) for mode in (_core.NO_GRAD, _core.COMPOSITE_GRADIENTS)
-    }
+    modes = _core.swap_mode(_HIDING_MODES, 0)
     # Afterwards the generator goes on from here, or each check would be followed by the same draws.
     resume = int(ops.uniform([], "float64", 0, 2.0**53, 0).item())
     try:
         _Checker(Subject(op, args, keywords), order).run()
     finally:
         opwright.seed(resume)
-        for mode, was_on in modes.items():
-            _core.swap_mode(mode, was_on)
+        _core.swap_mode(_HIDING_MODES, modes)
 
 
 def _scattered(tensor: Tensor) -> Tensor:

@@ -58,6 +58,12 @@ class Subject:
             raise TypeError(f"check_op: these arguments do not fit {str(schema).splitlines()[0]}")
         self.tensor_names = [each.name for each in schema.arguments if "Tensor" in each.type]
         self.inputs = flatten(self.tensor_names, [self.values[n] for n in self.tensor_names])
+        for name, each in self.inputs.items():
+            if each.place != "cpu" or each.mesh is not None:
+                raise ValueError(
+                    f"check_op: {name} must be a plain tensor on the CPU, "
+                    f"but is on {each.mesh or each.place}"
+                )
         # A sparse input is varied through its values.
         self.patterns = {
             n: each.detach() for n, each in self.inputs.items() if each.layout != "dense"

@@ -19,6 +19,7 @@ namespace opwright::detail {
 inline void connect() {
   const nb::object capsule = nb::module_::import_("opwright._core").attr("bridge");
   bridge = static_cast<const PythonBridge*>(nb::borrow<nb::capsule>(capsule).data());
+  run_pending_setups();
 }
 
 // Converts one call's arguments and results.

@@ -3,6 +3,7 @@
 
 #include <tuple>
 
+#include "opwright/context.h"
 #include "opwright/detail/op.h"
 
 namespace opwright::detail {
@@ -46,6 +47,17 @@ constexpr auto indices_of(Result (*)(Params...)) {
 template <auto function>
 std::vector<TensorList> boxed(const Value* arguments) {
   return unbox_and_call(function, arguments, indices_of(function));
+}
+
+template <size_t... Positions, typename... Params>
+void unbox_for_kernel(void (*kernel)(const Context&, Params...), const Value* arguments) {
+  kernel(Context(), arguments[Positions].as<std::decay_t<Params>>()...);
+}
+
+// `Positions` says where each of the kernel's parameters is among the arguments.
+template <auto& kernel, size_t... Positions>
+void boxed_kernel(DType dtype, const Value* arguments) {
+  unbox_for_kernel<Positions...>(kernel.get(Place::cpu(), dtype), arguments);
 }
 
 }  // namespace opwright::detail

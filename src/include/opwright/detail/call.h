@@ -35,7 +35,7 @@ class Call {
   bool prepare();
   template <typename Function>
   Function* find(const Kernel<Function>& kernel) const {
-    return kernel.functions[place_.index()][static_cast<int>(dtype_)];
+    return kernel.get(place_, slot_dtype_);
   }
   // The one of the op's kernels that fits the inputs' layouts.
   template <typename Function>
@@ -44,7 +44,9 @@ class Call {
   }
   Context context() const { return Context(place_); }
   // Converts the outputs, and stores those that are written in place.
-  void finish();
+  void finish() {
+    if (needs_finish_ || watched_ || host_token_) finish_slowly();
+  }
 
   // The same two steps around a composite rule, with conversions that autograd records.
   bool prepare_rule();
@@ -59,18 +61,31 @@ class Call {
 
  private:
   void choose_key(KernelRequest request);
-  int find_kernel() const;
+  void settle_place(Place requested);
+  int find_kernel(Place place, DType dtype) const;
+  void choose_kernel();
+  void choose_kernel_off_cpu();
+  void bring_inputs();
   [[noreturn]] void throw_no_kernel() const;
   bool wants_anything() const;
   MetaTensor& meta_of(size_t output, size_t member);
   // Copies an input's handles, so that they can be replaced by converted tensors.
   TensorList& own(size_t index);
+  // A formula's CPU kernel does; another back end's gets operands like any other kernel's.
+  bool converts_itself() const {
+    return op_.has(kFormula) && place_.index() <= Place::meta().index();
+  }
   void prepare_inputs();
   void prepare_output(size_t output, size_t member);
   bool prepare_in_place(size_t output, size_t member);
+  void finish_slowly();
   void finish_output(size_t output, size_t member);
   const Tensor& source_of(size_t output, size_t member) const;
   void relock();
+  // Tells the profiler and the log.
+  enum class Stage { inferring, preparing, computing, finishing };
+  void report(Stage stage) const;
+  void log(bool is_rule) const;
 
   const Op& op_;
   SmallVector<TensorArgument, 4> given_;
@@ -79,15 +94,34 @@ class Call {
   SmallVector<MetaTensor, 3> metas_;
   std::vector<MetaTensorList> meta_lists_;
   std::vector<TensorList> owned_;
+  // Where the kernel runs, and where the results belong. They differ when an op falls back.
   Place place_;
+  Place home_;
   DType dtype_ = DType::undefined;
+  // The slot that holds the kernel: float32's, if a back end has none for a 16-bit dtype.
+  DType slot_dtype_ = DType::undefined;
   // What floating operands are while the kernel runs.
   DType compute_dtype_ = DType::undefined;
   size_t kernel_index_ = 0;
   bool converted_ = false;
   bool needs_finish_ = false;
+  // Whether a device or a proxy takes part.
+  bool off_cpu_ = false;
+  bool watched_ = false;
   void* host_token_ = nullptr;
 };
+
+// Most calls of a formula are small, on CPU tensors of one shape and floating dtype, and need none
+// of a Call's steps. For those, allocates the outputs and gives the dtype. Else gives `undefined`.
+DType prepare_plain(const Op& op, std::initializer_list<const Tensor*> inputs,
+                    std::initializer_list<Tensor*> outputs);
+
+template <typename Function>
+Function* find_plain(const Op& op, const Kernel<Function>& kernel,
+                     std::initializer_list<const Tensor*> inputs,
+                     std::initializer_list<Tensor*> outputs) {
+  return kernel.get(Place::cpu(), prepare_plain(op, inputs, outputs));
+}
 
 MetaTensorList metas_of(const TensorList& tensors);
 TensorPointers pointers_to(TensorList& tensors);

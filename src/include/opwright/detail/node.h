@@ -9,6 +9,7 @@
 namespace opwright::detail {
 
 class NodeCall;
+struct NodeNotes;
 
 // Holds the data but none of the history, so that no graph can own itself.
 struct SavedTensor {
@@ -43,6 +44,7 @@ class Node : public RefCounted, public Pooled {
   SmallVector<Output, 1> outputs;
   std::vector<uint32_t> starts;  // empty unless the op has lists
   Node* next_to_free = nullptr;
+  NodeNotes* notes = nullptr;  // owned; most nodes have none
   Place place;
   bool released = false;
 };
@@ -63,18 +65,32 @@ class Recording {
   // Before the op runs, as an in-place op overwrites what the node saves.
   void start(Node* fresh);
   void finish(std::initializer_list<OutputArgument> outputs) {
-    if (node_) attach(outputs);
+    if (node_) attach({outputs.begin(), outputs.size()});
+  }
+  void finish(std::vector<TensorList>* outputs);
+  bool has_node() const { return static_cast<bool>(node_); }
+
+  // Whether a mode wants to see the call. If so, `redirect` takes the place of the function's rest.
+  bool intercepted() const { return intercepted_; }
+  template <typename Result = void, typename... Arguments>
+  [[gnu::cold, gnu::noinline]] Result redirect(const Arguments&... arguments) {
+    const std::initializer_list<Value> values{Value(arguments)...};
+    std::vector<TensorList> outputs = run_modes(values.begin());
+    if constexpr (!std::is_void_v<Result>) return Unboxed<Result>::from(outputs.data());
   }
 
  private:
+  std::vector<TensorList> run_modes(const Value* arguments);
   bool is_written(const Tensor& tensor) const;
   void check_writes() const;
-  void attach(std::initializer_list<OutputArgument> outputs);
+  void attach(Span<OutputArgument> outputs);
 
   const Op& op_;
   SmallVector<TensorArgument, 4> inputs_;
   Ref<Node> node_;
   bool active_ = false;
+  bool intercepted_ = false;
+  bool writes_ = false;
 };
 
 // What a node sees while it runs. Every index is a position in the forward function.
@@ -86,7 +102,10 @@ class NodeCall {
   };
 
   NodeCall(Node& node, const Tensor* incoming, Result* results)
-      : node_(node), incoming_(incoming), results_(results), mode_(thread_state().mode) {}
+      : node_(node),
+        incoming_(incoming),
+        results_(results),
+        mode_(thread_state().mode | (process_mode() & kSharding)) {}
 
   // Whether to call the eager gradient function in place of the plain API.
   bool eager() const { return mode_ != kNoGrad; }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <tuple>
 #include <typeinfo>
 
 #include "opwright/tensor.h"
@@ -36,11 +37,12 @@ enum TensorFlag : uint32_t {
   // Inputs.
   kShapeOnly = 1 << 5,   // its data is never read
   kPicksDType = 1 << 6,  // it takes part in choosing the kernel's dtype
-  kKeepsDType = 1 << 7,  // skip_transform
+  kKeepsDType = 1 << 7,  // skip_transform: it keeps its place too
   kConverts = 1 << 8,    // support_trans_dtype
   kMutated = 1 << 9,
   kDifferentiable = 1 << 10,  // the backward entry gives its gradient
   kZeroGrad = 1 << 11,
+  kPicksPlace = 1 << 17,  // `kernel.backend` names it
   // Outputs.
   kIntermediate = 1 << 12,
   kView = 1 << 13,           // it shares the buffer of its `source`
@@ -70,6 +72,7 @@ struct KernelSlots {
   const char* name;
   // The layouts of the inputs, then of the outputs. Empty if all are dense.
   Span<Layout> layouts;
+  const std::type_info* signature;
   // For each back end, one bit for each dtype that has a function.
   uint16_t dtypes[kMaxBackends] = {};
 
@@ -84,18 +87,34 @@ struct Kernel : KernelSlots {
     DType dtype;
     Function* function;
   };
+  struct Row {
+    Function* by_dtype[kDTypeCount] = {};
+  };
 
-  constexpr Kernel(const char* name, Span<Layout> layouts, std::initializer_list<Instance> on_cpu)
-      : KernelSlots{name, layouts} {
-    for (const Instance& instance : on_cpu) add(Place::cpu(), instance);
+  constexpr Kernel(const char* name, Span<Layout> layouts,
+                   std::initializer_list<Instance> instances)
+      : KernelSlots{name, layouts, &typeid(Function)} {
+    for (const Instance& instance : instances) set(Place::cpu(), &on_cpu, instance);
   }
 
-  constexpr void add(Place place, Instance instance) {
+  void add(Place place, Instance instance) {
+    if (!elsewhere) elsewhere = new Row[kMaxBackends];
+    set(place, &elsewhere[place.index()], instance);
+  }
+
+  Function* get(Place place, DType dtype) const {
+    const Row& row = place == Place::cpu() ? on_cpu : elsewhere[place.index()];
+    return row.by_dtype[static_cast<int>(dtype)];
+  }
+
+ private:
+  constexpr void set(Place place, Row* row, Instance instance) {
+    row->by_dtype[static_cast<int>(instance.dtype)] = instance.function;
     dtypes[place.index()] |= 1 << static_cast<int>(instance.dtype);
-    functions[place.index()][static_cast<int>(instance.dtype)] = instance.function;
   }
 
-  Function* functions[kMaxBackends][kDTypeCount] = {};
+  Row on_cpu;
+  Row* elsewhere = nullptr;
 };
 
 // One argument of a boxed call: a reference to a value of the parameter's own type.
@@ -104,6 +123,10 @@ class Value {
   template <typename T>
   explicit Value(const T& value) : address_(&value), type_(&typeid(T)) {}
 
+  template <typename T>
+  bool is() const {
+    return *type_ == typeid(T);
+  }
   template <typename T>
   const T& as() const {
     return *static_cast<const T*>(checked(typeid(T)));
@@ -127,6 +150,9 @@ enum OpFlag : uint32_t {
   kKernelUpdates = 1 << 7,  // declared as `name_`: its kernel is given the input as the output
   kReturnsIntermediates = 1 << 8,
   kHasRule = 1 << 9,
+  kInvokes = 1 << 10,
+  kAutocastLow = 1 << 11,
+  kAutocastFloat32 = 1 << 12,
 };
 
 struct Op {
@@ -136,22 +162,39 @@ struct Op {
   Span<TensorSpec> inputs;
   Span<AttributeSpec> attributes;
   Span<TensorSpec> outputs;
-  Span<const KernelSlots*> kernels;
+  Span<KernelSlots*> kernels;
   // The function whose gradient this is, and the one that is its gradient.
   const char* forward = nullptr;
   const char* backward = nullptr;
   // Why the backward entry or the rule that the YAML names was left out.
   const char* backward_fault = nullptr;
   const char* rule_fault = nullptr;
+  const char* spmd_rule = nullptr;
+  // The variant that returns the intermediates too, if this one does not.
+  const Op* whole = nullptr;
   // Calls the eager function. Takes inputs, attributes, then a Tensor* or TensorPointers for each
   // gradient. A forward function returns its outputs instead, each as a list.
   std::vector<TensorList> (*boxed)(const Value* arguments) = nullptr;
+  // Calls the first kernel on the CPU, with nothing checked or prepared. Takes inputs, attributes,
+  // then a Tensor* for each output. Null if the op has lists, views or writes.
+  void (*boxed_kernel)(DType dtype, const Value* arguments) = nullptr;
 
   bool has(uint32_t any) const { return (flags & any) != 0; }
   bool returns(const TensorSpec& output) const {
     return !output.has(kIntermediate) || has(kReturnsIntermediates);
   }
 };
+
+// Makes ops known by name, for back ends to add kernels to.
+struct Registration {
+  explicit Registration(Span<const Op*> ops);
+
+  Span<const Op*> ops;
+  const Registration* next;
+};
+
+// Runs what OPWRIGHT_ON_LOAD has named in the libraries loaded so far.
+void run_pending_setups();
 
 // A tensor argument or a list of them, as a range.
 class TensorArgument {
@@ -190,6 +233,36 @@ class OutputArgument {
 };
 
 std::vector<TensorList> box(std::initializer_list<TensorArgument> outputs);
+
+template <typename Result, typename... Params>
+Result result_of(Result (*function)(Params...));
+template <auto function>
+using ResultOf = decltype(result_of(function));
+
+// The reverse of `box`.
+template <typename Result>
+struct Unboxed;
+
+template <>
+struct Unboxed<Tensor> {
+  static Tensor from(TensorList* outputs) { return std::move((*outputs)[0]); }
+};
+
+template <>
+struct Unboxed<TensorList> {
+  static TensorList from(TensorList* outputs) { return std::move(*outputs); }
+};
+
+template <typename... Outputs>
+struct Unboxed<std::tuple<Outputs...>> {
+  static std::tuple<Outputs...> from(TensorList* outputs) {
+    return from(outputs, std::index_sequence_for<Outputs...>());
+  }
+  template <size_t... I>
+  static std::tuple<Outputs...> from(TensorList* outputs, std::index_sequence<I...>) {
+    return {Unboxed<Outputs>::from(outputs + I)...};
+  }
+};
 
 // Call in a catch block. Rethrows as one of opwright's errors, with the op's name in front.
 [[noreturn]] void rethrow_from(const Op& op);

@@ -22,9 +22,22 @@ class SmallVector {
   SmallVector(Iterator first, Iterator last) {
     append(first, last);
   }
-  SmallVector(const SmallVector& other) { append(other.begin(), other.end()); }
+  SmallVector(const SmallVector& other) {
+    // All of a short array of numbers is quicker to copy than the part that is in use.
+    if constexpr (std::is_arithmetic_v<T> && sizeof local_ <= 64) {
+      if (other.capacity_ == N) {
+        __builtin_memcpy(local_, other.local_, sizeof local_);
+        size_ = other.size_;
+        return;
+      }
+    }
+    append(other.begin(), other.end());
+  }
   SmallVector(SmallVector&& other) noexcept { take(other); }
-  ~SmallVector() { reset(); }
+  ~SmallVector() {
+    clear();
+    if (items_ != local()) ::operator delete(items_);
+  }
 
   SmallVector& operator=(const SmallVector& other) {
     if (this != &other) {
@@ -64,6 +77,7 @@ class SmallVector {
   }
   void pop_back() { items_[--size_].~T(); }
   void clear() {
+    if constexpr (std::is_trivially_destructible_v<T>) size_ = 0;
     while (size_ > 0) pop_back();
   }
   void resize(size_t count) {

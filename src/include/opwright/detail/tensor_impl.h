@@ -8,6 +8,7 @@
 namespace opwright::detail {
 
 class Node;
+class Proxy;
 struct TensorAccess;
 
 // A buffer. Views share it, and with it the counters.
@@ -21,6 +22,8 @@ struct Storage : RefCounted, Pooled {
   // Rises with every recorded write. A tensor that lags behind has an outdated history.
   uint32_t epoch = 0;
   bool read_only = false;
+  // The buffer is part of the same allocation.
+  bool holds_data = false;
 };
 
 // One output of a node: where a tensor's gradient goes.
@@ -31,7 +34,11 @@ struct Edge {
 
 // For a sparse tensor, `data` and `storage` are those of its values, which are contiguous.
 struct TensorImpl : RefCounted, Pooled {
-  bool has_dense_data() const { return storage && meta.layout() == Layout::dense; }
+  TensorImpl() = default;
+  TensorImpl(const MetaTensor& meta, const IntArray& strides, int64_t numel, Place place)
+      : meta(meta), strides(strides), numel(numel), place(place) {}
+
+  bool has_dense_data() const { return data && meta.layout() == Layout::dense; }
 
   uint32_t epoch = 0;
   MetaTensor meta;
@@ -41,6 +48,8 @@ struct TensorImpl : RefCounted, Pooled {
   // Null on the meta back end, and for a tensor of which only the shape was saved.
   Ref<Storage> storage;
   Edge edge;
+  // Set for a traced or sharded tensor, which has no data of its own.
+  Ref<Proxy> proxy;
   Place place;
   bool contiguous = true;
   bool requires_grad = false;
@@ -57,6 +66,8 @@ template <>
 void destroy<TensorImpl>(RefCounted* object) noexcept;
 template <>
 void destroy<Node>(RefCounted* object) noexcept;
+template <>
+void destroy<Proxy>(RefCounted* object) noexcept;
 
 extern const TensorImpl undefined_tensor;
 

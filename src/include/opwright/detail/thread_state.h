@@ -9,14 +9,32 @@ namespace opwright::detail {
 enum Mode : uint32_t {
   kNoGrad = 1 << 0,
   kCompositeGradients = 1 << 1,
+  kNoFallback = 1 << 2,
+  kAutocastFloat16 = 1 << 3,
+  kAutocastBFloat16 = 1 << 4,
+  kTracing = 1 << 5,
+  kCheckFinite = 1 << 6,
+  kProfiling = 1 << 7,
+  // These hold for the whole process.
+  kSharding = 1 << 8,
+  kLogging = 1 << 9,
+  kProfilingSomewhere = 1 << 10,
 };
+
+inline constexpr Mode kAutocast = Mode(kAutocastFloat16 | kAutocastBFloat16);
 
 struct ThreadState {
   uint32_t mode;
   bool holds_host_lock;
+  // The modes have seen the next eager call already.
+  bool passes_once;
 };
 
 ThreadState& thread_state() noexcept;
+
+extern uint32_t process_mode_word;
+inline uint32_t process_mode() { return __atomic_load_n(&process_mode_word, __ATOMIC_RELAXED); }
+void set_process_mode(Mode mode, bool on);
 
 // Turns one mode on or off for a scope.
 class ModeGuard {
@@ -37,6 +55,9 @@ struct Host {
   void* (*unlock)();
   void (*lock)(void* token);
   void (*check_interrupt)();
+  void (*warn)(const char* message);
+  // In a catch block: whether the exception is the interpreter's, and so must stay as it is.
+  bool (*owns_exception)();
 };
 
 extern Host host;

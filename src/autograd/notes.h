@@ -1,0 +1,28 @@
+// What only some nodes carry.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "opwright/detail/node.h"
+
+namespace opwright::detail {
+
+class GradientHook;
+
+struct NodeNotes {
+  // The line that made the forward call, if check_nan_inf was on.
+  std::string origin;
+  // Reached only through hooks.h, which locks.
+  std::vector<std::shared_ptr<GradientHook>> hooks;
+  std::vector<Ref<Node>> retainers;  // by slot
+  // Frees what the node keeps for backward besides its saved inputs and outputs.
+  void (*release)(Node&) = nullptr;
+};
+
+inline NodeNotes& notes_of(Node& node) {
+  if (!node.notes) node.notes = new NodeNotes;
+  return *node.notes;
+}
+
+}  // namespace opwright::detail

@@ -1,0 +1,43 @@
+// The short way to a formula's kernel.
+#include "core/tensor_internals.h"
+#include "opwright/detail/call.h"
+#include "opwright/detail/thread_state.h"
+
+namespace opwright::detail {
+
+DType prepare_plain(const Op& op, std::initializer_list<const Tensor*> inputs,
+                    std::initializer_list<Tensor*> outputs) {
+  constexpr DType kNotPlain = DType::undefined;
+  const TensorImpl* model = TensorAccess::get(**inputs.begin());
+  if (!model || model->numel >= kLongWork || op.has(kWritesInPlace)) return kNotPlain;
+  const DType dtype = model->meta.dtype();
+  if (dtype < DType::float32 || !op.kernels[0]->has(Place::cpu(), dtype)) return kNotPlain;
+  if (process_mode() & (kLogging | kProfilingSomewhere)) return kNotPlain;
+
+  const TensorSpec* spec = op.inputs.begin();
+  for (const Tensor* input : inputs) {
+    const TensorImpl* self = TensorAccess::get(*input);
+    const bool is_plain = self && self->place == Place::cpu() && self->contiguous &&
+                          self->meta.layout() == Layout::dense &&
+                          (self->data || (spec->has(kShapeOnly) && !self->proxy));
+    if (!is_plain) return kNotPlain;
+    if (self != model &&
+        (self->meta.dtype() != dtype || self->meta.shape() != model->meta.shape())) {
+      return kNotPlain;
+    }
+    ++spec;
+  }
+  DType found = kNotPlain;
+  try {
+    for (Tensor* output : outputs) {
+      if (!output) continue;
+      *output = allocate_like(*model);
+      found = dtype;
+    }
+  } catch (...) {
+    rethrow_from(op);
+  }
+  return found;
+}
+
+}  // namespace opwright::detail

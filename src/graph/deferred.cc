@@ -1,0 +1,124 @@
+#include "graph/deferred.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "core/random_internals.h"
+#include "core/tensor_internals.h"
+#include "opwright/autograd.h"
+#include "opwright/detail/node.h"
+#include "opwright/dygraph_functions.h"
+
+namespace opwright::detail {
+namespace {
+
+constexpr TensorSpec kGiven[] = {{"an input or constant", kList | kDifferentiable | kSaved}};
+
+class ProgramNode final : public Node {
+ public:
+  ProgramNode(std::shared_ptr<const Replay> replay, std::vector<size_t> positions)
+      : replay_(std::move(replay)),
+        positions_(std::move(positions)),
+        results_(positions_.size(), {"a result", kGradientTaken}),
+        descriptor_{.library = "opwright",
+                    .name = "program",
+                    .inputs = kGiven,
+                    .outputs = {results_.data(), results_.size()},
+                    .backward = "program"} {}
+
+  const Op& descriptor() const { return descriptor_; }
+
+  void apply(NodeCall& call) override {
+    const bool create_graph = !(thread_state().mode & kNoGrad);
+    const TensorPointers wanted = call.input_grad_list(0);
+    TensorList given = call.input_list(0);
+    TensorList sources;
+    const ModeGuard recording(kNoGrad, false);
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      if (!wanted[i]) continue;
+      // Each gets a node of its own, as one may have been computed from another.
+      given[i] = create_graph ? ops::cast(given[i], given[i].dtype()) : given[i].detach();
+      if (!create_graph) given[i].set_requires_grad();
+      sources.push_back(given[i]);
+    }
+    const TensorList results = replay_->run(given);
+    TensorList roots;
+    TensorList seeds;
+    for (size_t i = 0; i < positions_.size(); ++i) {
+      const Tensor incoming = call.optional_output_grad(i);
+      if (!incoming || !results[positions_[i]].requires_grad()) continue;
+      roots.push_back(results[positions_[i]]);
+      seeds.push_back(incoming);
+    }
+    if (!roots.empty()) {
+      GradOptions options;
+      options.create_graph = create_graph;
+      options.allow_unused = true;
+      TensorList gradients = grad(roots, sources, seeds, options);
+      auto next = gradients.begin();
+      for (Tensor* each : wanted) {
+        if (each) *each = std::move(*next++);
+      }
+    }
+    // As addends, gradients may be absent.
+    call.start_addend();
+  }
+
+ private:
+  std::shared_ptr<const Replay> replay_;
+  // Which of the program's results this node's outputs are.
+  std::vector<size_t> positions_;
+  // Not one list, whose members that no gradient reached would be given zeros.
+  std::vector<TensorSpec> results_;
+  Op descriptor_;
+};
+
+// A second run would draw other numbers, so the first stops before it takes any.
+class StopAtDraw final : DrawScope {
+ public:
+  bool stopped = false;
+
+ private:
+  uint64_t next_key() override {
+    stopped = true;
+    throw RuntimeError("a deferred program cannot draw random numbers");
+  }
+};
+
+std::optional<TensorList> run_unless_random(const Replay& replay, const TensorList& given) {
+  const ModeGuard no_grad(kNoGrad, true);
+  StopAtDraw draws;
+  try {
+    return replay.run(given);
+  } catch (...) {
+    if (!draws.stopped) throw;
+    replay.stop_deferring();
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+TensorList run_deferring(const std::shared_ptr<const Replay>& replay, Span<const Tensor*> inputs) {
+  const TensorList given = replay->gather(inputs);
+  const bool only_records = !((thread_state().mode | process_mode()) & ~(kAutocast | kNoFallback));
+  if (!only_records || !replay->may_defer() ||
+      std::none_of(given.begin(), given.end(), std::mem_fn(&Tensor::requires_grad))) {
+    return replay->run(given);
+  }
+  std::optional<TensorList> results = run_unless_random(*replay, given);
+  if (!results) return replay->run(given);
+
+  const std::vector<size_t> positions = replay->results_with_history(given);
+  auto node = std::make_unique<ProgramNode>(replay, positions);
+  Recording recording(node->descriptor(), {given});
+  recording.start(node.release());
+  TensorLists outputs(positions.size());
+  for (size_t i = 0; i < positions.size(); ++i)
+    outputs[i].push_back(std::move((*results)[positions[i]]));
+  recording.finish(&outputs);
+  for (size_t i = 0; i < positions.size(); ++i) (*results)[positions[i]] = std::move(outputs[i][0]);
+  return std::move(*results);
+}
+
+}  // namespace opwright::detail

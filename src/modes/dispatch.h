@@ -1,0 +1,20 @@
+// Where the modes meet an eager call.
+#pragma once
+
+#include "modes/invocation.h"
+#include "opwright/detail/thread_state.h"
+
+namespace opwright::detail {
+
+inline constexpr uint32_t kIntercepting =
+    kAutocast | kTracing | kCheckFinite | kProfiling | kSharding;
+
+// With one of those modes on: whether any has work to do on this call.
+bool intercepts(const Op& op, std::initializer_list<TensorArgument> inputs);
+
+// Each makes the call, with its own mode off if the calls inside are not its concern.
+TensorLists autocast(Invocation call);
+TensorLists check_finite(const Invocation& call);
+TensorLists profile(const Invocation& call);
+
+}  // namespace opwright::detail

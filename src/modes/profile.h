@@ -1,0 +1,53 @@
+// Records each eager call, with its times and allocations.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "modes/invocation.h"
+
+namespace opwright::detail {
+
+struct TensorForm {
+  Shape shape;
+  DType dtype;  // undefined for an absent tensor
+};
+
+// Times are in nanoseconds. The start and the total cover the calls inside, and nothing else does.
+struct ProfileEvent {
+  const Op* op;
+  std::vector<std::vector<TensorForm>> inputs;
+  std::vector<std::vector<TensorForm>> outputs;  // empty if it threw
+  std::vector<Attribute> attributes;
+  uint64_t thread = 0;
+  int depth = 0;
+  int64_t start = 0;
+  int64_t total = 0;
+  int64_t inside = 0;  // the total of the calls that it made
+  int64_t infer_meta = 0;
+  int64_t kernel = 0;
+  int64_t bytes = 0;
+  // The kernel's key. Undefined if the op ran none itself.
+  DType dtype = DType::undefined;
+  Place place;
+  bool fell_back = false;
+};
+
+class Profile : public std::enable_shared_from_this<Profile> {
+ public:
+  // For this thread. Several profiles may be on at once, and one on several threads.
+  void start();
+  void stop();
+
+  void add(const ProfileEvent& event);
+  // In the order in which they ended.
+  std::vector<ProfileEvent> events() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<ProfileEvent> events_;
+};
+
+void count_allocation(size_t bytes);
+
+}  // namespace opwright::detail

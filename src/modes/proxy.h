@@ -1,0 +1,39 @@
+// What stands behind a tensor with no data of its own, such as a traced or a sharded one.
+//
+// Autograd treats such a tensor like any other. A call that takes one is recorded as usual, but its
+// proxy gives the results in place of the kernel.
+#pragma once
+
+#include <optional>
+
+#include "modes/invocation.h"
+
+namespace opwright::detail {
+
+class Proxy : public RefCounted {
+ public:
+  virtual ~Proxy() = default;
+
+  // Gives the outputs, or nothing to have the function run its composite rule or `invoke`.
+  // `needs_history` says that the call is recorded but has no node, so that only those can be
+  // differentiated.
+  virtual std::optional<TensorLists> handle(const Invocation& call, bool needs_history) = 0;
+  // For a node that saves only a tensor's shape, and for Tensor::detach.
+  virtual Ref<Proxy> shape_only() = 0;
+  virtual Ref<Proxy> detached() = 0;
+  // The gradient of `like`, as the user is to get it. One of the two has this proxy.
+  virtual Tensor conform(const Tensor& gradient, const Tensor& like) = 0;
+  virtual std::string why_no_data() = 0;
+};
+
+// Handles every call on this thread while kTracing is on.
+Ref<Proxy>& tracer();
+
+// `versioned`, if there is one, lends its counters, so that a write to it is noticed.
+Tensor make_proxy_tensor(const MetaTensor& meta, Place place, Ref<Proxy> proxy,
+                         const Tensor& versioned);
+// The shape, dtype, place and kind of proxy, with no data.
+Tensor shape_of(const Tensor& tensor);
+Tensor conformed(Tensor gradient, const Tensor& like);
+
+}  // namespace opwright::detail

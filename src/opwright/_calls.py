@@ -1,0 +1,107 @@
+"""Calling an op by its schema, and the types of its results, from the meta back end."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from opwright import _core, ops
+from opwright._core import Tensor
+from opwright._dtypes import DType
+from opwright._modes import unaffected
+from opwright._schema import Argument, Schema, schema
+
+Function = Callable[..., Any]
+# An entry for each input or output: None, one item, or a tuple of those for a list.
+Slots = tuple[Any, ...]
+
+
+class Type(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: DType
+    place: str
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}" + f"@{self.place}" * (self.place != "cpu")
+
+
+class Signature(NamedTuple):
+    schema: Schema
+    inputs: tuple[Argument, ...]
+    attributes: tuple[Argument, ...]
+
+
+@functools.cache
+def signature_of(function: Function) -> Signature:
+    described = schema(function)
+    count = sum(each.type.startswith("Tensor") for each in described.arguments)
+    return Signature(described, described.arguments[:count], described.arguments[count:])
+
+
+def is_list(slot: object) -> bool:
+    return type(slot) is tuple or type(slot) is list
+
+
+def map_slots(change: Callable[[Any], Any], slots: Any) -> Slots:
+    return tuple(
+        [
+            None if each is None else map_slots(change, each) if is_list(each) else change(each)
+            for each in slots
+        ]
+    )
+
+
+def members(slots: Any) -> Iterator[Any]:
+    for each in slots:
+        if is_list(each):
+            yield from members(each)
+        elif each is not None:
+            yield each
+
+
+def type_of(tensor: Tensor) -> Type:
+    if tensor.layout != "dense":
+        raise NotImplementedError(
+            f"only dense tensors can be traced or sharded, but one is {tensor.layout}"
+        )
+    return Type(tensor.shape, tensor.dtype, tensor.place)
+
+
+def call(function: Function, inputs: Slots, attributes: Slots, needs: Slots | None) -> Slots:
+    """Gives an entry for each output."""
+    keywords = {} if needs is None else {"needs": needs}
+    results = function(*inputs, *attributes, **keywords)
+    return results if type(results) is tuple else (results,)
+
+
+def infer(function: Function, inputs: Slots, attributes: Slots, needs: Slots | None) -> Slots:
+    """The types of the outputs. Raises what the op would for such inputs."""
+    # Equality would confuse the attributes 1 and 1.0.
+    return _infer(function, inputs, attributes, needs, repr(attributes))
+
+
+@functools.lru_cache(4096)
+def _infer(
+    function: Function, inputs: Slots, attributes: Slots, needs: Slots | None, _: str
+) -> Slots:
+    place = max((each.place for each in members(inputs)), key="cpu".__ne__, default="cpu")
+    on_meta = list(attributes)
+    for index, argument in enumerate(signature_of(function).attributes):
+        if argument.type == "Place":
+            place, on_meta[index] = attributes[index] or place, "meta"
+    with unaffected():
+        metas = map_slots(lambda each: ops.full(each.shape, 0, each.dtype, "meta"), inputs)
+        results = call(function, metas, tuple(on_meta), needs)
+    places = {each.place for each in members(inputs)}
+    if len(places) > 1 and not signature_of(function).schema.kernels:
+        # With no kernel key to go by, only the function itself knows where its results go.
+        with unaffected():
+            zeros = map_slots(lambda each: ops.full(each.shape, 0, each.dtype, each.place), inputs)
+            found: list[Slots] = []
+            # The seed is lent, so that nothing is drawn.
+            _core.run_lent(
+                None, lambda: found.append(call(function, zeros, attributes, needs)), (), lambda: 0
+            )
+        return map_slots(type_of, found[0])
+    return map_slots(lambda each: type_of(each)._replace(place=place), results)

@@ -1,0 +1,59 @@
+"""What a call gives, found on the meta back end while JAX traces."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opwright import _core, ops
+from opwright._bridge.call import Call
+from opwright._bridge.structure import Structure
+
+
+class Form(NamedTuple):
+    """A tensor as the op sees it. JAX holds a 64-bit one in 32 bits, unless told otherwise."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    blank: bool = False
+    """It is all zeros, and no array stands for it."""
+
+
+@functools.lru_cache(maxsize=1024)
+def infer(call: Call, operands: tuple[Form, ...]) -> tuple[tuple[Form, ...], Structure]:
+    """The results and their places. Checks the arguments on the way."""
+    name = call.op.name
+    tensors = [ops.full(each.shape, 0, each.dtype, "meta") for each in operands]
+    # As in the handler: a composite rule may depend on other inputs than the kernel does.
+    was_composite = _core.swap_mode(_core.COMPOSITE_GRADIENTS, False)
+    try:
+        results, structure = _on_meta(call).evaluate(tensors)
+    except NotImplementedError as error:
+        if "meta lacks" not in str(error):
+            raise
+        raise NotImplementedError(
+            f"{name}: JAX needs the outputs' shapes before there is data ({error})"
+        ) from None
+    finally:
+        _core.swap_mode(_core.COMPOSITE_GRADIENTS, was_composite)
+    _expect_dense(name, results)
+    return tuple(Form(each.shape, each.dtype.name) for each in results), structure
+
+
+def _on_meta(call: Call) -> Call:
+    op = call.op
+    attributes = []
+    for argument, value in zip(op.arguments[len(op.inputs) :], call.attributes, strict=True):
+        if argument.type == "Place" and value not in (None, "cpu"):
+            raise ValueError(
+                f"{op.name}: {argument.name} must be 'cpu' under JAX, but is {value!r}"
+            )
+        attributes.append("meta" if argument.type == "Place" else value)
+    return op.call(call.inputs, tuple(attributes), call.needs, call.pullbacks)
+
+
+def _expect_dense(name: str, results: Sequence[_core.Tensor]) -> None:
+    for each in results:
+        if each.layout != "dense":
+            raise ValueError(f"{name}: gives a {each.layout} tensor, but JAX's arrays are dense")

@@ -1,0 +1,39 @@
+// The parts of DLPack 1's binary interface that nanobind does not declare.
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include "opwright/tensor.h"
+
+namespace opwright::python {
+
+namespace nb = nanobind;
+
+struct DLPackVersion {
+  uint32_t major = 1;
+  uint32_t minor = 1;
+};
+
+struct ManagedTensor {
+  DLPackVersion version;
+  void* owner;
+  void (*deleter)(ManagedTensor* self);
+  uint64_t flags;
+  nb::dlpack::dltensor tensor;
+};
+
+// What a tensor type offers as `__dlpack_c_exchange_api__`. Each function gives 0, or sets Python's
+// error.
+struct ExchangeApi {
+  DLPackVersion version;
+  void* earlier_api;
+  void* allocator;
+  int (*from_object)(void* object, ManagedTensor** result);
+  int (*to_object)(ManagedTensor* tensor, void** result);
+};
+
+nb::dlpack::dtype to_dlpack(DType dtype);
+// Throws TypeError for a dtype that we lack.
+DType from_dlpack(nb::dlpack::dtype given);
+
+}  // namespace opwright::python

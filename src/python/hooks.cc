@@ -1,0 +1,67 @@
+// Tensor.register_hook and Tensor.retain_grad.
+#include "autograd/hooks.h"
+
+#include "python/held_object.h"
+#include "python/shutdown.h"
+
+namespace opwright::python {
+namespace {
+
+struct PythonHook final : detail::GradientHook {
+  explicit PythonHook(nb::handle callable) : function(callable) {}
+
+  Tensor call(const Tensor& gradient) override {
+    const nb::gil_scoped_acquire lock;
+    const nb::object callable = function.get();
+    if (!callable) throw RuntimeError("a hook cannot run, as the interpreter is exiting");
+    const nb::object result = call_python(callable, bridge().wrap(gradient));
+    if (result.is_none()) return {};
+    if (const Tensor* tensor = as_tensor(result)) return *tensor;
+    throw TypeError("a hook must return a Tensor or None, but returned ", kind_of_object(result));
+  }
+
+  HeldObject function;
+};
+
+struct HookHandle {
+  void remove() const {
+    if (const auto alive = hook.lock()) {
+      alive->removed = true;
+      alive->function.reset();
+    }
+  }
+
+  std::weak_ptr<PythonHook> hook;
+};
+
+HookHandle register_hook(const Tensor& tensor, nb::handle function) {
+  if (!PyCallable_Check(function.ptr())) {
+    throw TypeError("register_hook: hook must be callable, but is ", kind_of_object(function));
+  }
+  if (detail::thread_state().mode & detail::kTracing) {
+    throw NotImplementedError(
+        "register_hook: a program cannot hold a hook; register it on an input of the call");
+  }
+  const auto hook = std::make_shared<PythonHook>(function);
+  detail::add_hook(tensor, hook);
+  return {hook};
+}
+
+}  // namespace
+
+void bind_hooks(nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<HookHandle>(module, "HookHandle", "What Tensor.register_hook returns.")
+      .def("remove", &HookHandle::remove, "Stop calling the hook.")
+      .def("__enter__", [](nb::object self) { return self; })
+      .def("__exit__", [](const HookHandle& self, const nb::args&) { self.remove(); });
+  nb::borrow<nb::class_<Tensor>>(tensor_type)
+      .def("register_hook", register_hook, "hook"_a.none(),
+           "Call `hook(gradient)` in each backward pass. A Tensor that it returns replaces the "
+           "gradient.")
+      .def("retain_grad", detail::retain_grad,
+           "Make backward() fill `.grad` of this tensor, although it is not a leaf.");
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(HeldObject::release_all));
+}
+
+}  // namespace opwright::python

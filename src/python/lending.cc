@@ -1,0 +1,146 @@
+// Runs a function on another framework's tensors: the part of the bridges that every call pays.
+#include <memory>
+
+#include "core/random_internals.h"
+#include "core/tensor_internals.h"
+#include "opwright/context.h"
+#include "opwright/dygraph_functions.h"
+#include "python/core.h"
+#include "python/dlpack.h"
+
+namespace opwright::python {
+namespace {
+
+// Draws from `seed`. If that is a function, it is called for one, and replaced by the result.
+class SeededDraws final : detail::DrawScope {
+ public:
+  explicit SeededDraws(nb::object* seed) : seed_(*seed) {}
+
+ private:
+  // The seed is asked for at the first draw, so that an op that is not random costs nothing.
+  uint64_t next_key() override {
+    if (!key_) key_ = detail::key_for_seed(first_seed());
+    return (*key_)++;
+  }
+
+  uint64_t first_seed() {
+    const nb::gil_scoped_acquire lock;
+    if (PyCallable_Check(seed_.ptr())) seed_ = seed_();
+    return nb::cast<uint64_t>(nb::int_(seed_));
+  }
+
+  nb::object& seed_;
+  std::optional<uint64_t> key_;
+};
+
+// Read-only, so that no op can write to the framework's memory.
+Tensor borrow(const ExchangeApi& api, nb::handle object) {
+  ManagedTensor* managed = nullptr;
+  if (api.from_object(object.ptr(), &managed) != 0) throw nb::python_error();
+  std::unique_ptr<ManagedTensor, void (*)(ManagedTensor*)> held(managed, managed->deleter);
+  const nb::dlpack::dltensor& given = managed->tensor;
+  const Shape shape(given.shape, given.shape + given.ndim);
+  if (given.device.device_type != nb::device::cpu::value || (!given.data && numel_of(shape))) {
+    throw ValueError("a tensor has no data on the CPU");
+  }
+  const DType dtype = from_dlpack(given.dtype);
+  const IntArray strides = given.strides ? IntArray(given.strides, given.strides + given.ndim)
+                                         : contiguous_strides(shape);
+  const auto release = [](detail::Storage& storage) {
+    auto* owner = static_cast<ManagedTensor*>(storage.owner);
+    owner->deleter(owner);
+  };
+  return detail::adopt_memory(
+      shape, strides, dtype,
+      {static_cast<char*>(given.data) + given.byte_offset, true, held.release(), release});
+}
+
+// A framework cannot see that tensors from DLPack overlap, so each gets memory of its own.
+Tensor unshared(Tensor result) {
+  // A dense table may have a gradient of only some rows.
+  if (result.layout() == Layout::selected_rows) result = ops::sparse_to_dense(result);
+  if (result.layout() != Layout::dense || result.place() != Place::cpu()) {
+    throw ValueError("only dense results on the CPU can be shared, but one is ",
+                     name_of(result.layout()), " on ", result.place());
+  }
+  if (detail::is_sole_owner(result)) return result;
+  Tensor copy = Tensor::empty(result.shape(), result.dtype());
+  Context().copy(result, &copy);
+  return copy;
+}
+
+nb::object hand_over(const ExchangeApi& api, Tensor result) {
+  struct Gift : detail::Pooled {
+    ManagedTensor managed{};
+    Tensor tensor;
+  };
+  auto* gift = new Gift{{}, {}, std::move(result)};
+  detail::TensorImpl& self = detail::impl(gift->tensor);
+  gift->managed.owner = gift;
+  gift->managed.deleter = [](ManagedTensor* dead) { delete static_cast<Gift*>(dead->owner); };
+  nb::dlpack::dltensor& described = gift->managed.tensor;
+  described.data = self.data;
+  described.device.device_type = nb::device::cpu::value;
+  described.ndim = static_cast<int32_t>(self.meta.rank());
+  described.dtype = to_dlpack(self.meta.dtype());
+  described.shape = const_cast<int64_t*>(self.meta.shape().data());
+  described.strides = self.strides.data();
+  void* object = nullptr;
+  if (api.to_object(&gift->managed, &object) != 0) throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(object));
+}
+
+using Results = detail::SmallVector<Tensor, 4>;
+
+// As `flatten` in _bridge/structure.py.
+nb::object flatten(nb::handle value, Results* flat) {
+  if (value.is_none()) return nb::none();
+  if (const Tensor* tensor = as_tensor(value)) {
+    flat->push_back(*tensor);
+    return nb::int_(flat->size() - 1);
+  }
+  nb::list places;
+  for (const nb::handle member : value) places.append(flatten(member, flat));
+  return nb::tuple(places);
+}
+
+// Calls function(*tensors). Gives the results, their structure, and the seed that repeats them.
+// Without an exchange interface the tensors are our own, going in and coming out.
+nb::tuple run_lent(nb::handle exchange, nb::handle function, nb::tuple tensors, nb::object seed) {
+  const ExchangeApi* api = nullptr;
+  if (!exchange.is_none()) {
+    api = static_cast<ExchangeApi*>(nb::borrow<nb::capsule>(exchange).data("dlpack_exchange_api"));
+    if (api->version.major != 1) throw RuntimeError("the framework does not speak DLPack 1");
+    nb::tuple ours = nb::steal<nb::tuple>(PyTuple_New(tensors.size()));
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      PyTuple_SetItem(ours.ptr(), i, bridge().wrap(borrow(*api, tensors[i])).release().ptr());
+    }
+    tensors = std::move(ours);
+  }
+  Results flat;
+  nb::object structure;
+  {
+    const SeededDraws draws(&seed);
+    // The framework runs backward and compiled programs elsewhere, and expects the same dtypes.
+    const detail::ModeGuard keeps_dtypes(detail::kAutocast, false);
+    const nb::object values = nb::steal(PyObject_CallObject(function.ptr(), tensors.ptr()));
+    if (!values) throw nb::python_error();
+    structure = flatten(values, &flat);
+    if (!PyTuple_Check(values.ptr())) structure = nb::make_tuple(structure);
+  }
+  nb::tuple results = nb::steal<nb::tuple>(PyTuple_New(flat.size()));
+  for (size_t i = 0; i < flat.size(); ++i) {
+    Tensor result = unshared(std::move(flat[i]));
+    nb::object object = api ? hand_over(*api, std::move(result)) : bridge().wrap(std::move(result));
+    PyTuple_SetItem(results.ptr(), i, object.release().ptr());
+  }
+  return nb::make_tuple(results, structure, seed);
+}
+
+}  // namespace
+
+void bind_lending(nb::module_& module) {
+  module.def("run_lent", run_lent, nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+}
+
+}  // namespace opwright::python

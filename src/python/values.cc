@@ -1,0 +1,61 @@
+#include "python/values.h"
+
+namespace opwright::python {
+namespace {
+
+nb::object convert(Scalar number) { return to_python(number); }
+nb::object convert(DType dtype) { return to_python(dtype); }
+nb::object convert(const std::string& text) { return nb::str(text.data(), text.size()); }
+nb::object convert(Place place) {
+  return place.defined() ? convert(std::string(place.name())) : nb::none();
+}
+nb::object convert(const IntArray& values) { return to_tuple(values); }
+
+template <typename T>
+nb::object convert(const std::vector<T>& values) {
+  nb::list list;
+  for (const auto& value : values) list.append(convert(value));
+  return nb::tuple(list);
+}
+
+template <typename T>
+void read(detail::ArgumentName name, nb::handle value, T* result) {
+  bridge().read(name, value, result);
+}
+
+template <typename T>
+void read(detail::ArgumentName name, nb::handle value, std::vector<T>* result) {
+  for (const nb::handle item : bridge().items(name, value)) {
+    T each;
+    read(name, item, &each);
+    result->push_back(each);
+  }
+}
+
+template <size_t Index = 0>
+detail::Attribute blank_attribute(size_t kind) {
+  if constexpr (Index + 1 < std::variant_size_v<detail::Attribute>) {
+    if (kind != Index) return blank_attribute<Index + 1>(kind);
+  }
+  return detail::Attribute(std::in_place_index<Index>);
+}
+
+}  // namespace
+
+detail::Attribute attribute_from_python(detail::ArgumentName name, size_t kind, nb::handle value) {
+  detail::Attribute attribute = blank_attribute(kind);
+  std::visit([&](auto& held) { read(name, value, &held); }, attribute);
+  return attribute;
+}
+
+nb::tuple to_tuple(const IntArray& values) {
+  nb::list list;
+  for (const int64_t value : values) list.append(value);
+  return nb::tuple(list);
+}
+
+nb::object attribute_to_python(const detail::Attribute& attribute) {
+  return std::visit([](const auto& held) { return convert(held); }, attribute);
+}
+
+}  // namespace opwright::python

@@ -1,0 +1,12 @@
+- op : triple
+  args : (Tensor x)
+  output : Tensor(out)
+  formula : 3 * x
+  dtypes : float32, float64
+
+- op : same
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  formula : x == y
+  dtypes : float32, bool
+  inplace : (x -> out)
