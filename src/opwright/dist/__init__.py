@@ -1,0 +1,30 @@
+"""Tensors that are sharded over the ranks of an MPI job. Start the job with `mpiexec`.
+
+Every rank runs the same program. Ops, operators, gradient functions, `backward` and `grad` take
+sharded tensors, and move what data they must.
+"""
+
+from opwright.dist import _batch_norm_rules, _standard_rules  # noqa: F401
+from opwright.dist._collectives import count_collectives
+from opwright.dist._job import rank, world_size
+from opwright.dist._mesh import Mesh
+from opwright.dist._placements import Partial, Replicate, Shard
+from opwright.dist._rules import Call, LocalCall, Plan, register_rule
+from opwright.dist._tensors import from_local, reshard, shard_tensor
+
+__all__ = [
+    "Call",
+    "LocalCall",
+    "Mesh",
+    "Partial",
+    "Plan",
+    "Replicate",
+    "Shard",
+    "count_collectives",
+    "from_local",
+    "rank",
+    "register_rule",
+    "reshard",
+    "shard_tensor",
+    "world_size",
+]

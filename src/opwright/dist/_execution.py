@@ -1,0 +1,237 @@
+"""Runs one op on sharded tensors: plan, reshard the inputs, and run the local kernel."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from opwright import _core, ops
+from opwright._calls import (
+    Function,
+    Slots,
+    Type,
+    call,
+    infer,
+    map_slots,
+    members,
+    signature_of,
+)
+from opwright._core import Tensor
+from opwright.dist import _collectives
+from opwright.dist._job import world_size
+from opwright.dist._mesh import Mesh
+from opwright.dist._pieces import Piece
+from opwright.dist._placements import REPLICATE, Placements, Shard, box_of, sizes, summed
+from opwright.dist._planning import Operand, choose, labelled
+from opwright.dist._rules import Answer, Call, LocalCall, Plan, rules
+
+_FORMULA_RULE = "ElementwiseInferSpmd"
+
+
+class Request(NamedTuple):
+    """All that decides how a call is run. It is the same on every rank."""
+
+    function: Function
+    mesh: Mesh
+    types: Slots
+    placements: tuple[Placements, ...]
+    attributes: Slots
+    needs: Slots | None
+    # Equality would confuse the attributes 1 and 1.0.
+    spelled: str
+    rule: Callable[[Call], Answer] | None
+
+
+class Decision(NamedTuple):
+    """Inputs and outputs are flat, without those that are absent."""
+
+    # None if the shapes depend on data.
+    types: Slots | None
+    inputs: tuple[Placements, ...]
+    outputs: tuple[Placements, ...] = ()
+    plan: Plan | None = None
+    by_sharded_ops: Callable[..., Any] | None = None
+    # For this rank.
+    shapes: tuple[tuple[int, ...], ...] = ()
+    ranges: tuple[tuple[Hashable, range], ...] = ()
+
+
+def request_for(
+    function: Function, mesh: Mesh, pieces: Slots, attributes: Slots, needs: Slots | None
+) -> Request:
+    described = signature_of(function).schema
+    name = described.spmd_rule or (_FORMULA_RULE if described.has_formula else None)
+    if name and name not in rules:
+        warnings.warn(
+            f"{described.name} runs replicated, as no rule {name} is registered", stacklevel=1
+        )
+    # A saved shape stands for a gradient's input, and no gradient is wanted as Partial.
+    placements = tuple(
+        summed(each.placements) if shape_only else each.at_hand
+        for each, shape_only in zip(members(pieces), _shape_only(function, pieces), strict=True)
+    )
+    types = map_slots(lambda each: each.type, pieces)
+    rule = rules.get(name or "")
+    return Request(function, mesh, types, placements, attributes, needs, repr(attributes), rule)
+
+
+def _shape_only(function: Function, pieces: Slots) -> list[bool]:
+    pairs = zip(signature_of(function).inputs, pieces, strict=True)
+    return [argument.shape_only for argument, slot in pairs for _ in members([slot])]
+
+
+def _named(described: Any, slots: Slots) -> list[tuple[str, Type]]:
+    return [
+        (a.name, each) for a, slot in zip(described, slots, strict=True) for each in members([slot])
+    ]
+
+
+@functools.lru_cache(4096)
+def decide(request: Request) -> Decision:
+    """Raises, on every rank alike, what the op would for the whole tensors."""
+    mesh, signature = request.mesh, signature_of(request.function)
+    everywhere = (REPLICATE,) * mesh.ndim
+    replicated = (everywhere,) * len(request.placements)
+    try:
+        types = infer(request.function, request.types, request.attributes, request.needs)
+    except NotImplementedError as error:
+        if "meta lacks" not in str(error):
+            raise NotImplementedError(str(error).replace(" on meta;", " on cpu;")) from None
+        if (dense := _dense_gradients(request)) is not None:
+            types = dense
+        elif mesh.size < world_size():
+            raise NotImplementedError(f"{error}, so ranks outside {mesh} cannot know it") from None
+        else:
+            return Decision(None, replicated)
+    named = zip(_named(signature.inputs, request.types), request.placements, strict=True)
+    inputs = [Operand(*each, placements) for each, placements in named]
+    outputs = [Operand(*each) for each in _named(signature.schema.outputs, types)]
+    if places := {each.type.place for each in (*inputs, *outputs)} - {"cpu"}:
+        raise ValueError(
+            f"{signature.schema.name}: sharded tensors are on the CPU, not on {min(places)}"
+        )
+
+    answer = request.rule(_as_rule_sees_it(request, [*inputs, *outputs])) if request.rule else None
+    if answer is None:
+        return Decision(types, replicated, (everywhere,) * len(outputs))
+    if not isinstance(answer, Plan):
+        if not callable(answer):
+            raise TypeError(f"a sharding rule must return a Plan, but returned {answer!r}")
+        return Decision(types, (), by_sharded_ops=answer)
+    operands = labelled(answer, [*inputs, *outputs])
+    inputs, outputs = operands[: len(inputs)], operands[len(inputs) :]
+    splits = choose(answer, inputs, outputs, mesh.ndim)
+    targets = tuple(zip(*(each.inputs for each in splits), strict=True))
+    results = tuple(zip(*(each.outputs for each in splits), strict=True))
+    if mesh.coordinate is None:
+        return Decision(types, targets, results, answer)
+    ranges: dict[Hashable, range] = {}
+    shapes = []
+    for operand, placements in zip(operands, (*targets, *results), strict=True):
+        box = box_of(operand.type.shape, placements, mesh.shape, mesh.coordinate)
+        shapes.append(sizes(box))
+        for each in placements:
+            if isinstance(each, Shard):
+                ranges.setdefault(operand.labels[each.axis], box[each.axis])
+    return Decision(
+        types, targets, results, answer, None, tuple(shapes[len(inputs) :]), tuple(ranges.items())
+    )
+
+
+def _dense_gradients(request: Request) -> Slots | None:
+    """A sparse gradient is made dense, and then has its input's type whatever the data."""
+    signature = signature_of(request.function)
+    inputs = dict(zip((each.name for each in signature.inputs), request.types, strict=True))
+    types = [inputs.get(each.name.removesuffix("_grad")) for each in signature.schema.outputs]
+    if request.needs is None or not all(isinstance(each, Type) for each in types):
+        return None
+    return tuple(
+        each if wanted else None for each, wanted in zip(types, request.needs, strict=True)
+    )
+
+
+def _as_rule_sees_it(request: Request, operands: list[Operand]) -> Call:
+    signature = signature_of(request.function)
+    types = {each.name: each.type for each in reversed(operands)}
+    types = {name.removesuffix("_grad"): each for name, each in types.items()} | types
+    return Call(
+        signature.schema.name,
+        {name: each.shape for name, each in types.items()},
+        {name: each.dtype for name, each in types.items()},
+        {a.name: value for a, value in zip(signature.attributes, request.attributes, strict=True)},
+        signature.schema.forward is not None,
+        request.mesh.size,
+    )
+
+
+def local_inputs(request: Request, decision: Decision, pieces: Slots) -> Slots:
+    """Outside the mesh, each is None."""
+    mesh = request.mesh
+    wanted = iter(zip(decision.inputs, _shape_only(request.function, pieces), strict=True))
+
+    def local(piece: Piece) -> Tensor | None:
+        target, shape_only = next(wanted)
+        if not shape_only:
+            held = piece.placed(target).local
+            # A handle of its own, as an in-place op may make it mean other memory.
+            return None if held is None else held.detach()
+        if mesh.coordinate is None:
+            return None
+        shape = sizes(box_of(piece.type.shape, target, mesh.shape, mesh.coordinate))
+        return ops.expand(ops.full((), 0, piece.type.dtype), shape)
+
+    return map_slots(local, pieces)
+
+
+def run_locally(request: Request, decision: Decision, inputs: Slots) -> Slots:
+    """This rank's pieces of the outputs."""
+    function, plan = request.function, decision.plan
+    if plan is None or decision.types is None:
+        return _run_replicated(request, inputs)
+    signature = signature_of(function)
+    if not plan.addends and not all(indices for _, indices in decision.ranges):
+        # With no share of the work, its outputs are empty or add nothing.
+        shapes = iter(decision.shapes)
+        return map_slots(lambda each: ops.full(next(shapes), 0, each.dtype), decision.types)
+    names = [name for name, _ in _named(signature.schema.outputs, decision.types)]
+    if plan.compute is None:
+        results = (_run if decision.ranges else _run_replicated)(request, inputs)
+    else:
+        given = plan.compute(
+            LocalCall(
+                dict(zip((each.name for each in signature.inputs), inputs, strict=True)),
+                dict(zip((a.name for a in signature.attributes), request.attributes, strict=True)),
+                dict(zip(names, decision.shapes, strict=True)),
+                dict(decision.ranges),
+                function,
+                request.needs,
+            )
+        )
+        results = map_slots(Tensor.to_dense, given if type(given) is tuple else (given,))
+    for name, result, shape in zip(names, members(results), decision.shapes, strict=True):
+        if result.shape != shape:
+            raise RuntimeError(
+                f"{signature.schema.name}: by its sharding rule, this rank's {name} has shape "
+                f"{shape}, but it came out as {result.shape}"
+            )
+    return results
+
+
+def _run(request: Request, inputs: Slots) -> Slots:
+    results = call(request.function, inputs, request.attributes, request.needs)
+    # Only a gradient may be made dense: whoever asked for a sparse result would be surprised.
+    return results if request.needs is None else map_slots(Tensor.to_dense, results)
+
+
+def _run_replicated(request: Request, inputs: Slots) -> Slots:
+    if request.mesh.size == 1:
+        return _run(request, inputs)
+
+    def agree(key: int) -> int:
+        return _collectives.first_ranks_number(request.mesh._communicator(), key)
+
+    # Copies must stay alike, so all ranks draw the first one's random numbers.
+    results: Slots = _core.with_agreed_draws(lambda: _run(request, inputs), agree)
+    return results

@@ -1,0 +1,91 @@
+"""Ranks arranged in a grid."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from opwright.dist._job import MPI, WORLD, meet, rank, world_size
+
+
+class Mesh:
+    """Ranks in a grid of one or more dimensions, such as `Mesh([[0, 1], [2, 3]])`."""
+
+    def __init__(self, ranks: Any) -> None:
+        try:
+            grid = np.array(ranks)
+        except ValueError:
+            raise ValueError(f"Mesh: ranks must be rectangular, but is {ranks!r}") from None
+        if grid.ndim == 0 or grid.size == 0:
+            raise ValueError(f"Mesh: ranks must be a list with at least one rank, but is {ranks!r}")
+        if grid.dtype.kind not in "iu":
+            raise TypeError(f"Mesh: ranks must be ints, but is {ranks!r}")
+        members = tuple(grid.ravel().tolist())
+        for member in members:
+            if not 0 <= member < world_size():
+                raise ValueError(f"Mesh: there is no rank {member} in a job of {world_size()}")
+        if len(set(members)) != len(members):
+            raise ValueError(f"Mesh: a rank is repeated in {grid.tolist()}")
+        self._grid = grid
+        self._members = members
+        self._key = grid.shape, members
+        found = np.argwhere(grid == rank()).tolist()
+        self._coordinate: tuple[int, ...] | None = tuple(found[0]) if found else None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._key[0]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return len(self._members)
+
+    @property
+    def ranks(self) -> list[Any]:
+        return list(self._grid.tolist())
+
+    @property
+    def coordinate(self) -> tuple[int, ...] | None:
+        """Where this rank is in the grid, or None if it is outside."""
+        return self._coordinate
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Mesh) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return f"Mesh({self.ranks})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mesh, (self.ranks,)
+
+    def _communicator(self, dimension: int | None = None) -> Any:
+        """Of the ranks that differ from this one only in that dimension, or else of all."""
+        if dimension is None:
+            return _communicator(self._members)
+        assert self._coordinate is not None
+        line: list[Any] = list(self._coordinate)
+        line[dimension] = slice(None)
+        return _communicator(tuple(self._grid[tuple(line)].tolist()))
+
+
+class _Communicator(MPI.Intracomm):  # type: ignore[misc]
+    # Their ranks in the job.
+    members: tuple[int, ...]
+
+
+@functools.cache
+def _communicator(members: tuple[int, ...]) -> Any:
+    """Only its members take part in making it."""
+    meet(members, "a collective")
+    communicator = _Communicator(WORLD.Create_group(WORLD.group.Incl(members)))
+    communicator.members = members
+    return communicator

@@ -1,0 +1,250 @@
+"""The proxy behind a sharded tensor: it takes each call, and gives sharded tensors back."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from opwright import _core, ops
+from opwright._calls import Function, Slots, Type, map_slots, members, signature_of, type_of
+from opwright._core import Tensor
+from opwright._modes import AUTOCAST, Mode, NonFiniteError
+from opwright._proxy import Payload
+from opwright._schema import Output
+from opwright.dist import _execution
+from opwright.dist._job import rank
+from opwright.dist._mesh import Mesh
+from opwright.dist._pieces import Origin, Piece
+from opwright.dist._placements import REPLICATE, Placements, summed
+
+
+def locally() -> Mode:
+    """Pieces have no history, and were cast already as part of the whole."""
+    return Mode(_core.NO_GRAD | AUTOCAST, _core.NO_GRAD)
+
+
+def to_tensor(piece: Piece, base: Tensor | None = None) -> Tensor:
+    """A view counts its writes with its `base`, whether or not this rank's pieces share memory."""
+    _core.enable_sharding()
+    return _core.make_proxy(*piece.type, Sharded(piece), piece.memory() if base is None else base)
+
+
+def plain_if_held(gradient: Tensor, place: str) -> Tensor:
+    """The replicated gradient of a plain tensor, whose maker may not take a sharded one."""
+    piece = _core.payload_of(gradient).piece
+    if piece.local is None and place == "meta":
+        return ops.full(gradient.shape, 0, gradient.dtype, "meta")
+    return gradient if piece.local is None else piece.local
+
+
+def piece_of(tensor: Tensor, mesh: Mesh) -> Piece:
+    """A plain tensor counts as replicated."""
+    payload = _core.payload_of(tensor)
+    if isinstance(payload, Sharded):
+        return payload.piece
+    if payload is not None:
+        raise RuntimeError(payload.why_no_data())
+    of, everywhere = type_of(tensor), (REPLICATE,) * mesh.ndim
+    if mesh.coordinate is not None:
+        return Piece(of, mesh, everywhere, tensor)
+    # Out here, what `full` gave is on meta.
+    return Piece(of._replace(place="cpu") if of.place == "meta" else of, mesh, everywhere, None)
+
+
+class Sharded(Payload):
+    __slots__ = ("piece",)
+
+    def __init__(self, piece: Piece) -> None:
+        self.piece = piece
+
+    def handle(
+        self,
+        function: Function,
+        inputs: Slots,
+        attributes: Slots,
+        needs: Slots | None,
+        needs_history: bool,
+    ) -> Sequence[Any] | None:
+        described, mesh = signature_of(function).schema, self.piece.mesh
+        pieces = map_slots(lambda each: piece_of(each, mesh), inputs)
+        for each in members(pieces):
+            if each.mesh != mesh:
+                raise ValueError(f"{described.name}: its inputs are on both {mesh} and {each.mesh}")
+        if needs_history or (described.invokes and not described.backward):
+            return None
+        run = _Run(function, mesh, inputs, pieces)
+        try:
+            with locally():
+                return run.results(attributes, needs)
+        except NonFiniteError as error:
+            where = f", in the piece on rank {rank()}"
+            raise NonFiniteError(str(error).removesuffix(where) + where) from None
+
+    def shape_only(self) -> Payload:
+        piece = self.piece
+        return Sharded(Piece(piece.type, piece.mesh, piece.placements, None))
+
+    def conform(self, gradient: Tensor, like: Tensor) -> Tensor:
+        from opwright.dist._tensors import placed_like
+
+        return placed_like(gradient, like)
+
+    def why_no_data(self) -> str:
+        return "a sharded tensor cannot be read as it is; call .full() on every rank, or .local()"
+
+    def readable(self) -> Tensor:
+        piece = self.piece
+        spread = zip(piece.placements, piece.mesh.shape, strict=True)
+        if any(each != REPLICATE and parts > 1 for each, parts in spread):
+            raise RuntimeError(self.why_no_data())
+        if piece.local is None:
+            raise RuntimeError(f"this rank is outside {piece.mesh}, so it holds no data")
+        piece.expect_no_communication()
+        return piece.local_as(piece.placements)
+
+    def describe(self) -> list[str]:
+        return [f"mesh={self.piece.mesh}", f"placements={list(self.piece.placements)}"]
+
+
+class _Run:
+    """One call."""
+
+    def __init__(self, function: Function, mesh: Mesh, inputs: Slots, pieces: Slots) -> None:
+        self.function = function
+        self.signature = signature_of(function)
+        self.mesh = mesh
+        self.pieces = pieces
+        self.under_no_grad = bool(_core.mode() & _core.NO_GRAD)
+        names = [each.name for each in self.signature.inputs]
+        self.inputs = dict(zip(names, inputs, strict=True))
+
+    def results(self, attributes: Slots, needs: Slots | None) -> list[Any]:
+        request = _execution.request_for(self.function, self.mesh, self.pieces, attributes, needs)
+        decision = _execution.decide(request)
+        if decision.by_sharded_ops:
+            outputs = self._by_sharded_ops(decision.by_sharded_ops, decision.types or ())
+        else:
+            outputs = self._compute(request, decision)
+        pairs = zip(self.signature.schema.outputs, outputs, strict=True)
+        return [self._deliver(output, slot) for output, slot in pairs]
+
+    def _by_sharded_ops(self, function: Callable[..., Any], types: Slots) -> Slots:
+        given = function(**self.inputs)
+        given = given if type(given) is tuple else (given,)
+        name, outputs = self.signature.schema.name, self.signature.schema.outputs
+        if len(given) != len(outputs):
+            raise RuntimeError(
+                f"{name} has {len(outputs)} outputs, but its sharding rule gave {len(given)}"
+            )
+        # Those that were not wanted may have been computed on the way.
+        wanted = [None if kind is None else slot for slot, kind in zip(given, types, strict=True)]
+        pieces = map_slots(lambda each: piece_of(each, self.mesh), wanted)
+        for output, slot, kind in zip(outputs, pieces, types, strict=True):
+            for piece, expected in zip(members([slot]), members([kind]), strict=False):
+                if piece.type != expected:
+                    raise RuntimeError(
+                        f"{name}: {output.name} must be {expected}, "
+                        f"but its sharding rule gave {piece.type}"
+                    )
+        return pieces
+
+    def _compute(self, request: _execution.Request, decision: _execution.Decision) -> Slots:
+        inputs = _execution.local_inputs(request, decision, self.pieces)
+        types, locals_ = decision.types, None
+        if self.mesh.coordinate is not None:
+            results = _execution.run_locally(request, decision, inputs)
+            types, locals_ = types or map_slots(type_of, results), members(results)
+        placements, everywhere = iter(decision.outputs), (REPLICATE,) * self.mesh.ndim
+
+        def label(of: Type) -> Piece:
+            local = None if locals_ is None else next(locals_)
+            return Piece(of, self.mesh, next(placements, everywhere), local)
+
+        outputs = map_slots(label, types)
+        self._store_mutated(decision.inputs, inputs)
+        self._link_views(request, decision, outputs)
+        return self._still_partial(decision, outputs)
+
+    def _still_partial(self, decision: _execution.Decision, outputs: Slots) -> Slots:
+        """A copy is placed like its original, even if it was made from the kept sum."""
+        if not (decision.plan and decision.plan.linear and len(self.pieces) == len(outputs) == 1):
+            return outputs
+        (source,), (result,), (output,) = self.pieces, outputs, self.signature.schema.outputs
+        if output.overwrites or output.view_of or not isinstance(source, Piece):
+            return outputs
+        is_sum = isinstance(result, Piece) and result.placements == summed(source.placements)
+        return (result.as_addends(source.placements),) if is_sum else outputs
+
+    def _store_mutated(self, placements: tuple[Placements, ...], inputs: Slots) -> None:
+        """The op has written to its local input, which is the tensor's own piece or a stand-in."""
+        targets, locals_ = iter(placements), members(inputs)
+        for argument in self.signature.inputs:
+            for tensor in members([self.inputs[argument.name]]):
+                target, local = next(targets), next(locals_, None)
+                if argument.mutated:
+                    own = piece_of(tensor, self.mesh)
+                    own.overwrite(Piece(own.type, self.mesh, target, local))
+                    _core.count_write(tensor)
+
+    def _link_views(
+        self, request: _execution.Request, decision: _execution.Decision, outputs: Slots
+    ) -> None:
+        # Taking a view again would otherwise have to keep the other inputs alive.
+        if len(self.pieces) != 1 or self.signature.inputs[0].mutated:
+            return
+
+        def take(position: int, index: int, base: Tensor) -> Tensor:
+            results = _execution.run_locally(request, decision, (base.detach(),))
+            view: Tensor = list(members([results[position]]))[index]
+            return view
+
+        for position, output in enumerate(self.signature.schema.outputs):
+            for index, view in enumerate(members([outputs[position]]) if output.view_of else ()):
+                again = functools.partial(take, position, index)
+                view.become_view(Origin(self.pieces[0], decision.inputs[0], again))
+
+    def _deliver(self, output: Output, slot: Any) -> Any:
+        if slot is None:
+            return None
+        if any(each.mutated and each.name == output.view_of for each in self.signature.inputs):
+            return self.inputs[output.view_of or ""]
+        if output.overwrites and self.inputs[output.overwrites] is not None:
+            targets = self.inputs[output.overwrites]
+            for tensor, piece in zip(members([targets]), members([slot]), strict=True):
+                self._overwrite(tensor, piece, is_view=bool(output.view_of))
+            return targets
+        source = self.inputs.get(output.name.removesuffix("_grad"))
+        if not self.signature.schema.forward or source is None:
+            base = self.inputs.get(output.view_of or "")
+            wrap = to_tensor if base is None else functools.partial(self._view_of, base)
+            return map_slots(wrap, [slot])[0]
+        if isinstance(slot, Piece):
+            return (
+                self._gradient_for(source, slot) if isinstance(source, Tensor) else to_tensor(slot)
+            )
+        return [
+            each and self._gradient_for(one, each) for one, each in zip(source, slot, strict=True)
+        ]
+
+    def _view_of(self, base: Tensor, piece: Piece) -> Tensor:
+        view = to_tensor(piece, base)
+        _core.mark_as_view(view, base, self.under_no_grad)
+        return view
+
+    def _overwrite(self, tensor: Tensor, result: Piece, is_view: bool) -> None:
+        own = piece_of(tensor, self.mesh)
+        if is_view or result.type != own.type:
+            _core.rebind(tensor, to_tensor(result, tensor if is_view else None))
+        else:
+            own.overwrite(result)
+            # A rank that had no elements to write must refuse the same saved tensors.
+            _core.count_write(tensor)
+
+    def _gradient_for(self, source: Tensor, gradient: Piece) -> Tensor:
+        own = piece_of(source, self.mesh)
+        if own.type.shape != gradient.type.shape:
+            return to_tensor(gradient)
+        whole = gradient.placed(summed(own.placements))
+        sharded = to_tensor(whole.as_addends(own.placements))
+        return sharded if _core.payload_of(source) else plain_if_held(sharded, source.place)

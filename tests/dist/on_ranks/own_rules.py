@@ -1,0 +1,76 @@
+"""A user's formulas, kernels and rules."""
+
+import itertools
+
+import pytest
+
+import opwright
+from dist.on_ranks.common import LINE, all_placements, assert_same, collectives, leaf, place
+from dist.own_library import load
+from opwright import dist
+from opwright.dist import Partial, Plan, Replicate, Shard
+
+own = load()
+X = leaf(5, 2).detach()
+ROWS = place(X, LINE, [Shard(0)])
+
+
+def test_a_formula_needs_no_rule():
+    x, y = leaf(5, 2), leaf(2)
+    expected = opwright.grad(own.blend(x, y).sum(), [x, y])
+    for pair in itertools.product(all_placements(x, LINE), all_placements(y, LINE)):
+        placed = [place(t, LINE, p) for t, p in zip((x, y), pair, strict=True)]
+        found = opwright.grad(own.blend(*placed).sum(), placed)
+        for a, b in zip(found, expected, strict=True):
+            assert_same(a, b, pair)
+    with collectives():
+        assert own.blend(ROWS, ROWS).placements == [Shard(0)]
+
+
+def test_a_formula_may_name_a_rule():
+    assert opwright.schema(own.triple).spmd_rule == "TripleRule"
+    dist.register_rule("TripleRule")(lambda call: Plan({"x": "ij", "out": "ij"}, linear=[["x"]]))
+    addends = place(leaf(5, 2), LINE, [Partial()])
+    with collectives():
+        found = own.triple(addends)
+    assert found.placements == [Partial()]
+    assert_same(found, 3 * X)
+    found.sum().backward()
+    assert_same(addends.grad, X * 0 + 3)
+
+
+def test_an_op_runs_replicated_until_its_rule_is_registered():
+    with pytest.warns(UserWarning, match="no rule CubeRule"):
+        assert own.cube(ROWS).placements == [Replicate()]
+
+
+@pytest.mark.parametrize(
+    ("answer", "placement"),
+    [
+        (Plan({"x": "ij", "out": "ij"}), Shard(0)),
+        (Plan({"x": ".j", "out": ".j"}), Replicate()),
+        (Plan({"x": "ij", "out": "ij"}, compute=lambda local: local.inputs["x"] ** 3), Shard(0)),
+        (lambda x: x * x * x, Shard(0)),
+        (None, Replicate()),
+    ],
+)
+def test_each_kind_of_answer(answer, placement):
+    dist.register_rule("CubeRule")(lambda call: answer)
+    assert own.cube(ROWS).placements == [placement]
+    assert_same(own.cube(ROWS), X**3)
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind", "message"),
+    [
+        (3, TypeError, "must return a Plan"),
+        (Plan({"x": "ii"}), ValueError, "one label"),
+        (lambda x: (x, x), RuntimeError, "has 1 outputs"),
+        (Plan({"x": "ij"}), RuntimeError, "came out as"),
+        (lambda x: x[0], RuntimeError, "must be float64"),
+    ],
+)
+def test_a_wrong_rule_is_reported(answer, kind, message):
+    dist.register_rule("CubeRule")(lambda call: answer)
+    with pytest.raises(kind, match=message):
+        own.cube(ROWS)

@@ -1,0 +1,14 @@
+"""The checks in on_ranks/, each file as one job. To run one by hand:
+
+mpiexec -n 2 python -m pytest -xs tests/dist/on_ranks/moving.py
+"""
+
+import pytest
+
+from dist.launcher import run_checks
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+@pytest.mark.parametrize("name", ["moving", "rules", "writes", "features", "counts", "mistakes"])
+def test_checks_pass_on_every_rank(name, ranks):
+    run_checks(ranks, name, timeout=600)

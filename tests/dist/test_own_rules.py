@@ -1,0 +1,13 @@
+"""Another library's ops on sharded tensors."""
+
+import pytest
+
+from dist.launcher import run_checks
+from dist.own_library import load
+
+
+@pytest.mark.builds
+def test_a_library_brings_its_own_rules(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPWRIGHT_CACHE_DIR", str(tmp_path))
+    load()
+    run_checks(3, "own_rules")
