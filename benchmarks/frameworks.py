@@ -20,6 +20,10 @@ SNAKE = """
 """
 
 
+def first(outputs: Any) -> Any:
+    return outputs[0] if isinstance(outputs, list | tuple) else outputs
+
+
 def opwright(threads: int) -> SimpleNamespace:
     import opwright
     from opwright import ops
@@ -40,6 +44,15 @@ def opwright(threads: int) -> SimpleNamespace:
         relu=ops.relu,
         linear=lambda x, w, b: ops.add(ops.matmul(x, w), b),
         loss=lambda scores, labels: ops.mean(ops.cross_entropy_with_softmax(scores, labels)[1]),
+        exp=ops.exp,
+        sum=ops.sum,
+        transposed=lambda x: ops.transpose(x, [1, 0]).contiguous(),
+        gelu=ops.gelu,
+        silu=ops.silu,
+        softmax=lambda x: ops.softmax(x, -1),
+        layer_norm=lambda x, w, b: ops.layer_norm(x, w, b, 1e-5, 1),
+        matmul=ops.matmul,
+        embedding=ops.embedding,
         grad=opwright.grad,
         snake=snake,
     )
@@ -59,6 +72,15 @@ def torch(threads: int) -> SimpleNamespace:
         relu=torch.relu,
         linear=lambda x, w, b: torch.addmm(b, x, w),
         loss=lambda scores, labels: torch.nn.functional.cross_entropy(scores, labels.view(-1)),
+        exp=torch.exp,
+        sum=torch.sum,
+        transposed=lambda x: x.t().contiguous(),
+        gelu=torch.nn.functional.gelu,
+        silu=torch.nn.functional.silu,
+        softmax=lambda x: torch.softmax(x, -1),
+        layer_norm=lambda x, w, b: torch.layer_norm(x, w.shape, w, b, 1e-5),
+        matmul=torch.mm,
+        embedding=lambda ids, table: torch.embedding(table, ids),
         grad=torch.autograd.grad,
         snake=lambda learned: lambda x, a: x + torch.sin(a * x) ** 2 / a,
     )
@@ -84,6 +106,15 @@ def paddle(threads: int) -> SimpleNamespace:
         relu=ops.relu,
         linear=lambda x, w, b: ops.add(ops.matmul(x, w, False, False), b),
         loss=loss,
+        exp=ops.exp,
+        sum=lambda x, axes: ops.sum(x, axes, None, False),
+        transposed=lambda x: ops.transpose(x, [1, 0]).contiguous(),
+        gelu=lambda x: ops.gelu(x, False),
+        silu=ops.silu,
+        softmax=lambda x: ops.softmax(x, -1),
+        layer_norm=lambda x, w, b: first(ops.layer_norm(x, w, b, 1e-5, 1)),
+        matmul=lambda x, y: ops.matmul(x, y, False, False),
+        embedding=lambda ids, table: ops.embedding(ids, table, -1, False),
         grad=paddle.grad,
         snake=lambda learned: lambda x, a: x + paddle.sin(a * x) ** 2 / a,
     )

@@ -17,7 +17,7 @@ def test_the_list_of_ops_is_current(root):
     assert listed == script["listing"](), "run scripts/list_ops.py"
 
 
-@pytest.mark.parametrize("page", ["sparse.md", "testing.md"])
+@pytest.mark.parametrize("page", ["autograd.md", "sparse.md", "testing.md"])
 def test_the_examples_run(root, page):
     examples = blocks(root / "docs" / page, "python")
     assert examples

@@ -1,0 +1,66 @@
+"""Times several implementations of the same works, each in a process of its own, in turns."""
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from peers import rounds_of
+from workloads import Call
+
+# Takes the thread count and a work's description. Its call returns a sequence of arrays or tensors.
+Builder = Callable[[int, Any], Call]
+# Seconds for each call, by work and then by implementation.
+Times = dict[str, dict[str, float]]
+
+_rounds: Iterator[float]
+
+
+def fresh_process(threads: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _confine, (threads,))
+
+
+def _confine(threads: int) -> None:
+    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ[variable] = str(threads)
+    # JAX has no such variable, but starts a thread for each processor that it may use.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+
+
+def _prepare(builder: Builder, threads: int, work: Any) -> list[np.ndarray]:
+    global _rounds
+    call = builder(threads, work)
+    _rounds = rounds_of(call)
+    return [np.array(x.detach().numpy() if hasattr(x, "detach") else x) for x in call()]
+
+
+def _time_a_round() -> float:
+    return next(_rounds)
+
+
+def compare(
+    builders: Mapping[str, Builder], works: Mapping[str, Any], threads: int, rounds: int
+) -> Times:
+    """Checks that the results agree, and keeps each implementation's best round."""
+    times: Times = {}
+    with contextlib.ExitStack() as stack:
+        processes = {name: stack.enter_context(fresh_process(threads)) for name in builders}
+        for title, work in works.items():
+            started = [processes[n].submit(_prepare, b, threads, work) for n, b in builders.items()]
+            ours, *theirs = (each.result() for each in started)
+            for other in theirs:
+                for a, b in zip(ours, other, strict=True):
+                    tolerance = 1e-3 * np.abs(b).max()
+                    np.testing.assert_allclose(a, b, rtol=1e-3, atol=tolerance, err_msg=title)
+            taken = [
+                [process.submit(_time_a_round).result() for process in processes.values()]
+                for _ in range(rounds)
+            ]
+            times[title] = dict(zip(builders, map(min, zip(*taken, strict=True)), strict=True))
+    return times
