@@ -125,6 +125,7 @@ void Tensor::set_grad(const Tensor& grad) {
     }
   }
   Tensor replacement = grad.detach();
+  if (grad) replacement = detail::conformed(std::move(replacement), *this);
   detail::LeafNode& node = holder ? *holder : detail::make_leaf_node(*this);
   const std::lock_guard lock(detail::grad_mutex);
   std::swap(node.grad, replacement);

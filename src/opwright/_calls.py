@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from opwright import _core, ops
@@ -15,6 +15,7 @@ from opwright._schema import Argument, Schema, schema
 Function = Callable[..., Any]
 # An entry for each input or output: None, one item, or a tuple of those for a list.
 Slots = tuple[Any, ...]
+_LISTS = (tuple, list)
 
 
 class Type(NamedTuple):
@@ -40,24 +41,27 @@ def signature_of(function: Function) -> Signature:
 
 
 def is_list(slot: object) -> bool:
-    return type(slot) is tuple or type(slot) is list
+    return type(slot) in _LISTS
 
 
 def map_slots(change: Callable[[Any], Any], slots: Any) -> Slots:
-    return tuple(
-        [
-            None if each is None else map_slots(change, each) if is_list(each) else change(each)
-            for each in slots
-        ]
-    )
-
-
-def members(slots: Any) -> Iterator[Any]:
+    changed: list[Any] = []
     for each in slots:
-        if is_list(each):
-            yield from members(each)
+        if type(each) in _LISTS:
+            changed.append(map_slots(change, each))
+        else:
+            changed.append(None if each is None else change(each))
+    return tuple(changed)
+
+
+def members(slots: Any) -> list[Any]:
+    found = []
+    for each in slots:
+        if type(each) in _LISTS:
+            found += members(each)
         elif each is not None:
-            yield each
+            found.append(each)
+    return found
 
 
 def type_of(tensor: Tensor) -> Type:

@@ -19,6 +19,7 @@ from opwright._calls import (
     signature_of,
 )
 from opwright._core import Tensor
+from opwright._schema import Schema
 from opwright.dist import _collectives
 from opwright.dist._job import world_size
 from opwright.dist._mesh import Mesh
@@ -53,16 +54,22 @@ class Decision(NamedTuple):
     outputs: tuple[Placements, ...] = ()
     plan: Plan | None = None
     by_sharded_ops: Callable[..., Any] | None = None
+    output_names: tuple[str, ...] = ()
     # For this rank.
     shapes: tuple[tuple[int, ...], ...] = ()
     ranges: tuple[tuple[Hashable, range], ...] = ()
+    has_share: bool = True
+
+
+def rule_name(described: Schema) -> str:
+    return described.spmd_rule or (_FORMULA_RULE if described.has_formula else "")
 
 
 def request_for(
     function: Function, mesh: Mesh, pieces: Slots, attributes: Slots, needs: Slots | None
 ) -> Request:
     described = signature_of(function).schema
-    name = described.spmd_rule or (_FORMULA_RULE if described.has_formula else None)
+    name = rule_name(described)
     if name and name not in rules:
         warnings.warn(
             f"{described.name} runs replicated, as no rule {name} is registered", stacklevel=1
@@ -73,7 +80,7 @@ def request_for(
         for each, shape_only in zip(members(pieces), _shape_only(function, pieces), strict=True)
     )
     types = map_slots(lambda each: each.type, pieces)
-    rule = rules.get(name or "")
+    rule = rules.get(name)
     return Request(function, mesh, types, placements, attributes, needs, repr(attributes), rule)
 
 
@@ -136,7 +143,14 @@ def decide(request: Request) -> Decision:
             if isinstance(each, Shard):
                 ranges.setdefault(operand.labels[each.axis], box[each.axis])
     return Decision(
-        types, targets, results, answer, None, tuple(shapes[len(inputs) :]), tuple(ranges.items())
+        types,
+        targets,
+        results,
+        answer,
+        output_names=tuple(each.name for each in outputs),
+        shapes=tuple(shapes[len(inputs) :]),
+        ranges=tuple(ranges.items()),
+        has_share=bool(answer.addends) or all(ranges.values()),
     )
 
 
@@ -177,12 +191,17 @@ def local_inputs(request: Request, decision: Decision, pieces: Slots) -> Slots:
             held = piece.placed(target).local
             # A handle of its own, as an in-place op may make it mean other memory.
             return None if held is None else held.detach()
-        if mesh.coordinate is None:
-            return None
-        shape = sizes(box_of(piece.type.shape, target, mesh.shape, mesh.coordinate))
-        return ops.expand(ops.full((), 0, piece.type.dtype), shape)
+        return shape_stand_in(piece.type, target, mesh)
 
     return map_slots(local, pieces)
+
+
+def shape_stand_in(of: Type, placements: Placements, mesh: Mesh) -> Tensor | None:
+    """For this rank's piece of an input whose elements are not read."""
+    if mesh.coordinate is None:
+        return None
+    shape = sizes(box_of(of.shape, placements, mesh.shape, mesh.coordinate))
+    return ops.expand(ops.full((), 0, of.dtype), shape)
 
 
 def run_locally(request: Request, decision: Decision, inputs: Slots) -> Slots:
@@ -191,11 +210,11 @@ def run_locally(request: Request, decision: Decision, inputs: Slots) -> Slots:
     if plan is None or decision.types is None:
         return _run_replicated(request, inputs)
     signature = signature_of(function)
-    if not plan.addends and not all(indices for _, indices in decision.ranges):
+    if not decision.has_share:
         # With no share of the work, its outputs are empty or add nothing.
         shapes = iter(decision.shapes)
         return map_slots(lambda each: ops.full(next(shapes), 0, each.dtype), decision.types)
-    names = [name for name, _ in _named(signature.schema.outputs, decision.types)]
+    names = decision.output_names
     if plan.compute is None:
         results = (_run if decision.ranges else _run_replicated)(request, inputs)
     else:

@@ -71,10 +71,14 @@ class Mesh:
         """Of the ranks that differ from this one only in that dimension, or else of all."""
         if dimension is None:
             return _communicator(self._members)
-        assert self._coordinate is not None
-        line: list[Any] = list(self._coordinate)
-        line[dimension] = slice(None)
-        return _communicator(tuple(self._grid[tuple(line)].tolist()))
+        return _communicator(self._lines[dimension])
+
+    @functools.cached_property
+    def _lines(self) -> list[tuple[int, ...]]:
+        here = self._coordinate
+        assert here is not None
+        indices: list[Any] = [(*here[:d], slice(None), *here[d + 1 :]) for d in range(self.ndim)]
+        return [tuple(self._grid[each].tolist()) for each in indices]
 
 
 class _Communicator(MPI.Intracomm):  # type: ignore[misc]

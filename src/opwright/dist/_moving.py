@@ -23,7 +23,7 @@ from opwright.dist._placements import (
 def moved(
     piece: Tensor, shape: tuple[int, ...], mesh: Mesh, source: Placements, target: Placements
 ) -> Tensor:
-    """It may be `piece` itself, or a view of it."""
+    """It may be `piece` itself, or a view of it. The caller turns the modes off."""
     if source == target:
         return piece
     present = list(source)
@@ -33,11 +33,10 @@ def moved(
         if present[dimension] != placement:
             before = tuple(present)
             present[dimension] = placement
-            with check_nan_inf(False):  # Moving a mask's infinities is no fault.
-                piece = _step(piece, shape, mesh, dimension, before, tuple(present))
+            piece = _step(piece, shape, mesh, dimension, before, tuple(present))
 
     # A dimension can change how it cuts an axis only while no later one cuts that axis further.
-    for dimension in reversed(range(mesh.ndim)):
+    for dimension in reversed(range(1, mesh.ndim)):
         earlier = zip(source[:dimension], target[:dimension], strict=True)
         if isinstance(source[dimension], Shard) and any(
             old != new and source[dimension] in (old, new) for old, new in earlier
@@ -49,7 +48,7 @@ def moved(
 
 
 def copied(piece: Tensor) -> Tensor:
-    with check_nan_inf(False):
+    with check_nan_inf(False):  # Moving a mask's infinities is no fault.
         return ops.cast(piece, piece.dtype)
 
 
@@ -65,6 +64,9 @@ def _step(
     assert here is not None
     if parts == 1:
         return piece
+    old, new = before[dimension], after[dimension]
+    if old == PARTIAL and new == REPLICATE:
+        return _collectives.all_reduce(mesh._communicator(dimension), piece)
 
     def boxes(placements: Placements) -> list[Box]:
         line = ((*here[:dimension], index, *here[dimension + 1 :]) for index in range(parts))
@@ -72,7 +74,6 @@ def _step(
 
     haves, wants = boxes(before), boxes(after)
     have, want = haves[here[dimension]], wants[here[dimension]]
-    old, new = before[dimension], after[dimension]
     if new == PARTIAL:
         if old == REPLICATE and here[dimension] == 0:
             return piece
@@ -83,8 +84,6 @@ def _step(
     if old == REPLICATE:
         return piece[within(want, have)]
     communicator = mesh._communicator(dimension)
-    if old == PARTIAL and new == REPLICATE:
-        return _collectives.all_reduce(communicator, piece)
     if old == PARTIAL:
         return _collectives.reduce_scatter(communicator, piece, have, wants)
     if new == REPLICATE:

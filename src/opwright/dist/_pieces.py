@@ -139,7 +139,7 @@ class Piece:
         return [each for each in self._lineage() if each[0]._taken_at != self._writes.count][::-1]
 
     def _moved(self, target: Placements) -> Tensor | None:
-        for view, (base, placements, take) in self._outdated():
+        for view, (base, placements, take) in self._outdated() if self._origin else ():
             held = base._moved(placements)
             with unaffected():
                 view.local = None if held is None else take(held)

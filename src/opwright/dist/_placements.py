@@ -2,35 +2,49 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, TypeAlias
 
 from opwright._dtypes import DType, bool_
 from opwright.dist._mesh import Mesh
 
+# Every op hashes and compares placements. Equal ones are one object, which makes both free.
+_unique: dict[object, Any] = {}
 
-@dataclass(frozen=True)
-class Replicate:
+
+@dataclass(frozen=True, eq=False)
+class _Unique:
+    def __new__(cls) -> Any:
+        return _unique.setdefault(cls, object.__new__(cls))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), astuple(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Replicate(_Unique):
     """Each rank holds all of it."""
 
 
-@dataclass(frozen=True)
-class Partial:
+@dataclass(frozen=True, eq=False)
+class Partial(_Unique):
     """Each rank holds an addend, and the tensor is their sum."""
 
 
-@dataclass(frozen=True)
-class Shard:
+@dataclass(frozen=True, eq=False, init=False)
+class Shard(_Unique):
     """Each rank holds a run of this axis, cut as by `numpy.array_split`."""
 
     axis: int
 
-    def __post_init__(self) -> None:
-        if isinstance(self.axis, bool) or not hasattr(self.axis, "__index__"):
-            raise TypeError(f"Shard: axis must be an int, but is {type(self.axis).__name__}")
-        object.__setattr__(self, "axis", operator.index(self.axis))
+    def __new__(cls, axis: int) -> Any:
+        return _unique.setdefault((cls, _as_axis(axis)), object.__new__(cls))
+
+    def __init__(self, axis: int) -> None:
+        object.__setattr__(self, "axis", _as_axis(axis))
 
     def __repr__(self) -> str:
         return f"Shard({self.axis})"
@@ -43,6 +57,12 @@ Box: TypeAlias = tuple[range, ...]
 
 REPLICATE = Replicate()
 PARTIAL = Partial()
+
+
+def _as_axis(axis: int) -> int:
+    if isinstance(axis, bool) or not hasattr(axis, "__index__"):
+        raise TypeError(f"Shard: axis must be an int, but is {type(axis).__name__}")
+    return operator.index(axis)
 
 
 def checked(function: str, mesh: Mesh, placements: Any, rank: int, dtype: DType) -> Placements:
@@ -69,6 +89,7 @@ def checked(function: str, mesh: Mesh, placements: Any, rank: int, dtype: DType)
     return tuple(Shard(p.axis % rank) if isinstance(p, Shard) else p for p in placements)
 
 
+@functools.lru_cache(1024)
 def summed(placements: Placements) -> Placements:
     return tuple(REPLICATE if each == PARTIAL else each for each in placements)
 

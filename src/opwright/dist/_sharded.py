@@ -12,16 +12,18 @@ from opwright._core import Tensor
 from opwright._modes import AUTOCAST, Mode, NonFiniteError
 from opwright._proxy import Payload
 from opwright._schema import Output
-from opwright.dist import _execution
+from opwright.dist import _execution, _routines
 from opwright.dist._job import rank
 from opwright.dist._mesh import Mesh
 from opwright.dist._pieces import Origin, Piece
 from opwright.dist._placements import REPLICATE, Placements, summed
 
+_LOCAL_MODES = _core.NO_GRAD | AUTOCAST
+
 
 def locally() -> Mode:
     """Pieces have no history, and were cast already as part of the whole."""
-    return Mode(_core.NO_GRAD | AUTOCAST, _core.NO_GRAD)
+    return Mode(_LOCAL_MODES, _core.NO_GRAD)
 
 
 def to_tensor(piece: Piece, base: Tensor | None = None) -> Tensor:
@@ -67,19 +69,39 @@ class Sharded(Payload):
         needs_history: bool,
     ) -> Sequence[Any] | None:
         described, mesh = signature_of(function).schema, self.piece.mesh
-        pieces = map_slots(lambda each: piece_of(each, mesh), inputs)
-        for each in members(pieces):
-            if each.mesh != mesh:
-                raise ValueError(f"{described.name}: its inputs are on both {mesh} and {each.mesh}")
+
+        def piece_on_mesh(tensor: Tensor) -> Piece:
+            piece = piece_of(tensor, mesh)
+            if piece.mesh is not mesh and piece.mesh != mesh:
+                raise ValueError(
+                    f"{described.name}: its inputs are on both {mesh} and {piece.mesh}"
+                )
+            return piece
+
+        pieces = map_slots(piece_on_mesh, inputs)
         if needs_history or (described.invokes and not described.backward):
             return None
-        run = _Run(function, mesh, inputs, pieces)
+        # As `locally()`, without the cost of a context manager.
+        before = _core.swap_mode(_LOCAL_MODES, _core.NO_GRAD)
         try:
-            with locally():
-                return run.results(attributes, needs)
+            key = _routines.key_of(function, mesh, pieces, attributes, needs)
+            routine = _routines.recall(key)
+            if routine is None:
+                request = _execution.request_for(function, mesh, pieces, attributes, needs)
+                decision = _execution.decide(request)
+                routine = _routines.learn(key, request, decision, pieces)
+                if routine is None:
+                    run = _Run(function, mesh, inputs, pieces, bool(before & _core.NO_GRAD))
+                    return run.results(request, decision)
+            return [
+                piece and (to_tensor(piece) if at is None else _gradient_for(inputs[at], piece))
+                for piece, at in zip(routine.run(pieces), routine.sources, strict=True)
+            ]
         except NonFiniteError as error:
             where = f", in the piece on rank {rank()}"
             raise NonFiniteError(str(error).removesuffix(where) + where) from None
+        finally:
+            _core.swap_mode(_LOCAL_MODES, before)
 
     def shape_only(self) -> Payload:
         piece = self.piece
@@ -108,20 +130,19 @@ class Sharded(Payload):
 
 
 class _Run:
-    """One call."""
+    """One call of any kind."""
 
-    def __init__(self, function: Function, mesh: Mesh, inputs: Slots, pieces: Slots) -> None:
-        self.function = function
+    def __init__(
+        self, function: Function, mesh: Mesh, inputs: Slots, pieces: Slots, under_no_grad: bool
+    ) -> None:
         self.signature = signature_of(function)
         self.mesh = mesh
         self.pieces = pieces
-        self.under_no_grad = bool(_core.mode() & _core.NO_GRAD)
+        self.under_no_grad = under_no_grad
         names = [each.name for each in self.signature.inputs]
         self.inputs = dict(zip(names, inputs, strict=True))
 
-    def results(self, attributes: Slots, needs: Slots | None) -> list[Any]:
-        request = _execution.request_for(self.function, self.mesh, self.pieces, attributes, needs)
-        decision = _execution.decide(request)
+    def results(self, request: _execution.Request, decision: _execution.Decision) -> list[Any]:
         if decision.by_sharded_ops:
             outputs = self._by_sharded_ops(decision.by_sharded_ops, decision.types or ())
         else:
@@ -154,7 +175,7 @@ class _Run:
         types, locals_ = decision.types, None
         if self.mesh.coordinate is not None:
             results = _execution.run_locally(request, decision, inputs)
-            types, locals_ = types or map_slots(type_of, results), members(results)
+            types, locals_ = types or map_slots(type_of, results), iter(members(results))
         placements, everywhere = iter(decision.outputs), (REPLICATE,) * self.mesh.ndim
 
         def label(of: Type) -> Piece:
@@ -178,7 +199,7 @@ class _Run:
 
     def _store_mutated(self, placements: tuple[Placements, ...], inputs: Slots) -> None:
         """The op has written to its local input, which is the tensor's own piece or a stand-in."""
-        targets, locals_ = iter(placements), members(inputs)
+        targets, locals_ = iter(placements), iter(members(inputs))
         for argument in self.signature.inputs:
             for tensor in members([self.inputs[argument.name]]):
                 target, local = next(targets), next(locals_, None)
@@ -196,7 +217,7 @@ class _Run:
 
         def take(position: int, index: int, base: Tensor) -> Tensor:
             results = _execution.run_locally(request, decision, (base.detach(),))
-            view: Tensor = list(members([results[position]]))[index]
+            view: Tensor = members([results[position]])[index]
             return view
 
         for position, output in enumerate(self.signature.schema.outputs):
@@ -220,12 +241,8 @@ class _Run:
             wrap = to_tensor if base is None else functools.partial(self._view_of, base)
             return map_slots(wrap, [slot])[0]
         if isinstance(slot, Piece):
-            return (
-                self._gradient_for(source, slot) if isinstance(source, Tensor) else to_tensor(slot)
-            )
-        return [
-            each and self._gradient_for(one, each) for one, each in zip(source, slot, strict=True)
-        ]
+            return _gradient_for(source, slot) if isinstance(source, Tensor) else to_tensor(slot)
+        return [each and _gradient_for(one, each) for one, each in zip(source, slot, strict=True)]
 
     def _view_of(self, base: Tensor, piece: Piece) -> Tensor:
         view = to_tensor(piece, base)
@@ -241,10 +258,11 @@ class _Run:
             # A rank that had no elements to write must refuse the same saved tensors.
             _core.count_write(tensor)
 
-    def _gradient_for(self, source: Tensor, gradient: Piece) -> Tensor:
-        own = piece_of(source, self.mesh)
-        if own.type.shape != gradient.type.shape:
-            return to_tensor(gradient)
-        whole = gradient.placed(summed(own.placements))
-        sharded = to_tensor(whole.as_addends(own.placements))
-        return sharded if _core.payload_of(source) else plain_if_held(sharded, source.place)
+
+def _gradient_for(source: Tensor, gradient: Piece) -> Tensor:
+    own = piece_of(source, gradient.mesh)
+    if own.type.shape != gradient.type.shape:
+        return to_tensor(gradient)
+    whole = gradient.placed(summed(own.placements))
+    sharded = to_tensor(whole.as_addends(own.placements))
+    return sharded if _core.payload_of(source) else plain_if_held(sharded, source.place)

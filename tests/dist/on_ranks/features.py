@@ -243,3 +243,45 @@ def test_pictures_name_the_calls_that_move_data():
 def test_local_cannot_be_traced():
     with pytest.raises(NotImplementedError, match=r"cannot hold local\(\)"):
         opwright.ir.trace(lambda x: x.local().sum(), place(leaf(4), LINE, [Shard(0)]))
+
+
+@on_each_mesh
+@pytest.mark.parametrize("given", [None, Replicate(), Shard(1), Partial()], ids=str)
+def test_an_assigned_grad_is_placed_like_its_tensor(mesh, given):
+    x = place(leaf(5, 3), mesh, along(mesh, Shard(0)))
+    x.grad = place(leaf(5, 3, seed=1), mesh, given and along(mesh, given))
+    assert (x.grad.placements, x.grad.requires_grad) == (x.placements, False)
+    x.sum().backward()
+    assert x.grad.placements == x.placements
+    assert_same(x.grad, leaf(5, 3, seed=1) + 1)
+
+
+def test_a_plain_tensor_keeps_a_plain_grad():
+    x = leaf(5, 3)
+    x.grad = place(leaf(5, 3, seed=1), LINE, [Shard(0)])
+    assert x.grad.tolist() == leaf(5, 3, seed=1).tolist()
+
+
+def test_a_repeated_call_follows_what_has_changed():
+    for _ in range(2):
+        x = place(leaf(5, 3), LINE, [Partial()]).detach()
+        fresh = x + x
+        with collectives("all_reduce"):
+            ops.exp(x)
+            summed = x + x
+        assert (fresh.placements, summed.placements) == ([Partial()], [Replicate()])
+        assert_same(fresh, 2 * leaf(5, 3))
+        assert_same(summed, 2 * leaf(5, 3))
+    for dtype in ("float64", "float32"):
+        for axis in (0, 1):
+            rows = place(leaf(5, 3).detach().to(dtype), LINE, [Shard(0)])
+            assert_same(ops.softmax(rows, axis), ops.softmax(leaf(5, 3).to(dtype), axis))
+
+
+def test_placements_are_values():
+    originals = [Replicate(), Partial(), Shard(0), Shard(1)]
+    assert len(set(originals)) == 4
+    assert originals == [Replicate(), Partial(), Shard(axis=0), Shard(np.int64(1))]
+    assert originals == copy.deepcopy(originals) == pickle.loads(pickle.dumps(originals))
+    with pytest.raises(AttributeError):
+        Shard(0).axis = 1

@@ -1,0 +1,105 @@
+"""The short way through a call that takes single tensors and makes new ones, as most do.
+
+A training loop repeats its calls, so all that follows from types and placements is kept.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from opwright._calls import Function, Slots, signature_of
+from opwright.dist._execution import Decision, Request, rule_name, run_locally, shape_stand_in
+from opwright.dist._mesh import Mesh
+from opwright.dist._pieces import Piece
+from opwright.dist._placements import PARTIAL
+from opwright.dist._rules import rules
+
+_MOST_KEPT = 4096
+
+
+class Routine:
+    __slots__ = ("_inputs", "_outputs", "decision", "request", "rule_name", "sources")
+
+    def __init__(self, request: Request, decision: Decision) -> None:
+        assert decision.types is not None
+        signature = signature_of(request.function)
+        self.request, self.decision = request, decision
+        self.rule_name = rule_name(signature.schema)
+
+        # For each input, the placements that it must have, or what stands in for it.
+        self._inputs: list[tuple[Any, Any]] = []
+        targets = iter(decision.inputs)
+        for argument, of in zip(signature.inputs, request.types, strict=True):
+            if of is None:
+                self._inputs.append((None, None))
+            elif argument.shape_only:
+                self._inputs.append((None, shape_stand_in(of, next(targets), request.mesh)))
+            else:
+                self._inputs.append((next(targets), None))
+
+        placements = iter(decision.outputs)
+        self._outputs = [of and (of, request.mesh, next(placements)) for of in decision.types]
+        # For each output, the position of the input whose gradient it is.
+        positions = {
+            argument.name: position
+            for position, argument in enumerate(signature.inputs)
+            if signature.schema.forward and request.types[position]
+        }
+        names = [each.name.removesuffix("_grad") for each in signature.schema.outputs]
+        self.sources = list(map(positions.get, names))
+
+    def run(self, pieces: Slots) -> list[Piece | None]:
+        inputs = [
+            stand_in if target is None else piece.local_as(target).detach()
+            for piece, (target, stand_in) in zip(pieces, self._inputs, strict=True)
+        ]
+        results = run_locally(self.request, self.decision, tuple(inputs))
+        return [
+            label and Piece(label[0], label[1], label[2], local)
+            for label, local in zip(self._outputs, results, strict=True)
+        ]
+
+
+_routines: dict[Hashable, Routine] = {}
+
+
+def key_of(
+    function: Function, mesh: Mesh, pieces: Slots, attributes: Slots, needs: Slots | None
+) -> Hashable | None:
+    """Made of what Python hashes without calling a method. None if an input is a list."""
+    key: list[Hashable] = [function, mesh._key, repr(attributes), needs]
+    for piece in pieces:
+        if piece is None:
+            key.append(None)
+        elif type(piece) is Piece:
+            shape, dtype, place = piece.type
+            key += shape, dtype.name, place, piece.placements, piece.at_hand
+        else:
+            return None
+    return tuple(key)
+
+
+def recall(key: Hashable | None) -> Routine | None:
+    routine = _routines.get(key)
+    return routine if routine and rules.get(routine.rule_name) is routine.request.rule else None
+
+
+def learn(
+    key: Hashable | None, request: Request, decision: Decision, pieces: Slots
+) -> Routine | None:
+    """None if the call needs the general way."""
+    if key is None or decision.plan is None or request.mesh.coordinate is None:
+        return None
+    signature = signature_of(request.function)
+    if (
+        any(each.mutated for each in signature.inputs)
+        or any(o.view_of or o.overwrites or o.type != "Tensor" for o in signature.schema.outputs)
+        # A copy of a Partial tensor may have to be made Partial again.
+        or (decision.plan.linear and len(pieces) == 1 and PARTIAL in pieces[0].placements)
+    ):
+        return None
+    if len(_routines) >= _MOST_KEPT:
+        _routines.clear()
+    routine = _routines[key] = Routine(request, decision)
+    return routine
