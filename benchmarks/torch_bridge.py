@@ -115,6 +115,8 @@ def report(title: str, steps: dict[str, Callable[[], Any]], number: int) -> None
 
 
 def main() -> None:
+    opwright.set_num_threads(1)
+    torch.set_num_threads(1)
     wrap = opwright.torch.wrap
     with tempfile.TemporaryDirectory() as work:
         ours, native = build_ours(Path(work)), build_native(Path(work))
