@@ -8,6 +8,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "core/packed_gemm.h"
 #include "core/small_gemm.h"
 #include "opwright/errors.h"
 #include "opwright/parallel.h"
@@ -20,13 +21,16 @@ namespace {
 
 constexpr int64_t kProductsPerThread = 1 << 19;
 
+[[maybe_unused]] bool blas_uses_avx2() {
+  return std::string_view(scipy_openblas_get_corename()) == "Haswell";
+}
+
 template <typename T>
 bool try_small_gemm([[maybe_unused]] const detail::SmallGemm<T>& product) {
 #if defined(__x86_64__)
   using detail::VectorLevel;
   static const bool gains = detail::vector_level == VectorLevel::avx2 ||
-                            (detail::vector_level == VectorLevel::avx512 &&
-                             std::string_view(scipy_openblas_get_corename()) == "Haswell");
+                            (detail::vector_level == VectorLevel::avx512 && blas_uses_avx2());
   if (gains && product.suits() && product.m * product.n * product.k < 2 * kProductsPerThread) {
     detail::run_avx2(product);
     return true;
@@ -50,6 +54,23 @@ void call_blas(int64_t m, int64_t n, int64_t k, T alpha, Matrix<T> a, Matrix<T> 
   }
 }
 
+// Chosen for the whole product, so that every thread's share is rounded alike.
+template <typename T>
+auto routine_for([[maybe_unused]] int64_t m, [[maybe_unused]] int64_t n, [[maybe_unused]] int64_t k,
+                 [[maybe_unused]] T alpha, [[maybe_unused]] Matrix<T> a) {
+#if defined(__x86_64__)
+  if constexpr (std::is_same_v<T, float>) {
+    static const bool gains = detail::vector_level == detail::VectorLevel::avx512 &&
+                              (__builtin_cpu_is("intel") || blas_uses_avx2());
+    // OpenBLAS has routines of its own for small products and vectors, ignores the operands when
+    // alpha is zero, and is quicker at transposing a, which matters if few columns use it.
+    const bool large = m * n > 2 * kProductsPerThread / k && std::min(m, n) > 1;
+    if (gains && large && alpha != 0 && !(a.transposed && n < 32)) return &detail::packed_gemm;
+  }
+#endif
+  return &call_blas<T>;
+}
+
 }  // namespace
 
 template <typename T>
@@ -68,15 +89,16 @@ void gemm(int64_t m, int64_t n, int64_t k, T alpha, Matrix<T> a, Matrix<T> b, T 
                      " by ", Shape{k, n});
   }
   const int64_t grain = std::max<int64_t>(8, kProductsPerThread / (std::min(m, n) * k));
+  const auto multiply = routine_for(m, n, k, alpha, a);
   parallel_for(std::max(m, n), grain, [&](int64_t begin, int64_t end) {
     if (m >= n) {
       Matrix<T> rows = a;
       rows.data += begin * (a.transposed ? 1 : a.row_stride);
-      call_blas(end - begin, n, k, alpha, rows, b, beta, c + begin * c_row_stride, c_row_stride);
+      multiply(end - begin, n, k, alpha, rows, b, beta, c + begin * c_row_stride, c_row_stride);
     } else {
       Matrix<T> columns = b;
       columns.data += begin * (b.transposed ? b.row_stride : 1);
-      call_blas(m, end - begin, k, alpha, a, columns, beta, c + begin, c_row_stride);
+      multiply(m, end - begin, k, alpha, a, columns, beta, c + begin, c_row_stride);
     }
   });
 }
