@@ -2,10 +2,14 @@
 #include "opwright/gemm.h"
 
 #include <cblas.h>
+#include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <climits>
 #include <string_view>
+#include <thread>
 #include <type_traits>
 
 #include "core/packed_gemm.h"
@@ -20,6 +24,41 @@ namespace {
 [[maybe_unused]] const bool single_threaded = (scipy_openblas_set_num_threads(1), true);
 
 constexpr int64_t kProductsPerThread = 1 << 19;
+
+// Admits one call to OpenBLAS. It has buffers for only so many at once, and a child that is forked
+// during one may inherit a lock that nobody will release.
+class BlasTicket {
+ public:
+  BlasTicket() {
+    for (int calls = taken_.load(std::memory_order_relaxed);;) {
+      if (calls >= kMostCalls) {
+        wait_a_little();
+        calls = taken_;
+      } else if (taken_.compare_exchange_weak(calls, calls + 1)) {
+        return;
+      }
+    }
+  }
+  BlasTicket(const BlasTicket&) = delete;
+  ~BlasTicket() { --taken_; }
+
+  static int guard_forks() {
+    const auto wait_for_calls = [] {
+      for (taken_ += kFork; taken_ % kFork != 0;) wait_a_little();
+    };
+    return pthread_atfork(wait_for_calls, [] { taken_ -= kFork; }, [] { taken_ = 0; });
+  }
+
+ private:
+  static void wait_a_little() { std::this_thread::sleep_for(std::chrono::microseconds(100)); }
+
+  // A few less than its 128 buffers, as its own pool of threads holds some.
+  static constexpr int kMostCalls = 120;
+  static constexpr int kFork = 1024;
+  static inline std::atomic<int> taken_{0};
+};
+
+[[maybe_unused]] const int fork_handler = BlasTicket::guard_forks();
 
 [[maybe_unused]] bool blas_uses_avx2() {
   return std::string_view(scipy_openblas_get_corename()) == "Haswell";
@@ -44,6 +83,7 @@ void call_blas(int64_t m, int64_t n, int64_t k, T alpha, Matrix<T> a, Matrix<T> 
                int64_t c_row_stride) {
   const auto order = [](const Matrix<T>& x) { return x.transposed ? CblasTrans : CblasNoTrans; };
   const auto run = [&](auto routine) {
+    const BlasTicket ticket;
     routine(CblasRowMajor, order(a), order(b), m, n, k, alpha, a.data, a.row_stride, b.data,
             b.row_stride, beta, c, c_row_stride);
   };

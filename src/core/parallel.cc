@@ -9,6 +9,9 @@
 #include <exception>
 #include <string_view>
 
+#include "core/float_mode.h"
+#include "core/processors.h"
+#include "core/team_size.h"
 #include "opwright/errors.h"
 #include "opwright/vectorized.h"
 
@@ -22,12 +25,16 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 int starting_thread_count() {
-  if (const char* text = std::getenv("OPWRIGHT_NUM_THREADS")) {
-    const long count = std::strtol(text, nullptr, 10);
+  // OpenMP's own answer would be whatever torch, or any other user of it, has set since.
+  for (const char* variable : {"OPWRIGHT_NUM_THREADS", "OMP_NUM_THREADS"}) {
+    const char* text = std::getenv(variable);
+    const long count = text ? std::strtol(text, nullptr, 10) : 0;
     if (count >= 1 && count <= kMaxThreads) return static_cast<int>(count);
   }
 #ifdef _OPENMP
-  return std::min(omp_get_num_procs(), kMaxThreads);
+  const int processors = std::min({omp_get_num_procs(), omp_get_thread_limit(), kMaxThreads});
+  const double quota = detail::processor_quota().value_or(processors);
+  return static_cast<int>(std::clamp<double>(quota, 1, processors));
 #else
   return 1;
 #endif
@@ -40,6 +47,63 @@ std::atomic<int> thread_count{starting_thread_count()};
 // A forked child would otherwise wait for worker threads that it does not have.
 [[maybe_unused]] const int fork_handler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+
+// Each calling thread has a team of its own.
+thread_local detail::TeamSize team_size;
+thread_local bool runs_parts_alone = false;
+
+// A loop, cut into parts of nearly equal length.
+struct Parts {
+  void run(int part) const { function(closure, start(part), start(part + 1)); }
+  int64_t start(int64_t part) const { return items / count * part + std::min(part, items % count); }
+
+  int count;
+  int64_t items;
+  detail::RangeFunction function;
+  const void* closure;
+};
+
+void run_alone(const Parts& parts) {
+  // As in a team, a loop inside a part is not cut again.
+  struct Marker {
+    Marker() { runs_parts_alone = true; }
+    ~Marker() { runs_parts_alone = false; }
+  } marker;
+  for (int part = 0; part < parts.count; ++part) parts.run(part);
+}
+
+void share(const Parts& parts) {
+  using detail::FloatMode, detail::FloatModeGuard;
+  using Clock = detail::TeamSize::Clock;
+  const Clock::time_point started = Clock::now();
+  const int threads = team_size.for_parts(parts.count, started);
+  if (threads == 1) return run_alone(parts);
+
+  // Threads keep the mode that they were started in, and other libraries share them.
+  const FloatMode callers_mode = FloatMode::current();
+  const FloatModeGuard for_new_threads(FloatMode::standard());
+  std::exception_ptr error;
+  int failed_part = parts.count;
+  Clock::rep work = 0;
+#pragma omp parallel for num_threads(threads) schedule(static, 1) reduction(+ : work)
+  for (int part = 0; part < parts.count; ++part) {
+    const FloatModeGuard as_the_caller(callers_mode);
+    const Clock::time_point before = Clock::now();
+    try {
+      parts.run(part);
+    } catch (...) {
+#pragma omp critical(opwright_parallel_error)
+      if (part < failed_part) {
+        failed_part = part;
+        error = std::current_exception();
+      }
+    }
+    work += (Clock::now() - before).count();
+  }
+  const Clock::time_point ended = Clock::now();
+  team_size.record(threads, Clock::duration(work) - (ended - started), ended);
+  if (error) std::rethrow_exception(error);
+}
 #endif
 
 detail::VectorLevel detect_vector_level() {
@@ -76,26 +140,8 @@ void detail::run_in_parallel(int64_t count, [[maybe_unused]] int64_t grain, Rang
                              const void* closure) {
 #ifdef _OPENMP
   const int64_t parts = std::min<int64_t>(get_num_threads(), count / std::max<int64_t>(grain, 1));
-  if (parts > 1 && !omp_in_parallel()) {
-    std::exception_ptr error;
-    int64_t failed_part = parts;
-    const auto start = [=](int64_t part) {
-      return count / parts * part + std::min(part, count % parts);
-    };
-#pragma omp parallel for num_threads(parts) schedule(static, 1)
-    for (int64_t part = 0; part < parts; ++part) {
-      try {
-        function(closure, start(part), start(part + 1));
-      } catch (...) {
-#pragma omp critical(opwright_parallel_error)
-        if (part < failed_part) {
-          failed_part = part;
-          error = std::current_exception();
-        }
-      }
-    }
-    if (error) std::rethrow_exception(error);
-    return;
+  if (parts > 1 && !omp_in_parallel() && !runs_parts_alone) {
+    return share({static_cast<int>(parts), count, function, closure});
   }
 #endif
   function(closure, 0, count);

@@ -1,4 +1,7 @@
 // opwright._core: the runtime, as the Python package sees it.
+#include <cmath>
+
+#include "core/processors.h"
 #include "core/tensor_internals.h"
 #include "modes/check_finite.h"
 #include "opwright/autograd.h"
@@ -120,6 +123,7 @@ NB_MODULE(_core, module) {
   module.def("get_num_threads", get_num_threads, "How many threads a large kernel uses.");
   module.def("set_num_threads", set_num_threads, "n"_a,
              "Set how many threads a large kernel uses.");
+  module.def("processor_quota", [] { return detail::processor_quota().value_or(INFINITY); });
   module.def("seed", seed);
   module.def("describe", [](const nb::capsule& descriptor) {
     return describe(*static_cast<const detail::Op*>(descriptor.data("opwright.Op")));

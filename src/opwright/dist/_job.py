@@ -10,6 +10,7 @@ import time
 import traceback
 import zlib
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any, NoReturn
 
 from opwright import _core
@@ -111,12 +112,19 @@ def _end_job_on_uncaught_exception() -> None:
 
 
 def _share_processors() -> None:
-    """By default each rank would start a thread for every processor of its machine."""
+    """By default each rank would start a thread for every processor that it may run on."""
+    if sys.platform == "linux":
+        mine = os.sched_getaffinity(0)
+    else:
+        mine = set(range(os.cpu_count() or 1))
     machine = WORLD.Split_type(MPI.COMM_TYPE_SHARED)
-    if "OPWRIGHT_NUM_THREADS" not in os.environ:
-        share = max(1, (os.cpu_count() or 1) // machine.size)
-        _core.set_num_threads(min(_core.get_num_threads(), share))
+    neighbours = machine.allgather(mine)
     machine.Free()
+    if os.environ.get("OPWRIGHT_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS"):
+        return
+    share = sum(Fraction(1, sum(each in theirs for theirs in neighbours)) for each in mine)
+    most = min(_core.get_num_threads(), share, _core.processor_quota() / len(neighbours))
+    _core.set_num_threads(max(1, int(most)))
 
 
 if world_size() > 1:
