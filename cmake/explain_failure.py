@@ -1,27 +1,11 @@
-"""Runs a compiler or a linker. If a function that the YAML names is missing, says what to write.
-
-opwright_add_library runs it as `explain_failure.py GENERATED_FOLDER COMMAND...`. It starts for
-every step of a build, so it imports next to nothing until one has failed.
-"""
+"""Says what to write when a compiler or a linker misses a function that the YAML names."""
 
 import os
-import sys
-
-
-def run(command: list[str]) -> tuple[int, bytes]:
-    reader, writer = os.pipe()
-    to_pipe = [(os.POSIX_SPAWN_DUP2, writer, 2)]
-    process = os.posix_spawnp(command[0], command, os.environ, file_actions=to_pipe)
-    os.close(writer)
-    with open(reader, "rb") as pipe:
-        messages = pipe.read()
-    return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]), messages
+import re
+from pathlib import Path
 
 
 def explanations(folder: str, messages: str) -> list[str]:
-    import re
-    from pathlib import Path
-
     library = os.path.basename(folder)
     complaint = re.compile(
         "undefined (reference|symbol|function template)|no definition available|referenced from"
@@ -47,12 +31,3 @@ def explanations(folder: str, messages: str) -> list[str]:
                     f"namespace {library}::{namespace} {{\n{declaration}\n}}\n"
                 )
     return found
-
-
-if __name__ == "__main__":
-    status, messages = run(sys.argv[2:])
-    sys.stderr.buffer.write(messages)
-    if status:
-        for each in explanations(sys.argv[1], messages.decode(errors="replace")):
-            sys.stderr.buffer.write(f"\n{each}".encode())
-    sys.exit(status if status >= 0 else 128 - status)

@@ -99,6 +99,32 @@ function(_opwright_find_yaml name paths files)
   set(${files} "${all_files}" PARENT_SCOPE)
 endfunction()
 
+# Starts every build by removing the outputs whose inputs were replaced, which their dates may hide.
+# Sets `command` to the script that does it, and that records what each output was made from.
+function(_opwright_watch_inputs command)
+  set(records "${CMAKE_BINARY_DIR}/opwright_inputs")
+  set(watch "${Python_EXECUTABLE}" -IS "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/watch_inputs.py"
+            "${records}")
+  set(${command} "${watch}" PARENT_SCOPE)
+  if(TARGET opwright_check_inputs)
+    return()
+  endif()
+  file(MAKE_DIRECTORY "${records}")
+  # Other YAML may give other files, so the check may have to configure again.
+  set(trigger "${records}.changed")
+  set(touch "${CMAKE_COMMAND}" -E touch "${trigger}")
+  if(CMAKE_GENERATOR MATCHES "Ninja")
+    # Ninja first brings up to date whatever its own build file depends on.
+    file(TOUCH "${trigger}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${trigger}")
+    add_custom_target(opwright_check_inputs COMMAND ${watch} check ${touch}
+      BYPRODUCTS "${trigger}" COMMENT "Checking for replaced files" VERBATIM)
+  else()
+    add_custom_target(opwright_check_inputs VERBATIM
+      COMMAND ${watch} check "${CMAKE_COMMAND}" -S "${CMAKE_SOURCE_DIR}" -B "${CMAKE_BINARY_DIR}")
+  endif()
+endfunction()
+
 # Adds the target <name>_codegen, and sets `outputs` to what it writes, relative to `folder`.
 function(_opwright_add_codegen name folder yaml options outputs)
   _opwright_find_yaml(${name} paths files ${yaml})
@@ -120,16 +146,21 @@ function(_opwright_add_codegen name folder yaml options outputs)
   endif()
   list(TRANSFORM listed PREPEND "${folder}/" OUTPUT_VARIABLE byproducts)
 
-  # A file that is removed, or moved in with an old date, makes no input newer except this list.
-  string(SHA256 input_names "${inputs}")
-  file(CONFIGURE OUTPUT "${folder}.inputs" CONTENT "${input_names}\n")
+  # A file that is removed, or added with an old date, makes no input newer except this list.
+  list(JOIN inputs "\n" input_lines)
+  file(CONFIGURE OUTPUT "${folder}.inputs" CONTENT "@input_lines@\n" @ONLY)
 
   set(stamp "${folder}.stamp")
+  _opwright_watch_inputs(watch)
   add_custom_command(OUTPUT "${stamp}" BYPRODUCTS ${byproducts} DEPENDS ${inputs} "${folder}.inputs"
+    COMMAND ${watch} record "${stamp}" "${folder}.inputs"
     COMMAND ${generate} --built-against "${built_against}"
     COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
     COMMENT "Generating the ops of ${name}" VERBATIM)
   add_custom_target(${name}_codegen DEPENDS "${stamp}")
+  if(NOT CMAKE_GENERATOR MATCHES "Ninja")
+    add_dependencies(${name}_codegen opwright_check_inputs)
+  endif()
   set(${outputs} "${listed}" PARENT_SCOPE)
 endfunction()
 
@@ -167,12 +198,14 @@ function(_opwright_keep_apart name package)
   endif()
 endfunction()
 
-# Follows the compiler's and the linker's words on a missing function with its op and declaration.
-function(_opwright_explain_failures name folder)
+# Follows the compiler's and the linker's words on a missing function with its op and declaration,
+# and records the files that each object was compiled from.
+function(_opwright_add_launchers name folder)
   foreach(property CXX_COMPILER_LAUNCHER CXX_LINKER_LAUNCHER)
     get_property(launcher TARGET ${name} PROPERTY ${property})
     set_property(TARGET ${name} PROPERTY ${property} "${Python_EXECUTABLE}" -IS
-      "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/explain_failure.py" "${folder}" ${launcher})
+      "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/launcher.py" "${folder}"
+      "${CMAKE_BINARY_DIR}/opwright_inputs" ${launcher})
   endforeach()
 endfunction()
 
@@ -244,7 +277,7 @@ function(opwright_add_library name)
   if(TARGET opwright::opwright)
     target_link_libraries(${name} PUBLIC opwright::opwright)
     _opwright_keep_apart(${name} ${ARG_PACKAGE})
-    _opwright_explain_failures(${name} "${folder}")
+    _opwright_add_launchers(${name} "${folder}")
   endif()
 
   if(with_python)

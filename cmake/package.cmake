@@ -11,7 +11,8 @@ write_basic_package_version_file("${made}/cmake/opwright-config-version.cmake"
 _opwright_ship(copies "${made}" opwright
                _version.py cmake/opwright-config.cmake cmake/opwright-config-version.cmake)
 _opwright_ship(copies "${PROJECT_SOURCE_DIR}" opwright
-               cmake/opwright_add_library.cmake cmake/explain_failure.py)
+               cmake/opwright_add_library.cmake cmake/explain_failure.py cmake/launcher.py
+               cmake/watch_inputs.py)
 
 function(ship_folder folder destination)
   set(base "${PROJECT_SOURCE_DIR}/${folder}")

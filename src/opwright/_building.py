@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import importlib
+import marshal
 import os
 import re
 import shlex
@@ -15,9 +16,11 @@ import sysconfig
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import opwright_gen
 from opwright import _version
+from opwright._load_headers import SEARCH_PATHS
 from opwright._load_inputs import Inputs, Item, contents
 
 _PACKAGE = Path(__file__).parent
@@ -29,7 +32,7 @@ _NINJA_NOISE = re.compile(r"^(FAILED: .*\n.*|\[\d+/\d+\] .*|ninja: (Entering|bui
 
 def toolchain() -> bytes:
     """All that a binary depends on, apart from the user's files."""
-    flags = [os.environ.get(name, "") for name in ("CXXFLAGS", "LDFLAGS", "CPATH")]
+    flags = [os.environ.get(name, "") for name in ("CXXFLAGS", "LDFLAGS", *SEARCH_PATHS)]
     python = [sysconfig.get_platform(), sysconfig.get_config_var("SOABI")]
     compiler = _compiler_version(os.environ.get("CXX") or "c++", os.environ.get("PATH"))
     return repr([_version.ABI, _package_digest(), compiler, flags, python]).encode()
@@ -60,15 +63,22 @@ def _package_digest() -> str:
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in sorted(paths))).hexdigest()
 
 
-def build(inputs: Inputs, package: str, work: Path) -> Path:
-    """Builds in the empty folder `work`, and returns the folder of the Python package."""
+class Built(NamedTuple):
+    package: Path
+    warnings: str
+    read: set[Path]
+    """The files that the compiler read, apart from opwright's own and the generated ones."""
+
+
+def build(inputs: Inputs, package: str, work: Path) -> Built:
+    """Builds in the empty folder `work`."""
     started = time.monotonic()
     project = _Project(inputs, work)
-    project.check_yaml()
+    warnings = project.check_yaml()
     project.configure(package)
     project.compile()
     _say(f"built {inputs.name} in {time.monotonic() - started:.1f} s")
-    return work / "build" / "python" / package
+    return Built(work / "build" / "python" / package, warnings, project.files_read())
 
 
 class _Project:
@@ -91,7 +101,8 @@ class _Project:
             paths.append(path)
         return paths
 
-    def check_yaml(self) -> None:
+    def check_yaml(self) -> str:
+        """Returns the warnings."""
         name = self.inputs.name
         failed, output = self._run(
             [sys.executable, _GENERATOR, "check", "--name", name, *self.yaml]
@@ -101,6 +112,7 @@ class _Project:
             raise ValueError(f"load: the YAML of {name} has errors:\n{findings}")
         if findings:
             print(findings, file=sys.stderr)
+        return findings
 
     def configure(self, package: str) -> None:
         name = self.inputs.name
@@ -144,12 +156,26 @@ class _Project:
             messages = _NINJA_NOISE.sub("", output).strip()
             raise RuntimeError(f"load: {self.inputs.name} does not build:\n{messages}")
 
+    def files_read(self) -> set[Path]:
+        """From the records that cmake/watch_inputs.py makes of the compiler's depfiles."""
+        records = (self.work / "build" / "opwright_inputs").glob("*.o.*")
+        paths = {Path(name) for each in records for name in marshal.loads(each.read_bytes())[1]}
+        ours = (self.work.resolve(), _PACKAGE.resolve())
+        return {
+            # ccache names files from the build folder, which will soon be gone.
+            path.resolve() if path.is_relative_to(ours[0]) else path
+            for path in paths
+            if not any(map(path.resolve().is_relative_to, ours))
+        }
+
     def _run(
         self, command: Sequence[str | Path], watch: Callable[[str], None] | None = None
     ) -> tuple[bool, str]:
         """Whether the command failed, and what it printed."""
         # With its base set, ccache gives hits although the folder is new each time.
         environment = {**os.environ, "NINJA_STATUS": "[%f/%t] ", "CCACHE_BASEDIR": str(self.work)}
+        # Its direct mode overlooks a new header that hides another.
+        environment["CCACHE_NODIRECT"] = "1"
         lines = []
         with subprocess.Popen(
             command,

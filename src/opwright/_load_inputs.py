@@ -55,6 +55,15 @@ class Inputs:
             digest.update(os.fsencode(label) + b"\0" + hashlib.sha256(contents(item)).digest())
         return digest.hexdigest()[:20], stamps
 
+    def files(self) -> set[Path]:
+        """Those that the fingerprint covers, wherever they are moved."""
+        return {item.resolve() for _, item in self._labelled() if isinstance(item, Path)}
+
+    def folders(self) -> set[Path]:
+        """Where the sources look for headers first."""
+        beside = {item.parent for item in self.sources if isinstance(item, Path)}
+        return beside | set(self.header_folders)
+
     def _labelled(self) -> Iterator[tuple[str, Item]]:
         # A YAML file's name gives its family.
         for item in self.yaml:

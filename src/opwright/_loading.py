@@ -1,114 +1,78 @@
-"""`opwright.load`: builds an op library, keeps it in a cache, and imports it.
+"""`opwright.load`: builds an op library, keeps it in the cache, and imports it.
 
-An entry of the cache is a Python package whose name holds a digest of all that went into it. It is
-built elsewhere and renamed into place, with a checksum that is tested before each use.
+An entry is a Python package whose name holds a digest of the inputs. The other headers are known
+only after a build, so the entry lists them, and builds that differ only in those are numbered.
 """
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
-import hashlib
+import functools
 import importlib.util
-import os
-import shutil
+import itertools
+import json
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
+import threading
+import time
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
-from opwright import _building
+from opwright import _building, _cache, _load_headers
 from opwright._load_inputs import Given, Inputs
 
-_CHECKSUM = "checksum"
-_imported: dict[Path, ModuleType] = {}
+_NOTES = "build.json"
+
+
+class _Notes(NamedTuple):
+    headers: _load_headers.Headers
+    # The sources' folders that hold any of them. A copy of the sources would find others.
+    folders: list[str]
+    warnings: str
+
+    def hold_for(self, inputs: Inputs) -> bool:
+        in_place = inputs.folders().issuperset(map(Path, self.folders))
+        return in_place and _load_headers.are_unchanged(self.headers)
+
+
+_imported: dict[str, _Notes] = {}
+_importing = threading.Lock()
 
 
 def load(yaml: Given, sources: Given, name: str) -> ModuleType:
     inputs = Inputs(name, yaml, sources)
-    digest, stamps = inputs.fingerprint(_building.toolchain())
-    entry = cache_folder() / f"{name}_{digest}"
-    if entry.name in sys.modules and entry in _imported:
-        return _imported[entry]
-
-    def build(work: Path) -> Path:
-        built = _building.build(inputs, entry.name, work)
-        if inputs.fingerprint(_building.toolchain()) != (digest, stamps):
-            raise RuntimeError(f"load: a file of {name} changed during the build; retry")
-        return built
-
-    with holding(entry, name, build):
-        _imported[entry] = sys.modules.get(entry.name) or _import(entry)
-        return _imported[entry]
-
-
-@contextlib.contextmanager
-def holding(entry: Path, name: str, build: Callable[[Path], Path]) -> Iterator[None]:
-    """Keeps an entry of the cache whole and locked.
-
-    If it is missing or damaged, `build` gets an empty folder, and returns the one to put in place.
-    """
-    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with _locked(entry, name):
-        if not _is_whole(entry):
-            with _workplace(entry) as work:
-                built = build(work)
-                (built / _CHECKSUM).write_text(_checksum(built))
-                shutil.rmtree(entry, ignore_errors=True)
-                built.rename(entry)
-        yield
+    fingerprint = inputs.fingerprint(_building.toolchain())
+    first = f"{name}_{fingerprint[0]}"
+    numbered = (f"{first}_{number}" for number in itertools.count(2))
+    for package in itertools.chain([first], numbered):
+        # A process can hold only one library of each name, whatever became of the cache.
+        if package in _imported and not _imported[package].hold_for(inputs):
+            continue
+        entry = _cache.cache_folder() / package
+        build = functools.partial(_build, inputs, fingerprint, package)
+        is_new = _cache.provide(entry, name, build)
+        notes = _Notes(**json.loads((entry / _NOTES).read_bytes()))
+        if is_new or notes.hold_for(inputs):
+            break
+    if notes.warnings and not is_new:
+        print(notes.warnings, file=sys.stderr)
+    with _importing:
+        module = sys.modules.get(package) or _import(entry)
+        _imported[package] = notes
+    return module
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("OPWRIGHT_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "opwright").absolute()
-
-
-@contextlib.contextmanager
-def _locked(entry: Path, name: str) -> Iterator[None]:
-    """Excludes other threads and processes. The system frees the lock if its holder dies."""
-    with open(f"{entry}.lock", "a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if not entry.exists():
-                print(f"opwright: waiting for another build of {name}", file=sys.stderr, flush=True)
-            fcntl.flock(file, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            # Closing is not enough if the process has forked meanwhile.
-            fcntl.flock(file, fcntl.LOCK_UN)
-
-
-@contextlib.contextmanager
-def _workplace(entry: Path) -> Iterator[Path]:
-    prefix = f"{entry.name}.building-"
-    for abandoned in entry.parent.glob(f"{prefix}*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
-    # A new folder each time: the compilers of a process that was killed may still be writing.
-    work = Path(tempfile.mkdtemp(prefix=prefix, dir=entry.parent))
-    try:
-        yield work
-    finally:
-        shutil.rmtree(work, ignore_errors=True)
-
-
-def _checksum(package: Path) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(package.iterdir()):
-        if path.suffix in (".py", ".so", ".dylib"):
-            digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()
-
-
-def _is_whole(entry: Path) -> bool:
-    try:
-        return (entry / _CHECKSUM).read_bytes() == _checksum(entry).encode()
-    except OSError:
-        return False
+def _build(inputs: Inputs, fingerprint: tuple[str, list[int]], package: str, work: Path) -> Path:
+    started = time.time_ns()
+    built = _building.build(inputs, package, work)
+    covered = inputs.files()
+    others = [path for path in built.read if path.resolve() not in covered]
+    folders = [at for at in inputs.folders() if any(path.is_relative_to(at) for path in others)]
+    notes = _Notes(_load_headers.describe(others), sorted(map(str, folders)), built.warnings)
+    edited = (started <= path.stat().st_ctime_ns <= time.time_ns() for path in others)
+    if any(edited) or inputs.fingerprint(_building.toolchain()) != fingerprint:
+        raise RuntimeError(f"load: a file of {inputs.name} changed during the build; retry")
+    (built.package / _NOTES).write_text(json.dumps(notes._asdict()))
+    return built.package
 
 
 def _import(entry: Path) -> ModuleType:

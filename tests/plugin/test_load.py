@@ -1,6 +1,7 @@
 """opwright.load."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -166,3 +167,56 @@ def test_a_file_that_changes_during_the_build_gives_no_entry(tmp_path, cache, mo
     with pytest.raises(RuntimeError, match="changed during the build"):
         opwright.load(YAML, source)
     assert not entries(cache)
+
+
+@pytest.mark.builds
+def test_headers_on_the_include_path_are_followed(tmp_path, cache, monkeypatch, capsys):
+    flagged, listed = tmp_path / "by flag", tmp_path / "by $variable #2"
+    flagged.mkdir()
+    listed.mkdir()
+    monkeypatch.setenv("CXXFLAGS", f"-I '{flagged}'")
+    monkeypatch.setenv("CPATH", str(listed))
+    source = "#include <factor.h>\n" + kernel("f", "v * FACTOR")
+
+    def loaded_with(folder, factor):
+        (folder / "factor.h").write_text(f"#define FACTOR {factor}\n")
+        os.utime(folder / "factor.h", (1e9, 1e9))
+        return opwright.load(YAML, source)
+
+    first, edited, hidden = loaded_with(listed, 2), loaded_with(listed, 3), loaded_with(flagged, 4)
+    assert [at_three(each) for each in (first, edited, hidden)] == [6, 9, 12]
+    (flagged / "factor.h").unlink()
+    capsys.readouterr()
+    assert loaded_with(listed, 2) is first
+    assert capsys.readouterr().err == ""
+
+
+def in_own_mounts(*commands, **options):
+    """Runs shell commands that can mount for themselves. Permissions alone would not stop root."""
+    start = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
+    if not shutil.which("unshare") or subprocess.run([*start, "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    return run(*start, "\n".join(map(shlex.join, commands)), env=environment(), **options)
+
+
+@pytest.mark.builds
+def test_a_warm_cache_may_be_read_only_and_warns_again(cache):
+    yaml = formula_op("f", "x + 8") + "  made_by : me\n"
+    code = f"import opwright; print(opwright.load({yaml!r}).f(opwright.tensor(3.0)).item())"
+    load = [sys.executable, "-c", code]
+    assert run(*load, env=environment()).count("warning: unknown key 'made_by'") == 1
+    read_only = ["mount", "--bind", "-o", "ro", str(cache), str(cache)]
+    output = in_own_mounts(read_only, load)
+    assert output.count("<yaml>:5:3: warning: unknown key 'made_by'") == 1
+    assert output.endswith("\n11.0\n")
+    output = in_own_mounts(read_only, script("v + 9"), fails=True)
+    assert "lacks myops, and cannot be written" in output and "OPWRIGHT_CACHE_DIR" in output
+
+
+@pytest.mark.builds
+@pytest.mark.parametrize("limit", ["size=8k", "size=300k", "nr_inodes=30"])
+def test_a_full_cache_says_so(cache, limit):
+    cache.mkdir()
+    small = ["mount", "-t", "tmpfs", "-o", limit, "tmpfs", str(cache)]
+    last_line = in_own_mounts(small, script("v + 10"), fails=True).splitlines()[-1]
+    assert "has no space left to build myops" in last_line and "OPWRIGHT_CACHE_DIR" in last_line

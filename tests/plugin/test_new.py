@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from opwright_gen.project import requirement
-from plugin.projects import command, environment
+from plugin.projects import Project, command, environment, formula_op
 
 URL = "https://example.invalid/opwright-0.1.0-cp310-abi3-linux_x86_64.whl"
 
@@ -34,6 +34,13 @@ def test_the_layout(tmp_path):
     assert not any(re.search("@[A-Z]+@", path.read_text()) for path in files.values())
     assert requirements(project) == [f"opwright @ {URL}"] * 2
     assert command("check", "--strict", project / "yaml") == "checked 2 ops and 2 gradients\n"
+
+
+def test_a_warning_stops_the_build_as_pip_would_hide_it(tmp_path):
+    command("new", "mine", "--opwright", URL, cwd=tmp_path)
+    project = Project(tmp_path / "mine")
+    project.write("yaml/more.yaml", formula_op("more", "x") + "  made_by : me\n")
+    assert "error: unknown key 'made_by'" in project.configure(fails=True)
 
 
 @pytest.mark.parametrize("kind", ["folder", "file", "dangling link"])

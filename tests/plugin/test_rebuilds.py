@@ -76,6 +76,36 @@ def test_a_file_that_is_moved_in_and_then_removed(project):
     assert project.python("import myops; print(hasattr(myops, 'halve'))") == "False\n"
 
 
+def move_in_older(project, name, text):
+    project.write("older", text)
+    os.utime(project.folder / "older", (1e9, 1e9))
+    os.replace(project.folder / "older", project.folder / name)
+
+
+def test_older_yaml_that_is_moved_over_newer(project):
+    project.write("op files/times.yaml", formula_op("times", "x * 3"))
+    project.build()
+    move_in_older(
+        project, "op files/times.yaml", formula_op("times", "x * 2") + formula_op("less", "x - 1")
+    )
+    project.build()
+    assert project.value("myops.times(x) * 10 + myops.less(x)") == 62
+    (project.folder / "op files/times.yaml").unlink()
+    project.build()
+
+
+def test_an_older_source_or_header_that_is_moved_over_a_newer(project):
+    source = '#include "by #1.h"\n' + kernel("shift", "v + by + EXTRA", "double by, ")
+    project.write("src/by #1.h", "#define EXTRA 10\n")
+    move_in_older(project, "src/shift kernel.cc", source)
+    assert project.build().count("Building") == 1
+    assert project.value("myops.shift(x, 2)") == 15
+    move_in_older(project, "src/by #1.h", "#define EXTRA 00\n")
+    assert project.build().count("Building") == 1
+    assert project.value("myops.shift(x, 2)") == 5
+    assert "Building" not in project.build()
+
+
 def test_broken_yaml_stops_the_build_and_leaves_the_generated_files_whole(project):
     before = project.generated()
     project.write("op files/wrong.yaml", formula_op("wrong", "x + y"))

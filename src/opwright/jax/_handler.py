@@ -16,7 +16,7 @@ from typing import Any
 
 import jax
 
-from opwright import _building, _loading
+from opwright import _building, _cache
 from opwright._schema import descriptor_of
 
 # XLA quotes this name when a program is compiled for another device.
@@ -43,9 +43,9 @@ def register(op: Callable[..., Any]) -> str:
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    entry = _loading.cache_folder() / f"jax-handler_{_digest()}"
-    with _loading.holding(entry, "the JAX handler", _build):
-        library = ctypes.CDLL(str(entry / _FILE))
+    entry = _cache.cache_folder() / f"jax-handler_{_digest()}"
+    _cache.provide(entry, "the JAX handler", _build)
+    library = ctypes.CDLL(str(entry / _FILE))
     library.opwright_jax_register.restype = None
     jax.ffi.register_ffi_target(
         TARGET, jax.ffi.pycapsule(library.opwright_jax_handler), platform="cpu"
