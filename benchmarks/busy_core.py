@@ -41,9 +41,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=5000)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    print(
-        "| Processes | One thread each | Default threads, over that: least and most |\n|---|---|---|"
-    )
+    print("| Processes | One thread each | Default threads, times that |\n|---|---|---|")
     for processes in (1, 2):
         alone, ratios = [], []
         for _ in range(options.rounds):
