@@ -65,6 +65,9 @@ def _check_signature(entry: Entry, report: Report) -> None:
         message = "'needs' collides with the keyword that every gradient function has"
         report.error(entry.by_name["needs"].name.at, message)
     for output in entry.outputs:
+        if output.size and entry.is_backward and entry.foreign_names(output.size):
+            # They may be the forward's, which only matching can tell.
+            continue
         if output.size:
             try:
                 if kind_of(output.size, entry) not in (Kind.INT, Kind.INT64, Kind.SCALAR):
@@ -162,3 +165,10 @@ def _check_implementation(entry: Entry, report: Report) -> None:
             report.error(entry.view[0][0].at, "a formula's output cannot be a view")
     elif entry.backward == "auto":
         report.error(entry.backward.at, "'backward : auto' needs a 'formula' to differentiate")
+    if entry.invoke and entry.inplace and not entry.is_backward:
+        at = entry.inplace[0][0].at
+        if entry.name.endswith("_"):
+            message = f"'{entry.name}' would not write to its input, as 'invoke' cannot"
+            report.error(at, f"{message}; give it a 'kernel' or a 'formula'")
+        else:
+            report.warn(at, "'inplace' is ignored beside 'invoke'")

@@ -103,6 +103,17 @@ def suggest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     return f"; did you mean '{by_lower[close[0]]}'?" if close else ""
 
 
+def is_misspelling(written: str, meant: str) -> bool:
+    """Whether they are the same, but for case, separators or a slip or two of the fingers."""
+    a, b = (re.sub(r"[\W_]", "", each[:200].lower()) for each in (written, meant))
+    if a == b or difflib.SequenceMatcher(None, a, b).ratio() >= 0.8:
+        return True
+    # In a short word, one slip is too large a share.
+    slips = [(ours, theirs) for ours, theirs in zip(a, b, strict=False) if ours != theirs]
+    is_swap = len(slips) == 2 and slips[0] == slips[1][::-1]
+    return len(a) == len(b) > 2 and (len(slips) == 1 or is_swap)
+
+
 def _printable(text: str) -> str:
     return "".join(each if each.isprintable() else " " for each in text)
 

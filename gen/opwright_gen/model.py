@@ -79,7 +79,7 @@ class Expression:
     operator: str
     value: object
     operands: tuple[Expression, ...]
-    at: Position = field(compare=False)
+    at: Position = field(compare=False, repr=False)
 
     def names(self) -> list[Text]:
         own = [self.value] if self.operator == "name" and isinstance(self.value, Text) else []
@@ -105,6 +105,8 @@ class Output(NamedTuple):
     name: Text
     is_list: bool = False
     size: Expression | None = None
+    # Whether its name is made up from its position.
+    is_numbered: bool = False
 
 
 @dataclass(frozen=True)
@@ -181,6 +183,7 @@ class Entry:
     inplace_kernel: bool = False
     promote_integers: bool = False
     support_dygraph_mode: bool = False
+    checks_shapes: bool = False
 
     @property
     def is_backward(self) -> bool:
@@ -201,3 +204,8 @@ class Entry:
     @cached_property
     def by_name(self) -> dict[str, Parameter]:
         return {arg.name: arg for arg in self.args}
+
+    def foreign_names(self, expression: Expression) -> list[Text]:
+        """The names in it that are neither arguments nor constants."""
+        unknown = (name for name in expression.names() if name not in self.by_name)
+        return [name for name in unknown if "::" not in name and not name.isupper()]

@@ -40,10 +40,12 @@ def _summary(function: Function, emitter: Emitter) -> str:
         notes.append("no eager function, as it lacks support_dygraph_mode")
     if function.fault:
         notes.append(f"left out: {function.fault}")
-    elif function.is_gradient and (unchecked := emitter.checks(function).unchecked):
-        notes.append(
-            f"on a direct call, its own code must check the shape of: {', '.join(unchecked)}"
-        )
+    elif function.is_gradient and (checks := emitter.checks(function)).unchecked:
+        shapes = f"the shape of: {', '.join(checks.unchecked)}"
+        if checks.refuses:
+            notes.append(f"a direct call needs 'checks_shapes', and its code must check {shapes}")
+        elif entry.checks_shapes:
+            notes.append(f"on a direct call, its own code must check {shapes}")
     return "\n".join([*lines, *(f"  {note}" for note in [*notes, _backward_note(function)])])
 
 
@@ -56,9 +58,9 @@ def _backward_note(function: Function) -> str:
             for (origin, position), data in function.saved.items()
         ]
         return f"backward: {function.backward.name}, which saves {', '.join(saved) or 'no tensor'}"
-    if function.invoked:
+    if function.invoked and not function.backward_fault:
         return f"backward: through {function.invoked.name}"
-    if function.has_rule:
+    if function.has_rule and not function.backward_fault:
         return "backward: through its composite rule"
     fault = function.backward_fault or function.rule_fault
     return f"backward: none{f', as {fault}' if fault else ''}"

@@ -74,8 +74,11 @@ def type_of(tensor: Tensor) -> Type:
 
 def call(function: Function, inputs: Slots, attributes: Slots, needs: Slots | None) -> Slots:
     """Gives an entry for each output."""
-    keywords = {} if needs is None else {"needs": needs}
-    results = function(*inputs, *attributes, **keywords)
+    if needs is None:
+        results = function(*inputs, *attributes)
+    else:
+        # This repeats a gradient's call, which was checked or was autograd's.
+        results = _core.call_as_autograd(function, *inputs, *attributes, needs=needs)
     return results if type(results) is tuple else (results,)
 
 

@@ -1,6 +1,7 @@
 // The modes, as the Python package turns them on and reads their results.
 #include "modes/check_finite.h"
 #include "modes/profile.h"
+#include "opwright/detail/direct_call.h"
 #include "python/core.h"
 #include "python/values.h"
 
@@ -13,6 +14,12 @@ using namespace detail;
 uint32_t swap_mode(uint32_t mask, uint32_t bits) {
   uint32_t& word = thread_state().mode;
   return std::exchange(word, (word & ~mask) | (bits & mask)) & mask;
+}
+
+nb::object call_as_autograd(const nb::callable& function, const nb::args& args,
+                            const nb::kwargs& keywords) {
+  const AutogradCall on_trust;
+  return function(*args, **keywords);
 }
 
 nb::dict describe_forms(Span<TensorSpec> specs, const std::vector<std::vector<TensorForm>>& forms) {
@@ -75,6 +82,7 @@ void bind_modes(nb::module_& module) {
     module.attr(name) = static_cast<uint32_t>(bit);
   }
   module.def("swap_mode", swap_mode);
+  module.def("call_as_autograd", call_as_autograd);
   module.def("mode", [] { return thread_state().mode; });
   describe_caller = []() -> std::string {
     const nb::gil_scoped_acquire lock;

@@ -54,7 +54,7 @@ ERRORS = [
     (op(args="(Tensor lambda, int »lambda_)"), "duplicate argument 'lambda_'"),
     (op(args="(int n, Tensor »x)"), "tensors come before attributes, but 'x' follows 'n'"),
     (op() + gradient(args="(Tensor out_grad, int »needs = 0)"), "'needs' collides with the keyword that every gradient function has"),
-    (op(output="Tensor, »Tensor"), "duplicate output 'out'"),
+    (op(output="Tensor, Tensor(»out)"), "duplicate output 'out'"),
     (op(output="»tensor(out)"), "an output is a Tensor or a Tensor[], not 'tensor'; did you mean 'Tensor'?"),
     (op(output="Tensor(out)»{2}"), "only a Tensor[] has a size"),
     (op(output="Tensor[](»out)"), "a list output needs a size, as in 'Tensor[](out){x.size()}'"),
@@ -116,16 +116,14 @@ ERRORS = [
 ]
 
 WARNINGS = [
-    (op() + "  »inplce : (x -> out)\n", "unknown key 'inplce'; did you mean 'inplace'?"),
-    (op() + "    »datatype : x\n", "unknown key 'datatype'; did you mean 'data_type'?"),
-    (op() + "  »data_type : x\n", "unknown key 'data_type'; it belongs under 'kernel'"),
-    (op() + "    »optional : x\n", "unknown key 'optional'; it does not belong under 'kernel'"),
+    (op() + "    »force_backend : x\n", "unknown key 'force_backend'; did you mean 'backend'?"),
+    (op() + "    »traits : x\n", "unknown key 'traits'; it does not belong under 'kernel'"),
     (op() + "  »composite : g(x)\n", "'composite' belongs in a backward_op; it is ignored"),
     (default("DataType t = »DataType::COMPLEX64"), "opwright has no dtype COMPLEX64, so 't' has no default"),
     (default("Place p = »GPUPlace()"), "opwright has no place GPUPlace, so 'p' has no default"),
     (kernel(data_type="»DataType::INT8"), "opwright has no dtype INT8, so 'data_type' is ignored"),
     (formula("x", infer_meta={"func": "»M"}), "a formula needs no 'infer_meta'; it is ignored"),
-    (invoking("g(»x = 1)"), "a call takes no default; it is ignored"),
+    (op() + gradient(composite="r(»x = 1, out_grad, x_grad)"), "a call takes no default; it is ignored"),
     (invoking("g(x)", inplace="(»x -> out)"), "'inplace' is ignored beside 'invoke'"),
     (op() + gradient(inplace="(»grad_out -> x_grad)"), "'grad_out' is not a tensor input of 'f_grad'; a gradient's 'inplace' is not used"),
     ("»- op : f\n  inputs : {x : X}\n", "this file declares no op, only notes on ops; it is skipped"),

@@ -32,7 +32,6 @@ ERRORS = [
 
 WARNINGS = [
     (op() + op("»f"), "'f' is also declared at ops.yaml:1:8; they are the same"),
-    (op() + op("»f", args="(Tensor y)"), "'f' is also declared at ops.yaml:1:8; that one differs, and is used"),
     (op(inplace="(»x -> out)") + op("f_"), "'f_' has an entry of its own, so 'inplace' is ignored"),
     (op(backward="»f_grd") + gradient(), "no backward entry is called 'f_grd'; did you mean 'f_grad'?"),
     (op() + op("g", backward="»f_grad") + gradient(), "'f_grad' is the gradient of 'f', not of 'g'"),
@@ -45,6 +44,7 @@ WARNINGS = [
     (WITH_AXIS + line("Tensor x, Scalar »axis"), "'forward' gives 'axis' the type Scalar, but 'f' has int"),
     (WITH_AXIS + line("Tensor x, int »axis = 1"), "'f' has another default for 'axis', which is the one used"),
     (WITH_AXIS + line("Tensor x, int »dim"), "'forward' calls it 'dim', but 'f' calls it 'axis'"),
+    (TWO + line("Tensor a, Tensor »a"), "'forward' has 'a' twice" + LEFT_OUT),
     (TWO + line("Tensor »y, Tensor x"), "'forward' calls it 'y', but 'f' calls it 'x', and has 'y' elsewhere" + LEFT_OUT),
     # The entry against that line.
     (op() + gradient(args="(Tensor »outgrad)"), "'outgrad' is not an input, output or output gradient of 'f'; did you mean 'out_grad'?" + LEFT_OUT),

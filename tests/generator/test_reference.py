@@ -9,7 +9,7 @@ from opwright_gen import constants, limits
 from opwright_gen.analyse.standard import GENERIC_INFER_META
 from opwright_gen.check import DTYPE_GROUPS
 from opwright_gen.formula.functions import ARITY, CONSTANTS
-from opwright_gen.load.entries import KEYS, SUBKEYS
+from opwright_gen.load.keys import KEYS, SUBKEYS
 from opwright_gen.load.signatures import TYPES
 from opwright_gen.model import DTYPES, LAYOUTS
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from opwright_gen import limits
-from opwright_gen.analyse import standard
+from opwright_gen.analyse import repeats, standard
 from opwright_gen.analyse.function import Function
 from opwright_gen.analyse.invoking import check_invoke
 from opwright_gen.analyse.matching import link_backward
@@ -39,6 +39,7 @@ def analyse(name: str, loaded: Loaded, report: Report) -> Library:
     linker.link_gradients()
     linker.link_invokes()
     linker.link_forwards()
+    linker.check_unnamed_gradients()
     linker.check_names()
     linker.check_primitives()
     functions = tuple(linker.functions[key] for key in sorted(linker.functions))
@@ -60,17 +61,7 @@ class _Linker:
         self.report = report
         self.standard = standard.StandardOps()
         self.searches = 0
-        self.functions: dict[str, Function] = {}
-        # Of repeated entries the first is used, unless only a later one would get eager code.
-        for function in sorted(
-            map(_forward_function, loaded.entries), key=lambda f: not f.is_eager
-        ):
-            first, entry = self.functions.setdefault(function.name, function).entry, function.entry
-            if first is not entry:
-                alike = "they are the same" if first == entry else "that one differs, and is used"
-                report.warn(
-                    entry.name.at, f"'{entry.name}' is also declared at {first.name.at}; {alike}"
-                )
+        self.functions = repeats.choose(map(_forward_function, loaded.entries), report)
         for function in self.functions.values():
             entry = function.entry
             if entry.inplace and not entry.is_backward and f"{function.name}_" in self.functions:
@@ -168,8 +159,6 @@ class _Linker:
             entry = function.entry
             assert entry.invoke
             target = self.find_invoked(function, entry.invoke.name)
-            if entry.inplace and not entry.is_backward:
-                self.report.warn(entry.inplace[0][0].at, "'inplace' is ignored beside 'invoke'")
             try:
                 check_invoke(function, target)
                 chain = target
@@ -202,6 +191,23 @@ class _Linker:
                 function.backward_fault = backward.fault or f"'{name}' lacks support_dygraph_mode"
             else:
                 function.backward = backward
+
+    def check_unnamed_gradients(self) -> None:
+        """Without `backward`, an op has the gradient of what it invokes, and not its own."""
+        for gradient in self.functions.values():
+            forward = gradient.forward
+            if (
+                forward
+                and forward.invoked
+                and not forward.is_gradient
+                and not forward.entry.backward
+            ):
+                name, invoked = forward.entry.name, forward.invoked.name
+                self.report.error(
+                    name.at,
+                    f"'{name}' would have the gradient of '{invoked}', and not "
+                    f"'{gradient.entry.name}'; add 'backward : {gradient.entry.name}'",
+                )
 
     def check_names(self) -> None:
         owners: dict[tuple[str, str], Entry] = {}

@@ -47,5 +47,8 @@ def check_invoke(function: Function, target: Function | None) -> None:
         each.is_list for each in entry.outputs
     ]:
         raise LocatedError(name.at, f"'{name}' does not return the outputs of '{entry.name}'")
+    if entry.zero_grad and not entry.backward and not entry.is_backward:
+        message = f"'zero_grad' needs a 'backward', as the gradient is otherwise that of '{name}'"
+        raise LocatedError(entry.zero_grad[0].at, message)
     if function.is_eager and not target.is_eager:
         raise LocatedError(name.at, f"'{name}' has no eager code, as it lacks support_dygraph_mode")

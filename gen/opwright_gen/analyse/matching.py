@@ -1,6 +1,6 @@
 """Fits a backward entry to its forward: to the `forward` line by position, and from it by name.
 
-A mismatch is a warning. One that could give a wrong gradient also leaves that gradient out.
+A mismatch is a warning, and may leave the gradient out. A slip from mistakes.py is an error.
 """
 
 from __future__ import annotations
@@ -8,7 +8,10 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from opwright_gen.analyse.function import Function, Match, Origin, Role
+from opwright_gen.analyse.list_sizes import with_own_sizes
+from opwright_gen.analyse.mistakes import check_mistakes
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest
+from opwright_gen.load.files import is_lenient
 from opwright_gen.model import GRAD, NUMBERS, Constant, Entry, Invocation, Kind, Output, Parameter
 
 
@@ -20,11 +23,21 @@ def link_backward(backward: Function, forward: Function, report: Report) -> None
     backward.forward = forward
     backward.defaults = {arg.name: arg.default for arg in backward.entry.args if arg.default}
     try:
-        backward.match = _match(backward.entry, forward, report)
+        match = _match(backward.entry, forward, report)
     except LocatedError as error:
-        backward.fault = error.message
-        report.warn(error.at, f"{error.message}; '{backward.entry.name}' is left out")
+        _leave_out(backward, error, report)
         return
+    try:
+        check_mistakes(backward.entry, forward, match)
+        backward.entry = with_own_sizes(backward.entry, forward.entry, match)
+    except LocatedError as error:
+        if is_lenient(error.at.source.path):
+            _leave_out(backward, error, report)
+        else:
+            backward.fault = error.message
+            report.error(error.at, error.message)
+        return
+    backward.match = match
     for name, role in backward.match.roles.items():
         if role.origin is Origin.ATTRIBUTE:
             backward.defaults.pop(name, None)
@@ -33,6 +46,11 @@ def link_backward(backward: Function, forward: Function, report: Report) -> None
                 backward.defaults[name] = value
     _check_composite(backward, report)
     _check_output_grads(backward, backward.match, report)
+
+
+def _leave_out(backward: Function, error: LocatedError, report: Report) -> None:
+    backward.fault = error.message
+    report.warn(error.at, f"{error.message}; '{backward.entry.name}' is left out")
 
 
 def _as_kind(default: Constant, kind: Kind) -> Constant | None:
@@ -101,6 +119,9 @@ def _compare_line(
             if arg.default != own.default:
                 message = f"'{name}' has another default for '{arg.name}', which is the one used"
                 report.warn(arg.name.at, message)
+    for names in ([each.name for each in args], [each.name for each in outputs]):
+        if twice := next((each for i, each in enumerate(names) if each in names[:i]), None):
+            raise LocatedError(twice.at, f"'forward' has '{twice}' twice")
     # Higher orders have to rename, as a name that ends in _grad has a meaning of its own.
     if op.is_backward:
         return
@@ -108,13 +129,14 @@ def _compare_line(
     groups = [(args, op.args), (outputs, op.outputs)]
     for written, actual in groups:
         actual_names = [each.name for each in actual]
-        for each, own_name in zip(written, actual_names, strict=True):
-            if each.name == own_name:
+        for each, own_ in zip(written, actual, strict=True):
+            if each.name == own_.name:
                 continue
-            message = f"'forward' calls it '{each.name}', but '{name}' calls it '{own_name}'"
+            message = f"'forward' calls it '{each.name}', but '{name}' calls it '{own_.name}'"
             if each.name in actual_names:
                 raise LocatedError(each.name.at, f"{message}, and has '{each.name}' elsewhere")
-            report.warn(each.name.at, message)
+            if not (isinstance(own_, Output) and own_.is_numbered):
+                report.warn(each.name.at, message)
 
 
 def _role_of(

@@ -24,6 +24,7 @@ class Emitter:
         self.library = library
         self.calls = {function: Calls(function) for function in library.functions}
         self.declarations = Declarations(self.calls.values(), report)
+        self._checks: dict[Function, Checks] = {}
         self._cpp_names = {each.name for each in self.calls.values()}
         self._with_header = {each.root for each in self.calls if layout.has_declarations(each)}
         with_nodes = list(filter(layout.has_node, library.functions))
@@ -55,7 +56,9 @@ class Emitter:
         return self.calls[function.forward]
 
     def checks(self, function: Function) -> Checks:
-        return Checks(self.calls[function], self.forward_of(function))
+        if function not in self._checks:
+            self._checks[function] = Checks(self.calls[function], self.forward_of(function))
+        return self._checks[function]
 
     def formula_kernel(self, calls: Calls) -> FormulaKernel:
         return FormulaKernel(calls, self._cpp_names)

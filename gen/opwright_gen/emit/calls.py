@@ -185,9 +185,17 @@ class Calls(Signature):
                 )
             return f"manual::{cpp_name(invoke.name)}", args
         params = target.entry.args
-        args = [
-            writer.write(arg, param.kind) for arg, param in zip(invoke.args, params, strict=False)
-        ]
+        args = []
+        for arg, param in zip(invoke.args, params, strict=False):
+            is_fixed = not any(name in self.names for name in arg.names())
+            kind = param.kind if is_fixed else kind_of(arg, self.entry)
+            # As in C++, any number but zero is true.
+            if cpp.narrows(kind, param.kind) and param.kind is not Kind.BOOL:
+                args.append(
+                    cpp.exactly(writer.write(arg, kind), param.kind, target.name, param.name)
+                )
+            else:
+                args.append(writer.write(arg, param.kind))
         args += [cpp.typed_constant(target.defaults[param.name]) for param in params[len(args) :]]
         return f"{'::opwright::' * target.is_standard}{layer}::{cpp_name(target.name)}", args
 

@@ -1,19 +1,49 @@
 """The statements that check a direct call of a gradient function.
 
-An incoming gradient is checked against the saved output, else against the forward's infer_meta run
-on the saved inputs, else against the input that a gradient's own output is shaped like.
+An incoming gradient is checked against the saved output, else against the input that a gradient's
+own output is shaped like, else against the forward's infer_meta. Failing those, a direct call is
+refused before it reaches hand-written code, unless the entry says that this code checks.
 """
 
 from __future__ import annotations
 
-from opwright_gen.analyse.function import Origin, Role
-from opwright_gen.analyse.standard import chosen_params
+from opwright_gen.analyse.function import Function, Origin, Role
 from opwright_gen.emit import cpp
 from opwright_gen.emit.calls import Calls, meta_of
 from opwright_gen.emit.descriptors import gradient_source
-from opwright_gen.emit.text import braced, wrap
-from opwright_gen.model import Constant, Kind
+from opwright_gen.emit.forward_meta import ForwardMeta, generic_params
+from opwright_gen.emit.text import wrap
+from opwright_gen.model import Kind
 from opwright_gen.spelling import python_name
+
+_NESTED = "      "
+
+
+def _incoming(function: Function) -> list[str]:
+    roles = function.match.roles if function.match else {}
+    return [name for name, role in roles.items() if role.origin is Origin.GRADIENT]
+
+
+def _carried(function: Function) -> list[str]:
+    """The saved inputs that are incoming gradients of a lower order."""
+    lower = function.forward
+    if not (lower and function.match and lower.is_gradient):
+        return []
+    gradients = _incoming(lower) + _carried(lower)
+    return [
+        name
+        for name, (origin, position) in function.match.roles.items()
+        if origin is Origin.INPUT and lower.entry.inputs[position].name in gradients
+    ]
+
+
+def _relies_on_checks(function: Function) -> bool:
+    """Formulas and ops check their operands, and a rule of gradients alone has nothing to fit."""
+    entry = function.entry
+    if entry.checks_shapes or function.formula or function.invoked:
+        return False
+    only_rule = not (entry.kernel or entry.invoke or entry.view)
+    return not (only_rule and len(_incoming(function)) == len(entry.inputs))
 
 
 class Checks:
@@ -23,61 +53,102 @@ class Checks:
         self.calls = calls
         self.forward = forward
         self.taken = function.match.names
-        self.scope = calls.scope.copy()
-        self.statements: list[str] = []
-        # The gradients that only the entry's own infer_meta can check.
-        self.unchecked: list[str] = []
-        # The forward's arguments that this call has, in the forward's types.
-        self.known: dict[str, str] = {}
-        for (origin, position), name in self.taken.items():
-            if origin is Origin.INPUT:
-                self.known[forward.entry.inputs[position].name] = calls.names[name]
-            elif origin is Origin.ATTRIBUTE:
-                arg, own = forward.entry.attributes[position], calls.entry.by_name[name]
-                text = cpp.converted(calls.names[name], own.kind, arg.kind)
-                self.known[arg.name] = (
-                    text if own.kind is arg.kind else f"{cpp.VALUE_TYPES[arg.kind]}({text})"
-                )
-        self._write()
-
-    def _write(self) -> None:
-        calls, function = self.calls, self.calls.function
-        assert function.match
+        self.meta = ForwardMeta(calls, forward)
+        self.refuses = _relies_on_checks(function)
         # Attributes that the forward lacks, which may change what the shapes should be.
-        extra = [arg for arg in calls.entry.attributes if arg.name not in function.match.roles]
+        self.extra = [a.name for a in calls.entry.attributes if a.name not in function.match.roles]
+        self.statements: list[str] = []
+        # The gradients that only the entry's own code can check.
+        self.unchecked: list[str] = []
+        # Whether autograd has to say that a call is its own.
+        self.asks_who_calls = False
         if function.formula:
-            for arg in extra:
-                if not function.formula.uses(arg.name):
-                    self._refuse_unless_default(arg.name)
-            extra = []
-        if self.forward.function.is_gradient and len(self.known) == len(self.forward.entry.args):
-            args = [self.known[arg.name] for arg in self.forward.entry.args]
-            self.statements.append(wrap(f"    checks::{self.forward.name}(", args, ");"))
+            for name in self.extra:
+                if not function.formula.uses(name):
+                    self._refuse_unless_default(name)
+            self.extra = []
+        if forward.function.forward:
+            self._check_lower_order(forward.function.forward)
+        self._check_outputs()
 
-        inferred, lines = self._run_forward_meta("      " if extra else "    ")
-        for index, output in enumerate(self.forward.entry.outputs):
-            kind = Kind.TENSORS if output.is_list else Kind.TENSOR
-            saved = self.taken.get(Role(Origin.OUTPUT, index))
-            gradient = self.taken.get(Role(Origin.GRADIENT, index))
-            like = saved or self._input_of_gradient(index)
-            if saved and inferred:
-                lines.append(self._expect("saved", saved, inferred[index], bool(extra)))
+    def _check_lower_order(self, its_forward: Function) -> None:
+        lower = self.forward
+        is_whole = len(self.meta.known) == len(lower.entry.args)
+        below = Checks(lower, Calls(its_forward)) if is_whole and not lower.function.fault else None
+        if is_whole:
+            args = [self.meta.known[arg.name] for arg in lower.entry.args]
+            self.asks_who_calls = bool(below and below.asks_who_calls)
+            if self.asks_who_calls and not self.refuses:
+                call = wrap(f"{_NESTED}checks::{lower.name}(", args, ");")
+                self.statements += [
+                    "    {",
+                    f"{_NESTED}const AutogradCall on_trust;",
+                    call,
+                    "    }",
+                ]
+            else:
+                self.statements.append(wrap(f"    checks::{lower.name}(", args, ");"))
+        if not below or (below.unchecked and not below.refuses):
+            for name in _carried(self.calls.function):
+                if name not in self.calls.function.shape_only:
+                    self._leave_unchecked(name, [])
+
+    def _check_outputs(self) -> None:
+        count = len(self.forward.entry.outputs)
+        gradients = [self.taken.get(Role(Origin.GRADIENT, index)) for index in range(count)]
+        saved = [self.taken.get(Role(Origin.OUTPUT, index)) for index in range(count)]
+        likes = [saved[index] or self._input_of_gradient(index) for index in range(count)]
+        lacks_like = any(each and not like for each, like in zip(gradients, likes, strict=True))
+        defaults = [self._is_default(name) for name in self.extra]
+        tests = list(defaults)
+        inferred = self.meta.from_arguments(_NESTED if tests else "    ")
+        stands_alone = self._stands_alone()
+        unseen = []
+        if not inferred and lacks_like and not (stands_alone or self.calls.entry.checks_shapes):
+            # A stand-in may have another dtype or layout, which must not stop a backward pass.
+            tests.append("!is_autograd_call()")
+            inferred = self.meta.from_stand_ins(_NESTED)
+            self.asks_who_calls |= inferred is not None
+            unseen = self.meta.unseen if self.refuses else []
+        may_defer = not (self.forward.function.formula or generic_params(self.forward.entry))
+        lines = []
+        for index, (gradient, like) in enumerate(zip(gradients, likes, strict=True)):
+            meta = inferred.names[index] if inferred else None
+            if meta and (output := saved[index]):
+                lines.append(self._call("expect_saved", output, meta, bool(tests)))
             if gradient and like:
-                self.statements.append(
-                    self._expect("gradient", gradient, meta_of(calls.names[like], kind))
-                )
+                own = meta_of(self.calls.names[like], self.calls.entry.by_name[like].kind)
+                self.statements.append(self._call("expect_gradient", gradient, own))
             elif gradient:
-                if inferred:
-                    lines.append(self._expect("gradient", gradient, inferred[index], bool(extra)))
-                if not inferred or extra:
-                    self.unchecked.append(gradient)
-                    self.statements.append(self._expect("gradient", gradient, None))
-        if not any("expect_" in line for line in lines):
-            return
-        if extra:
-            tests = " && ".join(self._is_default(arg.name) for arg in extra)
-            lines = [f"    if ({tests}) {{", *lines, "    }"]
-        self.statements[:0] = lines
+                if meta:
+                    lines.append(self._call("expect_gradient", gradient, meta, bool(tests)))
+                    if may_defer and self.refuses:
+                        self.asks_who_calls = True
+                        lines.append(self._call("refuse_if_deferred", gradient, meta, bool(tests)))
+                    lines += [self._call("refuse_if_unlike", gradient, x, True) for x in unseen]
+                if not meta or tests:
+                    self.statements.append(self._call("expect_gradient", gradient, None))
+                if (not meta or defaults) and not stands_alone:
+                    self._leave_unchecked(gradient, defaults if meta else [])
+        if inferred and lines:
+            lines = inferred.lines + lines
+            self.statements[:0] = _under(" && ".join(tests), lines) if tests else lines
+
+    def _stands_alone(self) -> bool:
+        """Whether its one tensor may have any shape, as nothing else that it takes must fit."""
+        entry = self.calls.entry
+        if len(entry.inputs) > 1:
+            return False
+        if self.forward.function.formula or not (self.refuses or entry.checks_shapes):
+            return True
+        return bool(generic_params(entry)) and len(self.extra) == len(entry.attributes)
+
+    def _leave_unchecked(self, name: str, unless: list[str]) -> None:
+        self.unchecked.append(name)
+        if self.refuses:
+            self.asks_who_calls = True
+            lines = [self._call("refuse_unchecked", name, None, bool(unless))]
+            self.statements += _under(f"!({' && '.join(unless)})", lines) if unless else lines
 
     def _input_of_gradient(self, index: int) -> str | None:
         source = gradient_source(self.forward.function, index)
@@ -86,9 +157,9 @@ class Checks:
         position = self.forward.entry.inputs.index(self.forward.entry.by_name[source])
         return self.taken.get(Role(Origin.INPUT, position))
 
-    def _expect(self, what: str, name: str, meta: str | None, nested: bool = False) -> str:
+    def _call(self, check: str, name: str, meta: str | None, nested: bool = False) -> str:
         args = [f'"{python_name(name)}"', self.calls.names[name], *([meta] if meta else [])]
-        return wrap(f"{'  ' * nested}    expect_{what}(", args, ");")
+        return wrap(f"{'  ' * nested}    {check}(", args, ");")
 
     def _is_default(self, name: str) -> str:
         default, own = self.calls.function.defaults[name], self.calls.names[name]
@@ -99,53 +170,9 @@ class Checks:
 
     def _refuse_unless_default(self, name: str) -> None:
         message = f'"{python_name(name)} has no effect here, so only its default is supported"'
-        self.statements.append(f"    if (!({self._is_default(name)})) {{")
-        self.statements += [f"      throw NotImplementedError({message});", "    }"]
+        throw = f"      throw NotImplementedError({message});"
+        self.statements += _under(f"!({self._is_default(name)})", [throw])
 
-    def _run_forward_meta(self, indent: str) -> tuple[list[str], list[str]]:
-        """A variable for each of the forward's outputs, and the lines that set them."""
-        forward, known = self.forward, dict(self.known)
-        entry = forward.entry
-        if forward.function.formula:
-            tensors = [known.get(arg.name, "") for arg in entry.inputs]
-            # A gradient's output that has an input to be shaped like is checked against that.
-            shaped = (gradient_source(forward.function, i) for i in range(len(entry.outputs)))
-            if any(shaped) or not all(tensors):
-                return [], []
-            name = self.scope.fresh("expected")
-            line = wrap(f"{indent}const MetaTensor {name} = broadcast_meta(", braced(tensors), ");")
-            return [name] * len(entry.outputs), [line]
-        if entry.infer_meta is None or forward.function.fault:
-            return [], []
-        for arg in entry.attributes:
-            # A dtype does not change a shape.
-            if arg.kind is Kind.DTYPE:
-                default = forward.function.defaults.get(arg.name, Constant(Kind.DTYPE, "float32"))
-                known.setdefault(arg.name, cpp.constant(default))
-        params = chosen_params(entry, entry.infer_meta.params)
-        sized_by = [name for each in entry.outputs if each.size for name in each.size.names()]
-        needed = [each for each in params + sized_by if each in entry.by_name]
-        if any(each not in known for each in needed) or any(
-            o.is_list and not o.size for o in entry.outputs
-        ):
-            return [], []
-        names = [self.scope.fresh(f"{output.name}_meta") for output in entry.outputs]
-        singles = [
-            name for name, each in zip(names, entry.outputs, strict=True) if not each.is_list
-        ]
-        lines = [wrap(f"{indent}MetaTensor ", singles, ";")] if singles else []
-        for name, output in zip(names, entry.outputs, strict=True):
-            if output.size:
-                op = self.calls.op
-                size = cpp.Expressions(entry, known, op).write(output.size, Kind.INT64)
-                lines.append(
-                    f'{indent}MetaTensorList {name}(list_size({op}, "{output.name}", {size}));'
-                )
-        args = [
-            cpp.typed_constant(each)
-            if isinstance(each, Constant)
-            else meta_of(known[each], entry.by_name[each].kind)
-            for each in params
-        ]
-        head = f"{indent}infer_meta::{forward.meta_name}("
-        return names, [*lines, wrap(head, args + [f"&{name}" for name in names], ");")]
+
+def _under(test: str, lines: list[str]) -> list[str]:
+    return [f"    if ({test}) {{", *lines, "    }"]

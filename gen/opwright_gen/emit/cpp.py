@@ -107,6 +107,17 @@ def converted(text: str, source: Kind, target: Kind) -> str:
     return f"convert_number<{VALUE_TYPES[target]}>({text})"
 
 
+def narrows(source: Kind, target: Kind) -> bool:
+    """Whether some number of the one type is not a value of the other."""
+    widths = {Kind.BOOL: 0, Kind.INT: 1, Kind.INT64: 2, Kind.FLOAT: 3, Kind.SCALAR: 3}
+    return source in widths and widths[target] < widths[source]
+
+
+def exactly(text: str, target: Kind, taker: str, name: str) -> str:
+    what = f'"{taker} takes {name} as {target.value}"'
+    return f"exactly<{VALUE_TYPES[target]}>({what}, {text})"
+
+
 class Expressions:
     """Writes a size or an `invoke` argument so that no value makes it undefined behaviour."""
 

@@ -44,7 +44,11 @@ class Node:
 
     def _stored(self, name: str, role: Role) -> Stored:
         source, kind = self.forward.entry.attributes[role.position], self._kind(name, role)
-        value = cpp.converted(self.forward.names[source.name], source.kind, kind)
+        value = self.forward.names[source.name]
+        if cpp.narrows(source.kind, kind):
+            value = cpp.exactly(value, kind, self.calls.function.name, name)
+        else:
+            value = cpp.converted(value, source.kind, kind)
         return Stored(self.names[name], cpp.VALUE_TYPES[kind], value)
 
     def _fetch(self, name: str, role: Role, optional: bool) -> str:

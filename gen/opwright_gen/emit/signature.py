@@ -115,8 +115,11 @@ class Signature:
         if output.size:
             writer = cpp.Expressions(self.entry, self.names, op, required)
             size = writer.write(output.size, Kind.INT64)
+        elif (name := output.name.removesuffix("_grad")) not in self.names:
+            # Only a node knows this length, and it passes that many pointers.
+            pointers = f"{self.outputs[index]}.size()"
+            return f'refuse_length({op}, "{output.name}")' if required else pointers
         else:
-            name = output.name.removesuffix("_grad")
             size = f"{self.names[name]}.size()"
             if required and name in self.entry.optional:
                 size = f'length_of_required({op}, "{name}", {self.names[name]})'

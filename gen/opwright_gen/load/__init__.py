@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from opwright_gen.diagnostics import Report, Text
-from opwright_gen.load import files, tree
+from opwright_gen.load import files, keys, tree
 from opwright_gen.load.entries import entry_key, is_compiler_table, read_entry
 from opwright_gen.model import Entry
 
@@ -26,11 +26,7 @@ def load(paths: Iterable[str], report: Report) -> Loaded:
         found = Report()
         source = files.read(path, found)
         documents = tree.parse(source, found) if source else []
-        # A file that parses can only have duplicate keys, which Paddle's own tables do.
-        is_lenient = documents and (
-            files.is_static_only(path) or all(map(is_compiler_table, documents))
-        )
-        report.adopt(found, "" if is_lenient else None)
+        report.adopt(found)
         loaded.complete &= bool(documents) or not found.errors
         for document in documents:
             _load_document(document, path, loaded, report)
@@ -51,11 +47,14 @@ def _load_document(document: tree.Node, path: str, loaded: Loaded, report: Repor
     if is_compiler_table(document):
         report.warn(document.at, "this file declares no op, only notes on ops; it is skipped")
         return
-    family, lenient = files.family_of(path), files.is_static_only(path)
+    family, lenient = files.family_of(path), files.is_lenient(path)
+    sort = "static-graph" if files.precedence(path) else "legacy"
     for item in document:
         found = Report()
         entry = read_entry(item, family, found)
-        report.adopt(found, "; this static-graph entry is left out" if lenient else None)
+        if isinstance(item, tree.Mapping):
+            keys.check_repeated(item, found, may_repeat_itself=lenient)
+        report.adopt(found, f"; this {sort} entry is left out" if lenient else None)
         if entry and not found.errors:
             loaded.entries.append(entry)
         elif isinstance(item, tree.Mapping) and (key := entry_key(item)):

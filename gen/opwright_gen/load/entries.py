@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from opwright_gen.check import check_entry
 from opwright_gen.constants import UnsupportedValueError
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
-from opwright_gen.load import signatures
+from opwright_gen.load import formula_text, signatures
+from opwright_gen.load.keys import BACKWARD_ONLY, KEYS, NAME_LISTS, SUBKEYS, SWITCHES, check_unknown
 from opwright_gen.load.tree import NULLS, Mapping, Node, Sequence
 from opwright_gen.model import Entry, Family, InferMeta, Kernel, Output, Pairs, Parameter
 
@@ -17,29 +19,6 @@ _T = TypeVar("_T")
 # Early releases of Paddle said `api`.
 _FORWARD_KEYS = ("op", "api")
 _BACKWARD_KEYS = ("backward_op", "backward_api")
-_NAME_LISTS = ("optional", "intermediate", "no_need_buffer", "mutates", "zero_grad", "dtypes")
-_SWITCHES = (
-    "strided",
-    "native_16bit",
-    "inplace_kernel",
-    "promote_integers",
-    "support_dygraph_mode",
-)
-_COMPILER_KEYS = ("traits", "interfaces")
-_BACKWARD_ONLY = ("forward", "composite", "output_grads")
-KEYS = (
-    *("op", "backward_op", "doc", "args", "output", "backward", "infer_meta", "kernel", "invoke"),
-    *("formula", "inplace", "view", "data_transform", "autocast"),
-    *_BACKWARD_ONLY,
-    *_NAME_LISTS,
-    *_SWITCHES,
-    *_COMPILER_KEYS,
-)
-SUBKEYS = {
-    "infer_meta": ("func", "param", "spmd_rule", "local_shape", "global_shape"),
-    "kernel": ("func", "param", "data_type", "backend", "layout"),
-    "data_transform": ("skip_transform", "support_trans_dtype"),
-}
 # Marks of the files in which Paddle maps old names, versions, Python aliases and oneDNN settings.
 _TABLE_KEYS = {
     *("inputs", "outputs", "attrs", "extra", "scalar", "int_array", "version"),
@@ -99,6 +78,17 @@ def _autocast(text: Text) -> str:
     return str(text)
 
 
+def _without_stale_infer_meta(entry: Entry, report: Report) -> Entry:
+    """Paddle never reads an infer_meta beside `invoke`, so some name arguments that are gone."""
+    if entry.invoke and entry.infer_meta and not entry.composite:
+        for name in entry.infer_meta.params or ():
+            if isinstance(name, Text) and name not in entry.by_name:
+                message = f"'{name}' is not an argument of '{entry.name}'"
+                report.warn(name.at, f"{message}; 'invoke' needs no 'infer_meta', so it is ignored")
+                return replace(entry, infer_meta=None)
+    return entry
+
+
 class _Reader:
     def __init__(self, item: Mapping, key: str, report: Report) -> None:
         self.item = item
@@ -112,11 +102,13 @@ class _Reader:
             return None
         try:
             return parse(node)
-        except UnsupportedValueError as error:
-            self.report.warn(error.at, f"{error.message}, so '{key}' is ignored")
         except LocatedError as error:
-            self.report.error(error.at, error.message)
-            self.unreadable.add(key)
+            # Without its `param`, a function would be given other arguments.
+            if isinstance(error, UnsupportedValueError) and key != "param":
+                self.report.warn(error.at, f"{error.message}, so '{key}' is ignored")
+            else:
+                self.report.error(error.at, error.message)
+                self.unreadable.add(key)
         return None
 
     def listed(
@@ -131,22 +123,10 @@ class _Reader:
             at = self.item.key(key if key in self.item else self.key).at
             self.report.error(at, f"this entry needs '{key}', such as '{key} : {example}'")
 
-    def warn_unknown(self, mapping: Mapping, known: tuple[str, ...], inside: str = "") -> None:
-        for key in mapping.located_keys():
-            if key in known or (not inside and key == self.key):
-                continue
-            home = next((parent for parent, keys in SUBKEYS.items() if key in keys), None)
-            hint = suggest(key, known, cutoff=0.0)
-            if inside and key in KEYS:
-                hint = f"; it does not belong under '{inside}'"
-            elif home and not inside:
-                hint = f"; it belongs under '{home}'"
-            self.report.warn(key.at, f"unknown key '{key}'{hint}")
-
     def section(self, node: Node, key: str) -> Mapping:
         if not isinstance(node, Mapping):
             raise LocatedError(node.at, f"expected keys under '{key}', such as '{SUBKEYS[key][0]}'")
-        self.warn_unknown(node, SUBKEYS[key], key)
+        check_unknown(node, SUBKEYS[key], key, self.report)
         if key != "data_transform" and "func" not in node:
             raise LocatedError(self.item.key(key).at, f"'{key}' needs 'func'")
         return node
@@ -185,27 +165,35 @@ class _Reader:
 
     def formula(self, node: Node, outputs: tuple[Output, ...]) -> Pairs:
         if isinstance(node, Mapping) and node:
-            return tuple((signatures.name(key), _text(node[key])) for key in node.located_keys())
-        if len(outputs) > 1:
+            steps = tuple((signatures.name(key), _text(node[key])) for key in node.located_keys())
+        elif len(outputs) > 1:
             raise LocatedError(node.at, "with several outputs, 'formula' maps each name to its own")
-        return tuple((output.name, _text(node)) for output in outputs)
+        else:
+            steps = tuple((output.name, _text(node)) for output in outputs)
+        formula_text.check(steps, [output.name for output in outputs])
+        return steps
 
     def read(self, family: Family) -> Entry | None:
         item, report = self.item, self.report
         is_backward = self.key in _BACKWARD_KEYS
-        self.warn_unknown(item, KEYS)
+        check_unknown(item, (*KEYS, self.key), "", report)
         if not is_backward and "backward_op" in item:
             report.error(item.key("backward_op").at, "a new entry starts with '- '")
-        for key in () if is_backward else _BACKWARD_ONLY:
-            if key in item:
-                report.warn(item.key(key).at, f"'{key}' belongs in a backward_op; it is ignored")
+        for key in () if is_backward else BACKWARD_ONLY:
+            if key not in item:
+                continue
+            at, message = item.key(key).at, f"'{key}' belongs in a backward_op"
+            if "invoke" in item and "backward" not in item:
+                report.error(at, f"{message}; here the gradient would be that of the invoked op")
+            else:
+                report.warn(at, f"{message}; it is ignored")
 
         def single(key: str, parse: Callable[[Text], _T]) -> _T | None:
             return self.value(item, key, lambda node: parse(_text(node))) if key in item else None
 
         name = single(self.key, signatures.name)
         args = self.value(item, "args", self.arguments)
-        outputs = self.listed(item, "output", signatures.outputs) or None
+        outputs = signatures.numbered(self.listed(item, "output", signatures.outputs) or ()) or None
         self.require(self.key, name, "NAME")
         self.require("args", args, "(Tensor x)")
         self.require("output", outputs, "Tensor(out)")
@@ -214,7 +202,7 @@ class _Reader:
             "backward": single("backward", signatures.name),
             "infer_meta": self.value(item, "infer_meta", self.infer_meta),
             "kernel": self.value(item, "kernel", self.kernel),
-            "invoke": single("invoke", lambda text: signatures.invocation(text, report)),
+            "invoke": single("invoke", signatures.invocation),
             "formula": self.value(item, "formula", lambda node: self.formula(node, outputs or ())),
             "inplace": self.listed(item, "inplace", signatures.pairs),
             "autocast": single("autocast", _autocast),
@@ -228,11 +216,11 @@ class _Reader:
             )
             self.require("forward", fields["forward"], "NAME (Tensor x) -> Tensor(out)")
             for key in ("composite", "output_grads"):
-                fields[key] = single(key, lambda text: signatures.invocation(text, report))
+                fields[key] = single(key, lambda text: signatures.rule(text, report))
         for key in item:
-            if key in _NAME_LISTS:
+            if key in NAME_LISTS:
                 fields[str(key)] = self.listed(item, key, signatures.names)
-            elif key in _SWITCHES:
+            elif key in SWITCHES:
                 fields[str(key)] = self.value(item, key, _switch)
         transform = self.value(item, "data_transform", lambda n: self.section(n, "data_transform"))
         for key in SUBKEYS["data_transform"] if transform else ():
@@ -240,5 +228,6 @@ class _Reader:
         if name is None or args is None or outputs is None:
             return None
         entry = Entry(name, family, args, outputs, **{k: v for k, v in fields.items() if v})
+        entry = _without_stale_infer_meta(entry, report)
         check_entry(entry, report, complete=not self.unreadable)
         return entry

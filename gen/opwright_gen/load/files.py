@@ -17,7 +17,12 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_STATIC_ONLY = re.compile(r"(static_(ops|backward)|onednn_static|onednn)\.ya?ml$")
+# The files of Paddle's compiler, from the highest precedence down. Many entries repeat an op.
+_STATIC_ONLY = tuple(
+    re.compile(rf"({names})\.ya?ml$")
+    for names in ("static_ops|static_backward", "update_ops", "onednn|onednn_static")
+)
+_LEGACY = re.compile(r"legacy_(ops|api|backward)\.ya?ml$")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
@@ -30,7 +35,7 @@ def find(paths: Iterable[str], report: Report) -> list[str]:
             report.warn(Position(Source(path)), "this folder holds no .yaml or .yml file")
         for file in files:
             found.setdefault(os.path.realpath(file), file)
-    order = sorted(found, key=lambda real: (is_static_only(real), os.path.basename(real), real))
+    order = sorted(found, key=lambda real: (precedence(real), os.path.basename(real), real))
     return [found[real] for real in order]
 
 
@@ -48,9 +53,15 @@ def family_of(path: str) -> Family:
     return next((each for each in Family if name.startswith(f"{each.value}_")), Family.DENSE)
 
 
-def is_static_only(path: str) -> bool:
-    """Paddle keeps entries for its compiler alone in these; many repeat an op or have no kernel."""
-    return bool(_STATIC_ONLY.match(os.path.basename(path)))
+def precedence(path: str) -> int:
+    """Zero for most files. Of two entries with one name, that with the higher number yields."""
+    name = os.path.basename(path)
+    return next((rank for rank, names in enumerate(_STATIC_ONLY, 1) if names.match(name)), 0)
+
+
+def is_lenient(path: str) -> bool:
+    """Whether it is a file of Paddle's with flawed entries, which must not stop the others."""
+    return precedence(path) > 0 or bool(_LEGACY.match(os.path.basename(path)))
 
 
 def is_primitive_list(path: str) -> bool:

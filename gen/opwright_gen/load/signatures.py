@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from opwright_gen import limits
 from opwright_gen.constants import UnsupportedValueError, evaluate
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
@@ -79,6 +81,17 @@ def outputs(text: Text) -> tuple[Output, ...]:
     return _outputs(Scanner(text))
 
 
+def numbered(found: tuple[Output, ...]) -> tuple[Output, ...]:
+    """The first output with no name is `out`. Any later one is `out_N`, N being its position."""
+    first = next((index for index, each in enumerate(found) if each.is_numbered), None)
+    return tuple(
+        each._replace(is_numbered=False)
+        if index == first or not each.is_numbered
+        else each._replace(name=text_at(f"out_{index}", each.name.at))
+        for index, each in enumerate(found)
+    )
+
+
 def _outputs(scanner: Scanner) -> tuple[Output, ...]:
     if not scanner.next:
         scanner.fail("an output, such as Tensor(out)")
@@ -97,7 +110,7 @@ def _output(scanner: Scanner) -> Output:
     is_list = scanner.accept("[")
     if is_list:
         scanner.expect("]")
-    if scanner.accept("("):
+    if is_named := scanner.accept("("):
         name = scanner.word("the output's name")
         if scanner.accept("@"):
             scanner.word("a tensor class")
@@ -110,7 +123,7 @@ def _output(scanner: Scanner) -> Output:
     if scanner.accept("{"):
         size = scanner.expression()
         scanner.expect("}")
-    return Output(name, is_list, size)
+    return Output(name, is_list, size, not is_named)
 
 
 def forward_line(text: Text, report: Report) -> ForwardLine:
@@ -120,7 +133,7 @@ def forward_line(text: Text, report: Report) -> ForwardLine:
         return ForwardLine(name)
     args = _arguments(scanner, report)
     scanner.expect("->")
-    return ForwardLine(name, args, _outputs(scanner))
+    return ForwardLine(name, args, numbered(_outputs(scanner)))
 
 
 def _is_plain_name(text: Text) -> bool:
@@ -178,13 +191,26 @@ def kernel_names(text: Text) -> tuple[KernelName, ...]:
     return tuple(found)
 
 
-def invocation(text: Text, report: Report) -> Invocation:
+def invocation(text: Text) -> Invocation:
+    def refuse(value: Expression) -> None:
+        raise LocatedError(value.at, "a call takes its arguments by position; give only the value")
+
+    return _call(text, refuse)
+
+
+def rule(text: Text, report: Report) -> Invocation:
+    return _call(
+        text, lambda value: report.warn(value.at, "a call takes no default; it is ignored")
+    )
+
+
+def _call(text: Text, on_default: Callable[[Expression], None]) -> Invocation:
     scanner = Scanner(text)
 
     def argument() -> Expression:
         value = scanner.expression()
         if scanner.accept("="):
-            report.warn(value.at, "a call takes no default; it is ignored")
+            on_default(value)
             scanner.expression()
         return value
 
@@ -202,6 +228,8 @@ def params(text: Text) -> tuple[Text | Constant, ...]:
     if _is_plain_name(text) and text not in BOOLS:
         return (text,)
     scanner = Scanner(text)
+    if not scanner.next:
+        raise LocatedError(text.at, """YAML drops these quotes; write a string as '"text"'""")
     closer = "]" if scanner.accept("[") else ""
     return scanner.finish(
         scanner.separated(lambda: _name_or_constant(scanner.expression()), closer)

@@ -17,14 +17,27 @@ from opwright_gen.diagnostics import LocatedError, Position, Report, Source, Tex
 NULLS = ("", "~", "null")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAB_INDENT = re.compile(r"[ -]*\t")
+_PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:(str|seq|map|bool|int|float|null)")
 
 
 class Sequence(list["Node"]):
     at: Position
 
 
+class Scalar(Text):
+    """A value, with what YAML has taken from its text."""
+
+    # Whether line breaks have become spaces.
+    is_folded = False
+    # An anchor that no alias names.
+    idle_anchor: Text | None = None
+
+
 class Mapping(dict[str, "Node"]):
     at: Position
+    is_flow = False
+    # Keys that are given again, each with its later value.
+    repeats: tuple[tuple[Text, Node], ...] = ()
 
     def key(self, name: str) -> Text:
         return next(key for key in self.located_keys() if key == name)
@@ -38,7 +51,7 @@ Node: TypeAlias = Text | Sequence | Mapping
 
 def parse(source: Source, report: Report) -> list[Node]:
     """The file's documents. None of them if it is not YAML."""
-    builder = _Builder(source, report)
+    builder = _Builder(source)
     try:
         for event in yaml.parse(source.text, Loader=_LOADER):
             builder.take(event)
@@ -49,6 +62,11 @@ def parse(source: Source, report: Report) -> list[Node]:
         _report_syntax(error, source, report)
         return []
     return builder.documents
+
+
+def lost_anchor(anchor: Text) -> LocatedError:
+    message = f"YAML reads '&{anchor}' as an anchor, and drops it; remove the '&'"
+    return LocatedError(anchor.at, message)
 
 
 def _report_syntax(error: Exception, source: Source, report: Report) -> None:
@@ -74,9 +92,8 @@ def _report_syntax(error: Exception, source: Source, report: Report) -> None:
 
 
 class _Builder:
-    def __init__(self, source: Source, report: Report) -> None:
+    def __init__(self, source: Source) -> None:
         self.source = source
-        self.report = report
         self.documents: list[Node] = []
         # Each open collection, with its anchor and the key that awaits a value.
         self.open: list[list[Any]] = []
@@ -87,15 +104,19 @@ class _Builder:
     def take(self, event: Any) -> None:
         kind = type(event)
         mark = event.start_mark
+        if (tag := getattr(event, "tag", None)) and not _PLAIN_TAG.fullmatch(tag):
+            raise LocatedError(
+                Position(self.source, mark.line, mark.column),
+                "YAML reads a leading '!' as a tag, and drops it; "
+                "write 'not' in a formula, and quote any other value",
+            )
         if kind is yaml.ScalarEvent:
-            at = Position(self.source, mark.line, mark.column, event.value)
-            if len(event.value) > limits.VALUE_CHARACTERS:
-                limit = limits.VALUE_CHARACTERS
-                raise LocatedError(at, f"this value is longer than the limit of {limit} characters")
-            self.add(text_at(event.value, at), event.anchor)
+            self.add(self.scalar(event), event.anchor)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             node = Mapping() if kind is yaml.MappingStartEvent else Sequence()
             node.at = Position(self.source, mark.line, mark.column)
+            if isinstance(node, Mapping) and event.flow_style:
+                node.is_flow = True
             self.check_depth(len(self.open) + 1, node.at)
             self.open.append([node, event.anchor, None])
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
@@ -107,8 +128,27 @@ class _Builder:
             at = Position(self.source, mark.line, mark.column)
             if event.anchor not in self.anchors:
                 raise LocatedError(at, f"the alias '*{event.anchor}' has no finished anchor above")
-            self.count_expansion(self.anchors[event.anchor], len(self.open), at)
-            self.add(self.anchors[event.anchor], None)
+            named = self.anchors[event.anchor]
+            if isinstance(named, Scalar):
+                named.idle_anchor = None
+            self.count_expansion(named, len(self.open), at)
+            self.add(named, None)
+
+    def scalar(self, event: Any) -> Scalar:
+        mark = event.start_mark
+        text = Scalar(event.value)
+        text.at = Position(self.source, mark.line, mark.column, event.value)
+        if len(text) > limits.VALUE_CHARACTERS:
+            limit = limits.VALUE_CHARACTERS
+            message = f"this value is longer than the limit of {limit} characters"
+            raise LocatedError(text.at, message)
+        if event.end_mark.line > mark.line and event.style != "|":
+            text.is_folded = True
+        if event.anchor:
+            text.idle_anchor = text_at(event.anchor, Position(self.source, mark.line, mark.column))
+            if not text:
+                raise lost_anchor(text.idle_anchor)
+        return text
 
     def add(self, node: Node, anchor: str | None) -> None:
         if anchor:
@@ -126,18 +166,21 @@ class _Builder:
             top[2] = node
         else:
             if key in parent:
-                first = parent.key(key).at.line + 1
-                self.report.error(key.at, f"duplicate key '{key}'; the first is on line {first}")
+                parent.repeats += ((key, node),)
             parent.setdefault(key, node)
             top[2] = None
 
     def merge(self, mapping: Mapping) -> None:
+        for key, _ in mapping.repeats:
+            if key == "<<":
+                raise LocatedError(key.at, "duplicate key '<<'; merge several as '<< : [*a, *b]'")
         merged = mapping.pop(mapping.key("<<"))
         for other in merged if isinstance(merged, Sequence) else [merged]:
             if not isinstance(other, Mapping):
                 raise LocatedError(other.at, "'<<' can only merge a map")
-            for key, value in other.items():
-                mapping.setdefault(key, value)
+            mapping.repeats += tuple(each for each in other.repeats if each[0] not in mapping)
+            for name, value in other.items():
+                mapping.setdefault(name, value)
 
     def check_depth(self, depth: int, at: Position) -> None:
         if depth > limits.YAML_DEPTH:

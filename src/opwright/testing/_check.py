@@ -218,7 +218,7 @@ class _Checker:
 
     def check_needs(self, gradient: Subject, inputs: Tensors) -> None:
         def call(mask: tuple[bool, ...]) -> Tensors:
-            return dense_results(gradient.results(inputs, needs=mask))
+            return dense_results(_core.call_as_autograd(gradient.results, inputs, needs=mask))
 
         outputs = [each.name for each in gradient.schema.outputs]
         # A gradient that is sized by an absent list cannot be asked for.

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "opwright/context.h"
+#include "opwright/detail/direct_call.h"
 #include "opwright/detail/op.h"
 
 namespace opwright::detail {
@@ -32,6 +33,8 @@ template <typename Result, typename... Params, size_t... I>
                                                      [[maybe_unused]] const Value* arguments,
                                                      std::index_sequence<I...>) {
   if constexpr (std::is_void_v<Result>) {
+    // A boxed call repeats one that was checked or was autograd's.
+    const AutogradCall on_trust;
     function(arguments[I].as<std::decay_t<Params>>()...);
     return {};
   } else {

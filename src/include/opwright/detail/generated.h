@@ -4,5 +4,7 @@
 #include <tuple>
 
 #include "opwright/detail/call.h"
+#include "opwright/detail/direct_call.h"
+#include "opwright/detail/exact.h"
 #include "opwright/detail/node.h"
 #include "opwright/grad_mode.h"
