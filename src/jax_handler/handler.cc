@@ -3,12 +3,14 @@
 // A call evaluates an op or a gradient function of any library, or a nested vector-Jacobian product
 // of one. For a product it runs the function again, and leaves the rest to our own autograd.
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
 
 #include "core/allocator.h"
+#include "core/float_mode.h"
 #include "core/random_internals.h"
 #include "core/tensor_internals.h"
 #include "jax_handler/plan.h"
@@ -182,6 +184,36 @@ TensorList pull_back(const TensorList& earlier, const Level& level, Operands& op
   return made_dense(grad(outputs, inputs, seeds, {create_graph, std::nullopt, true}));
 }
 
+// JAX holds 64-bit results in 32 bits, unless told otherwise.
+template <typename Wide, typename Narrow>
+void expect_range(const Op& op, const Tensor& result) {
+  Tensor packed = result;
+  if (!result.is_contiguous()) {
+    packed = Tensor::empty(result.shape(), result.dtype());
+    Context().copy(result, &packed);
+  }
+  const Wide* first = packed.data<Wide>();
+  const Wide* last = first + packed.numel();
+  const Wide* lost = std::find_if(first, last, [](Wide value) {
+    if constexpr (std::is_integral_v<Wide>) return static_cast<Narrow>(value) != value;
+    return std::isfinite(value) && std::isinf(static_cast<Narrow>(value));
+  });
+  if (lost == last) return;
+  throw ValueError(op.name, ": gave the ", result.dtype(), " value ", *lost,
+                   ", which does not fit the 32 bits that JAX holds it in; turn on jax_enable_x64");
+}
+
+void expect_fit(const Op& op, const Tensor& result, DType held) {
+  if (result.dtype() == DType::int64 && held == DType::int32) {
+    expect_range<int64_t, int32_t>(op, result);
+  } else if (result.dtype() == DType::float64 && held == DType::float32) {
+    expect_range<double, float>(op, result);
+  } else if (result.dtype() != held && !(is_floating(result.dtype()) && is_floating(held))) {
+    throw RuntimeError(op.name, ": gave ", result.dtype(), ", but ", held,
+                       " when the program was traced; trace it again");
+  }
+}
+
 // XLA's buffers for the results.
 class Targets {
  public:
@@ -196,11 +228,16 @@ class Targets {
   const std::vector<detail::Buffer>& buffers() const { return buffers_; }
 
   // Copies the results that were not computed in their own buffers.
-  void store(const Op& op, TensorList results) {
+  void store(const Op& op, TensorList results, const Indices& hidden) {
     expect_shapes(op, results);
     std::vector<size_t> pending;
     for (size_t i = 0; i < results.size(); ++i) {
-      if (!is_in_place(results[i], i)) pending.push_back(i);
+      if (is_in_place(results[i], i)) continue;
+      pending.push_back(i);
+      // Backward runs the op again, rather than read an intermediate that was narrowed.
+      if (results[i] && !std::count(hidden.begin(), hidden.end(), i)) {
+        expect_fit(op, results[i], tensors_[i].dtype());
+      }
     }
     // A result that lies in a buffer which is about to be written must first move out.
     for (const size_t i : pending) {
@@ -279,9 +316,12 @@ void evaluate(const Op& op, PlanReader plan, const ffi::RemainingArgs& given,
       detail::Mode(detail::kAutocast | detail::kCheckFinite | detail::kProfiling), false);
   const detail::HostLockScope holds_lock(false);
   const detail::NoDrawsScope no_draws(kWhyNoDraws);
+  // XLA flushes subnormals to zero, and threads started from here would inherit that.
+  const detail::FloatModeGuard keeps_subnormals(detail::FloatMode::standard());
 
   Targets targets(buffers);
-  targets.store(op, compute(op, plan, given, targets));
+  TensorList results = compute(op, plan, given, targets);
+  targets.store(op, std::move(results), plan.take<Indices>());
   targets.expect_returned(op);
 }
 

@@ -53,7 +53,8 @@ class BoxedArguments {
 };
 
 // Reads, in order: the operands that are blank, the levels, the tensors present in each input, the
-// attributes, and the tensors wanted in each output of a gradient function.
+// attributes, the tensors wanted in each output of a gradient function, and the results that the
+// op's caller never sees.
 class PlanReader {
  public:
   PlanReader(const int64_t* words, size_t size) : next_(words), end_(words + size) {}

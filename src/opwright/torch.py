@@ -6,13 +6,16 @@ Eager calls go through one `autograd.Function`. While torch traces, they go thro
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opwright import _core, ops
+from opwright import _core
 from opwright._bridge.backward import Route
-from opwright._bridge.call import Call, safe_op
+from opwright._bridge.call import Call, Op, op_named, safe_op
+from opwright._bridge.shapes import Form, infer, using_kernels
 from opwright._bridge.sharing import dtype_error, named_after, require
+from opwright._bridge.spelling import parse, spell
 from opwright._bridge.structure import Structure
 from opwright._dtypes import BY_NAME, DType
 
@@ -20,6 +23,14 @@ require("torch")
 
 import torch  # noqa: E402
 from torch.autograd import forward_ad  # noqa: E402
+
+from opwright._bridge.torch_seeds import (  # noqa: E402
+    as_output,
+    catch_up,
+    draw_seed,
+    seed_in,
+    seed_to_come,
+)
 
 __all__ = ["wrap"]
 
@@ -44,22 +55,34 @@ def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
     It works under autograd, at any order that the op has, and under `torch.compile`. Ops that
     write to an argument, and sparse ops, raise ValueError.
     """
-    bridged = safe_op(op)
+    return _wrapper_of(safe_op(op))
 
-    @torch.compiler.allow_in_graph
-    def opaque(*args: Any, **keywords: Any) -> Any:
-        call, tensors = bridged.bind(args, keywords, _plain)
-        outputs, structure = _apply(call, tensors, _draw_seed)
-        return bridged.results(structure, outputs)
 
-    # Dynamo reads this function, even if it is compiled by itself, and stops at the one above.
+@functools.cache
+def _wrapper_of(op: Op) -> Callable[..., Any]:
+    key = op.key
+
+    # Dynamo reads this function, even if it is compiled by itself, and stops at `_opaque`.
     def wrapper(*args: Any, **keywords: Any) -> Any:
-        if _is_compiling():
-            args = tuple([_dtype_name(each) for each in args])
-            keywords = {name: _dtype_name(each) for name, each in keywords.items()}
-        return opaque(*args, **keywords)
+        if not _is_compiling():
+            return _call(op, args, keywords)
+        args = tuple([_dtype_name(each) for each in args])
+        return _opaque(key, *args, **{name: _dtype_name(each) for name, each in keywords.items()})
 
-    return named_after(op, wrapper)
+    # Dynamo knows a function by its code, and keeps only a few compilations of each.
+    wrapper.__code__ = wrapper.__code__.replace(co_name=op.name)
+    return named_after(op.function, wrapper)
+
+
+@torch.compiler.allow_in_graph
+def _opaque(key: str, /, *args: Any, **keywords: Any) -> Any:
+    return _call(op_named(key), args, keywords)
+
+
+def _call(op: Op, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    call, tensors = op.bind(args, keywords, _plain)
+    outputs, structure = _apply(call, tensors, draw_seed)
+    return op.results(structure, outputs)
 
 
 def _dtype_name(value: Any) -> Any:
@@ -105,14 +128,20 @@ def _apply(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], St
                 f"{call.op.name}: forward mode is not supported; use backward"
             )
     if traced:
-        # As an input, the seed makes the operator pure, so that torch may merge or repeat calls.
-        seed = _new_seed() if seed is _draw_seed else torch.as_tensor(seed)
-        _, structure = _infer(call, tensors)
-        return _operator(tensors, seed, str(call)), structure
+        return _dispatch(call, tensors, seed)
     if recorded and _is_recording():
         state: list[Any] = [call, seed]
         return _record(state, *tensors), state[-1]
     return _run(call, tensors, seed)[:2]
+
+
+def _dispatch(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], Structure]:
+    operands = _forms(tensors)
+    given = seed_to_come() if seed is draw_seed else torch.as_tensor(seed, device="cpu")
+    *outputs, used = _operator(tensors, given, spell(call, operands))
+    if seed is draw_seed and type(used) is torch.Tensor:
+        catch_up(used)
+    return outputs, infer(call, operands)[1]
 
 
 def _check(name: str, tensor: Any) -> None:
@@ -127,15 +156,6 @@ def _check(name: str, tensor: Any) -> None:
         raise ValueError(f"{name} must be dense, but is {tensor.layout}; call .to_dense()")
     if tensor.dtype not in _DTYPES:
         raise dtype_error(name, tensor.dtype)
-
-
-def _new_seed() -> torch.Tensor:
-    """From torch's generator, which `manual_seed` sets and checkpointing rewinds."""
-    return torch.randint(2**62, (), device="cpu")
-
-
-def _draw_seed() -> int:
-    return int(_new_seed())
 
 
 def _run(call: Call, tensors: Sequence[Any], seed: Any) -> tuple[tuple[Any, ...], Structure, Any]:
@@ -155,11 +175,9 @@ def _resolved(call: Call, position: int, tensor: Any) -> Any:
     return tensor
 
 
-def _infer(call: Call, tensors: Sequence[Any]) -> tuple[list[_core.Tensor], Structure]:
-    """Runs the call on the meta back end. That fixes any symbolic size at its present value."""
-    return call.evaluate(
-        [ops.full([int(n) for n in t.shape], 0, _DTYPES[t.dtype], "meta") for t in tensors]
-    )
+def _forms(tensors: Sequence[Any]) -> tuple[Form, ...]:
+    """This fixes any symbolic size at its present value."""
+    return tuple(Form(tuple(map(int, each.shape)), _DTYPES[each.dtype]) for each in tensors)
 
 
 def _save(context: Any, route: Route, tensors: Sequence[Any], seed: Any) -> None:
@@ -186,9 +204,11 @@ def _is_plain_pass(tensors: list[Any]) -> bool:
     )
 
 
-def _backward(context: Any, incoming: Sequence[Any], wanted: tuple[int, ...]) -> list[Any]:
+def _backward(
+    context: Any, incoming: Sequence[Any], wanted: tuple[int, ...], seed: Any
+) -> list[Any]:
     route: Route = context.plan[0]
-    _, forms, seed = context.plan
+    forms = context.plan[1]
     reached: tuple[int, ...] = ()
     for position, gradient in enumerate(incoming):
         if gradient is not None:
@@ -225,11 +245,12 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
-        wanted = context.plan[0].wanted
+        route, _, seed = context.plan
+        wanted = route.wanted
         if len(wanted) > 1:
             edges = context.next_functions
             wanted = tuple([i for i in wanted if _is_used(edges[i][0])])
-        return None, *_backward(context, incoming, wanted)
+        return None, *_backward(context, incoming, wanted, seed)
 
 
 # `Function.apply` adds only the handling of torch.func, which `_apply` has refused by then.
@@ -240,26 +261,36 @@ _record = super(torch.autograd.Function, _Function).apply
     "opwright::call",
     mutates_args=(),
     schema="(Tensor[] tensors, Tensor seed, str call) -> Tensor[]",
+    tags=[torch.Tag.nondeterministic_seeded],
 )
 def _operator(tensors: list[Any], seed: Any, call: str) -> list[Any]:
-    return list(_run(Call.parse(call), tensors, int(seed))[0])
+    """Gives the call's results, and then the seed that repeats them."""
+    parsed = parse(call)
+    with using_kernels():
+        results, _, used = _run(parsed, tensors, seed_in(parsed, seed))
+    return [*results, as_output(used)]
 
 
 @_operator.register_fake
 def _operator_shapes(tensors: list[Any], seed: Any, call: str) -> list[Any]:
-    results, _ = _infer(Call.parse(call), tensors)
-    return [seed.new_empty(each.shape, dtype=getattr(torch, each.dtype.name)) for each in results]
+    results = *infer(parse(call), _forms(tensors))[0], Form((), "int64")
+    return [seed.new_empty(each.shape, dtype=getattr(torch, each.dtype)) for each in results]
 
 
 def _operator_save(ctx: Any, inputs: Any, output: Any) -> None:
-    tensors, seed, text = inputs
-    call = Call.parse(text)
-    route = Route.of(call, _infer(call, tensors)[1], tuple(t.requires_grad for t in tensors))
-    _save(ctx, route, (*tensors, *output), seed)
+    tensors, _, text = inputs
+    *results, seed = output
+    call = parse(text)
+    _, structure = infer(call, _forms(tensors))
+    route = Route.of(call, structure, tuple(each.requires_grad for each in tensors))
+    _save(ctx, route, (*tensors, *results), seed)
 
 
 def _operator_backward(context: Any, incoming: Sequence[Any]) -> tuple[Any, ...]:
-    return _backward(context, incoming, context.plan[0].wanted), None, None
+    route, _, seed = context.plan
+    if type(seed) is torch.Tensor and not _dispatch_modes():
+        seed = seed_in(route.call, seed)
+    return _backward(context, incoming[:-1], route.wanted, seed), None, None
 
 
 _operator.register_autograd(_operator_backward, setup_context=_operator_save)

@@ -1,4 +1,5 @@
 // Runs a function on another framework's tensors: the part of the bridges that every call pays.
+#include <cstring>
 #include <memory>
 
 #include "core/random_internals.h"
@@ -33,6 +34,15 @@ class SeededDraws final : detail::DrawScope {
   std::optional<uint64_t> key_;
 };
 
+// Frameworks take data at any address, as from a mapped file, and kernels do not.
+Tensor aligned_copy(const char* data, const Shape& shape, const IntArray& strides, DType dtype) {
+  const auto item = static_cast<int64_t>(size_of(dtype));
+  const detail::Reach reach = detail::reach_of(shape, strides);
+  const Tensor copy = Tensor::empty({reach.high - reach.low + 1}, dtype);
+  std::memcpy(detail::impl(copy).data, data + reach.low * item, copy.numel() * item);
+  return copy.as_strided(shape, strides, -reach.low);
+}
+
 // Read-only, so that no op can write to the framework's memory.
 Tensor borrow(const ExchangeApi& api, nb::handle object) {
   ManagedTensor* managed = nullptr;
@@ -46,13 +56,15 @@ Tensor borrow(const ExchangeApi& api, nb::handle object) {
   const DType dtype = from_dlpack(given.dtype);
   const IntArray strides = given.strides ? IntArray(given.strides, given.strides + given.ndim)
                                          : contiguous_strides(shape);
+  char* data = static_cast<char*>(given.data) + given.byte_offset;
+  if (reinterpret_cast<uintptr_t>(data) % size_of(dtype) != 0 && numel_of(shape)) {
+    return aligned_copy(data, shape, strides, dtype);
+  }
   const auto release = [](detail::Storage& storage) {
     auto* owner = static_cast<ManagedTensor*>(storage.owner);
     owner->deleter(owner);
   };
-  return detail::adopt_memory(
-      shape, strides, dtype,
-      {static_cast<char*>(given.data) + given.byte_offset, true, held.release(), release});
+  return detail::adopt_memory(shape, strides, dtype, {data, true, held.release(), release});
 }
 
 // A framework cannot see that tensors from DLPack overlap, so each gets memory of its own.

@@ -34,6 +34,13 @@ def dropout_args(x):
     return x, None, 0.5, False, "upscale_in_train", 0, False
 
 
+def unaligned(array):
+    """A copy at an odd address, as a file of weights gives when it is mapped."""
+    copy = np.frombuffer(bytearray(array.nbytes + 1), array.dtype, offset=1).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 def flat(value):
     if isinstance(value, list | tuple):
         return [member for each in value for member in flat(each)]

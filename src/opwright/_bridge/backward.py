@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from opwright._bridge.call import Call, Op, Pullback, op_of
+from opwright._bridge.shapes import Form
 from opwright._bridge.structure import Structure, flatten, frozen, positions
 from opwright._dtypes import DType
 
@@ -167,6 +168,17 @@ class Route:
         if step is None:
             step = self._steps[wanted, reached] = self._plan(wanted, reached)
         return step
+
+    def operands(
+        self, step: Step, inputs: Sequence[Form], outputs: Sequence[Form], reached: Sequence[int]
+    ) -> tuple[Form, ...]:
+        """What the step's call takes, given what this one took and gave."""
+        forms = (*inputs, *outputs)
+        saved = [forms[i] for i in self.saved]
+        incoming = [each if i in reached else None for i, each in enumerate(outputs)]
+        return tuple(
+            step.inputs(saved, incoming, forms, lambda *form: Form(form[0], form[1], True))
+        )
 
     def _plan(self, wanted: tuple[int, ...], reached: tuple[int, ...]) -> Step:
         call = self.call

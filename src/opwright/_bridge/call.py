@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import json
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -30,6 +29,8 @@ class Op:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
+        # Names it in a traced graph, which can hold only plain values.
+        self.key = f"{function.__module__}.{function.__name__}"
         self.name = schema(function).name
         # Gradient functions take the intermediates, so they are always computed.
         self.whole = self.sibling(f"{self.name}_intermediate") or function
@@ -124,6 +125,11 @@ def op_of(function: Callable[..., Any]) -> Op:
     return Op(function)
 
 
+def op_named(key: str) -> Op:
+    module, _, name = key.rpartition(".")
+    return op_of(getattr(sys.modules.get(module) or importlib.import_module(module), name))
+
+
 def _is_sparse(function: Callable[..., Any]) -> bool:
     """A gradient function with no kernel of its own takes after its forward."""
     described = schema(function)
@@ -184,19 +190,6 @@ class Call:
             names = (each.name for each in op.arguments[len(inputs) :])
             keywords = dict(zip(names, attributes, strict=True)) | self._keywords
             self.function = functools.partial(op.whole, **keywords) if keywords else op.whole
-
-    def __str__(self) -> str:
-        """Names the call in a traced graph, which can hold only plain values."""
-        function = self.op.function
-        fields = self.inputs, self.attributes, self.needs, self.pullbacks
-        return json.dumps([function.__module__, function.__name__, *fields])
-
-    @staticmethod
-    @functools.lru_cache(_MOST_CALLS)
-    def parse(text: str) -> Call:
-        module, name, inputs, attributes, needs, pullbacks = frozen(json.loads(text))
-        op = op_of(getattr(sys.modules.get(module) or importlib.import_module(module), name))
-        return op.call(inputs, attributes, needs, tuple(Pullback(*each) for each in pullbacks))
 
     def name_of(self, position: int) -> str:
         """Names a tensor for an error message."""

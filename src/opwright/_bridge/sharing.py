@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import importlib.util
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any
 
 from opwright import _dtypes
+from opwright._schema import Schema
 
 
 def require(module: str) -> None:
@@ -21,6 +23,21 @@ def dtype_error(name: str, dtype: object) -> TypeError:
     return TypeError(
         f"{name} must hold one of {', '.join(_dtypes.BY_NAME)}, but holds {dtype}; cast it first"
     )
+
+
+def signed_as(described: Schema, wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    parameters = [
+        Parameter(
+            each.name,
+            Parameter.POSITIONAL_OR_KEYWORD,
+            default=each.default if each.has_default else Parameter.empty,
+        )
+        for each in described.arguments
+    ]
+    if described.forward:
+        parameters.append(Parameter("needs", Parameter.KEYWORD_ONLY, default=None))
+    wrapper.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return wrapper
 
 
 def named_after(op: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,8 +11,8 @@ import numpy as np
 
 from opwright import _dtypes
 from opwright._bridge.call import Call
-from opwright._bridge.structure import Structure
-from opwright.jax._shapes import Form
+from opwright._bridge.shapes import Form
+from opwright._bridge.structure import Structure, positions
 from opwright_gen.load.signatures import TYPES
 from opwright_gen.model import Kind
 
@@ -31,7 +31,8 @@ def words(call: Call, operands: Sequence[Form], outputs: Structure) -> Words:
         plan += _attribute(argument.type, value)
     for place in outputs if op.schema.forward else ():
         plan += _presence(place)
-    return plan
+    hidden = [] if call.pullbacks else [p for i, p in enumerate(outputs) if i not in op.returned]
+    return plan + _integers(positions(hidden))
 
 
 def _operand(form: Form) -> Words:

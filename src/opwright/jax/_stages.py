@@ -14,12 +14,14 @@ from jax.custom_derivatives import CustomVJPPrimal, SymbolicZero
 
 from opwright._bridge.backward import Route, Step
 from opwright._bridge.call import Call
+from opwright._bridge.shapes import Form, infer
 from opwright._bridge.structure import Structure
-from opwright.jax import _handler, _plan
-from opwright.jax._shapes import Form, infer
+from opwright.jax import _handler, _meshes, _plan
 
 # None stands for a blank operand, or for a gradient of zero.
 Arrays: TypeAlias = Sequence[Any]
+
+_NARROWED = {"int64": "int32", "float64": "float32"}
 
 
 class Stage(NamedTuple):
@@ -30,6 +32,8 @@ class Stage(NamedTuple):
     results: tuple[Form, ...]
     outputs: Structure
     """The places of the op's own outputs. They are the results, unless the call has pullbacks."""
+    x64: bool
+    """Whether JAX held 64 bits at the forward call. Backward may run under another setting."""
 
 
 @jax.tree_util.register_static
@@ -44,11 +48,12 @@ class _Requires:
 def function_of(stage: Stage) -> Callable[..., Arrays]:
     key = _handler.register(stage.call.op.whole)
     plan = np.array(_plan.words(stage.call, stage.operands, stage.outputs), np.int64)
-    results = [jax.ShapeDtypeStruct(each.shape, _held_as(each)) for each in stage.results]
 
     def call(*operands: jax.Array | None) -> Arrays:
+        arrays = [each for each in operands if each is not None]
+        results = [_meshes.result_type(r.shape, _held_as(stage, r), arrays) for r in stage.results]
         target = jax.ffi.ffi_call(_handler.TARGET, results, vmap_method="sequential")
-        return tuple(target(*(each for each in operands if each is not None), op=key, plan=plan))
+        return tuple(target(*arrays, op=key, plan=plan))
 
     def forward(*primals: CustomVJPPrimal | None) -> tuple[Arrays, tuple[Arrays, _Requires]]:
         operands = [None if each is None else each.value for each in primals]
@@ -80,7 +85,7 @@ def _route(stage: Stage, requires: tuple[bool, ...]) -> Route:
     route = Route.of(stage.call, outputs, requires)
     for i, form in enumerate(stage.results, len(requires)):
         # The gradient function must not be given what has lost half of its bits.
-        if _held_as(form) != form.dtype and (i in route.saved or _is_float(form)):
+        if _held_as(stage, form) != form.dtype and (i in route.saved or _is_float(form)):
             return Route(stage.call, outputs, requires, reruns=True)
     return route
 
@@ -90,26 +95,21 @@ def _gradients(stage: Stage, route: Route, saved: Arrays, incoming: Arrays) -> A
     wanted = route.wanted
     if wanted and reached:
         step = route.step(wanted, reached)
-        wanted = _affected(step, _operands(stage, route, step, reached), wanted)
+        operands = route.operands(step, stage.operands, stage.results, reached)
+        wanted = _affected(step, operands, wanted)
     if not wanted or not reached:
         return [None] * route.input_count
     step = route.step(wanted, reached)
     structure, targets = step.results(wanted)
     following = Stage(
         step.call,
-        _operands(stage, route, step, reached),
+        route.operands(step, stage.operands, stage.results, reached),
         tuple(stage.operands[i] for i in targets),
         stage.outputs if step.call.pullbacks else structure,
+        stage.x64,
     )
     arrays = step.inputs(saved, incoming, stage.operands + stage.results, lambda *form: None)
     return step.place(structure, function_of(following)(*arrays))
-
-
-def _operands(stage: Stage, route: Route, step: Step, reached: Sequence[int]) -> tuple[Form, ...]:
-    forms = stage.operands + stage.results
-    saved = [forms[i] for i in route.saved]
-    incoming = [each if i in reached else None for i, each in enumerate(stage.results)]
-    return tuple(step.inputs(saved, incoming, forms, lambda *form: Form(form[0], form[1], True)))
 
 
 def _affected(step: Step, operands: tuple[Form, ...], wanted: tuple[int, ...]) -> tuple[int, ...]:
@@ -123,8 +123,8 @@ def _affected(step: Step, operands: tuple[Form, ...], wanted: tuple[int, ...]) -
     return tuple(i for i in wanted if gradients[i] is not None)
 
 
-def _held_as(form: Form) -> Any:
-    return jax.dtypes.canonicalize_dtype(jnp.dtype(form.dtype))
+def _held_as(stage: Stage, form: Form) -> str:
+    return form.dtype if stage.x64 else _NARROWED.get(form.dtype, form.dtype)
 
 
 def _is_float(form: Form) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,10 +11,9 @@ import numpy as np
 
 from opwright import _dtypes
 from opwright._bridge.call import Call, safe_op
-from opwright._bridge.sharing import dtype_error, named_after
-from opwright._schema import Argument
-from opwright.jax import _handler
-from opwright.jax._shapes import Form, infer
+from opwright._bridge.shapes import Form, infer
+from opwright._bridge.sharing import dtype_error, named_after, signed_as
+from opwright.jax import _handler, _meshes
 from opwright.jax._stages import Stage, function_of
 
 _NAMES = {jnp.dtype(name): name for name in _dtypes.BY_NAME}
@@ -32,21 +30,11 @@ def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
         arrays = [_array(call, position, each) for position, each in enumerate(given)]
         operands = tuple([Form(each.shape, _NAMES[each.dtype]) for each in arrays])
         results, outputs = infer(call, operands)
-        flat = function_of(Stage(call, operands, results, outputs))(*arrays) if results else ()
+        stage = Stage(call, operands, results, outputs, jax.enable_x64.value)
+        flat = function_of(stage)(*_meshes.alike(call, arrays)) if results else ()
         return bridged.results(outputs, flat)
 
-    parameters = [_parameter(each) for each in bridged.arguments]
-    if bridged.schema.forward:
-        parameters.append(inspect.Parameter("needs", inspect.Parameter.KEYWORD_ONLY, default=None))
-    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return named_after(op, wrapped)
-
-
-def _parameter(argument: Argument) -> inspect.Parameter:
-    default = argument.default if argument.has_default else inspect.Parameter.empty
-    return inspect.Parameter(
-        argument.name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default
-    )
+    return named_after(op, signed_as(bridged.schema, wrapped))
 
 
 def _plain(value: Any) -> Any:
@@ -63,6 +51,8 @@ def _array(call: Call, position: int, value: Any) -> jax.Array:
     if dtype is not None and dtype not in _NAMES:
         raise dtype_error(call.name_of(position), dtype)
     array = value if isinstance(value, jax.Array) else jnp.asarray(value)
+    if dtype == np.int64 and array.dtype != dtype and np.any(np.int32(value) != value):
+        raise ValueError(f"{call.name_of(position)} does not fit 32 bits; turn on jax_enable_x64")
     # A traced array has no device yet. XLA refuses the call when it compiles for another.
     if not isinstance(array, jax.core.Tracer):
         if platforms := {device.platform for device in array.devices()} - {"cpu"}:

@@ -1,4 +1,4 @@
-"""What a call gives, found on the meta back end while JAX traces."""
+"""What a call gives, found on the meta back end while a framework traces."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from opwright import _core, ops
 from opwright._bridge.call import Call
 from opwright._bridge.structure import Structure
+from opwright._modes import Mode
 
 
 class Form(NamedTuple):
@@ -20,23 +21,25 @@ class Form(NamedTuple):
     """It is all zeros, and no array stands for it."""
 
 
+def using_kernels() -> Mode:
+    """For tracing a call and running it alike: a composite rule may reach other inputs."""
+    return Mode(_core.COMPOSITE_GRADIENTS, 0)
+
+
 @functools.lru_cache(maxsize=1024)
 def infer(call: Call, operands: tuple[Form, ...]) -> tuple[tuple[Form, ...], Structure]:
     """The results and their places. Checks the arguments on the way."""
     name = call.op.name
     tensors = [ops.full(each.shape, 0, each.dtype, "meta") for each in operands]
-    # As in the handler: a composite rule may depend on other inputs than the kernel does.
-    was_composite = _core.swap_mode(_core.COMPOSITE_GRADIENTS, False)
     try:
-        results, structure = _on_meta(call).evaluate(tensors)
+        with using_kernels():
+            results, structure = _on_meta(call).evaluate(tensors)
     except NotImplementedError as error:
         if "meta lacks" not in str(error):
             raise
         raise NotImplementedError(
-            f"{name}: JAX needs the outputs' shapes before there is data ({error})"
+            f"{name}: tracing needs the outputs' shapes before there is data ({error})"
         ) from None
-    finally:
-        _core.swap_mode(_core.COMPOSITE_GRADIENTS, was_composite)
     _expect_dense(name, results)
     return tuple(Form(each.shape, each.dtype.name) for each in results), structure
 
@@ -46,9 +49,7 @@ def _on_meta(call: Call) -> Call:
     attributes = []
     for argument, value in zip(op.arguments[len(op.inputs) :], call.attributes, strict=True):
         if argument.type == "Place" and value not in (None, "cpu"):
-            raise ValueError(
-                f"{op.name}: {argument.name} must be 'cpu' under JAX, but is {value!r}"
-            )
+            raise ValueError(f"{op.name}: {argument.name} must be 'cpu', but is {value!r}")
         attributes.append("meta" if argument.type == "Place" else value)
     return op.call(call.inputs, tuple(attributes), call.needs, call.pullbacks)
 
@@ -56,4 +57,4 @@ def _on_meta(call: Call) -> Call:
 def _expect_dense(name: str, results: Sequence[_core.Tensor]) -> None:
     for each in results:
         if each.layout != "dense":
-            raise ValueError(f"{name}: gives a {each.layout} tensor, but JAX's arrays are dense")
+            raise ValueError(f"{name}: gives a {each.layout} tensor, which cannot be shared")
