@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import itertools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from opwright import _core
 from opwright._bridge.backward import Route
-from opwright._bridge.call import Call, safe_op
-from opwright._bridge.sharing import dtype_error, named_after, require
+from opwright._bridge.call import Call, Op, safe_op
+from opwright._bridge.sharing import dtype_error, named_after, require, signed_as
 from opwright._bridge.structure import Structure
 from opwright._dtypes import BY_NAME
 
 require("paddle")
 
 import paddle  # noqa: E402
+from paddle.base.core import set_eval_frame  # noqa: E402
+from paddle.jit.marker import force_dynamic  # noqa: E402
 
 __all__ = ["wrap"]
 
 _DTYPES = {getattr(paddle, name): dtype for name, dtype in BY_NAME.items()}
+_EXCHANGE = paddle.Tensor.__dlpack_c_exchange_api__
 
 
 def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,17 +36,28 @@ def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
     bridged = safe_op(op)
 
     def wrapper(*args: Any, **keywords: Any) -> Any:
+        return _call(bridged, args, keywords)
+
+    return named_after(op, signed_as(bridged.schema, wrapper))
+
+
+@force_dynamic
+def _call(op: Op, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """`to_static` ends its graph here, and must not translate the functions below either."""
+    translator = set_eval_frame(None)
+    try:
         if not paddle.in_dynamic_mode():
             raise NotImplementedError(
-                f"{bridged.name}: static graphs are not supported; call it in dynamic mode"
+                f"{op.name}: static graphs are not supported; call it in dynamic mode, or under "
+                "to_static with full_graph=False"
             )
-        call, tensors = bridged.bind(args, keywords, _plain)
+        call, tensors = op.bind(args, keywords, _plain)
         for position, tensor in enumerate(tensors):
             _check(call, position, tensor)
         outputs, structure = _apply(call, tensors, _draw_seed)
-        return bridged.results(structure, outputs)
-
-    return named_after(op, wrapper)
+        return op.results(structure, outputs)
+    finally:
+        set_eval_frame(translator)
 
 
 def _plain(value: Any) -> Any:
@@ -71,8 +88,28 @@ def _apply(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], St
     if not (paddle.is_grad_enabled() and any(requires)):
         return _run(call, tensors, seed)[:2]
     state = _State(call, seed, requires)
-    outputs = _Layer.apply(state, *tensors)
-    return outputs if isinstance(outputs, list | tuple) else [outputs], state.structure
+    # `paddle.grad` rejects a gradient that it did not ask for, and a PyLayer cannot tell which.
+    # But of a lone list it looks only at the first member, and an iterator it does not see.
+    tracked = [_never_asked_for(), *itertools.compress(tensors, requires)]
+    outputs = _Layer.apply(state, iter(tensors), tracked)
+    # One hook is enough, as it runs even if its own output gets no gradient.
+    for each in itertools.islice(filter(_requires_grad, outputs), 1):
+        each.register_hook(functools.partial(_expect_unspent, call.op.name, state.context))
+    return outputs, state.structure
+
+
+@functools.cache
+def _never_asked_for() -> Any:
+    return paddle.to_tensor(0.0, place="cpu", stop_gradient=False)
+
+
+def _expect_unspent(name: str, context: weakref.ref[Any], gradient: Any) -> None:
+    """`backward` frees a PyLayer's context, and would crash if it came there again."""
+    if context() is None:
+        raise RuntimeError(
+            f"{name}: Paddle runs backward() through a wrapped op only once, even with "
+            "retain_graph; use paddle.grad for the earlier passes, or run the forward pass again"
+        )
 
 
 def _draw_seed() -> int:
@@ -80,54 +117,79 @@ def _draw_seed() -> int:
     return int(paddle.randint(0, 2**31 - 1, [1]).item())
 
 
-def _run(call: Call, tensors: Sequence[Any], seed: Any) -> tuple[list[Any], Structure, Any]:
+def _run(call: Call, tensors: Sequence[Any], seed: Any) -> tuple[tuple[Any, ...], Structure, Any]:
     """`seed` is a number, or the function that draws one if the op turns out to need it."""
-    # This kind of capsule arrives read-only, so no op can write to Paddle's memory.
-    ours = tuple(_core.import_capsule(each.detach().__dlpack__()) for each in tensors)
-    results, structure, seed = _core.run_lent(None, call.function, ours, seed)
-    return [paddle.from_dlpack(each.__dlpack__()) for each in results], structure, seed
+    return _core.run_lent(_EXCHANGE, call.function, tuple(tensors), seed)
 
 
 class _State:
     """What forward is told, and leaves for its caller and for backward."""
 
+    context: weakref.ref[Any]
     structure: Structure
     route: Route
     forms: list[tuple[Any, Any]]
-    versions: list[int]
+    marks: dict[int, tuple[int, weakref.ref[Any]]]
+    """For each tensor that is kept, its version and itself."""
 
     def __init__(self, call: Call, seed: Any, requires: tuple[bool, ...]) -> None:
         self.call = call
         self.seed = seed
         self.requires = requires
 
+    @property
+    def reads_outputs(self) -> bool:
+        return any(i >= len(self.requires) for i in self.route.saved)
+
+    def keep(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+        # An output's history would make a cycle that nothing frees. The inputs can give it again.
+        known = (*inputs, *(each.detach() for each in outputs))
+        kept = sorted({*self.route.saved, *range(len(inputs) if self.reads_outputs else 0)})
+        self.forms = [(each.shape, each.dtype) for each in known]
+        self.marks = {i: (known[i].inplace_version, weakref.ref(known[i])) for i in kept}
+        return [known[i] for i in kept]
+
+    def saved(self, kept: Sequence[Any]) -> list[Any]:
+        """What the route reads, and with its history if this pass is recorded."""
+        name, count, recorded = self.call.op.name, len(self.requires), paddle.is_grad_enabled()
+        known = dict(zip(self.marks, kept, strict=True))
+        for i in known if recorded else self.route.saved:
+            version, original = self.marks[i]
+            # Paddle checks this for its own ops, but not for a PyLayer.
+            if known[i].inplace_version > version:
+                raise RuntimeError(f"{name}: a tensor that its gradient needs was changed in place")
+            if recorded and i < count and self.requires[i] and known[i] is not original():
+                raise RuntimeError(
+                    f"{name}: saved_tensors_hooks lost the history that create_graph needs; "
+                    "call the op outside the hooks"
+                )
+        if recorded and self.reads_outputs:
+            outputs, _ = _apply(self.call, [known[i] for i in range(count)], self.seed)
+            known.update(enumerate(outputs, count))
+        return [known[i] for i in self.route.saved]
+
 
 class _Layer(paddle.autograd.PyLayer):
     @staticmethod
-    def forward(context: Any, state: _State, *tensors: Any) -> tuple[Any, ...]:
+    def forward(context: Any, state: _State, given: Iterator[Any], _: Any) -> tuple[Any, ...]:
+        tensors = list(given)
         outputs, state.structure, state.seed = _run(state.call, tensors, state.seed)
         state.route = Route.of(state.call, state.structure, state.requires)
-        known = (*tensors, *outputs)
-        saved = [known[i] for i in state.route.saved]
-        state.forms = [(each.shape, each.dtype) for each in known]
-        state.versions = [each.inplace_version for each in saved]
+        state.context = weak = weakref.ref(context)
         context.state = state
-        context.save_for_backward(*saved)
+        # After an error Paddle keeps this function for ever, so it must not keep the context.
+        context.backward = lambda *incoming: _Layer.backward(weak(), *incoming)
+        context.save_for_backward(*state.keep(tensors, outputs))
         context.set_materialize_grads(False)
         context.mark_non_differentiable(*[t for t in outputs if not _DTYPES[t.dtype].is_floating])
         # A PyLayer must return something, even if every gradient in it is absent.
-        return tuple(outputs) or (_zeros([], paddle.float32),)
+        return outputs or (_zeros([], paddle.float32),)
 
     @staticmethod
-    def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
+    def backward(context: Any, *incoming: Any) -> tuple[list[Any]]:
         state: _State = context.state
         route, forms = state.route, state.forms
-        saved = context.saved_tensor() if route.saved else ()
-        # Paddle checks this for its own ops, but not for a PyLayer.
-        if any(t.inplace_version > seen for t, seen in zip(saved, state.versions, strict=True)):
-            raise RuntimeError(
-                f"{state.call.op.name}: a tensor that its gradient needs was changed in place"
-            )
+        saved = state.saved(context.saved_tensor() if state.marks else ())
         gradients = [None] * route.input_count
         reached = tuple(i for i, each in enumerate(incoming) if each is not None)
         if reached:
@@ -135,10 +197,7 @@ class _Layer(paddle.autograd.PyLayer):
             tensors = step.inputs(saved, incoming, forms, _zeros)
             results, structure = _apply(step.call, tensors, state.seed)
             gradients = step.place(structure, results)
-        return tuple(
-            _conform(gradients[i], *forms[i]) if required else None
-            for i, required in enumerate(state.requires)
-        )
+        return ([None, *(_conform(gradients[i], *forms[i]) for i in route.wanted)],)
 
 
 def _zeros(shape: Any, dtype: Any) -> Any:

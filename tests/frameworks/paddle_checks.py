@@ -1,5 +1,6 @@
 """The checks of the Paddle bridge. test_paddle.py runs them in a process of their own."""
 
+import functools
 import gc
 
 import numpy as np
@@ -7,7 +8,13 @@ import paddle
 import pytest
 
 import opwright
-from frameworks.bridged import KINDS, compare_with_ours, dropout_args, repeatable_dense_samples
+from frameworks.bridged import (
+    KINDS,
+    compare_with_ours,
+    dropout_args,
+    repeatable_dense_samples,
+    unaligned,
+)
 from opwright import ops
 from samples import spread
 
@@ -88,15 +95,130 @@ def test_a_changed_tensor_raises():
             out.sum().backward()
 
 
-def test_a_graph_is_freed():
-    def count():
-        gc.collect()
-        return sum(isinstance(each, opwright.paddle._State) for each in gc.get_objects())
+def count_states():
+    gc.collect()
+    return sum(isinstance(each, opwright.paddle._State) for each in gc.get_objects())
 
-    before = count()
+
+def test_a_graph_is_freed():
+    before = count_states()
     for _ in range(3):
         wrap(ops.tanh)(leaf(spread(3))).sum().backward()
-    assert count() == before
+    assert count_states() == before
+
+
+@pytest.mark.parametrize("name", ["tanh", "sin"])
+def test_a_graph_is_freed_without_backward(name):
+    x, function = leaf(spread(3)), wrap(getattr(ops, name))
+    before = count_states()
+    function(x)
+    paddle.grad(function(x), x, create_graph=True)
+    assert count_states() == before
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_the_gradient_of_only_some_inputs(create_graph):
+    x, w = leaf([2.0]), leaf([3.0])
+    for asked, other in [(x, w), (w, x)]:
+        for first, options in [(x * 1, {}), (x, {}), (x, {"no_grad_vars": [other]})]:
+            out = wrap(ops.multiply)(first, w)
+            (gradient,) = paddle.grad(out, [asked], create_graph=create_graph, **options)
+            assert gradient.tolist() == other.tolist()
+    assert x.grad is None
+    assert w.grad is None
+
+
+def test_a_gradient_penalty_trains_the_weights():
+    gradients = []
+    for matmul, tanh in [(paddle.matmul, paddle.tanh), (wrap(ops.matmul), wrap(ops.tanh))]:
+        x, w = leaf(spread(2, 3)), leaf(spread(3, 2))
+        out = tanh(matmul(x, w))
+        (slope,) = paddle.grad(out, [x], create_graph=True)
+        (out.sum() + slope.square().sum()).backward()
+        gradients.append(w.grad.numpy())
+    np.testing.assert_allclose(*gradients)
+
+
+@pytest.mark.parametrize("retain_graph", [False, True])
+def test_a_second_backward_raises(retain_graph):
+    x = leaf(spread(3))
+    first, out = wrap(ops.split)(x, [1, 2], 0)
+    for _ in range(2):
+        assert paddle.grad(out, x, retain_graph=True)[0].tolist() == [0, 1, 1]
+    paddle.grad(first * 2, first, retain_graph=True)
+    out.backward(retain_graph=retain_graph)
+    with pytest.raises(OSError, match=r"split: .* only once"):
+        out.backward()
+    assert x.grad.tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["sin", "tanh"])
+@pytest.mark.parametrize("stop_gradient", [False, True])
+def test_hooks_that_lose_history_refuse_a_second_order(name, stop_gradient):
+    x = leaf(spread(3))
+    unpack = functools.partial(paddle.to_tensor, stop_gradient=stop_gradient)
+    with paddle.autograd.saved_tensors_hooks(lambda t: t.numpy(), unpack):
+        out = wrap(getattr(ops, name))(x)
+    with pytest.raises(OSError, match=f"{name}: saved_tensors_hooks"):
+        paddle.grad(out, x, create_graph=True)
+    out.backward()
+    np.testing.assert_allclose(x.grad, paddle.grad(getattr(paddle, name)(x), x)[0])
+    with pytest.raises(OSError, match="only once"):
+        out.backward()
+
+
+def test_hooks_that_keep_history_give_a_second_order():
+    x = leaf(spread(3))
+    with paddle.autograd.saved_tensors_hooks(lambda t: t, lambda t: t):
+        out = wrap(ops.exp)(x)
+    (first,) = paddle.grad(out, x, create_graph=True)
+    np.testing.assert_allclose(paddle.grad(first, x)[0], np.exp(spread(3)))
+
+
+def test_to_static_runs_each_op_between_its_graphs():
+    class Activation(paddle.nn.Layer):
+        def __init__(self, op):
+            super().__init__()
+            self.function = wrap(op)
+
+        def forward(self, x):
+            return self.function(x=x * 2) + 1
+
+    for name in ("tanh", "sin", "tanh"):
+        theirs, x = getattr(paddle, name), leaf(spread(3))
+        out = paddle.jit.to_static(Activation(getattr(ops, name)))(x)
+        out.sum().backward()
+        np.testing.assert_allclose(out, theirs(x * 2) + 1)
+        np.testing.assert_allclose(x.grad, paddle.grad(theirs(x * 2), x)[0])
+        np.testing.assert_allclose(paddle.jit.to_static(wrap(getattr(ops, name)))(x), theirs(x))
+
+
+def test_to_static_with_lists_and_defaults():
+    split, total = wrap(ops.split), wrap(ops.sum)
+    function = paddle.jit.to_static(lambda x, n: total(split(x + 1, [n, 4 - n], 0)[1]) * 2)
+    assert [function(paddle.ones([4]), n).item() for n in (1, 2, 3, 1)] == [12, 8, 4, 12]
+    assert paddle.jit.to_static(total)(paddle.ones([4])).item() == 4
+
+
+def test_a_whole_static_graph_is_refused():
+    tanh = wrap(ops.tanh)
+
+    def function(x):
+        return tanh(x)
+
+    with pytest.raises(NotImplementedError, match="tanh: static graphs"):
+        paddle.jit.to_static(function, full_graph=True)(paddle.ones([2]))
+
+
+def test_unaligned_memory():
+    x, seed = (paddle.from_dlpack(unaligned(each)) for each in (spread(2, 3), spread(3, 2)))
+    assert x.data_ptr() % 8
+    x.stop_gradient = False
+    out = wrap(ops.sin)(x.T)
+    np.testing.assert_allclose(out, np.sin(spread(2, 3).T))
+    np.testing.assert_allclose(wrap(ops.sin)(x[::-1, ::-2]), np.sin(spread(2, 3)[::-1, ::-2]))
+    out.backward(seed)
+    np.testing.assert_allclose(x.grad, np.cos(spread(2, 3)) * spread(3, 2).T)
 
 
 def test_bad_arguments():
