@@ -2,6 +2,8 @@
 // words.
 #include "opwright/random.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 #include <random>
@@ -20,14 +22,19 @@ namespace {
 constexpr int kCounters = 32;
 constexpr int kWords = 4 * kCounters;
 
-// Each stream takes the next key, so the whole state is one atomic word.
-std::atomic<uint64_t>& next_key() {
-  static std::atomic<uint64_t> key = [] {
-    std::random_device entropy;
-    return uint64_t{entropy()} << 32 | entropy();
-  }();
-  return key;
+uint64_t key_from_entropy() {
+  std::random_device entropy;
+  return uint64_t{entropy()} << 32 | entropy();
 }
+
+// Each stream takes the next key, so the generator's whole state is one atomic word.
+std::atomic<uint64_t> process_key = key_from_entropy();
+std::atomic<bool> is_seeded = false;
+
+// A child would draw what its parent and its siblings do. After a seed, that is what was asked for.
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  if (!is_seeded) process_key = key_from_entropy();
+});
 
 thread_local detail::DrawScope* draw_scope = nullptr;
 
@@ -98,9 +105,12 @@ uint64_t detail::key_for_seed(uint64_t seed) {
   return uint64_t{words[0]} << 32 | words[kCounters];
 }
 
-uint64_t detail::take_process_key() { return next_key()++; }
+uint64_t detail::take_process_key() { return process_key++; }
 
-void seed(uint64_t value) { next_key() = detail::key_for_seed(value); }
+void seed(uint64_t value) {
+  is_seeded = true;
+  process_key = detail::key_for_seed(value);
+}
 
 detail::DrawScope::DrawScope() : before_(std::exchange(draw_scope, this)) {}
 

@@ -10,7 +10,8 @@ from opwright import _core
 def seed(n: int) -> None:
     """Restart the random ops' generator, which all threads share.
 
-    The same calls in the same order then give the same numbers, for any thread count.
+    The same calls in the same order then give the same numbers, for any thread count. A forked
+    child goes on from where its parent was; without a seed, each child has numbers of its own.
     """
     if not hasattr(n, "__index__"):
         raise TypeError(f"seed: n must be an int, but is {type(n).__name__}")
