@@ -5,8 +5,8 @@
   args : (IntArray shape, Scalar(double) value, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
   output : Tensor(out)
   infer_meta :
-    func : CreateInferMeta
-    param : [shape, dtype]
+    func : FullInferMeta
+    param : [shape, value, dtype]
   kernel :
     func : full
     param : [value]
@@ -21,8 +21,8 @@
   args : (Tensor x, Scalar value, DataType dtype = DataType::UNDEFINED, Place place = {})
   output : Tensor(out)
   infer_meta :
-    func : CreateLikeInferMeta
-    param : [x, dtype]
+    func : FullLikeInferMeta
+    param : [x, value, dtype]
     spmd_rule : ElementwiseInferSpmd
   kernel :
     func : full_like
@@ -35,7 +35,7 @@
 
 - op : arange
   doc : The numbers from `start` up to but not including `end`, `step` apart. Each of the three holds
-    one element, which is first converted to `dtype`. With no dtype, theirs are promoted.
+    one element. With no dtype, theirs are promoted. For integers, `start` and `step` must be whole.
   args : (Tensor start, Tensor end, Tensor step, DataType dtype, Place place = {})
   output : Tensor(out)
   infer_meta :

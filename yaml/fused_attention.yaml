@@ -51,7 +51,7 @@
   output : Tensor(out), Tensor(softmax_out), Tensor(rng_state)
   infer_meta :
     func : FusedDotProductAttentionInferMeta
-    param : [q, k, v, bias, cu_seqlen_q, cu_seqlen_kv, dropout_probability, mask_type_str, bias_type_str]
+    param : [q, k, v, bias, cu_seqlen_q, cu_seqlen_kv, scaling_factor, dropout_probability, mask_type_str, bias_type_str]
   kernel :
     func : fused_dot_product_attention
     data_type : q

@@ -32,9 +32,9 @@
 
 - op : fused_bias_dropout_residual_layer_norm
   doc : layer_norm(residual + dropout(x + bias)) over the last axis, with `ln_scale` and `ln_bias`.
-    `dropout_implementation` is dropout's `mode`. `dropout_fix_seed` is on by default, which drops
-    the same elements on every call.
-  args : (Tensor x, Tensor residual, Tensor bias, Tensor ln_scale, Tensor ln_bias, float dropout_rate = 0.5f, bool is_test = false, bool dropout_fix_seed = true, int dropout_seed = 1, str dropout_implementation = "downgrade_in_infer", float ln_epsilon = 1e-5)
+    `dropout_implementation` is dropout's `mode`. With `dropout_fix_seed`, `dropout_seed` fixes
+    which elements are dropped.
+  args : (Tensor x, Tensor residual, Tensor bias, Tensor ln_scale, Tensor ln_bias, float dropout_rate = 0.5f, bool is_test = false, bool dropout_fix_seed = false, int dropout_seed = 1, str dropout_implementation = "downgrade_in_infer", float ln_epsilon = 1e-5)
   output : Tensor(y), Tensor(bias_dropout_residual_out), Tensor(dropout_mask_out), Tensor(ln_mean), Tensor(ln_variance)
   infer_meta :
     func : FusedBiasDropoutResidualLnInferMeta

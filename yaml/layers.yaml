@@ -7,7 +7,6 @@
   output : Tensor(out)
   infer_meta :
     func : AddmmInferMeta
-    param : [input, x, y]
   kernel :
     func : addmm
   dtypes : floats

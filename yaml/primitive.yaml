@@ -47,6 +47,7 @@
 - logical_not
 - logical_or
 - matmul
+- max
 - max_pool2d_with_index
 - maximum
 - minimum

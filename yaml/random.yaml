@@ -20,7 +20,7 @@
   output : Tensor(out)
   infer_meta :
     func : GaussianInferMeta
-    param : [shape, std, dtype]
+    param : [shape, mean, std, dtype]
   kernel :
     func : gaussian
     param : [mean, std, seed]

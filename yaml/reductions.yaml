@@ -85,7 +85,7 @@
 
 - op : max
   doc : The largest element over some axes, or NaN if there is one.
-    Each tied element gets the whole gradient.
+    Tied elements share the gradient.
   args : (Tensor x, IntArray axis = {}, bool keepdim = false)
   output : Tensor(out)
   infer_meta :
@@ -111,7 +111,7 @@
 
 - op : min
   doc : The smallest element over some axes, or NaN if there is one.
-    Each tied element gets the whole gradient.
+    Tied elements share the gradient.
   args : (Tensor x, IntArray axis = {}, bool keepdim = false)
   output : Tensor(out)
   infer_meta :

@@ -92,7 +92,6 @@
   output : Tensor(out)
   infer_meta :
     func : PadInferMeta
-    param : [x, paddings]
   kernel :
     func : pad
   dtypes : all

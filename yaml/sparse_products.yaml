@@ -59,7 +59,6 @@
   output : Tensor(out)
   infer_meta :
     func : sparse::AddmmInferMeta
-    param : [input, x, y]
   kernel :
     func : sparse_addmm{dense, sparse_csr, dense -> dense},
       sparse_addmm{sparse_csr, sparse_csr, sparse_csr -> sparse_csr},

@@ -444,8 +444,8 @@
   args : (Tensor x, float scale, float bias, bool bias_after_scale)
   output : Tensor(out)
   infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
+    func : sparse::ScaleInferMeta
+    param : [x, scale, bias]
   kernel :
     func : sparse_scale{sparse_coo -> sparse_coo},
       sparse_scale{sparse_csr -> sparse_csr},
@@ -495,8 +495,7 @@
   args : (Tensor x, Scalar value, DataType dtype = DataType::UNDEFINED)
   output : Tensor(out)
   infer_meta :
-    func : sparse::RetypeInferMeta
-    param : [x, dtype]
+    func : sparse::FullLikeInferMeta
   kernel :
     func : sparse_full_like{sparse_coo -> sparse_coo},
       sparse_full_like{sparse_csr -> sparse_csr}
@@ -536,11 +535,12 @@
   no_need_buffer : x
 
 - op : add
-  doc : x + y wherever either stores a value. A dense y is broadcast, and added where x stores one.
+  doc : x + y wherever either stores a value. A dense y must be a bias over the dense axes of x,
+    and is added to each stored block.
   args : (Tensor x, Tensor y)
   output : Tensor(out)
   infer_meta :
-    func : sparse::ElementwiseInferMeta
+    func : sparse::AddInferMeta
   kernel :
     func : sparse_add{sparse_coo, sparse_coo -> sparse_coo},
       sparse_add{sparse_csr, sparse_csr -> sparse_csr},

@@ -16,8 +16,10 @@ using namespace support;
 Tensor through_activation(Activation activation, const Tensor& x, const Tensor& g) {
   if (activation == Activation::none) return g;
   if (activation == Activation::relu) return ops::where(x <= 0, constant(0, g), g);
-  const Tensor gate = ops::sigmoid(x * (kGeluLinear + kGeluCubic * x * x));
-  return g * (gate + gate * (1 - gate) * x * (kGeluLinear + 3 * kGeluCubic * x * x));
+  const Tensor near =
+      ops::minimum(ops::maximum(x, constant(-kGeluReach, x)), constant(kGeluReach, x));
+  const Tensor gate = ops::sigmoid(near * (kGeluLinear + kGeluCubic * near * near));
+  return g * (gate + gate * (1 - gate) * near * (kGeluLinear + 3 * kGeluCubic * near * near));
 }
 
 Tensor as_rows(const Tensor& x) { return ops::reshape(x, as_matrix(x.shape(), false)); }

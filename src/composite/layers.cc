@@ -16,7 +16,7 @@ void swiglu_grad(const Tensor& x, const Tensor& y, const Tensor& out_grad, Tenso
                  Tensor* y_grad) {
   if (y) {
     const Tensor s = ops::sigmoid(x);
-    if (x_grad) *x_grad = out_grad * y * (s * (1 + x * (1 - s)));
+    if (x_grad) *x_grad = out_grad * (y * (s * (1 + x * (1 - s))));
     if (y_grad) *y_grad = out_grad * (x * s);
     return;
   }

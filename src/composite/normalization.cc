@@ -1,5 +1,7 @@
 #include "support/normalization.h"
 
+#include <cmath>
+
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/batch_norm.h"
 #include "opwright/op/layer_norm.h"
@@ -29,7 +31,8 @@ struct Grouping {
   }
 
   Tensor spread(const Tensor& statistic) const { return ops::reshape(statistic, statistics); }
-  Tensor average(const Tensor& values) const { return sum_to(values, statistics) / count; }
+  // It divides first, as the sum could overflow.
+  Tensor average(const Tensor& values) const { return sum_to(values / count, statistics); }
 
   Shape statistics;
   Shape parameters;
@@ -37,15 +40,44 @@ struct Grouping {
   int64_t count;
 };
 
+// Where statistics are within the limits that the kernels have for them.
+template <typename T>
+Tensor within_limits(const Tensor& mean, const Tensor& inverse) {
+  using Limits = support::NormLimits<T>;
+  return ops::logical_and(
+      ops::abs(mean) * inverse <= Limits::kFarthestMean,
+      ops::logical_and(inverse >= Limits::kLeastInverse, inverse <= Limits::kGreatestInverse));
+}
+
+Tensor statistics_serve(const Tensor& mean, const Tensor& inverse_deviation) {
+  const auto test = mean.dtype() == DType::float64 ? within_limits<double> : within_limits<float>;
+  return test(mean.detach(), inverse_deviation.detach());
+}
+
+// x less its mean, whose rounding error is taken off too unless the mean `serves`.
+Tensor centered_on(const Grouping& groups, const Tensor& x, const Tensor& mean,
+                   const Tensor& serves) {
+  const Tensor rough = x - groups.spread(mean);
+  return rough - ops::where(groups.spread(serves), constant(0, rough), groups.average(rough));
+}
+
+// 1 / sqrt(variance + epsilon), from values that are scaled so that their squares stay in range.
+Tensor inverse_deviation_of(const Grouping& groups, const Tensor& centered, double epsilon) {
+  const Tensor root = ops::full({}, std::sqrt(epsilon), centered.dtype(), centered.place());
+  const Tensor spread = ops::maximum(groups.average(ops::abs(centered.detach())), root);
+  const Tensor unit = ops::where(spread == 0, constant(1, spread), spread);
+  const Tensor scaled = centered / unit, floor = root / unit;
+  return ops::rsqrt(groups.average(scaled * scaled) + floor * floor) / unit;
+}
+
 // `frozen` says that the statistics did not come from x.
-void normalization_grad(const Grouping& groups, const Tensor& x, const Tensor& scale,
-                        const Tensor& bias, const Tensor& mean, const Tensor& inverse_deviation,
-                        bool frozen, const Tensor& out_grad, Tensor* x_grad, Tensor* scale_grad,
+void normalization_grad(const Grouping& groups, const Tensor& centered, const Tensor& scale,
+                        const Tensor& bias, const Tensor& factor, bool frozen,
+                        const Tensor& out_grad, Tensor* x_grad, Tensor* scale_grad,
                         Tensor* bias_grad) {
   if (bias_grad) *bias_grad = ops::reshape(sum_to(out_grad, groups.parameters), bias.shape());
   if (!x_grad && !scale_grad) return;
-  const Tensor factor = groups.spread(inverse_deviation);
-  const Tensor normalized = (x - groups.spread(mean)) * factor;
+  const Tensor normalized = centered * factor;
   if (scale_grad) {
     *scale_grad = ops::reshape(sum_to(out_grad * normalized, groups.parameters), scale.shape());
   }
@@ -55,12 +87,27 @@ void normalization_grad(const Grouping& groups, const Tensor& x, const Tensor& s
       factor * (frozen ? g : g - groups.average(g) - normalized * groups.average(g * normalized));
 }
 
+void channels_grad(const Tensor& x, const std::string& data_format, const Tensor& scale,
+                   const Tensor& bias, const Tensor& mean, const Tensor& inverse_deviation,
+                   bool frozen, const Tensor& out_grad, Tensor* x_grad, Tensor* scale_grad,
+                   Tensor* bias_grad) {
+  const Grouping groups = Grouping::by_channel(x, mean, data_format);
+  const Tensor centered =
+      frozen ? x - groups.spread(mean)
+             : centered_on(groups, x, mean, statistics_serve(mean, inverse_deviation));
+  normalization_grad(groups, centered, scale, bias, groups.spread(inverse_deviation), frozen,
+                     out_grad, x_grad, scale_grad, bias_grad);
+}
+
 // What reaches x from the gradients of its mean and its variance, either of which may be absent.
 Tensor through_moments(const Grouping& groups, const Tensor& x, const Tensor& mean,
                        const Tensor& mean_grad, const Tensor& variance_grad) {
   Tensor total = ops::full_like(x, 0, mean.dtype());
   if (mean_grad) total = total + groups.spread(mean_grad);
-  if (variance_grad) total = total + (x - groups.spread(mean)) * groups.spread(2 * variance_grad);
+  if (variance_grad) {
+    const Tensor rough = x - groups.spread(mean);
+    total = total + (rough - groups.average(rough)) * groups.spread(2 * variance_grad);
+  }
   return total / groups.count;
 }
 
@@ -69,8 +116,14 @@ Tensor through_moments(const Grouping& groups, const Tensor& x, const Tensor& me
 void layer_norm_grad(const Tensor& x, const Tensor& scale, const Tensor& bias, const Tensor& mean,
                      const Tensor& variance, const Tensor& out_grad, double epsilon, int,
                      Tensor* x_grad, Tensor* scale_grad, Tensor* bias_grad) {
-  normalization_grad(Grouping::by_row(x, mean), x, scale, bias, mean,
-                     ops::rsqrt(variance + epsilon), false, out_grad, x_grad, scale_grad,
+  const Grouping groups = Grouping::by_row(x, mean);
+  const Tensor serves = statistics_serve(mean, ops::rsqrt(variance.detach() + epsilon));
+  const Tensor centered = centered_on(groups, x, mean, serves);
+  // A variance that does not serve may be zero, which would send NaN back through rsqrt.
+  const Tensor saved = ops::rsqrt(ops::where(serves, variance + epsilon, constant(1, variance)));
+  const Tensor factor = ops::where(groups.spread(serves), groups.spread(saved),
+                                   inverse_deviation_of(groups, centered, epsilon));
+  normalization_grad(groups, centered, scale, bias, factor, false, out_grad, x_grad, scale_grad,
                      bias_grad);
 }
 
@@ -89,10 +142,9 @@ void batch_norm_grad(const Tensor& x, const Tensor& scale, const Tensor& bias,
                      Tensor* bias_grad) {
   const bool frozen =
       support::uses_running_statistics(is_test, use_global_stats, trainable_statistics);
-  normalization_grad(Grouping::by_channel(x, saved_mean, data_format), x, scale, bias,
-                     frozen ? mean_out : saved_mean,
-                     frozen ? ops::rsqrt(variance_out + epsilon) : saved_variance, frozen, out_grad,
-                     x_grad, scale_grad, bias_grad);
+  channels_grad(x, data_format, scale, bias, frozen ? mean_out : saved_mean,
+                frozen ? ops::rsqrt(variance_out + epsilon) : saved_variance, frozen, out_grad,
+                x_grad, scale_grad, bias_grad);
 }
 
 void sync_batch_norm_grad(const Tensor& x, const Tensor& scale, const Tensor& bias,
@@ -101,10 +153,9 @@ void sync_batch_norm_grad(const Tensor& x, const Tensor& scale, const Tensor& bi
                           double /*momentum*/, double /*epsilon*/, const std::string& data_format,
                           bool is_test, bool use_global_stats, bool trainable_statistics,
                           Tensor* x_grad, Tensor* scale_grad, Tensor* bias_grad) {
-  normalization_grad(
-      Grouping::by_channel(x, saved_mean, data_format), x, scale, bias, saved_mean, saved_variance,
-      support::uses_running_statistics(is_test, use_global_stats, trainable_statistics), out_grad,
-      x_grad, scale_grad, bias_grad);
+  channels_grad(x, data_format, scale, bias, saved_mean, saved_variance,
+                support::uses_running_statistics(is_test, use_global_stats, trainable_statistics),
+                out_grad, x_grad, scale_grad, bias_grad);
 }
 
 void batch_norm_through_statistics(const Tensor& x, const Tensor& saved_mean,

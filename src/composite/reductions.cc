@@ -33,6 +33,19 @@ Tensor product_of_others(const Tensor& rows, const Tensor& factor) {
   return ops::concat({outside[0] * parts[1], outside[0] * parts[0], outside[1]}, 1);
 }
 
+Tensor sum_keeping_axes(const Tensor& x, const IntArray& axis, bool reduce_all) {
+  return ops::sum(x, reduce_all ? IntArray{} : axis, DType::undefined, true);
+}
+
+// Where nothing is tied, the gradient is NaN.
+Tensor share_among(const Tensor& tied, const Tensor& out_grad, const IntArray& axis,
+                   bool reduce_all) {
+  const Tensor ties = sum_keeping_axes(tied, axis, reduce_all);
+  const Tensor g = with_kept_axes(out_grad, tied, axis, reduce_all);
+  const Tensor others = ops::where(ties == 0, constant(__builtin_nan(""), g), constant(0, g));
+  return ops::where(tied, g / ops::cast(ties, g.dtype()), others);
+}
+
 }  // namespace
 
 void sum_grad(const Tensor& x, const Tensor& out_grad, const IntArray& axis, bool, bool reduce_all,
@@ -49,8 +62,7 @@ void mean_grad(const Tensor& x, const Tensor& out_grad, const IntArray& axis, bo
 void max_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad, const IntArray& axis,
               bool, bool reduce_all, Tensor* x_grad) {
   const Tensor extreme = with_kept_axes(out, x, axis, reduce_all);
-  const Tensor chosen = ops::logical_or(x == extreme, ops::isnan(x));
-  *x_grad = ops::where(chosen, with_kept_axes(out_grad, x, axis, reduce_all), constant(0, x));
+  *x_grad = share_among(ops::logical_or(x == extreme, ops::isnan(x)), out_grad, axis, reduce_all);
 }
 
 void min_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad, const IntArray& axis,
@@ -61,11 +73,7 @@ void min_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad, const 
 void amax_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad, const IntArray& axis,
                bool, bool reduce_all, Tensor* x_grad) {
   const Tensor extreme = with_kept_axes(out, x, axis, reduce_all);
-  const Tensor chosen = x == extreme;
-  const Tensor ties = ops::sum(chosen, reduce_all ? IntArray{} : axis, DType::undefined, true);
-  const Tensor share = with_kept_axes(out_grad, x, axis, reduce_all) / ops::cast(ties, x.dtype());
-  const Tensor others = ops::where(ties == 0, constant(__builtin_nan(""), x), constant(0, x));
-  *x_grad = ops::where(chosen, share, others);
+  *x_grad = share_among(x == extreme, out_grad, axis, reduce_all);
 }
 
 void amin_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad, const IntArray& axis,
@@ -85,10 +93,15 @@ void prod_grad(const Tensor& x, const Tensor&, const Tensor& out_grad, const Int
                            support::inverse_permutation(x.rank(), order));
 }
 
-void logsumexp_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad,
-                    const IntArray& axis, bool, bool reduce_all, Tensor* x_grad) {
-  *x_grad = with_kept_axes(out_grad, x, axis, reduce_all) *
-            ops::exp(x - with_kept_axes(out, x, axis, reduce_all));
+// The softmax of x. `out` is too coarse for it: beside a large x, the logarithm is rounded away.
+void logsumexp_grad(const Tensor& x, const Tensor&, const Tensor& out_grad, const IntArray& axis,
+                    bool keepdim, bool reduce_all, Tensor* x_grad) {
+  if (x.numel() == 0) return sum_grad(x, out_grad, axis, keepdim, reduce_all, x_grad);
+  const Tensor weights = ops::exp(x - ops::max(x.detach(), reduce_all ? IntArray{} : axis, true));
+  const Tensor total = sum_keeping_axes(weights, axis, reduce_all);
+  // Beside an infinite element, the finite ones still get zero.
+  const Tensor divisor = ops::where(ops::isnan(total), constant(1, total), total);
+  *x_grad = weights * (with_kept_axes(out_grad, x, axis, reduce_all) / divisor);
 }
 
 void cumsum_grad(const Tensor& x, const Tensor& out_grad, Scalar axis, bool flatten, bool exclusive,

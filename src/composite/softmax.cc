@@ -11,6 +11,12 @@ namespace {
 
 Tensor sum_along(const Tensor& x, int axis) { return ops::sum(x, {axis}, DType::undefined, true); }
 
+// Saved probabilities have been rounded, perhaps to 16 bits, so they need not sum to one.
+Tensor divisor_for(const Tensor& probabilities, int axis) {
+  const Tensor total = sum_along(probabilities, axis);
+  return ops::where(total == 0, constant(1, total), total);
+}
+
 // Rows of zeros with a one at each label, laid out like `scores`.
 Tensor as_weights(const Tensor& labels, const Tensor& scores, int axis) {
   const Shape samples = support::reduced_shape(scores.shape(), {axis}, false);
@@ -24,11 +30,12 @@ Tensor as_weights(const Tensor& labels, const Tensor& scores, int axis) {
 }  // namespace
 
 void softmax_grad(const Tensor& out, const Tensor& out_grad, int axis, Tensor* x_grad) {
-  *x_grad = out * (out_grad - sum_along(out_grad * out, axis));
+  *x_grad = out * (out_grad - sum_along(out_grad * out, axis) / divisor_for(out, axis));
 }
 
 void log_softmax_grad(const Tensor& out, const Tensor& out_grad, int axis, Tensor* x_grad) {
-  *x_grad = out_grad - ops::exp(out) * sum_along(out_grad, axis);
+  const Tensor p = ops::exp(out);
+  *x_grad = out_grad - p * (sum_along(out_grad, axis) / divisor_for(p, axis));
 }
 
 void cross_entropy_with_softmax_grad(const Tensor& label, const Tensor& softmax,
@@ -46,8 +53,13 @@ void cross_entropy_with_softmax_grad(const Tensor& label, const Tensor& softmax,
     g = ops::where(counts, g, zero);
     p = ops::where(counts, p, zero);
   }
-  if (use_softmax) {
-    *input_grad = g * (p * sum_along(weights, axis) - weights);
+  if (use_softmax && soft_label) {
+    *input_grad = g * (p * (sum_along(weights, axis) / divisor_for(p, axis)) - weights);
+  } else if (use_softmax) {
+    // 1 - p would cancel where p is near one, so there the other classes are added up.
+    const Tensor others = p * (1 - weights);
+    const Tensor rest = ops::where(p > 0.5, sum_along(others, axis), 1 - p);
+    *input_grad = g * (others - weights * rest);
   } else {
     // A class with no weight may be impossible, and must not give 0 / 0.
     const Tensor is_idle = ops::logical_and(weights == 0, ops::logical_not(p > 0));

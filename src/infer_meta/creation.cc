@@ -4,15 +4,17 @@
 #include "opwright/op/full_like.h"
 #include "opwright/op/one_hot.h"
 #include "support/axes.h"
+#include "support/numbers.h"
 
 namespace opwright::infer_meta {
 
-void CreateInferMeta(const IntArray& shape, DType dtype, MetaTensor* out) {
+void FullInferMeta(const IntArray& shape, Scalar value, DType dtype, MetaTensor* out) {
   *out = MetaTensor(shape, dtype == DType::undefined ? DType::float32 : dtype);
+  support::expect_fits("value", value, out->dtype());
 }
 
-void CreateLikeInferMeta(const MetaTensor& x, DType dtype, MetaTensor* out) {
-  *out = MetaTensor(x.shape(), dtype == DType::undefined ? x.dtype() : dtype);
+void FullLikeInferMeta(const MetaTensor& x, Scalar value, DType dtype, MetaTensor* out) {
+  FullInferMeta(x.shape(), value, dtype == DType::undefined ? x.dtype() : dtype, out);
 }
 
 void ArangeInferMeta(const MetaTensor& start, const MetaTensor& end, const MetaTensor& step,

@@ -10,6 +10,7 @@
 #include "opwright/op/fused_linear_param_grad_add.h"
 #include "opwright/op/fused_rotary_position_embedding.h"
 #include "support/dropout.h"
+#include "support/numbers.h"
 
 namespace opwright::infer_meta {
 namespace {
@@ -174,7 +175,9 @@ void FusedBiasDropoutResidualLnInferMeta(In x, In residual, In bias, In ln_scale
   support::expect_probability("dropout_rate", rate);
   support::dropout_factor(rate, false, mode, "dropout_implementation");
   if (!(epsilon >= 0)) throw ValueError("ln_epsilon must be at least 0, but is ", epsilon);
-  *y = *sum = x;
+  *y = x;
+  // The gradient normalises the sum again, so that is kept as precise as its statistics.
+  *sum = x.with_dtype(widened(x.dtype()));
   *mask = MetaTensor(x.shape(), DType::uint8);
   *mean = *variance = MetaTensor({support::as_matrix(x.shape(), false)[0]}, widened(x.dtype()));
 }
@@ -209,9 +212,9 @@ void FusedRopeGradInferMeta(In sin, In cos, In position_ids, In out_q_grad, In o
 }
 
 void FusedDotProductAttentionInferMeta(In q, In k, In v, In bias, In cu_seqlen_q, In cu_seqlen_kv,
-                                       double dropout_probability, const std::string& mask_type,
-                                       const std::string& bias_type, Out out, Out softmax_out,
-                                       Out rng_state) {
+                                       double scaling_factor, double dropout_probability,
+                                       const std::string& mask_type, const std::string& bias_type,
+                                       Out out, Out softmax_out, Out rng_state) {
   expect_rank("q", q, 4);
   expect_rank("k", k, 4);
   expect_rank("v", v, 4);
@@ -223,6 +226,8 @@ void FusedDotProductAttentionInferMeta(In q, In k, In v, In bias, In cu_seqlen_q
     throw ValueError("the heads of q must be a multiple of the ", k.dim(2), " of k, but are ",
                      heads);
   }
+  support::expect_factor("scaling_factor", scaling_factor,
+                         promote(q.dtype(), promote(k.dtype(), v.dtype())));
   support::expect_probability("dropout_probability", dropout_probability);
   check_attention_bias(bias, bias_type, {batch, heads, q.dim(1), k.dim(1)});
   expect_both_or_neither("cu_seqlen_q", cu_seqlen_q, "cu_seqlen_kv", cu_seqlen_kv);

@@ -1,11 +1,12 @@
 #include "opwright/op/addmm.h"
 #include "opwright/op/embedding.h"
 #include "opwright/op/swiglu.h"
+#include "support/numbers.h"
 
 namespace opwright::infer_meta {
 
-void AddmmInferMeta(const MetaTensor& input, const MetaTensor& x, const MetaTensor& y,
-                    MetaTensor* out) {
+void AddmmInferMeta(const MetaTensor& input, const MetaTensor& x, const MetaTensor& y, double beta,
+                    double alpha, MetaTensor* out) {
   expect_floating("input", input);
   expect_floating("x", x);
   expect_floating("y", y);
@@ -18,6 +19,8 @@ void AddmmInferMeta(const MetaTensor& input, const MetaTensor& x, const MetaTens
     throw ValueError("input must broadcast to ", shape, ", but has shape ", input.shape());
   }
   *out = MetaTensor(shape, promote(input.dtype(), promote(x.dtype(), y.dtype())));
+  support::expect_factor("beta", beta, out->dtype());
+  support::expect_factor("alpha", alpha, out->dtype());
 }
 
 void SwiGLUInferMeta(const MetaTensor& x, const MetaTensor& y, MetaTensor* out) {

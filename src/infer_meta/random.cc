@@ -4,6 +4,7 @@
 #include "opwright/op/gaussian.h"
 #include "opwright/op/uniform.h"
 #include "support/dropout.h"
+#include "support/numbers.h"
 
 namespace opwright::infer_meta {
 
@@ -15,11 +16,18 @@ void UniformInferMeta(const IntArray& shape, DType dtype, Scalar min, Scalar max
     throw ValueError("min and max must be in order and a finite distance apart, but are ", low,
                      " and ", high);
   }
+  if (!is_floating(out->dtype())) return;
+  support::expect_fits("min", min, out->dtype());
+  support::expect_fits("max", max, out->dtype());
 }
 
-void GaussianInferMeta(const IntArray& shape, double deviation, DType dtype, MetaTensor* out) {
+void GaussianInferMeta(const IntArray& shape, double mean, double deviation, DType dtype,
+                       MetaTensor* out) {
   if (!(deviation >= 0)) throw ValueError("std must be at least 0, but is ", deviation);
   *out = MetaTensor(shape, dtype == DType::undefined ? DType::float32 : dtype);
+  if (!is_floating(out->dtype())) return;
+  support::expect_fits("mean", mean, out->dtype());
+  support::expect_fits("std", deviation, out->dtype());
 }
 
 void DropoutInferMeta(const MetaTensor& x, const MetaTensor& seed_tensor, Scalar p,

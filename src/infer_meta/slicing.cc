@@ -2,6 +2,7 @@
 #include "opwright/op/set_value_with_tensor.h"
 #include "opwright/op/slice.h"
 #include "opwright/op/strided_slice.h"
+#include "support/numbers.h"
 #include "support/window.h"
 
 namespace opwright::infer_meta {
@@ -38,7 +39,9 @@ void SetValueGradInferMeta(const MetaTensor& values, const MetaTensor& out_grad,
   *values_grad = values;
 }
 
-void PadInferMeta(const MetaTensor& x, const IntArray& paddings, MetaTensor* out) {
+void PadInferMeta(const MetaTensor& x, const IntArray& paddings, Scalar pad_value,
+                  MetaTensor* out) {
+  expect_fits("pad_value", pad_value, x.dtype());
   if (paddings.size() != 2 * x.shape().size()) {
     throw ValueError("paddings must hold two widths for each axis of shape ", x.shape(),
                      ", but is ", paddings);

@@ -1,5 +1,8 @@
 // A tensor here may be dense where a sparse one belongs. The call then fails on its layouts, with
 // a message that lists those that exist, so these functions leave that mistake alone.
+#include <algorithm>
+#include <cmath>
+
 #include "opwright/op/sparse_add.h"
 #include "opwright/op/sparse_cast.h"
 #include "opwright/op/sparse_crows.h"
@@ -7,14 +10,17 @@
 #include "opwright/op/sparse_indices.h"
 #include "opwright/op/sparse_isnan.h"
 #include "opwright/op/sparse_mask_as.h"
+#include "opwright/op/sparse_scale.h"
 #include "opwright/op/sparse_selected_rows.h"
 #include "opwright/op/sparse_slice.h"
 #include "opwright/op/sparse_sparse_coo_tensor.h"
 #include "opwright/op/sparse_sparse_csr_tensor.h"
+#include "opwright/op/sparse_subtract.h"
 #include "opwright/op/sparse_to_sparse_coo.h"
 #include "opwright/op/sparse_to_sparse_csr.h"
 #include "opwright/op/sparse_values.h"
 #include "opwright/op/sparse_with_values.h"
+#include "support/numbers.h"
 #include "support/window.h"
 
 namespace opwright::infer_meta::sparse {
@@ -60,6 +66,14 @@ void expect_csr_parts(In crows, In cols, const Shape& shape) {
 
 void expect_matrices(const Shape& shape) {
   if (shape.size() < 2) throw ValueError("CSR needs at least two axes, but the shape is ", shape);
+}
+
+// Whether x has dense axes, and a tensor of this shape varies along those alone.
+bool is_bias_for(In x, const Shape& shape) {
+  const int64_t dense_axes = x.rank() - x.pattern().rank();
+  const auto first_dense = shape.end() - std::min<int64_t>(dense_axes, shape.size());
+  return dense_axes > 0 &&
+         std::all_of(shape.begin(), first_dense, [](int64_t size) { return size == 1; });
 }
 
 }  // namespace
@@ -152,12 +166,24 @@ void MaskAsInferMeta(In x, In mask, Out out) {
 
 void TruthInferMeta(In x, Out out) { *out = x.with_dtype(DType::boolean); }
 
-void RetypeInferMeta(In x, DType dtype, Out out) {
+void FullLikeInferMeta(In x, Scalar value, DType dtype, Out out) {
   *out = dtype == DType::undefined ? x : x.with_dtype(dtype);
+  support::expect_fits("value", value, out->dtype());
+}
+
+void ScaleInferMeta(In x, double scale, double bias, Out out) {
+  *out = x;
+  if (!is_integer(x.dtype())) return;
+  for (const auto& [name, number] : {std::pair("scale", scale), {"bias", bias}}) {
+    support::expect_fits(name, number, DType::int64);
+    if (std::abs(number) < 0x1p53) continue;
+    throw ValueError(name, " is passed as a float, which rounds integers from 2**53 on, but is ",
+                     number, "; compute on values(), and use sparse_with_values");
+  }
 }
 
 void CastInferMeta(In x, DType index_dtype, DType value_dtype, Out out) {
-  RetypeInferMeta(x, value_dtype, out);
+  *out = value_dtype == DType::undefined ? x : x.with_dtype(value_dtype);
   const Pattern& old = x.pattern();
   if (!old || index_dtype == DType::undefined || index_dtype == old.index_dtype()) return;
   *out = {x.shape(), out->dtype(), Pattern(old.layout(), old.shape(), old.keys(), index_dtype)};
@@ -174,6 +200,17 @@ void ElementwiseInferMeta(In x, In y, Out out) {
   }
   const bool keeps_pattern = !y.pattern() || y.pattern().same_positions(x.pattern());
   *out = {x.shape(), promote(x.dtype(), y.dtype()), keeps_pattern ? x.pattern() : Pattern()};
+}
+
+void AddInferMeta(In x, In y, Out out) {
+  ElementwiseInferMeta(x, y, out);
+  if (x.layout() != Layout::sparse_coo || y.pattern() || x.numel() == 0) return;
+  const bool stores_all = x.pattern().size() == numel_of(x.pattern().shape());
+  if (stores_all || is_bias_for(x, y.shape())) return;
+  throw ValueError("a dense y must be a bias over the dense axes of x, which has ",
+                   x.rank() - x.pattern().rank(), ", but y has shape ", y.shape(),
+                   ", and would be lost where x stores nothing; use x.to_dense() + y, or add "
+                   "sparse_mask_as(y, x) to keep the pattern");
 }
 
 void SliceInferMeta(In x, const IntArray& axes, const IntArray& starts, const IntArray& ends,

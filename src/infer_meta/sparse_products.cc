@@ -5,6 +5,7 @@
 #include "opwright/op/sparse_masked_matmul.h"
 #include "opwright/op/sparse_matmul.h"
 #include "opwright/op/sparse_mv.h"
+#include "support/numbers.h"
 
 namespace opwright::infer_meta::sparse {
 namespace {
@@ -53,13 +54,15 @@ void MvInferMeta(In x, In vec, Out out) {
   *out = {{x.dim(0)}, promote(x.dtype(), vec.dtype())};
 }
 
-void AddmmInferMeta(In input, In x, In y, Out out) {
+void AddmmInferMeta(In input, In x, In y, double beta, double alpha, Out out) {
   expect_floating("input", input);
   const MetaTensor product = product_of(x, y);
   if (input.pattern() || !broadcasts_to(input.shape(), product.shape())) {
     expect_shape("input", input, product.shape());
   }
   *out = product.with_dtype(promote(input.dtype(), product.dtype()));
+  support::expect_factor("beta", beta, out->dtype());
+  support::expect_factor("alpha", alpha, out->dtype());
 }
 
 void MaskedMatmulInferMeta(In x, In y, In mask, Out out) {

@@ -2,14 +2,15 @@
 
 #include <cmath>
 
+#include "support/numbers.h"
+
 namespace opwright::kernels {
 namespace {
 
 constexpr int64_t kLongest = int64_t{1} << 60;
 
 template <typename Number>
-Number read_bound(const char* name, const Tensor& bound) {
-  const Scalar value = bound.item();
+Number checked_bound(const char* name, Scalar value) {
   const bool fits = std::is_floating_point_v<Number>
                         ? std::isfinite(value.to<Number>())
                         : !value.is_floating() || std::abs(value.to<double>()) < 0x1p63;
@@ -17,6 +18,13 @@ Number read_bound(const char* name, const Tensor& bound) {
     throw ValueError(name, " must be a finite ", dtype_of<Number>, ", but is ", value.to<double>());
   }
   return value.to<Number>();
+}
+
+// Integers stop before the next whole number, so that those below 2.5 include 2.
+template <typename Number>
+Scalar reachable_end(Scalar end, bool rises) {
+  if (std::is_floating_point_v<Number> || !end.is_floating()) return end;
+  return rises ? std::ceil(end.to<double>()) : std::floor(end.to<double>());
 }
 
 // Anything from kLongest up means too long.
@@ -39,24 +47,31 @@ uint64_t length_of(Number start, Number end, Number step) {
 template <typename T>
 void arange(const Context& ctx, const Tensor& start, const Tensor& end, const Tensor& step,
             DType dtype, Tensor* out) {
+  if (start.place() == Place::meta() || end.place() == Place::meta() ||
+      step.place() == Place::meta()) {
+    throw ValueError("start, end and step must have values, which a tensor on meta lacks");
+  }
   // Integers are made as int64, and the runtime narrows them.
   using Number = std::conditional_t<std::is_floating_point_v<T>, T, int64_t>;
   using Wide = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
-  const Wide first = read_bound<Number>("start", start);
-  const Wide stride = read_bound<Number>("step", step);
+  const Wide first = checked_bound<Number>("start", start.item());
+  const Wide stride = checked_bound<Number>("step", step.item());
   if (stride == 0) throw ValueError("step cannot be zero as ", dtype_of<T>);
-  const uint64_t length = length_of<Number>(first, read_bound<Number>("end", end), stride);
+  support::expect_fits("start", start.item(), dtype_of<Number>);
+  support::expect_fits("step", step.item(), dtype_of<Number>);
+  const Number stop = checked_bound<Number>("end", reachable_end<Number>(end.item(), stride > 0));
+  const uint64_t length = length_of<Number>(first, stop, stride);
   if (length >= kLongest) throw ValueError("start, end and step give too many elements");
   const auto count = static_cast<int64_t>(length);
-  for (const Wide value : {first, first + (count - 1) * stride}) {
-    if (dtype == DType::int32 && count > 0 && (value < INT32_MIN || value > INT32_MAX)) {
-      throw ValueError("the range holds ", value, ", which does not fit int32");
-    }
+  if (dtype == DType::undefined) dtype = promote(start.dtype(), promote(end.dtype(), step.dtype()));
+  if (count > 0) {
+    support::expect_fits("start", first, dtype);
+    support::expect_fits("the last number", first + (count - 1) * stride, dtype);
   }
   *out = ctx.empty({count}, dtype_of<Number>);
   Number* values = out->data<Number>();
-  parallel_for(count, grain_for(1), [=](int64_t begin, int64_t stop) {
-    for (int64_t i = begin; i < stop; ++i) values[i] = first + i * stride;
+  parallel_for(count, grain_for(1), [=](int64_t from, int64_t to) {
+    for (int64_t i = from; i < to; ++i) values[i] = first + i * stride;
   });
 }
 OPWRIGHT_INSTANTIATE(arange);

@@ -6,6 +6,7 @@
 #include "opwright/op/sync_batch_norm_.h"
 #include "support/normalization.h"
 #include "support/paired_sums.h"
+#include "support/wide_norm.h"
 
 namespace opwright::kernels {
 namespace {
@@ -49,6 +50,15 @@ class Channels {
 
   int64_t count() const { return split_.size; }
   int64_t elements_each() const { return split_.outer * split_.inner; }
+
+  // Calls body(channel, its elements) where the batch's statistics are too coarse in T.
+  template <typename T, typename Body>
+  void for_each_coarse(const T* means, const T* inverse_deviations, const Body& body) const {
+    for (int64_t c = 0; c < count() && split_.outer > 0; ++c) {
+      if (NormLimits<T>::hold(means[c], inverse_deviations[c])) continue;
+      body(c, Group{c * split_.inner, split_.inner, split_.outer, split_.size * split_.inner});
+    }
+  }
 
   template <typename T, typename Term>
   std::vector<Paired<double>> sums(const Term& term) const {
@@ -129,11 +139,10 @@ std::vector<Paired<double>> batch_moments(const Channels& channels, const T* x) 
   return moments;
 }
 
-// `frozen` says that the statistics did not come from x.
 template <typename T>
-void gradients(const Channels& channels, const T* from, const Tensor& scale, const T* center,
-               const T* inverses, bool frozen, const T* g, Tensor* x_grad, Tensor* scale_grad,
-               Tensor* bias_grad) {
+void plain_gradients(const Channels& channels, const T* from, const Tensor& scale, const T* center,
+                     const T* inverses, bool frozen, const T* g, Tensor* x_grad, Tensor* scale_grad,
+                     Tensor* bias_grad) {
   const int64_t count = channels.count();
   const auto normalized = [=](int64_t i, int64_t c) { return (from[i] - center[c]) * inverses[c]; };
   std::vector<T> shifts(count);
@@ -160,6 +169,25 @@ void gradients(const Channels& channels, const T* from, const Tensor& scale, con
                  [=, shift = shifts.data(), slope = slopes.data()](int64_t i, int64_t c) {
                    return (g[i] - shift[c] - normalized(i, c) * slope[c]) * factor[c];
                  });
+}
+
+// `frozen` says that the statistics did not come from x.
+template <typename T>
+void gradients(const Channels& channels, const T* from, const Tensor& scale, const T* center,
+               const T* inverses, bool frozen, const T* g, Tensor* x_grad, Tensor* scale_grad,
+               Tensor* bias_grad) {
+  plain_gradients(channels, from, scale, center, inverses, frozen, g, x_grad, scale_grad,
+                  bias_grad);
+  if (frozen) return;
+  channels.for_each_coarse(center, inverses, [&](int64_t c, Group group) {
+    WideNorm<T> norm(from, group, 0);
+    norm.inverse_deviation = inverses[c];
+    if (scale_grad) {
+      scale_grad->data<T>()[c] = norm.sum([&](int64_t i) { return g[i] * norm.normalized(i); });
+    }
+    const T weight = scale ? scale.data<T>()[c] : 1;
+    if (x_grad) norm.backward([&](int64_t i) { return g[i] * weight; }, x_grad->data<T>());
+  });
 }
 
 }  // namespace
@@ -197,6 +225,16 @@ void batch_norm(const Context& ctx, const Tensor& x, Tensor& mean, Tensor& varia
                  });
   // An empty batch says nothing about the statistics.
   if (frozen || x.numel() == 0) return;
+  channels.for_each_coarse(center, saved_variance->data<T>(), [&](int64_t c, Group group) {
+    const WideNorm<T> norm(from, group, epsilon);
+    moments[c].first = norm.mean();
+    moments[c].second = norm.variance;
+    saved_mean->data<T>()[c] = norm.mean();
+    saved_variance->data<T>()[c] = norm.inverse_deviation;
+    const T weight = scale ? scale.data<T>()[c] : 1;
+    group.for_each(
+        [&, to = out->data<T>()](int64_t i) { to[i] = norm.normalized(i) * weight + shifts[c]; });
+  });
   for (int64_t c = 0; c < count; ++c) {
     T& running_mean = mean.data<T>()[c];
     T& running_variance = variance.data<T>()[c];

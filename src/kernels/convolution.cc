@@ -3,6 +3,7 @@
 #include "opwright/op/conv2d.h"
 #include "support/axes.h"
 #include "support/depthwise.h"
+#include "support/long_sums.h"
 #include "support/patches.h"
 
 namespace opwright::kernels {
@@ -100,6 +101,7 @@ class Convolution {
       Tensor scratch = band_scratch();
       for (int64_t task = begin; task < end; ++task) {
         T* sum = sums.data<T>() + task * filters_ * taps_;
+        RunningSum<T> running(sum, filters_ * taps_);
         for (int64_t part = task; part < out_.batch * groups_; part += shares * groups_) {
           for (int64_t index = 0; index < bands_; ++index) {
             const Span band = band_at(index);
@@ -108,8 +110,10 @@ class Convolution {
             gemm<T>(filters_, taps_, band.size() * out_.width, 1,
                     {out_grad + out_offset(part, band), positions_}, patches,
                     part == task && index == 0 ? 0 : 1, sum, taps_);
+            running.count_term();
           }
         }
+        running.finish();
       }
     });
     if (shares > 1) ctx_.sum_to(sums, &total);

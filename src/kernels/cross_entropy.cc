@@ -51,7 +51,7 @@ void cross_entropy_with_softmax(const Context& ctx, const Tensor& input, const T
     }
     OutputRows<T> result(ctx, softmax, axis);
     softmax_rows(x, result.data, [&](int64_t row, T largest, double sum) {
-      const T log_sum = math::log(static_cast<T>(sum));
+      const T log_sum = log_of_sum(sum, result.data + row * x.length, x.length);
       losses[row] = loss_of(row, [=](T score) { return (largest - score) + log_sum; });
     });
     result.commit(ctx);
@@ -95,7 +95,8 @@ void cross_entropy_with_softmax_grad(const Context& ctx, const Tensor& label, co
     const Rows<T> weights(ctx, label, axis);
     for_each_row([&](int64_t row, const T* p, T g, T* dx) {
       const T* w = weights.data + row * classes;
-      const T total = sum_of<T>(classes, [=](int64_t i) { return w[i]; });
+      const double weight = sum_of<T>(classes, [=](int64_t i) { return w[i]; });
+      const T total = weight / divisor_for(sum_of<T>(classes, [=](int64_t i) { return p[i]; }));
       for (int64_t i = 0; i < classes; ++i) {
         dx[i] = use_softmax ? g * (p[i] * total - w[i]) : w[i] == 0 ? 0 : -g * w[i] / p[i];
       }
@@ -106,11 +107,12 @@ void cross_entropy_with_softmax_grad(const Context& ctx, const Tensor& label, co
       const int64_t target = labels[row];
       if (target == HardLabels::kIgnored || !use_softmax) {
         std::fill_n(dx, classes, 0);
-      } else {
-        for (int64_t i = 0; i < classes; ++i) dx[i] = g * p[i];
+        if (target != HardLabels::kIgnored) dx[target] = -g / p[target];
+        return;
       }
-      if (target == HardLabels::kIgnored) return;
-      dx[target] = use_softmax ? g * (p[target] - 1) : -g / p[target];
+      for (int64_t i = 0; i < classes; ++i) dx[i] = g * p[i];
+      // 1 - p would cancel where p is near one, so there the other classes are added up.
+      dx[target] = -g * (p[target] > T(0.5) ? share_of_the_rest(p, classes) : 1 - p[target]);
     });
   }
   result.commit(ctx);

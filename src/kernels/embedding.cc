@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "support/long_sums.h"
 #include "support/sparse.h"
 
 namespace opwright::kernels {
@@ -67,18 +68,19 @@ void embedding_grad(const Context& ctx, const Tensor& x, const Tensor& weight,
   const int64_t count = x.numel();
   const T* g = out_grad.data<T>();
   T* table = weight_grad->data<T>();
+  support::RowSums<T> sums(table, {1, rows, width}, ids, count);
+  const auto add = sums.adder();
   // Each thread owns some rows of the table, so every row adds up in the order of the ids.
   parallel_for(rows, grain_for(width * (1 + count / rows)), [=](int64_t begin, int64_t end) {
     std::memset(table + begin * width, 0, (end - begin) * width * sizeof(T));
     vectorized([=] {
       for (int64_t i = 0; i < count; ++i) {
         if (ids[i] < begin || ids[i] >= end || ids[i] == padding_idx) continue;
-        T* row = table + ids[i] * width;
-        OPWRIGHT_INDEPENDENT
-        for (int64_t k = 0; k < width; ++k) row[k] += g[i * width + k];
+        add(0, ids[i], 0, 1, g + i * width, width);
       }
     });
   });
+  sums.finish();
 }
 OPWRIGHT_INSTANTIATE(embedding_grad);
 

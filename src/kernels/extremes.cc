@@ -58,41 +58,28 @@ void find_truth(const Context& ctx, const Tensor& x, const IntArray& axis, Tenso
   find_extreme<kExtreme, bool>(ctx, ctx.contiguous(x, DType::boolean), axis, out);
 }
 
-// Each element that ties for the extreme gets the whole gradient. A NaN is always the extreme.
-template <typename T>
-void give_to_ties(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
-                  const Reduction& reduction, Tensor* x_grad) {
-  const Tensor arranged = reduction.arranged(ctx, x);
-  Tensor result = reduction.gradient_buffer(ctx, *x_grad);
-  for_each_element(reduction.split(),
-                   [values = arranged.data<T>(), extreme = out.data<T>(), g = out_grad.data<T>(),
-                    dx = result.data<T>()](int64_t element, int64_t slot) {
-                     const T value = values[element];
-                     const T whole = g[slot];
-                     dx[element] = (value == extreme[slot]) | (value != value) ? whole : 0;
-                   });
-  reduction.commit(ctx, result, x_grad);
-}
+// As in torch, the NaNs tie for max and min. For amax and amin nothing ties with a NaN, and then
+// every element's gradient is NaN.
+enum class AtNan { ties, spoils };
 
-// The ties share the gradient. Nothing ties with NaN, and then all get NaN, as in torch.
-template <typename T>
+template <AtNan kAtNan, typename T>
 void share_among_ties(const Context& ctx, const Tensor& x, const Tensor& out,
                       const Tensor& out_grad, const Reduction& reduction, Tensor* x_grad) {
   const Tensor arranged = reduction.arranged(ctx, x);
-  const T* values = arranged.data<T>();
-  const T* extreme = out.data<T>();
+  const auto is_tied = [values = arranged.data<T>(), extreme = out.data<T>()](int64_t element,
+                                                                              int64_t slot) {
+    const T value = values[element];
+    return (value == extreme[slot]) | (kAtNan == AtNan::ties && value != value);
+  };
   Tensor counts = ctx.empty(out.shape(), DType::int64);
-  fold<int64_t>(
-      reduction.split(), 0,
-      [=](int64_t element, int64_t slot) -> int64_t { return values[element] == extreme[slot]; },
-      std::plus<int64_t>(), counts.data<int64_t>());
+  fold<int64_t>(reduction.split(), 0, is_tied, std::plus<int64_t>(), counts.data<int64_t>());
   const Tensor tie_counts = ctx.contiguous(counts, x.dtype());
   Tensor result = reduction.gradient_buffer(ctx, *x_grad);
   for_each_element(reduction.split(), [=, ties = tie_counts.data<T>(), g = out_grad.data<T>(),
                                        dx = result.data<T>()](int64_t element, int64_t slot) {
     const T share = g[slot] / ties[slot];
     const T other = ties[slot] == 0 ? std::numeric_limits<T>::quiet_NaN() : 0;
-    dx[element] = values[element] == extreme[slot] ? share : other;
+    dx[element] = is_tied(element, slot) ? share : other;
   });
   reduction.commit(ctx, result, x_grad);
 }
@@ -108,7 +95,8 @@ OPWRIGHT_INSTANTIATE(max);
 template <typename T>
 void max_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
               const IntArray& axis, bool reduce_all, Tensor* x_grad) {
-  give_to_ties<T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all), x_grad);
+  share_among_ties<AtNan::ties, T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all),
+                                   x_grad);
 }
 OPWRIGHT_INSTANTIATE(max_grad);
 
@@ -121,7 +109,8 @@ OPWRIGHT_INSTANTIATE(min);
 template <typename T>
 void min_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
               const IntArray& axis, bool reduce_all, Tensor* x_grad) {
-  give_to_ties<T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all), x_grad);
+  share_among_ties<AtNan::ties, T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all),
+                                   x_grad);
 }
 OPWRIGHT_INSTANTIATE(min_grad);
 
@@ -134,7 +123,8 @@ OPWRIGHT_INSTANTIATE(amax);
 template <typename T>
 void amax_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
                const IntArray& axis, bool reduce_all, Tensor* x_grad) {
-  share_among_ties<T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all), x_grad);
+  share_among_ties<AtNan::spoils, T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all),
+                                     x_grad);
 }
 OPWRIGHT_INSTANTIATE(amax_grad);
 
@@ -147,7 +137,8 @@ OPWRIGHT_INSTANTIATE(amin);
 template <typename T>
 void amin_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
                const IntArray& axis, bool reduce_all, Tensor* x_grad) {
-  share_among_ties<T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all), x_grad);
+  share_among_ties<AtNan::spoils, T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all),
+                                     x_grad);
 }
 OPWRIGHT_INSTANTIATE(amin_grad);
 

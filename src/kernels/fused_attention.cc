@@ -2,28 +2,35 @@
 // and are never stored. The gradient computes them again.
 #include "opwright/op/fused_dot_product_attention.h"
 #include "support/attention_tiles.h"
+#include "support/long_sums.h"
 
 namespace opwright::kernels {
 namespace {
 
 using namespace support;
 
-// Turns the gradient of a tile's weights into that of its scores.
+// Turns the gradient of a tile's weights into that of its scores. A row's mean is also the dot
+// product of `out` and its gradient, but `out` may have been rounded to 16 bits.
 template <typename T>
-void through_softmax(const QueryTile& t, const T* weights, HeadRows<T> out, HeadRows<T> out_grad,
-                     T* grads) {
+void through_softmax(const QueryTile& t, const T* weights, const T* shares, T* grads) {
   vectorized([=] {
     for (int64_t row = 0; row < t.rows; ++row) {
-      const T* o = out.data + row * out.stride;
-      const T* g = out_grad.data + row * out_grad.stride;
-      // This equals the weighted mean of the row's gradients, and is a shorter sum.
-      const T mean = sum_of<T>(out.size, [=](int64_t i) { return o[i] * g[i]; });
+      const T* w = weights + row * t.columns;
+      T* g = grads + row * t.columns;
+      const T mean = shares[row] * sum_of<T>(t.columns, [=](int64_t i) { return w[i] * g[i]; });
       OPWRIGHT_INDEPENDENT
-      for (int64_t i = row * t.columns; i < (row + 1) * t.columns; ++i) {
-        grads[i] = weights[i] * (grads[i] - mean);
-      }
+      for (int64_t i = 0; i < t.columns; ++i) g[i] = w[i] * (g[i] - mean);
     }
   });
+}
+
+// The sum over the queries, in one head of the gradient of k or v. That may be null.
+template <typename T>
+RunningSum<T> sum_over_queries(const Tensor* gradient, int64_t key_head) {
+  if (!gradient) return {nullptr, 0};
+  const int64_t heads = gradient->dim(2);
+  const auto rows = HeadRows<T>::of(*gradient, key_head / heads, 0, key_head % heads);
+  return {rows.data, gradient->dim(1), rows.size, rows.stride};
 }
 
 // target += alpha * values @ rows, where `values` is a tile, or its transpose.
@@ -82,7 +89,7 @@ template <typename T>
 void fused_dot_product_attention_grad(const Context& ctx, const Tensor& q, const Tensor& k,
                                       const Tensor& v, const Tensor& bias,
                                       const Tensor& cu_seqlen_q, const Tensor& cu_seqlen_kv,
-                                      const Tensor& out, const Tensor& softmax_out,
+                                      const Tensor& /*out*/, const Tensor& softmax_out,
                                       const Tensor& rng_state, const Tensor& out_grad, double scale,
                                       double p, const std::string& mask_type,
                                       const std::string& bias_type, Tensor* q_grad, Tensor* k_grad,
@@ -90,7 +97,7 @@ void fused_dot_product_attention_grad(const Context& ctx, const Tensor& q, const
   for (Tensor* total : {q_grad, k_grad, v_grad, bias_grad}) {
     if (total) ctx.fill(0, total);
   }
-  if (out.numel() == 0 || v.numel() == 0) return;
+  if (out_grad.numel() == 0 || v.numel() == 0) return;
   const Attention<T> attention(ctx, q, k, bias, cu_seqlen_q, cu_seqlen_kv, scale, p,
                                rng_state.data<int64_t>(), mask_type, bias_type);
   // Threads would race to add into a bias that broadcasts, so it is summed afterwards.
@@ -111,7 +118,7 @@ void fused_dot_product_attention_grad(const Context& ctx, const Tensor& q, const
       gemm<T>(t.rows, t.columns, g.size, 1, g.matrix(), attention.key_rows(v, t).matrix(true), 0,
               grads, t.columns);
       if (attention.drops) attention.drop(t, kept, grads);
-      through_softmax(t, weights, attention.query_rows(out, t), g, grads);
+      through_softmax(t, weights, shares, grads);
     }
     if (q_grad) {
       accumulate(t, attention.scale, grads, false, attention.key_rows(k, t),
@@ -139,13 +146,19 @@ void fused_dot_product_attention_grad(const Context& ctx, const Tensor& q, const
     Tensor grads = ctx.empty(tile_shape, dtype_of<T>);
     Tensor incoming = ctx.empty({1, attention.tile_rows, 1, v.dim(3)}, dtype_of<T>);
     Tensor kept = ctx.empty(tile_shape, DType::uint8);
-    for (int64_t head = begin * attention.group; head < end * attention.group; ++head) {
-      for (int64_t first = 0; first < attention.queries; first += attention.tile_rows) {
-        const QueryTile t = attention.tile(head / attention.heads, head % attention.heads, first);
-        if (t.rows == 0 || t.columns == 0) break;
-        run_tile(t, weights.data<T>(), grads.data<T>(), kept.data<uint8_t>(),
-                 HeadRows<T>::of(incoming, 0, 0, 0));
+    for (int64_t shared = begin; shared < end; ++shared) {
+      RunningSum<T> sums[] = {sum_over_queries<T>(k_grad, shared),
+                              sum_over_queries<T>(v_grad, shared)};
+      for (int64_t head = shared * attention.group; head < (shared + 1) * attention.group; ++head) {
+        for (int64_t first = 0; first < attention.queries; first += attention.tile_rows) {
+          const QueryTile t = attention.tile(head / attention.heads, head % attention.heads, first);
+          if (t.rows == 0 || t.columns == 0) break;
+          run_tile(t, weights.data<T>(), grads.data<T>(), kept.data<uint8_t>(),
+                   HeadRows<T>::of(incoming, 0, 0, 0));
+          for (RunningSum<T>& sum : sums) sum.count_term();
+        }
       }
+      for (RunningSum<T>& sum : sums) sum.finish();
     }
   });
   if (sums_bias) ctx.sum_to(bias_terms, bias_grad);

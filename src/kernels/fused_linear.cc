@@ -44,9 +44,10 @@ template <typename T>
   }
   OPWRIGHT_INDEPENDENT
   for (int64_t i = 0; i < count; ++i) {
-    const T gate = gelu_gate(x[i]);
-    const T slope = T(kGeluLinear) + T(3 * kGeluCubic) * x[i] * x[i];
-    dx[i] = g[i] * (gate + gate * (1 - gate) * x[i] * slope);
+    const T near = math::minimum(math::maximum(x[i], T(-kGeluReach)), T(kGeluReach));
+    const T gate = gelu_gate(near);
+    const T slope = T(kGeluLinear) + T(3 * kGeluCubic) * near * near;
+    dx[i] = g[i] * (gate + gate * (1 - gate) * near * slope);
   }
 }
 

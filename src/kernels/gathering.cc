@@ -9,29 +9,6 @@ namespace opwright::kernels {
 
 using namespace support;
 
-namespace {
-
-// Integers wrap round, and bools add as `or`.
-struct Add {
-  template <typename T>
-  T operator()(T a, T b) const {
-    if constexpr (std::is_integral_v<T>) {
-      return static_cast<T>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
-    } else {
-      return a + b;
-    }
-  }
-};
-
-// The gradient of reading the picks.
-template <typename T>
-void add_to_zeros(const Context& ctx, const Picks& picks, const Tensor& values, Tensor* whole) {
-  ctx.fill(0, whole);
-  write_picks<T>(picks, values, Add(), whole);
-}
-
-}  // namespace
-
 template <typename T>
 void gather(const Context& ctx, const Tensor& x, const Tensor& index, Scalar axis, Tensor* out) {
   read_picks<T>(picks_along(ctx, x.shape(), index, axis.to<int64_t>()), x, out);
@@ -42,7 +19,7 @@ template <typename T>
 void gather_grad(const Context& ctx, const Tensor& index, const Tensor& out_grad, Scalar axis,
                  Tensor* x_grad) {
   const Picks picks = picks_along(ctx, x_grad->shape(), index, axis.to<int64_t>());
-  add_to_zeros<T>(ctx, picks, out_grad, x_grad);
+  add_picks_to_zeros<T>(ctx, picks, out_grad, x_grad);
 }
 OPWRIGHT_INSTANTIATE(gather_grad);
 
@@ -55,7 +32,7 @@ OPWRIGHT_INSTANTIATE(gather_nd);
 template <typename T>
 void gather_nd_grad(const Context& ctx, const Tensor& index, const Tensor& out_grad,
                     Tensor* x_grad) {
-  add_to_zeros<T>(ctx, picks_at_coordinates(ctx, x_grad->shape(), index), out_grad, x_grad);
+  add_picks_to_zeros<T>(ctx, picks_at_coordinates(ctx, x_grad->shape(), index), out_grad, x_grad);
 }
 OPWRIGHT_INSTANTIATE(gather_nd_grad);
 
@@ -63,7 +40,7 @@ template <typename T>
 void scatter_nd_add(const Context& ctx, const Tensor& x, const Tensor& index, const Tensor& updates,
                     Tensor* out) {
   ctx.copy(x, out);
-  write_picks<T>(picks_at_coordinates(ctx, x.shape(), index), updates, Add(), out);
+  add_picks<T>(picks_at_coordinates(ctx, x.shape(), index), updates, out);
 }
 OPWRIGHT_INSTANTIATE(scatter_nd_add);
 
@@ -77,7 +54,8 @@ OPWRIGHT_INSTANTIATE(take_along_axis);
 template <typename T>
 void take_along_axis_grad(const Context& ctx, const Tensor& indices, const Tensor& out_grad,
                           int axis, Tensor* arr_grad) {
-  add_to_zeros<T>(ctx, picks_by_element(ctx, arr_grad->shape(), indices, axis), out_grad, arr_grad);
+  add_picks_to_zeros<T>(ctx, picks_by_element(ctx, arr_grad->shape(), indices, axis), out_grad,
+                        arr_grad);
 }
 OPWRIGHT_INSTANTIATE(take_along_axis_grad);
 
@@ -95,7 +73,7 @@ void put_along_axis(const Context& ctx, const Tensor& arr, const Tensor& indices
   if (reduce == "assign")
     return write_picks<T>(picks, spread, [](T, T value) { return value; }, out);
   if (!include_self) write_picks<T>(picks, spread, [](T, T) { return T{}; }, out);
-  write_picks<T>(picks, spread, Add(), out);
+  add_picks<T>(picks, spread, out);
 }
 OPWRIGHT_INSTANTIATE(put_along_axis);
 

@@ -35,17 +35,38 @@ void logsumexp(const Context& ctx, const Tensor& x, const IntArray& axis, bool r
 }
 OPWRIGHT_INSTANTIATE(logsumexp);
 
+// The softmax of x. `out` is too coarse for it: beside a large x, the logarithm is rounded away.
 template <typename T>
-void logsumexp_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
-                    const IntArray& axis, bool reduce_all, Tensor* x_grad) {
+void logsumexp_grad(const Context& ctx, const Tensor& x, const Tensor& /*out*/,
+                    const Tensor& out_grad, const IntArray& axis, bool reduce_all, Tensor* x_grad) {
+  if (x.numel() == 0) return;
   const Reduction reduction(x.shape(), axis, reduce_all);
   const Tensor arranged = reduction.arranged(ctx, x);
+  const T* values = arranged.data<T>();
   Tensor result = reduction.gradient_buffer(ctx, *x_grad);
+  T* dx = result.data<T>();
+
+  Tensor largest = ctx.empty(out_grad.shape(), dtype_of<T>);
+  fold<T>(
+      reduction.split(), -__builtin_inf(),
+      [=](int64_t element, int64_t) { return values[element]; },
+      [](T a, T b) { return math::maximum(a, b); }, largest.data<T>());
   for_each_element(reduction.split(),
-                   [values = arranged.data<T>(), y = out.data<T>(), g = out_grad.data<T>(),
-                    dx = result.data<T>()](int64_t element, int64_t slot) {
-                     dx[element] = g[slot] * math::exp(values[element] - y[slot]);
+                   [=, shift = largest.data<T>()](int64_t element, int64_t slot) {
+                     dx[element] = math::exp(values[element] - shift[slot]);
                    });
+
+  Tensor totals = ctx.empty(out_grad.shape(), DType::float64);
+  double* sums = totals.data<double>();
+  fold(
+      reduction.split(), 0.0, [=](int64_t element, int64_t) { return dx[element]; },
+      std::plus<double>(), sums);
+  // Beside an infinite element, the finite ones still get zero.
+  std::transform(sums, sums + totals.numel(), out_grad.data<T>(), sums,
+                 [](double sum, T g) { return sum != sum ? g : g / sum; });
+  for_each_element(reduction.split(), [=](int64_t element, int64_t slot) {
+    dx[element] *= static_cast<T>(sums[slot]);
+  });
   reduction.commit(ctx, result, x_grad);
 }
 OPWRIGHT_INSTANTIATE(logsumexp_grad);

@@ -6,8 +6,8 @@
 #include "opwright/math.h"
 #include "opwright/op/max_pool2d_with_index.h"
 #include "opwright/op/pool2d.h"
+#include "support/picks.h"
 #include "support/sliding.h"
-#include "support/sources.h"
 
 namespace opwright::kernels {
 namespace {
@@ -27,6 +27,16 @@ std::vector<Window> list_windows(const Windows& windows, Pooled result) {
     list[i] = {span, static_cast<double>(counted.size())};
   }
   return list;
+}
+
+// The most windows that share a position. Their spans come in order.
+int64_t deepest_overlap(const std::vector<Window>& windows) {
+  size_t deepest = 0;
+  for (size_t first = 0, last = 0; last < windows.size(); ++last) {
+    while (first < last && windows[first].span.end <= windows[last].span.begin) ++first;
+    deepest = std::max(deepest, last - first + 1);
+  }
+  return deepest;
 }
 
 struct Planes {
@@ -223,6 +233,17 @@ void spread_means(const Planes& planes, const T* out_grad, T* x_grad) {
   });
 }
 
+template <typename T>
+void spread_gradient(const Context& ctx, const Planes& planes, Pooled result, const Tensor& x,
+                     const Tensor& out_grad, Tensor* x_grad) {
+  ctx.fill(0, x_grad);
+  const T* g = out_grad.data<T>();
+  T* dx = x_grad->data<T>();
+  if (result != Pooled::largest) return spread_means(planes, g, dx);
+  find_largest(planes, x.data<T>(),
+               [=](int64_t slot, int64_t start, int64_t offset) { dx[start + offset] += g[slot]; });
+}
+
 }  // namespace
 
 template <typename T>
@@ -253,16 +274,20 @@ void pool2d_grad(const Context& ctx, const Tensor& x, const Tensor& out_grad,
                  bool ceil_mode, bool exclusive, const std::string& data_format,
                  const std::string& pooling_type, bool global_pooling, bool adaptive,
                  const std::string& padding_algorithm, Tensor* x_grad) {
-  ctx.fill(0, x_grad);
-  if (out_grad.numel() == 0) return;
+  if (out_grad.numel() == 0) return ctx.fill(0, x_grad);
   const Pooling pooling =
       read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
                    pooling_type, global_pooling, adaptive, padding_algorithm);
-  const T* g = out_grad.data<T>();
-  T* dx = x_grad->data<T>();
-  if (pooling.result != Pooled::largest) return spread_means(Planes(pooling), g, dx);
-  find_largest(Planes(pooling), x.data<T>(),
-               [=](int64_t slot, int64_t start, int64_t offset) { dx[start + offset] += g[slot]; });
+  const Planes planes(pooling);
+  const int64_t down = deepest_overlap(planes.rows), across = deepest_overlap(planes.columns);
+  // A mean's gradient adds up along one axis at a time.
+  if (!is_long_sum<T>(pooling.result == Pooled::largest ? down * across : down + across)) {
+    return spread_gradient<T>(ctx, planes, pooling.result, x, out_grad, x_grad);
+  }
+  Tensor sums = ctx.empty(x.shape(), DType::float64);
+  spread_gradient<double>(ctx, planes, pooling.result, ctx.contiguous(x, DType::float64),
+                          ctx.contiguous(out_grad, DType::float64), &sums);
+  ctx.copy(sums, x_grad);
 }
 OPWRIGHT_INSTANTIATE(pool2d_grad);
 
@@ -290,7 +315,8 @@ void max_pool2d_with_index_grad(const Context& ctx, const Tensor& mask, const Te
     return ctx.reshape(images, {images.dim(0) * images.dim(1), images.dim(2) * images.dim(3)});
   };
   Tensor rows = as_rows(*x_grad);
-  send_to_sources<T>(ctx, "mask", as_rows(mask), as_rows(out_grad), 1, &rows);
+  add_picks_to_zeros<T>(ctx, picks_by_element(ctx, rows.shape(), as_rows(mask), 1, "mask"),
+                        out_grad, &rows);
 }
 OPWRIGHT_INSTANTIATE(max_pool2d_with_index_grad);
 

@@ -1,6 +1,7 @@
 #include "opwright/op/softmax.h"
 
 #include "opwright/op/log_softmax.h"
+#include "support/paired_sums.h"
 #include "support/softmax_rows.h"
 
 namespace opwright::kernels {
@@ -25,9 +26,10 @@ void softmax_grad(const Context& ctx, const Tensor& out, const Tensor& out_grad,
   parallel_for(ys.count, grain_for(length), [&](int64_t begin, int64_t end) {
     vectorized([=, y = ys.data, g = gs.data, dx = result.data] {
       for (int64_t at = begin * length; at < end * length; at += length) {
-        const T mean = sum_of<T>(
-            length, [=](int64_t i) { return g[at + i] * y[at + i]; },
+        const Paired<double> sums = paired_sums<T>(
+            length, [=](int64_t i) { return Paired<T>{g[at + i] * y[at + i], y[at + i]}; },
             [=](int64_t i, int64_t count) { prefetch(dx, at + i, count); });
+        const T mean = sums.first / divisor_for(sums.second);
         const auto ahead = [=](int64_t i, int64_t count) {
           prefetch(y, at + length + i, count);
           prefetch(g, at + length + i, count);
@@ -45,8 +47,8 @@ void log_softmax(const Context& ctx, const Tensor& x, int axis, Tensor* out) {
   const Rows<T> xs(ctx, x, axis);
   OutputRows<T> result(ctx, out, axis);
   softmax_rows(xs, result.data, [&](int64_t row, T largest, double sum) {
-    const T log_sum = math::log(static_cast<T>(sum));
     const int64_t length = xs.length;
+    const T log_sum = log_of_sum(sum, result.data + row * length, length);
     vectorized([=, from = xs.data + row * length, to = result.data + row * length] {
       // Two subtractions, as a large element would swallow the logarithm if they were added first.
       OPWRIGHT_INDEPENDENT
@@ -73,7 +75,9 @@ void log_softmax_grad(const Context& ctx, const Tensor& out, const Tensor& out_g
         OPWRIGHT_INDEPENDENT
         for (int64_t i = first * length; i < stop; ++i) dx[i] = math::exp(y[i]);
         for (int64_t at = first * length; at < stop; at += length) {
-          const T total = sum_of<T>(length, [=](int64_t i) { return g[at + i]; });
+          const Paired<double> sums =
+              paired_sums<T>(length, [=](int64_t i) { return Paired<T>{g[at + i], dx[at + i]}; });
+          const T total = sums.first / divisor_for(sums.second);
           OPWRIGHT_INDEPENDENT
           for (int64_t i = at; i < at + length; ++i) dx[i] = g[i] - dx[i] * total;
         }

@@ -4,8 +4,8 @@
 
 #include "opwright/op/argsort.h"
 #include "opwright/op/topk.h"
+#include "support/picks.h"
 #include "support/rows.h"
-#include "support/sources.h"
 
 namespace opwright::kernels {
 namespace {
@@ -81,7 +81,8 @@ OPWRIGHT_INSTANTIATE(argsort);
 template <typename T>
 void argsort_grad(const Context& ctx, const Tensor& indices, const Tensor& out_grad, int axis,
                   Tensor* x_grad) {
-  send_to_sources<T>(ctx, "indices", indices, out_grad, axis, x_grad);
+  add_picks_to_zeros<T>(ctx, picks_by_element(ctx, x_grad->shape(), indices, axis), out_grad,
+                        x_grad);
 }
 OPWRIGHT_INSTANTIATE(argsort_grad);
 
@@ -95,7 +96,8 @@ OPWRIGHT_INSTANTIATE(topk);
 template <typename T>
 void topk_grad(const Context& ctx, const Tensor& indices, const Tensor& out_grad, int axis,
                Tensor* x_grad) {
-  send_to_sources<T>(ctx, "indices", indices, out_grad, axis, x_grad);
+  add_picks_to_zeros<T>(ctx, picks_by_element(ctx, x_grad->shape(), indices, axis), out_grad,
+                        x_grad);
 }
 OPWRIGHT_INSTANTIATE(topk_grad);
 

@@ -10,6 +10,7 @@
 #include "opwright/op/sparse_sum.h"
 #include "opwright/op/sparse_transpose.h"
 #include "support/axes.h"
+#include "support/softmax_rows.h"
 #include "support/sparse.h"
 #include "support/window.h"
 
@@ -142,8 +143,10 @@ void sparse_softmax_grad(const Context& ctx, const Tensor& out, const Tensor& ou
   const T* g = incoming.data<T>();
   T* results = x_grad->values().data<T>();
   for_each_line(out, axis, [&](auto first, auto last) {
-    double mean = 0;
-    for (auto i = first; i != last; ++i) mean += g[*i] * y[*i];
+    double weighted = 0, total = 0;
+    for (auto i = first; i != last; ++i) weighted += double{g[*i]} * y[*i];
+    for (auto i = first; i != last; ++i) total += y[*i];
+    const double mean = weighted / divisor_for(total);
     for (auto i = first; i != last; ++i) results[*i] = y[*i] * (g[*i] - mean);
   });
 }

@@ -6,6 +6,7 @@
 #include "opwright/op/sparse_batch_norm_.h"
 #include "opwright/op/sparse_conv3d.h"
 #include "opwright/op/sparse_maxpool.h"
+#include "support/long_sums.h"
 #include "support/rulebook.h"
 
 namespace opwright::kernels {
@@ -107,6 +108,8 @@ void sparse_conv3d_grad(const Context& ctx, const Tensor& x, const Tensor& kerne
   if (kernel.numel() == 0) return;
   const Tensor incoming = values_on(ctx, out_grad, out.meta());
   SiteRows<T> inputs(ctx, rules, x.dim(-1), groups), outputs(ctx, rules, kernel.dim(-1), groups);
+  RunningSum<T> sum(kernel_grad ? kernel_grad->data<T>() : nullptr,
+                    kernel_grad ? kernel.numel() : 0);
   for_each_run(rules, [&](int64_t position, int64_t first, int64_t count) {
     outputs.gather(incoming.data<T>(), &rules.targets[first], count);
     if (kernel_grad) inputs.gather(x.values().data<T>(), &rules.sources[first], count);
@@ -126,7 +129,9 @@ void sparse_conv3d_grad(const Context& ctx, const Tensor& x, const Tensor& kerne
       }
     }
     if (x_grad) inputs.add_to(x_grad->values().data<T>(), &rules.sources[first], count);
+    sum.count_term();
   });
+  sum.finish();
 }
 OPWRIGHT_INSTANTIATE(sparse_conv3d_grad);
 

@@ -107,13 +107,12 @@ void sparse_product_grad(const Context& ctx, T alpha, const Tensor& x, const Ten
   const T* left = x.values().data<T>();
   const T* right = y.values().data<T>();
   const T* incoming = out_grad.values().data<T>();
-  const auto zeroed = [&](Tensor* grad) -> T* {
-    if (!grad) return nullptr;
-    ctx.fill(0, grad);
-    return grad->values().data<T>();
+  const auto totals_for = [&](const Tensor* grad) {
+    return grad ? ctx.zeros({grad->values().numel()}, DType::float64) : Tensor();
   };
-  T* left_grad = zeroed(x_grad);
-  T* right_grad = zeroed(y_grad);
+  Tensor left_totals = totals_for(x_grad), right_totals = totals_for(y_grad);
+  double* left_grad = x_grad ? left_totals.data<double>() : nullptr;
+  double* right_grad = y_grad ? right_totals.data<double>() : nullptr;
   // The current row of out_grad, by slot. Null where it stores nothing.
   std::vector<const T*> row(used.size());
   Keys touched;
@@ -136,6 +135,8 @@ void sparse_product_grad(const Context& ctx, T alpha, const Tensor& x, const Ten
         for (const int64_t slot : touched) row[slot] = nullptr;
         touched.clear();
       });
+  if (x_grad) store_values(ctx, left_totals, x_grad);
+  if (y_grad) store_values(ctx, right_totals, y_grad);
 }
 
 int64_t width_of(const Tensor& dense) { return dense.rank() == 1 ? 1 : dense.dim(-1); }

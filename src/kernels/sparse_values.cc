@@ -1,5 +1,6 @@
 // Each kernel here lines its operands' values up, and hands them to the dense formula.
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 
 #include "opwright/api.h"
@@ -132,7 +133,10 @@ OPWRIGHT_INSTANTIATE(sparse_scale);
 
 template <typename T>
 void sparse_divide_scalar(const Context& ctx, const Tensor& x, double scalar, Tensor* out) {
-  adopt(api::divide(x.values(), api::full({}, scalar, x.dtype(), ctx.place())), out);
+  // The quotients may fit T where the number does not.
+  const DType dtype = std::isnormal(static_cast<T>(scalar)) ? x.dtype() : DType::float64;
+  const Tensor quotients = api::divide(x.values(), api::full({}, scalar, dtype, ctx.place()));
+  adopt(ctx.contiguous(quotients, x.dtype()), out);
 }
 OPWRIGHT_INSTANTIATE(sparse_divide_scalar);
 

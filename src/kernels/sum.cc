@@ -1,5 +1,8 @@
 #include "opwright/op/sum.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "opwright/op/mean.h"
 #include "support/axes.h"
 
@@ -41,7 +44,19 @@ template <typename T>
 void mean(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
   if (out->numel() == 0) return;
   sum<T>(ctx, x, axis, DType::undefined, out);
-  divide_into<T>(*out, x.numel() / out->numel(), out);
+  const int64_t count = x.numel() / out->numel();
+  divide_into<T>(*out, count, out);
+  T* means = out->data<T>();
+  const auto is_finite = [](T value) { return std::isfinite(value); };
+  if (count == 0 || std::all_of(means, means + out->numel(), is_finite)) return;
+  // The sum may have overflowed where the mean does not, so x is scaled down by a power of two.
+  const int64_t divisor = int64_t{4} << std::ilogb(count);
+  Tensor scaled = ctx.empty(x.shape(), x.dtype()), sums = ctx.empty(out->shape(), x.dtype());
+  divide_into<T>(x, divisor, &scaled);
+  sum<T>(ctx, scaled, axis, DType::undefined, &sums);
+  std::transform(means, means + out->numel(), sums.data<T>(), means, [&](T plain, T small) {
+    return is_finite(plain) ? plain : small / static_cast<T>(count) * divisor;
+  });
 }
 OPWRIGHT_INSTANTIATE(mean);
 

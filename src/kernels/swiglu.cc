@@ -53,7 +53,7 @@ void swiglu_grad(const Context&, const Tensor& x, const Tensor& y, const Tensor&
       for (int64_t i = 0; i < count; ++i) {
         const T a = gates[gate + i];
         const T s = math::sigmoid(a);
-        gate_grads[gate + i] = g[result + i] * values[value + i] * (s * (1 + a * (1 - s)));
+        gate_grads[gate + i] = g[result + i] * (values[value + i] * (s * (1 + a * (1 - s))));
       }
     }
     if (value_grads) {

@@ -3,6 +3,7 @@
 
 #include "opwright/api.h"
 #include "opwright/sparse_api.h"
+#include "support/long_sums.h"
 #include "support/sparse.h"
 
 namespace opwright::manual {
@@ -27,13 +28,18 @@ Tensor sum_sparse(const Context& ctx, const TensorList& inputs, DType dtype) {
   return support::assemble(ctx, first.layout(), first.shape(), keys, blocks, first.index_dtype());
 }
 
-Tensor sum_dense(const Context& ctx, const TensorList& inputs, DType dtype) {
-  Tensor total;
-  for (const Tensor& input : inputs) {
-    const Tensor dense = input.pattern() ? api::sparse_to_dense(input) : input;
-    total = total ? api::add_(total, dense) : api::cast(dense, widened(dtype));
+// Many inputs add up by halves, so that the error does not grow with their number.
+Tensor sum_dense(const Tensor* inputs, size_t count, DType dtype) {
+  if (count > support::kLongestRun) {
+    const size_t half = count / 2;
+    return api::add_(sum_dense(inputs, half, dtype), sum_dense(inputs + half, count - half, dtype));
   }
-  return ctx.contiguous(total, dtype);
+  Tensor total;
+  for (const Tensor* input = inputs; input != inputs + count; ++input) {
+    const Tensor dense = input->pattern() ? api::sparse_to_dense(*input) : *input;
+    total = total ? api::add_(total, dense) : api::cast(dense, dtype);
+  }
+  return total;
 }
 
 }  // namespace
@@ -58,8 +64,10 @@ Tensor add_n_impl(const TensorList& inputs) {
     throw NotImplementedError("the pattern of out depends on data, which meta lacks");
   }
   // Patterns are merged by the CPU, wherever the values are.
-  const Tensor total = all_sparse ? sum_sparse(Context(), inputs, dtype)
-                                  : sum_dense(Context(first.place()), inputs, dtype);
+  const Tensor total =
+      all_sparse ? sum_sparse(Context(), inputs, dtype)
+                 : Context(first.place())
+                       .contiguous(sum_dense(inputs.data(), inputs.size(), widened(dtype)), dtype);
   return total.place() == place ? total : api::copy_to(total, place, false);
 }
 

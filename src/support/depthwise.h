@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "opwright/kernel.h"
+#include "support/long_sums.h"
 #include "support/sliding.h"
 
 namespace opwright::support {
@@ -16,7 +17,8 @@ class Depthwise {
  public:
   static bool suits(const Sliding& sliding, int64_t groups) {
     return sliding.in.channels == groups && sliding.out.channels == groups &&
-           sliding.in.batch * groups >= kLanes / 2;
+           sliding.in.batch * groups >= kLanes / 2 &&
+           sliding.rows.kernel * sliding.columns.kernel <= kMostTaps;
   }
 
   Depthwise(const Context& ctx, const Sliding& sliding)
@@ -57,11 +59,8 @@ class Depthwise {
       const T* g = incoming.data<T>();
       if (filter_grad) {
         interleave(input, block, &image);
-        ctx_.fill(0, &weights);
-        for_each_run([=](Run run) {
-          add_products(x + run.pixel, run.step, g + run.position, run.count, w + run.tap);
-        });
-        separate(weights, block, by_image);
+        const bool is_long = is_long_sum<T>(std::max(rows_.count, columns_.count));
+        separate(is_long ? correlate<double>(x, g) : correlate<T>(x, g), block, by_image);
       }
       if (input_grad) {
         interleave_filters(filter, block, w);
@@ -79,6 +78,8 @@ class Depthwise {
 
  private:
   static constexpr int64_t kLanes = 64 / sizeof(T);
+  // The taps add up one after another, in T.
+  static constexpr int64_t kMostTaps = 1024;
 
   // What one tap reads for one row of the output, as offsets into the interleaved buffers.
   struct Run {
@@ -98,8 +99,19 @@ class Depthwise {
     }
   }
 
-  static void add_products(const T* x, int64_t x_step, const T* g, int64_t count, T* total) {
-    T sums[kLanes] = {};
+  // The gradients of a block's filters, interleaved.
+  template <typename Total>
+  Tensor correlate(const T* x, const T* g) const {
+    Tensor totals = ctx_.zeros({taps_, kLanes}, dtype_of<Total>);
+    for_each_run([=, w = totals.data<Total>()](Run run) {
+      add_products(x + run.pixel, run.step, g + run.position, run.count, w + run.tap);
+    });
+    return totals;
+  }
+
+  template <typename Total>
+  static void add_products(const T* x, int64_t x_step, const T* g, int64_t count, Total* total) {
+    Total sums[kLanes] = {};
     for (int64_t i = 0; i < count; ++i) {
 #pragma GCC unroll 4
       for (int64_t lane = 0; lane < kLanes; ++lane) {

@@ -17,6 +17,8 @@ inline Activation activation_named(const std::string& name) {
 // gelu(x) is approximated by x * sigmoid(x * (kGeluLinear + kGeluCubic * x^2)).
 inline constexpr double kGeluLinear = 1.5957691216057308;  // 2 * sqrt(2 / pi)
 inline constexpr double kGeluCubic = 0.044715 * kGeluLinear;
+// Further out its derivative is 0 or 1 even in double, and x^2 could overflow.
+inline constexpr double kGeluReach = 30;
 
 // The shape of x as a matrix, one of whose axes is its first (if `transposed`) or its last.
 inline Shape as_matrix(const Shape& x, bool transposed) {

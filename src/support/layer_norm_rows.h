@@ -6,6 +6,7 @@
 #include "support/column_sums.h"
 #include "support/paired_sums.h"
 #include "support/rows.h"
+#include "support/wide_norm.h"
 
 namespace opwright::support {
 
@@ -49,6 +50,10 @@ struct RowNorm {
       T* to = out + row * length;
       const T center = means[row];
       const T factor = inverse_deviation(variances[row]);
+      if (!NormLimits<T>::hold(center, factor)) {
+        wide_forward(*this, from, bias, to, means + row, variances + row);
+        continue;
+      }
       const auto ahead = [=](int64_t i, int64_t count) { prefetch(to, span + i, count); };
       sweep(length, ahead,
             [=](int64_t i) { to[i] = (from[i] - center) * factor * w[i] + bias[i]; });
@@ -60,6 +65,8 @@ struct RowNorm {
                                        T* scale_sums, T* bias_sums) const {
     const T* w = scale;
     const T factor = inverse_deviation(variance);
+    if (!NormLimits<T>::hold(mean, factor))
+      return wide_backward(*this, x, g, dx, scale_sums, bias_sums);
     const auto normalized = [=](int64_t i) { return (x[i] - mean) * factor; };
     if (dx) {
       const int64_t next = length;
@@ -97,6 +104,24 @@ struct RowNorm {
 
   [[gnu::always_inline]] T inverse_deviation(T variance) const {
     return 1 / std::sqrt(variance + static_cast<T>(epsilon));
+  }
+
+  // These take `self` by value, so that the usual loops can keep its members in registers.
+  [[gnu::noinline]] static void wide_forward(RowNorm self, const T* x, const T* bias, T* out,
+                                             T* mean, T* variance) {
+    const WideNorm<T> norm(x, {0, self.length, 1, self.length}, self.epsilon);
+    *mean = norm.mean();
+    *variance = norm.variance;
+    for (int64_t i = 0; i < self.length; ++i) out[i] = norm.normalized(i) * self.scale[i] + bias[i];
+  }
+
+  [[gnu::noinline]] static void wide_backward(RowNorm self, const T* x, const T* g, T* dx,
+                                              T* scale_sums, T* bias_sums) {
+    const WideNorm<T> norm(x, {0, self.length, 1, self.length}, self.epsilon);
+    if (dx) norm.backward([&](int64_t i) { return g[i] * self.scale[i]; }, dx);
+    for (int64_t i = 0; scale_sums && i < self.length; ++i)
+      scale_sums[i] += g[i] * norm.normalized(i);
+    add_row(g, self.length, bias_sums);
   }
 
   const T* scale;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "opwright/gemm.h"
+#include "support/long_sums.h"
 
 namespace opwright::support {
 namespace {
@@ -72,6 +73,12 @@ void multiply_matrices(const Context& ctx, const Tensor& given_a, const Tensor& 
   if (count > 1 && out.numel() == m * n && batch_of(a) == batch_of(b)) {
     return multiply_matrices<T>(ctx, transposed(ctx.reshape(transposed(a), {count * k, m})),
                                 ctx.reshape(b, {count * k, n}), ctx.reshape(out, {m, n}));
+  }
+  if (is_long_sum<T>(count / (out.numel() / (m * n)))) {
+    const Tensor totals = ctx.empty(out.shape(), DType::float64);
+    multiply_matrices<double>(ctx, ctx.contiguous(a, DType::float64),
+                              ctx.contiguous(b, DType::float64), totals);
+    return ctx.copy(totals, &out);
   }
   const Matrix<T> first_a = describe<T>(ctx, &a);
   const Matrix<T> first_b = describe<T>(ctx, &b);

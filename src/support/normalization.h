@@ -1,6 +1,9 @@
 // Reading the normalisation ops' attributes, for their infer_meta functions, kernels and rules.
 #pragma once
 
+#include <cmath>
+#include <type_traits>
+
 #include "opwright/errors.h"
 
 namespace opwright::support {
@@ -22,5 +25,20 @@ inline bool uses_running_statistics(bool is_test, bool use_global_stats,
                                     bool trainable_statistics) {
   return use_global_stats || (is_test && !trainable_statistics);
 }
+
+// Statistics in T serve within these limits. A mean that is more deviations away from zero is too
+// coarse to subtract, and beyond the others the squares overflow or underflow.
+template <typename T>
+struct NormLimits {
+  static constexpr bool kIsFloat = std::is_same_v<T, float>;
+  static constexpr T kFarthestMean = kIsFloat ? 32 : 4096;
+  static constexpr T kLeastInverse = kIsFloat ? 0x1p-60 : 0x1p-500;
+  static constexpr T kGreatestInverse = kIsFloat ? 0x1p50 : 0x1p480;
+
+  [[gnu::always_inline]] static bool hold(T mean, T inverse_deviation) {
+    return std::abs(mean) * inverse_deviation <= kFarthestMean &&
+           inverse_deviation >= kLeastInverse && inverse_deviation <= kGreatestInverse;
+  }
+};
 
 }  // namespace opwright::support

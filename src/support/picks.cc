@@ -45,8 +45,8 @@ Picks picks_at_coordinates(const Context& ctx, const Shape& shape, const Tensor&
   return picks;
 }
 
-Picks picks_by_element(const Context& ctx, const Shape& shape, const Tensor& indices,
-                       int64_t axis) {
+Picks picks_by_element(const Context& ctx, const Shape& shape, const Tensor& indices, int64_t axis,
+                       const char* argument) {
   Picks picks{{1, numel_of(shape), 1}, ctx.empty(indices.shape(), DType::int64)};
   if (indices.numel() == 0) return picks;
   ctx.copy(indices, &picks.rows);
@@ -67,7 +67,7 @@ Picks picks_by_element(const Context& ctx, const Shape& shape, const Tensor& ind
         base += rest % sizes[i] * strides[i];
       int64_t* each = rows + line * width;
       for (int64_t k = 0; k < width; ++k) {
-        const int64_t position = checked_index("indices", each[k], size, along);
+        const int64_t position = checked_index(argument, each[k], size, along);
         each[k] = base + k * column_stride + position * index_stride;
       }
     }

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "opwright/kernel.h"
+#include "support/long_sums.h"
 
 namespace opwright::support {
 
@@ -19,7 +20,8 @@ struct Picks {
 // IndexError for an index out of range.
 Picks picks_along(const Context& ctx, const Shape& shape, const Tensor& index, int64_t axis);
 Picks picks_at_coordinates(const Context& ctx, const Shape& shape, const Tensor& index);
-Picks picks_by_element(const Context& ctx, const Shape& shape, const Tensor& indices, int64_t axis);
+Picks picks_by_element(const Context& ctx, const Shape& shape, const Tensor& indices, int64_t axis,
+                       const char* argument = "indices");
 
 template <typename T>
 void read_picks(const Picks& picks, const Tensor& whole, Tensor* picked) {
@@ -49,38 +51,64 @@ void read_picks(const Picks& picks, const Tensor& whole, Tensor* picked) {
   });
 }
 
-// Sets each picked element of `whole` to combine(it, its value), in the order of the rows.
-template <typename T, typename Combine>
-void write_picks(const Picks& picks, const Tensor& values, Combine combine, Tensor* whole) {
-  if (values.numel() == 0) return;
-  const int64_t size = picks.whole.size;
+// Calls visit(plane, row, column, from, width) on stretches that cover `values`, in the order of
+// the rows. Rows may repeat, so threads share out planes and bands of columns.
+template <typename T, typename Visit>
+void for_each_pick(const Picks& picks, const Tensor& values, Visit visit) {
+  constexpr int64_t kBand = 256;
   const int64_t inner = picks.whole.inner;
   const int64_t count = picks.rows.numel();
   const int64_t* rows = picks.rows.data<int64_t>();
   const T* source = values.data<T>();
-  T* target = whole->data<T>();
-  // Rows may repeat, so threads share out planes and bands of columns.
-  constexpr int64_t kBand = 256;
   const int64_t bands = (inner + kBand - 1) / kBand;
-  const auto write_bands = [=](int64_t begin, int64_t end) {
+  const auto visit_bands = [=](int64_t begin, int64_t end) {
     for (int64_t band = begin; band < end; ++band) {
+      const int64_t plane = band / bands;
       const int64_t column = band % bands * kBand;
       const int64_t width = std::min(kBand, inner - column);
-      const T* first = source + band / bands * count * inner + column;
-      T* plane = target + band / bands * size * inner + column;
-      for (int64_t k = 0; k < count; ++k) {
-        const T* from = first + k * inner;
-        T* to = plane + rows[k] * inner;
-        if (width == 1) {
-          *to = combine(*to, *from);
-          continue;
-        }
-        OPWRIGHT_INDEPENDENT
-        for (int64_t i = 0; i < width; ++i) to[i] = combine(to[i], from[i]);
-      }
+      const T* first = source + plane * count * inner + column;
+      for (int64_t k = 0; k < count; ++k) visit(plane, rows[k], column, first + k * inner, width);
     }
   };
-  parallel_for(picks.whole.outer * bands, grain_for(count * std::min(inner, kBand)), write_bands);
+  parallel_for(picks.whole.outer * bands, grain_for(count * std::min(inner, kBand)), visit_bands);
+}
+
+// Sets each picked element of `whole` to combine(it, its value), in the order of the rows.
+template <typename T, typename Combine>
+void write_picks(const Picks& picks, const Tensor& values, Combine combine, Tensor* whole) {
+  if (values.numel() == 0) return;
+  for_each_pick<T>(picks, values,
+                   [=, shape = picks.whole, target = whole->data<T>()](
+                       int64_t plane, int64_t row, int64_t column, const T* from, int64_t width) {
+                     T* to = target + (plane * shape.size + row) * shape.inner + column;
+                     if (width == 1) return void(*to = combine(*to, *from));
+                     OPWRIGHT_INDEPENDENT
+                     for (int64_t i = 0; i < width; ++i) to[i] = combine(to[i], from[i]);
+                   });
+}
+
+// Adds each value to its element of `whole`. Integers wrap round, and bools add as `or`.
+template <typename T>
+void add_picks(const Picks& picks, const Tensor& values, Tensor* whole) {
+  if constexpr (std::is_integral_v<T>) {
+    write_picks<T>(
+        picks, values, [](uint64_t a, uint64_t b) { return static_cast<T>(a + b); }, whole);
+  } else if (values.numel() > 0) {
+    RowSums<T> sums(whole->data<T>(), picks.whole, picks.rows.data<int64_t>(), picks.rows.numel());
+    for_each_pick<T>(
+        picks, values,
+        [add = sums.adder()](int64_t plane, int64_t row, int64_t column, const T* from,
+                             int64_t width) { add(plane, row, column, 1, from, width); });
+    sums.finish();
+  }
+}
+
+// The gradient of reading the picks.
+template <typename T>
+void add_picks_to_zeros(const Context& ctx, const Picks& picks, const Tensor& values,
+                        Tensor* whole) {
+  ctx.fill(0, whole);
+  add_picks<T>(picks, values, whole);
 }
 
 }  // namespace opwright::support

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "opwright/math.h"
 #include "support/rows.h"
@@ -26,6 +27,29 @@ template <typename T>
   };
   sweep(length, ahead, [=](int64_t i) { out[i] = math::exp(x[i] - shift); });
   return sum_of<T>(length, [=](int64_t i) { return out[i]; });
+}
+
+// The sum of a row's probabilities, apart from one that is above a half.
+template <typename T>
+[[gnu::noinline]] double share_of_the_rest(const T* softmax, int64_t length) {
+  return vectorized([=] {
+    return sum_of<T>(length, [=](int64_t i) { return softmax[i] > T(0.5) ? 0 : softmax[i]; });
+  });
+}
+
+// The logarithm of a row's `sum`, as softmax_rows gives it. Near one, the sum has lost the digits
+// of the small terms, so they are taken from the row's softmax.
+template <typename T>
+[[gnu::always_inline]] inline T log_of_sum(double sum, const T* softmax, int64_t length) {
+  return sum < 1.0625 ? std::log1p(share_of_the_rest(softmax, length) * sum)
+                      : math::log(static_cast<T>(sum));
+}
+
+// Saved probabilities have been rounded, perhaps to 16 bits, so their gradients divide by their
+// sum. Otherwise a probability that has become one would get no gradient.
+template <typename T>
+[[gnu::always_inline]] inline T divisor_for(T probabilities_sum) {
+  return probabilities_sum == 0 ? 1 : probabilities_sum;
 }
 
 // Writes each row's softmax, then calls done(row, largest, sum), where `sum` is that of

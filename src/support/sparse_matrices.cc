@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/long_sums.h"
 #include "support/rows.h"
 #include "support/sparse.h"
 
@@ -30,10 +31,16 @@ struct Entries {
   int64_t last;
 };
 
-template <typename T>
-[[gnu::always_inline]] inline void add_scaled(T factor, const T* from, int64_t count, T* to) {
-  OPWRIGHT_INDEPENDENT
-  for (int64_t i = 0; i < count; ++i) to[i] += factor * from[i];
+// One row of a product, from the entries in [first, stop). For use inside vectorized().
+template <typename T, typename Total>
+[[gnu::always_inline]] inline void multiply_row(const Entries& entries, int64_t first, int64_t stop,
+                                                T alpha, const T* values, const T* matrix,
+                                                int64_t width, Total* out) {
+  std::fill_n(out, width, 0);
+  for (int64_t i = first; i < stop; ++i) {
+    entries.look_ahead(i, matrix, width);
+    add_scaled(alpha * values[i], matrix + entries.columns[i] * width, width, out);
+  }
 }
 
 }  // namespace
@@ -56,7 +63,8 @@ void SparseMatrices::multiply(T alpha, const T* values, const T* by_column, int6
   if (width == 0 || batch_ == 0 || rows_ == 0) return;
   const Entries entries(pattern_);
   parallel_for(batch_ * rows_, row_grain(width), [&](int64_t begin, int64_t end) {
-    vectorized([=, rows = rows_, columns = columns_] {
+    std::vector<double> buffer(is_long_sum<T>(columns_) ? width : 0);
+    vectorized([=, rows = rows_, columns = columns_, totals = buffer.data()] {
       for (int64_t row = begin; row < end; ++row) {
         const T* matrix = by_column + row / rows * columns * width;
         const int64_t first = entries.starts[row], stop = entries.starts[row + 1];
@@ -66,11 +74,11 @@ void SparseMatrices::multiply(T alpha, const T* values, const T* by_column, int6
           out[row] = alpha * sum;
           continue;
         }
-        std::fill_n(out + row * width, width, 0);
-        for (int64_t i = first; i < stop; ++i) {
-          entries.look_ahead(i, matrix, width);
-          add_scaled(alpha * values[i], matrix + entries.columns[i] * width, width,
-                     out + row * width);
+        if (is_long_sum<T>(stop - first)) {
+          multiply_row(entries, first, stop, alpha, values, matrix, width, totals);
+          std::copy_n(totals, width, out + row * width);
+        } else {
+          multiply_row(entries, first, stop, alpha, values, matrix, width, out + row * width);
         }
       }
     });
@@ -84,8 +92,10 @@ void SparseMatrices::multiply_transposed(T alpha, const T* values, const T* by_r
   if (width == 0 || batch_ == 0 || columns_ == 0) return;
   const Entries entries(pattern_);
   const int64_t grain = grain_for((pattern_.size() / columns_ + batch_) * width);
+  RowSums<T> sums(out, {batch_, columns_, width}, entries.columns,
+                  is_long_sum<T>(rows_) ? pattern_.size() : 0);
   parallel_for(columns_, grain, [&](int64_t begin, int64_t end) {
-    vectorized([=, batch = batch_, rows = rows_, columns = columns_] {
+    vectorized([=, add = sums.adder(), batch = batch_, rows = rows_, columns = columns_] {
       for (int64_t index = 0; index < batch; ++index) {
         T* matrix = out + index * columns * width;
         std::fill(matrix + begin * width, matrix + end * width, 0);
@@ -95,13 +105,13 @@ void SparseMatrices::multiply_transposed(T alpha, const T* values, const T* by_r
           while (i < stop && entries.columns[i] < begin) ++i;
           for (; i < stop && entries.columns[i] < end; ++i) {
             if (end - begin == columns) entries.look_ahead(i, matrix, width);
-            add_scaled(alpha * values[i], by_row + row * width, width,
-                       matrix + entries.columns[i] * width);
+            add(index, entries.columns[i], 0, alpha * values[i], by_row + row * width, width);
           }
         }
       }
     });
   });
+  sums.finish();
 }
 
 template <typename T>

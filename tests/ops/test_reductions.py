@@ -69,6 +69,7 @@ def test_values_and_gradients_match_numpy(shape, axis, dtype, by_rule):
     product = x.prod(axis, keepdims=True)
     total = np.log(np.exp(x).sum(axis, keepdims=True))
     largest, smallest = (tied == each(tied, axis, keepdims=True) for each in (np.max, np.min))
+    largest, smallest = (each / each.sum(axis, keepdims=True) for each in (largest, smallest))
     seed = spread(*total.shape, seed=1)
     tolerance = {"rtol": 1e-3 if dtype == "float32" else 1e-10}
     for function, values, out, slope in [
@@ -76,13 +77,8 @@ def test_values_and_gradients_match_numpy(shape, axis, dtype, by_rule):
         (lambda t: ops.logsumexp(t, axis, True), x, total, np.exp(x - total)),
         (lambda t: ops.max(t, axis, True), tied, None, largest),
         (lambda t: ops.min(t, axis, True), tied, None, smallest),
-        (lambda t: ops.amax(t, axis, True), tied, None, largest / largest.sum(axis, keepdims=True)),
-        (
-            lambda t: ops.amin(t, axis, True),
-            tied,
-            None,
-            smallest / smallest.sum(axis, keepdims=True),
-        ),
+        (lambda t: ops.amax(t, axis, True), tied, None, largest),
+        (lambda t: ops.amin(t, axis, True), tied, None, smallest),
     ]:
         if out is not None:
             np.testing.assert_allclose(function(leaf(values, dtype)).numpy(), out, rtol=1e-6)

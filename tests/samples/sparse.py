@@ -78,7 +78,7 @@ def samples():
     yield "add_n", ([spread(2, 3), spread(2, 3, seed=1), spread(2, 3, seed=2)],)
     yield "add_n", ([rows, opwright.tensor(spread(3, 3))],)
     yield "sparse_add", (hybrid, spread(2))
-    yield "sparse_add", (matrix("sparse_coo"), spread(3, 1))
+    yield "sparse_add", (hybrid, spread(1, 1))
     yield "sparse_coalesce", (hybrid,)
     yield "sparse_crows", (matrix("sparse_csr"),)
     yield "sparse_to_sparse_coo", (spread(2, 3), 1)
