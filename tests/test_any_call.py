@@ -1,4 +1,6 @@
-"""Any call of any op function returns or raises. None crashes, hangs or exhausts memory.
+"""Any call of any op function returns, or raises an error that the docs promise.
+
+None crashes, hangs, exhausts memory or reports a broken invariant.
 
 OPWRIGHT_FUZZ_CALLS sets the number of calls of each function, and OPWRIGHT_FUZZ_SEED picks others.
 A function's calls depend on nothing else, so its seed and `-k NAME` repeat a failure. The long mode

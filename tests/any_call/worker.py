@@ -17,11 +17,10 @@ from pathlib import Path
 import numpy as np
 
 import opwright
-from any_call import mutations, values
+from any_call import mutations, refusals, values
 from any_call.valid import ValidCalls
 from opwright import ops
 
-REFUSALS = (TypeError, ValueError, IndexError, NotImplementedError, RuntimeError, MemoryError)
 # A call that takes this long on tensors so small has hung. The signals end the process.
 CPU_SECONDS, WALL_SECONDS = 20, 600
 SPARE_BYTES = 256 << 20
@@ -89,7 +88,7 @@ class Caller:
         signal.alarm(WALL_SECONDS)
         leaves, result = [], None
         made = {each: each.make(leaves) for each in dict.fromkeys(mutations.recipes_in(args))}
-        with contextlib.ExitStack() as stack, contextlib.suppress(*REFUSALS):
+        with contextlib.ExitStack() as stack, refusals.allowed():
             for mode in modes:
                 stack.enter_context(mode())
             result = getattr(ops, name)(*mutations.map_recipes(args, made.get), **(keywords or {}))
