@@ -8,7 +8,6 @@
 #include "core/tensor_internals.h"
 #include "modes/proxy.h"
 #include "opwright/detail/thread_state.h"
-#include "opwright/dygraph_functions.h"
 
 namespace opwright::detail {
 namespace {
@@ -59,12 +58,7 @@ class Replay::Run {
     run_steps();
     TensorList results;
     results.reserve(replay_.results_.size());
-    for (const uint32_t result : replay_.results_) {
-      const Tensor& value = values_[result];
-      // The caller may write to a result, and must not change the program by it.
-      results.push_back(belongs_to_constant(result) ? ops::copy_to(value, value.place(), false)
-                                                    : value);
-    }
+    for (const uint32_t result : replay_.results_) results.push_back(values_[result]);
     for (const uint32_t result : replay_.results_) values_[result] = Tensor();
     std::fill_n(values_.begin(), replay_.given_count(), Tensor());
     return results;
@@ -152,7 +146,8 @@ class Replay::Run {
 
   void call_eager(const Step& step, const Plan& plan) {
     if (!step.op) {
-      values_[step.outputs[0][0]] = values_[step.inputs[0][0]].detach();
+      const Tensor& self = values_[step.inputs[0][0]];
+      values_[step.outputs[0][0]] = step.method ? step.method(self) : self.detach();
       return;
     }
     const Op& op = *step.op;
@@ -206,14 +201,6 @@ class Replay::Run {
                          "; trace again");
       }
     }
-  }
-
-  bool belongs_to_constant(uint32_t value) const {
-    if (value < replay_.given_count()) return value >= replay_.input_count_;
-    const Tensor& tensor = values_[value];
-    return impl(tensor).is_view &&
-           std::any_of(replay_.constants_.begin(), replay_.constants_.end(),
-                       [&](const Tensor& each) { return shares_memory(tensor, each); });
   }
 
   void acquire(uint32_t value) {
@@ -343,6 +330,8 @@ bool Replay::suits_deferring() const {
   bool runs_rules = false;
   std::vector<char> fresh(type_of_.size());
   for (const Step& step : steps_) {
+    // Whether such a result has a history is known only by running it.
+    if (step.method && !step.recorded) return false;
     if (!step.op) continue;
     runs_rules |= step.recorded && step.op->has(kGradient) && step.op->has(kHasRule);
     for (const TensorSpec& input : step.op->inputs) {
@@ -366,7 +355,7 @@ std::vector<size_t> Replay::results_with_history(const TensorList& given) const 
                  std::mem_fn(&Tensor::requires_grad));
   for (const Step& step : steps_) {
     bool records = false;
-    for (size_t i = 0; step.op && step.recorded && i < step.inputs.size(); ++i) {
+    for (size_t i = 0; (step.op || step.method) && step.recorded && i < step.inputs.size(); ++i) {
       for (const uint32_t value : step.inputs[i]) {
         records |= value != kAbsent && has_history[value] && !reads_only_shape(step, i);
       }

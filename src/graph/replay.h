@@ -14,12 +14,14 @@ class Replay {
   using Operand = SmallVector<uint32_t, 1>;
 
   struct Step {
-    const Op* op;  // null for Tensor::detach
+    const Op* op;  // null for a method of Tensor
     bool recorded;
     std::vector<Operand> inputs;
     std::vector<Attribute> attributes;
     // A gradient that is absent here is not computed.
     std::vector<Operand> outputs;
+    // Null for detach. Any other may give the tensor itself, with its history.
+    Tensor (*method)(const Tensor&) = nullptr;
   };
 
   // `types` are tensors with no data, and `type_of` picks one for each value. The program's inputs

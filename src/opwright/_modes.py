@@ -116,12 +116,13 @@ def autocast(dtype: _dtypes.DTypeLike | None) -> Mode:
     return Mode(AUTOCAST, bits[low])
 
 
-def unobserved() -> Mode:
-    """For ops that only bring data in or show it, which are not part of the user's computation."""
-    return Mode(
-        _core.NO_GRAD | _core.CHECK_FINITE | _core.PROFILING | _core.NO_FALLBACK | _core.TRACING,
-        _core.NO_GRAD,
-    )
+def unobserved(traced: bool = False) -> Mode:
+    """For ops that only bring data in or show it, which are not part of the user's computation.
+
+    A trace still records those that are `traced`, as a replay must repeat them.
+    """
+    mask = _core.NO_GRAD | _core.CHECK_FINITE | _core.PROFILING | _core.NO_FALLBACK
+    return Mode(mask if traced else mask | _core.TRACING, _core.NO_GRAD)
 
 
 def unaffected() -> Mode:

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opwright._core import Tensor, payload_of
+from opwright._core import Tensor, note_use, payload_of
 
 
 class Payload(ABC):
@@ -39,6 +39,10 @@ class Payload(ABC):
     def detached(self) -> Payload:
         return self
 
+    def contiguous(self, tensor: Tensor) -> Tensor:
+        """What `contiguous()` gives for `tensor`, which has this payload."""
+        return tensor
+
     @abstractmethod
     def conform(self, gradient: Tensor, like: Tensor) -> Tensor:
         """The gradient of `like`, as the user is to get it. One of the two has this payload."""
@@ -57,5 +61,6 @@ class Payload(ABC):
 
 
 def readable(tensor: Tensor) -> Tensor:
+    note_use(tensor, "values")
     payload: Payload | None = payload_of(tensor)
     return tensor if payload is None else payload.readable()

@@ -4,6 +4,7 @@
 #include "modes/proxy.h"
 #include "python/held_object.h"
 #include "python/shutdown.h"
+#include "python/tracing.h"
 #include "python/values.h"
 
 namespace opwright::python {
@@ -136,6 +137,11 @@ nb::object swap_tracer(nb::handle payload) {
 
 }  // namespace
 
+void tell_tracer(nb::handle subject, const char* use) {
+  const ModeGuard not_tracing(kTracing, false);
+  payload_of(tracer()).attr("note_use")(subject, use);
+}
+
 void bind_proxies(nb::module_& module) {
   module.def("make_proxy", make_proxy, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none());
@@ -143,6 +149,11 @@ void bind_proxies(nb::module_& module) {
   module.def("set_payload", [](const Tensor& tensor, nb::handle payload) {
     impl(tensor).proxy = Ref<Proxy>(new PythonProxy(payload));
   });
+  module.def("note_use", [](nb::handle subject, const char* use) {
+    if (thread_state().mode & kTracing) tell_tracer(subject, use);
+  });
+  module.def("is_sole_owner", is_sole_owner);
+  module.def("shares_memory", shares_memory);
   module.def("rebind", rebind);
   module.def("count_write", count_write);
   module.def("address_of",

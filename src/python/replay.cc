@@ -24,10 +24,19 @@ std::vector<Replay::Operand> read_operands(nb::handle operands) {
   return read;
 }
 
+Tensor contiguous(const Tensor& tensor) {
+  if (tensor.is_contiguous() && !(thread_state().mode & kTracing)) return tensor;
+  const nb::gil_scoped_acquire lock;
+  return nb::cast<Tensor>(bridge().wrap(tensor).attr("contiguous")());
+}
+
 Replay::Step read_step(nb::handle fields) {
   Replay::Step step{
       nullptr, nb::cast<bool>(fields[1]), read_operands(fields[2]), {}, read_operands(fields[4])};
-  if (fields[0].is_none()) return step;
+  if (nb::isinstance<nb::str>(fields[0])) {
+    if (nb::handle(fields[0]).equal(nb::str("contiguous"))) step.method = contiguous;
+    return step;
+  }
   step.op = static_cast<const Op*>(nb::cast<nb::capsule>(fields[0]).data("opwright.Op"));
   for (const nb::handle attribute : fields[3]) {
     const ArgumentName name{step.op->name, step.op->attributes[step.attributes.size()].name};

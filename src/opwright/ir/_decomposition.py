@@ -6,9 +6,10 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from opwright._calls import Slots, signature_of
+from opwright import ops
+from opwright._calls import Slots, map_slots, members, signature_of
 from opwright._core import Tensor
-from opwright._modes import composite_gradients
+from opwright._modes import composite_gradients, enable_grad, no_grad
 from opwright.ir._graph import Graph, Operation
 from opwright.ir._replay import retrace, run_op
 from opwright.ir._tracing import Tracer
@@ -31,13 +32,19 @@ def is_gradient(op: Operation) -> bool:
 
 
 def run_decomposed(graph: Graph, tracer: Tracer, inputs: Sequence[Tensor]) -> list[Tensor]:
+    returned = graph.shared_with_caller()
+
     def run(op: Operation, arguments: Slots) -> Slots:
         if not is_gradient(op):
             return run_op(op, arguments)
         count, tracer.decomposes = len(tracer.added), True
         try:
             with composite_gradients():
-                return run_op(op, arguments)
+                results = run_op(op, arguments)
+            if op._gives_views or returned.isdisjoint(members(op._outputs)):
+                return results
+            with enable_grad() if op._recorded else no_grad():
+                return _with_own_memory(results, tracer, tracer.added[count:])
         except RuntimeError:
             # Its rule reads data, or makes what a graph cannot hold. The op stays, and is named.
             tracer.roll_back(count)
@@ -46,3 +53,16 @@ def run_decomposed(graph: Graph, tracer: Tracer, inputs: Sequence[Tensor]) -> li
         return run_op(op, arguments)
 
     return retrace(graph, tracer, inputs, run)
+
+
+def _with_own_memory(results: Slots, tracer: Tracer, added: Sequence[Operation]) -> Slots:
+    """A rule may give a view or an input where the kernel gave a tensor that can be written to."""
+    fresh = {value for op in added if not op._gives_views for value in members(op._outputs)}
+
+    def own(result: Tensor) -> Tensor:
+        if (value := tracer.value_of(result)) not in fresh:
+            return ops.assign(result)
+        fresh.remove(value)
+        return result
+
+    return map_slots(own, results)

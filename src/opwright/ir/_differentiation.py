@@ -10,6 +10,7 @@ from typing import Any
 from opwright import _autograd, ops
 from opwright._core import Tensor
 from opwright.ir import _nesting
+from opwright.ir._graph import Graph, contiguous
 from opwright.ir._program import Program, as_traced, build, graph_of, remove_unused
 from opwright.ir._replay import retrace
 from opwright.ir._tracing import Tracer
@@ -31,6 +32,7 @@ def grad(program: Program, wrt: Sequence[int] | None = None) -> Program:
     positions = list(range(len(takes)) if wrt is None else wrt)
     if not all(type(each) is int and 0 <= each < len(takes) for each in positions):
         raise IndexError(f"grad: wrt must hold positions below {len(takes)}, but is {positions}")
+    _expect_known_history(graph)
     unused: list[str] = []
 
     def body(tracer: Tracer, inputs: list[Tensor]) -> tuple[Any, ...]:
@@ -42,6 +44,9 @@ def grad(program: Program, wrt: Sequence[int] | None = None) -> Program:
         gradients: dict[Tensor, Tensor | None] = dict.fromkeys(wanted)
         with as_traced():
             (output,) = retrace(graph, tracer, inputs)
+            _settle_guards(
+                tracer.graph, {at for at, each in enumerate(inputs) if each in gradients}
+            )
             tracer.minds_no_grad = False
             if output.requires_grad:
                 seed = ops.full(output.shape, 1, output.dtype, output.place)
@@ -60,3 +65,24 @@ def grad(program: Program, wrt: Sequence[int] | None = None) -> Program:
             stacklevel=2,
         )
     return result
+
+
+def _settle_guards(graph: Graph, wanted: set[int]) -> None:
+    """The function is differentiated as if it were recorded, and these inputs required that."""
+    for guard in list(graph.guards):
+        if guard.fact == "requires_grad" and type(guard.subject) is int and guard.subject in wanted:
+            if not guard.expected:
+                raise guard.refusal()
+            graph.guards = [each for each in graph.guards if each is not guard]
+    graph.needs_grad_mode = False
+
+
+def _expect_known_history(graph: Graph) -> None:
+    for op in graph:
+        if op._function is not contiguous or op._recorded or not op._inputs[0]._recorded_sources():
+            continue
+        if any(use.op._recorded for use in op._outputs[0]._uses):
+            raise NotImplementedError(
+                "grad: whether contiguous() under no_grad stops a gradient depends on the strides; "
+                "call detach() first, or call it outside no_grad"
+            )

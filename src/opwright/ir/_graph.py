@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Iterator, MutableMapping
 from typing import Any, NamedTuple
@@ -19,8 +20,19 @@ from opwright._calls import (
 )
 from opwright._core import Tensor
 from opwright._dtypes import DType
+from opwright.ir._guards import Guard
 
 _SPACING = 1 << 32
+
+
+class Owner(enum.Enum):
+    """Who holds a constant."""
+
+    CALLER = enum.auto()
+    # The traced function made it, and so would make another at each call.
+    PROGRAM = enum.auto()
+    # The same, but something may have kept it.
+    BOTH = enum.auto()
 
 
 class Use(NamedTuple):
@@ -55,7 +67,7 @@ class Use(NamedTuple):
 class Value:
     """A tensor in a program: an input, a constant, or an op's output."""
 
-    __slots__ = ("_constant", "_graph", "_number", "_producer", "_type", "_uses")
+    __slots__ = ("_constant", "_graph", "_number", "_owner", "_producer", "_type", "_uses")
 
     def __init__(
         self,
@@ -68,6 +80,7 @@ class Value:
         self._type = of
         self._producer = producer
         self._constant = constant
+        self._owner = Owner.CALLER
         self._uses: dict[Use, None] = {}
         self._number = graph.value_count
         graph.value_count += 1
@@ -114,6 +127,24 @@ class Value:
 
     def __repr__(self) -> str:
         return f"%{self._number}: {self._type}"
+
+    @property
+    def _is_contiguous(self) -> bool:
+        """Whether it is at every replay. A rule may give a view where its kernel does not."""
+        op = self._producer
+        if op is None or not op._is_op:
+            return op is not None and op._function is contiguous
+        return not (op._gives_views or signature_of(op._function).schema.has_composite)
+
+    def _recorded_sources(self) -> list[Value]:
+        """The inputs and constants that its gradient could reach."""
+        seen, pending = {self: None}, [self]
+        while pending:
+            op = pending.pop()._producer
+            if op and op._function is not detach and (op._recorded or not op._is_op):
+                pending += (each for each in members(op._inputs) if each not in seen)
+                seen.update(dict.fromkeys(members(op._inputs)))
+        return [each for each in seen if each._producer is None]
 
     def _expect_replaceable(self, other: Value, uses: list[Use]) -> None:
         if not isinstance(other, Value):
@@ -171,9 +202,9 @@ class Operation:
 
     @property
     def name(self) -> str:
-        """As in `opwright.ops` or the op's own library, or else "detach" or "return"."""
+        """As in `opwright.ops` or the op's own library, or "detach", "contiguous" or "return"."""
         if self._function is None or not self._is_op:
-            return "detach" if self._function else "return"
+            return self._function.__name__ if self._function else "return"
         name = self._function.__name__
         hides = any(each.intermediate for each in signature_of(self._function).schema.outputs)
         return name.removesuffix("_intermediate") if hides else name
@@ -240,7 +271,15 @@ class Operation:
 
     @property
     def _is_op(self) -> bool:
-        return self._function is not None and self._function is not detach
+        return self._function not in _NO_OPS
+
+    @property
+    def _gives_views(self) -> bool:
+        """Whether it may. An entry with `invoke` does not say."""
+        if not self._is_op:
+            return True
+        described = signature_of(self._function).schema
+        return described.invokes or any(each.view_of for each in described.outputs)
 
     @property
     def _is_unused(self) -> bool:
@@ -295,6 +334,14 @@ def detach(x: Tensor) -> Tensor:
     return x.detach()
 
 
+def contiguous(x: Tensor) -> Tensor:
+    """So does this, as only a replay knows whether it copies."""
+    return x.contiguous()
+
+
+_NO_OPS = None, detach, contiguous
+
+
 class _Attributes(MutableMapping[str, Any]):
     def __init__(self, op: Operation) -> None:
         self._op = op
@@ -343,6 +390,10 @@ class Graph:
         self.inputs: list[Value] = []
         # By the address of the tensor.
         self.constants: dict[int, Value] = {}
+        self.guards: list[Guard] = []
+        self.needs_grad_mode = False
+        # The positions of the inputs that required a gradient in the trace.
+        self.trainable_examples: set[int] = set()
         self.end = Operation(self, None)
         self.end._position = 1 << 200
         # What was worked out from the graph as it stands.
@@ -353,6 +404,14 @@ class Graph:
 
     def used_constants(self) -> list[Value]:
         return [value for value in self.constants.values() if value._uses]
+
+    def shared_with_caller(self) -> set[Value]:
+        """The results, and the values that they may be views of."""
+        shared = set(self.end._inputs)
+        for op in reversed(list(self)):
+            if not shared.isdisjoint(members(op._outputs)) and op._gives_views:
+                shared.update(members(op._inputs))
+        return shared
 
     def __iter__(self) -> Iterator[Operation]:
         op = self.end._next

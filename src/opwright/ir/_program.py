@@ -16,6 +16,7 @@ from opwright.ir._graph import Graph, Operation, Value
 from opwright.ir._nesting import HOLE
 from opwright.ir._replay import compile_graph, retrace
 from opwright.ir._tracing import Tracer
+from opwright.ir._watching import Watcher
 
 _CONSTANTS = (type(None), bool, int, float, str)
 
@@ -98,9 +99,12 @@ class Program:
 
         args, keywords = _nesting.map_leaves(to_tensor, (args, keywords))
         recording = enable_grad() if anchor.recorded else no_grad()
+        watcher = tracer.watcher = Watcher(self._graph)
         with tracer.active(), recording, autocast(None):
             template, tensors = _nesting.split(function(*args, **keywords))
-            return _nesting.fill(template, iter([tracer.value_of(each) for each in tensors]))
+            values = [tracer.value_of(each) for each in tensors]
+        watcher.finish()
+        return _nesting.fill(template, iter(values))
 
     def copy(self) -> Program:
         """One that can be edited apart from this. Constants are shared."""
@@ -183,7 +187,10 @@ def build(
         returns, results = _nesting.split(body(tracer, list(map(tracer.tensor_for, graph.inputs))))
         _nesting.map_leaves(_expect_returnable, returns)
         graph.end._connect(tuple(map(tracer.value_of, results)))
+        results.clear()
     tracer.drop_unused_expansions()
+    if tracer.watcher:
+        tracer.watcher.finish()
     return Program(graph, takes, returns)
 
 
@@ -198,9 +205,13 @@ def trace(fn: Callable[..., Any], *example_inputs: Any) -> Program:
     takes, examples = _nesting.split(example_inputs)
     _nesting.map_leaves(_expect_input, takes)
 
-    def body(_: Tracer, inputs: list[Tensor]) -> Any:
-        for tensor, example in zip(inputs, examples, strict=True):
-            tensor.requires_grad = example.requires_grad
+    trainable = {position for position, each in enumerate(examples) if each.requires_grad}
+
+    def body(tracer: Tracer, inputs: list[Tensor]) -> Any:
+        for position in trainable:
+            inputs[position].requires_grad = True
+        tracer.graph.trainable_examples = trainable
+        tracer.watcher = Watcher(tracer.graph)
         return fn(*_nesting.fill(takes, iter(inputs)))
 
     return build(takes, list(map(type_of, examples)), body)

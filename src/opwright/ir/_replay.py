@@ -7,16 +7,17 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opwright import _core
+from opwright import _core, ops
 from opwright._calls import Function, Slots, Type, call, is_list, map_slots, members, signature_of
 from opwright._core import Tensor
 from opwright._modes import enable_grad, no_grad
 from opwright._schema import descriptor_of
-from opwright.ir._graph import Graph, Operation, Value
+from opwright.ir._graph import Graph, Operation, Owner, Use, Value
+from opwright.ir._guards import Guarded
 from opwright.ir._tracing import Tracer
 
 
-def compile_graph(graph: Graph) -> _core.Replay:
+def compile_graph(graph: Graph) -> _core.Replay | Guarded:
     constants = graph.used_constants()
     numbers: dict[Value | None, int | None] = {None: None}
     types: dict[Type, int] = {}
@@ -32,10 +33,16 @@ def compile_graph(graph: Graph) -> _core.Replay:
         ]
 
     steps: list[tuple[Any, ...]] = []
+    for value in _renewed(graph):
+        descriptor, kinds = _describe(ops.copy_to)
+        attributes = list(zip(kinds, (value.place, False), strict=True))
+        steps.append((descriptor, True, [[numbers[value]]], attributes, [[len(type_of)]]))
+        numbers[value] = len(type_of)
+        type_of.append(types[value._type])
     for op in graph:
         if op._function is None or not op._is_op:
             source, result = numbers[op._inputs[0]], numbers[op._outputs[0]]
-            steps.append((None, True, [[source]], (), [[result]]))
+            steps.append((op.name, op._recorded, [[source]], (), [[result]]))
             continue
         descriptor, kinds = _describe(op._function)
         signature = signature_of(op._function)
@@ -43,7 +50,7 @@ def compile_graph(graph: Graph) -> _core.Replay:
         outputs = operands(op._outputs, signature.schema.outputs)
         attributes = list(zip(kinds, op._attributes, strict=True))
         steps.append((descriptor, op._recorded, inputs, attributes, outputs))
-    return _core.Replay(
+    replay = _core.Replay(
         list(types),
         type_of,
         len(graph.inputs),
@@ -51,6 +58,25 @@ def compile_graph(graph: Graph) -> _core.Replay:
         steps,
         [numbers[value] for value in graph.end._inputs],
     )
+    is_guarded = graph.guards or graph.needs_grad_mode
+    return Guarded(replay, graph.guards, graph.needs_grad_mode) if is_guarded else replay
+
+
+def _renewed(graph: Graph) -> list[Value]:
+    """The constants that the function made, and that the caller or an op may write to."""
+    made = [value for value in graph.used_constants() if value._owner is not Owner.CALLER]
+    shared = graph.shared_with_caller() if made else set()
+
+    def is_renewed(value: Value) -> bool:
+        if any(use.op._updates_state and _is_written(use) for use in value._uses):
+            return value._owner is Owner.PROGRAM
+        return value in shared
+
+    return list(filter(is_renewed, made))
+
+
+def _is_written(use: Use) -> bool:
+    return signature_of(use.op._function).inputs[use.input].mutated
 
 
 @functools.cache
@@ -81,7 +107,10 @@ def retrace(
     # As traced tensors, constants are still known for what they are once a node has saved them.
     for value in graph.used_constants():
         if value._constant is not None:
-            tensors[value] = tracer.tensor_for(tracer.value_of(value._constant))
+            again = tracer.value_of(value._constant)
+            again._owner, tensors[value] = value._owner, tracer.tensor_for(again)
+    tracer.graph.guards = list(graph.guards)
+    tracer.graph.needs_grad_mode = graph.needs_grad_mode
     for op in graph:
         results = run(op, map_slots(tensors.__getitem__, op._inputs))
         for slot, result in zip(op._outputs, results, strict=True):

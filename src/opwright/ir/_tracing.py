@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from opwright import _core
+from opwright import _core, ops
 from opwright._calls import (
     Function,
     Slots,
@@ -16,24 +16,28 @@ from opwright._calls import (
     map_slots,
     members,
     signature_of,
+    try_on_zeros,
     type_of,
 )
 from opwright._core import Tensor
 from opwright._modes import Mode, unaffected
 from opwright._proxy import Payload
-from opwright.ir._graph import Graph, Operation, Value, detach
+from opwright.ir._graph import Graph, Operation, Value, contiguous, detach
+from opwright.ir._watching import Watcher
 
 _ESCAPED = "a traced tensor was used outside the trace that made it; return it from the function"
 
 
 class Traced(Payload):
-    __slots__ = ("shared", "tracer", "value")
+    __slots__ = ("invokes", "shared", "tracer", "value")
 
     def __init__(self, tracer: Tracer, value: Value, shared: bool) -> None:
         self.tracer = tracer
         self.value = value
         # Whether something else would see a write to its memory.
         self.shared = shared
+        # Those that took or gave it, as they may have made views without saying so.
+        self.invokes: tuple[Operation, ...] = ()
 
     def handle(self, *_: Any) -> None:
         raise RuntimeError(_ESCAPED)
@@ -44,6 +48,16 @@ class Traced(Payload):
         self.shared = True
         (value,) = self.tracer.add(detach, (self.value,), (self.value._type,))
         return Traced(self.tracer, value, True)
+
+    def contiguous(self, tensor: Tensor) -> Tensor:
+        if self.value._is_contiguous:
+            return tensor
+        # To autograd it is a copy. The graph leaves it to the replay whether to make one.
+        result = ops.assign(tensor)
+        payload = _core.payload_of(result)
+        payload.value.producer._function = contiguous
+        self.shared = payload.shared = True
+        return result
 
     def conform(self, gradient: Tensor, like: Tensor) -> Tensor:
         return gradient
@@ -69,6 +83,8 @@ class Tracer(Payload):
         self.minds_no_grad = True
         # Whether gradients give way to their rules.
         self.decomposes = False
+        # Set while the user's own code runs.
+        self.watcher: Watcher | None = None
         self._before = before or graph.end
         self._expanding: Function | None = None
         self._expansions: list[Operation] = []
@@ -87,6 +103,15 @@ class Tracer(Payload):
         finally:
             self.running = False
             _core.swap_tracer(outer)
+
+    def note_use(self, subject: Any, use: str) -> None:
+        payload = _core.payload_of(subject) if isinstance(subject, Tensor) else None
+        if self.watcher and not isinstance(payload, Traced):
+            self.watcher.note(subject, use, None)
+        elif self.watcher and isinstance(payload, Traced) and payload.tracer is self:
+            self.watcher.note(subject, use, payload.value)
+        elif self.watcher and use != "type":
+            raise RuntimeError(_ESCAPED + ", or pass it as an input")
 
     def roll_back(self, count: int) -> None:
         while len(self.added) > count:
@@ -119,7 +144,8 @@ class Tracer(Payload):
             raise NotImplementedError("trace: a sharded tensor cannot be a constant of a program")
         constants, address = self.graph.constants, _core.address_of(tensor)
         if address not in constants:
-            constants[address] = Value(self.graph, type_of(tensor), constant=tensor)
+            # A handle of its own, so that the count of handles tells whether others hold it.
+            constants[address] = Value(self.graph, type_of(tensor), constant=+tensor)
         return constants[address]
 
     def add(
@@ -165,6 +191,9 @@ class Tracer(Payload):
                 results.append(self._view_of(viewed, slot))
             else:
                 results += map_slots(self._fresh, [slot])
+        if described.invokes:
+            for payload in filter(None, map(_core.payload_of, members([inputs, results]))):
+                payload.invokes += (self.added[-1],)
         return results
 
     def conform(self, gradient: Tensor, like: Tensor) -> Tensor:
@@ -183,6 +212,8 @@ class Tracer(Payload):
                 f"trace: {name} updates {argument} in place, so that must be an input or a "
                 "constant, but it is computed in the function"
             )
+        if self.watcher:
+            self.watcher.note_update(self.value_of(state))
         # A backward pass in this trace must refuse what was saved of it before.
         _core.count_write(state)
 
@@ -229,7 +260,7 @@ class Tracer(Payload):
             raise NotImplementedError(f"trace: {name} writes in place, and it has no other form")
         for target in members(targets):
             payload = _core.payload_of(target)
-            if payload is None or payload.shared:
+            if payload is None or payload.shared or any(map(_made_views, payload.invokes)):
                 raise NotImplementedError(
                     f"trace: {name} writes in place to an input, a constant, or a tensor that "
                     f"shares memory with a view; use {functional.__name__}"
@@ -258,6 +289,14 @@ class Tracer(Payload):
     @staticmethod
     def _argument(function: Function, inputs: Slots, name: str) -> Any:
         return inputs[[each.name for each in signature_of(function).inputs].index(name)]
+
+
+def _made_views(op: Operation) -> bool:
+    assert op._function
+    if not members(op._inputs):
+        return False
+    zeros, results = try_on_zeros(op._function, op._input_types, op._attributes, op._needs)
+    return any(_core.shares_memory(a, b) for a in members(zeros) for b in members(results))
 
 
 def _gives_way(function: Function) -> bool:
