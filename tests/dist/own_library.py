@@ -18,5 +18,51 @@ YAML = "".join(
 )
 
 
+YAML += """
+- op : noisy
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : UnchangedInferMeta
+    spmd_rule : NoisyRule
+  kernel :
+    func : noisy
+  dtypes : [float64]
+
+- op : first_rows
+  args : (Tensor like, Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : UnchangedInferMeta
+    param : [like]
+  kernel :
+    func : first_rows
+    data_type : x
+  dtypes : [float64]
+  strided : true
+  view : (x -> out)
+"""
+KERNELS = """
+#include "myops/declarations.h"
+#include "opwright/random.h"
+
+namespace myops::kernels {
+
+template <typename T>
+void noisy(const Context&, const Tensor& x, Tensor* out) {
+  RandomStream::next().uniform(0, x.numel(), out->data<T>());
+}
+OPWRIGHT_INSTANTIATE(noisy);
+
+template <typename T>
+void first_rows(const Context&, const Tensor& like, const Tensor& x, Tensor* out) {
+  *out = x.as_strided(like.shape(), x.strides());
+}
+OPWRIGHT_INSTANTIATE(first_rows);
+
+}  // namespace myops::kernels
+"""
+
+
 def load():
-    return opwright.load(YAML, [kernel("cube", "v * v * v")])
+    return opwright.load(YAML, [kernel("cube", "v * v * v"), KERNELS])

@@ -12,3 +12,9 @@ from dist.launcher import run_checks
 @pytest.mark.parametrize("name", ["moving", "rules", "writes", "features", "counts", "mistakes"])
 def test_checks_pass_on_every_rank(name, ranks):
     run_checks(ranks, name, timeout=600)
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+@pytest.mark.parametrize("name", ["agreement", "transport"])
+def test_checks_between_ranks_pass(name, ranks):
+    run_checks(ranks, name, timeout=600)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,16 +9,9 @@ from typing import Any, NamedTuple
 
 from opwright import _core, _dtypes, ops
 from opwright._core import Tensor
+from opwright.dist import _transport
 from opwright.dist._job import MPI, WORLD, meet
 from opwright.dist._placements import Box, overlap, sizes, within
-
-_SUMMED_AS = {
-    "uint8": MPI.UINT8_T,
-    "int32": MPI.INT32_T,
-    "int64": MPI.INT64_T,
-    "float32": MPI.FLOAT,
-    "float64": MPI.DOUBLE,
-}
 
 
 class Collective(NamedTuple):
@@ -56,7 +48,8 @@ def _memory(tensor: Tensor) -> Any:
 
 
 def _summable(tensor: Tensor) -> Tensor:
-    return tensor.contiguous() if tensor.dtype.name in _SUMMED_AS else ops.cast(tensor, "float32")
+    is_native = tensor.dtype.name in _transport.SUMMED_AS
+    return tensor.contiguous() if is_native else ops.cast(tensor, "float32")
 
 
 def _packed(piece: Tensor, box: Box, parts: Sequence[Box]) -> Tensor:
@@ -75,33 +68,31 @@ def _unpacked(flat: Tensor, box: Box, parts: Sequence[Box]) -> Tensor:
     return piece
 
 
-def _spread_over(tensor: Tensor, parts: Sequence[Box]) -> list[Any]:
-    counts = [math.prod(sizes(part)) * tensor.dtype.itemsize for part in parts]
-    starts = [0, *itertools.accumulate(counts)][:-1]
-    return [_memory(tensor), counts, starts, MPI.BYTE]
+def _bytes_of(parts: Sequence[Box], tensor: Tensor) -> list[int]:
+    return [math.prod(sizes(part)) * tensor.dtype.itemsize for part in parts]
 
 
 def all_reduce(communicator: Any, piece: Tensor) -> Tensor:
     addend = _summable(piece)
-    total, kind = _core.empty(addend.shape, addend.dtype), _SUMMED_AS[addend.dtype.name]
+    total = _core.empty(addend.shape, addend.dtype)
     _begin(communicator, "all_reduce", addend, addend.shape)
-    communicator.Allreduce([_memory(addend), kind], [_memory(total), kind])
+    _transport.all_reduce(communicator, _memory(addend), _memory(total), addend.dtype.name)
     return total.to(piece.dtype)
 
 
 def reduce_scatter(communicator: Any, piece: Tensor, box: Box, wants: Sequence[Box]) -> Tensor:
     addend = _summable(_packed(piece, box, wants))
     total = _core.empty(sizes(wants[communicator.rank]), addend.dtype)
-    kind, counts = _SUMMED_AS[addend.dtype.name], [math.prod(sizes(each)) for each in wants]
+    counts, dtype = _bytes_of(wants, addend), addend.dtype.name
     _begin(communicator, "reduce_scatter", addend, wants)
-    communicator.Reduce_scatter([_memory(addend), kind], [_memory(total), kind], counts)
+    _transport.reduce_scatter(communicator, _memory(addend), _memory(total), counts, dtype)
     return total.to(piece.dtype)
 
 
 def all_gather(communicator: Any, piece: Tensor, haves: Sequence[Box], box: Box) -> Tensor:
     sent, whole = piece.contiguous(), _core.empty(sizes(box), piece.dtype)
     _begin(communicator, "all_gather", sent, haves)
-    communicator.Allgatherv([_memory(sent), MPI.BYTE], _spread_over(whole, haves))
+    _transport.all_gather(communicator, _memory(sent), _memory(whole), _bytes_of(haves, whole))
     if all(each[1:] == box[1:] for each in haves):
         return whole
     return _unpacked(ops.reshape(whole, [whole.size]), box, haves)
@@ -121,7 +112,8 @@ def all_to_all(
     sent = _packed(piece, have, outgoing)
     received = _core.empty((math.prod(sizes(want)),), piece.dtype)
     _begin(communicator, "all_to_all", sent, (haves, wants) if same_boxes else None)
-    communicator.Alltoallv(_spread_over(sent, outgoing), _spread_over(received, incoming))
+    sending, receiving = _bytes_of(outgoing, sent), _bytes_of(incoming, sent)
+    _transport.all_to_all(communicator, _memory(sent), sending, _memory(received), receiving)
     return _unpacked(received, want, incoming)
 
 
@@ -130,7 +122,10 @@ def first_ranks_number(communicator: Any, number: int) -> int:
     return int(communicator.bcast(number))
 
 
-def from_every_rank(name: str, description: object) -> list[Any]:
-    """Small Python values, from the whole job. They are not counted, as they hold no elements."""
-    meet(range(WORLD.size), name)
-    return list(WORLD.allgather(description))
+def from_every_rank(name: str, description: object, communicator: Any = None) -> list[Any]:
+    """Small Python values, by default from the whole job. They are not counted as collectives."""
+    if communicator is None:
+        meet(range(WORLD.size), name)
+        return list(WORLD.allgather(description))
+    meet(communicator.members, name)
+    return list(communicator.allgather(description))

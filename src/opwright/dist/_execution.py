@@ -22,13 +22,15 @@ from opwright._core import Tensor
 from opwright._schema import Schema
 from opwright.dist import _collectives
 from opwright.dist._job import world_size
-from opwright.dist._mesh import Mesh
+from opwright.dist._mesh import Mesh, communicator_of
 from opwright.dist._pieces import Piece
 from opwright.dist._placements import REPLICATE, Placements, Shard, box_of, sizes, summed
 from opwright.dist._planning import Operand, choose, labelled
 from opwright.dist._rules import Answer, Call, LocalCall, Plan, rules
 
 _FORMULA_RULE = "ElementwiseInferSpmd"
+# Odd, and with its bits well spread, so that each multiple changes a key differently.
+_KEY_STEP = 0x9E3779B97F4A7C15
 
 
 class Request(NamedTuple):
@@ -59,6 +61,8 @@ class Decision(NamedTuple):
     shapes: tuple[tuple[int, ...], ...] = ()
     ranges: tuple[tuple[Hashable, range], ...] = ()
     has_share: bool = True
+    # The ranks that work on the same elements, if not all do.
+    peers: tuple[int, ...] = ()
 
 
 def rule_name(described: Schema) -> str:
@@ -142,6 +146,7 @@ def decide(request: Request) -> Decision:
         for each in placements:
             if isinstance(each, Shard):
                 ranges.setdefault(operand.labels[each.axis], box[each.axis])
+    cut = [dimension for dimension, each in enumerate(splits) if each.label is not None]
     return Decision(
         types,
         targets,
@@ -151,6 +156,7 @@ def decide(request: Request) -> Decision:
         shapes=tuple(shapes[len(inputs) :]),
         ranges=tuple(ranges.items()),
         has_share=bool(answer.addends) or all(ranges.values()),
+        peers=mesh._peers(cut),
     )
 
 
@@ -206,9 +212,23 @@ def shape_stand_in(of: Type, placements: Placements, mesh: Mesh) -> Tensor | Non
 
 def run_locally(request: Request, decision: Decision, inputs: Slots) -> Slots:
     """This rank's pieces of the outputs."""
+    mesh = request.mesh
+
+    def agree(key: int) -> int:
+        """Copies must stay alike, and different pieces must not repeat each other's numbers."""
+        peers = decision.peers or mesh._members
+        if len(peers) > 1:
+            key = _collectives.first_ranks_number(communicator_of(peers), key)
+        return key ^ mesh._members.index(peers[0]) * _KEY_STEP % 2**64
+
+    results: Slots = _core.with_agreed_draws(lambda: _compute(request, decision, inputs), agree)
+    return results
+
+
+def _compute(request: Request, decision: Decision, inputs: Slots) -> Slots:
     function, plan = request.function, decision.plan
     if plan is None or decision.types is None:
-        return _run_replicated(request, inputs)
+        return _run(request, inputs)
     signature = signature_of(function)
     if not decision.has_share:
         # With no share of the work, its outputs are empty or add nothing.
@@ -216,7 +236,7 @@ def run_locally(request: Request, decision: Decision, inputs: Slots) -> Slots:
         return map_slots(lambda each: ops.full(next(shapes), 0, each.dtype), decision.types)
     names = decision.output_names
     if plan.compute is None:
-        results = (_run if decision.ranges else _run_replicated)(request, inputs)
+        results = _run(request, inputs)
     else:
         given = plan.compute(
             LocalCall(
@@ -242,15 +262,3 @@ def _run(request: Request, inputs: Slots) -> Slots:
     results = call(request.function, inputs, request.attributes, request.needs)
     # Only a gradient may be made dense: whoever asked for a sparse result would be surprised.
     return results if request.needs is None else map_slots(Tensor.to_dense, results)
-
-
-def _run_replicated(request: Request, inputs: Slots) -> Slots:
-    if request.mesh.size == 1:
-        return _run(request, inputs)
-
-    def agree(key: int) -> int:
-        return _collectives.first_ranks_number(request.mesh._communicator(), key)
-
-    # Copies must stay alike, so all ranks draw the first one's random numbers.
-    results: Slots = _core.with_agreed_draws(lambda: _run(request, inputs), agree)
-    return results

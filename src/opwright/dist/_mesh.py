@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -70,15 +71,25 @@ class Mesh:
     def _communicator(self, dimension: int | None = None) -> Any:
         """Of the ranks that differ from this one only in that dimension, or else of all."""
         if dimension is None:
-            return _communicator(self._members)
-        return _communicator(self._lines[dimension])
+            return communicator_of(self._members)
+        return communicator_of(self._lines[dimension])
+
+    def _peers(self, apart: Collection[int]) -> tuple[int, ...]:
+        """The ranks that have this one's coordinates in those dimensions."""
+        here = enumerate(self._coordinate or ())
+        index: Any = tuple(at if dimension in apart else slice(None) for dimension, at in here)
+        return tuple(np.ravel(self._grid[index]).tolist())
+
+    @functools.cached_property
+    def _partners(self) -> list[tuple[int, int]]:
+        """For `compare`."""
+        members, here = self._members, self._members.index(rank())
+        distances = (1 << power for power in range((self.size - 1).bit_length()))
+        return [(members[(here + each) % self.size], members[here - each]) for each in distances]
 
     @functools.cached_property
     def _lines(self) -> list[tuple[int, ...]]:
-        here = self._coordinate
-        assert here is not None
-        indices: list[Any] = [(*here[:d], slice(None), *here[d + 1 :]) for d in range(self.ndim)]
-        return [tuple(self._grid[each].tolist()) for each in indices]
+        return [self._peers(set(range(self.ndim)) - {each}) for each in range(self.ndim)]
 
 
 class _Communicator(MPI.Intracomm):  # type: ignore[misc]
@@ -87,7 +98,7 @@ class _Communicator(MPI.Intracomm):  # type: ignore[misc]
 
 
 @functools.cache
-def _communicator(members: tuple[int, ...]) -> Any:
+def communicator_of(members: tuple[int, ...]) -> Any:
     """Only its members take part in making it."""
     meet(members, "a collective")
     communicator = _Communicator(WORLD.Create_group(WORLD.group.Incl(members)))

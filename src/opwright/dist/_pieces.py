@@ -15,7 +15,7 @@ from opwright._core import Tensor
 from opwright._modes import unaffected
 from opwright.dist._mesh import Mesh
 from opwright.dist._moving import copied, moved
-from opwright.dist._placements import PARTIAL, REPLICATE, Placements, summed
+from opwright.dist._placements import PARTIAL, REPLICATE, Placements, has_replicas, summed
 
 
 class Origin(NamedTuple):
@@ -33,11 +33,30 @@ class _Writes:
     count = 0
     # Outside the mesh, an empty tensor in the place of their memory.
     stand_in: Tensor | None = None
+    # Whether this rank has handed out the memory, and whether a view holds a copy of part of it.
+    is_exposed = is_copied = False
+    # Set if a write to that memory could go unseen by replicas or views.
+    watch: _Watch | None = None
+
+
+class _Watch:
+    """Tells whether a tensor's elements have changed."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+        self.reset()
+
+    def reset(self) -> None:
+        self._seen = _core.fingerprint(self._tensor)
+
+    def has_changed(self) -> bool:
+        return _core.fingerprint(self._tensor) != self._seen
 
 
 class Piece:
     __slots__ = (
-        "_origin", "_sum", "_sum_at", "_taken_at", "_writes", "local", "mesh", "placements", "type",
+        "_origin", "_sum", "_sum_at", "_taken_at", "_writes",
+        "is_plain", "local", "mesh", "placements", "type",
     )  # fmt: skip
 
     def __init__(self, of: Type, mesh: Mesh, placements: Placements, local: Tensor | None) -> None:
@@ -46,6 +65,8 @@ class Piece:
         self.placements = placements
         # None outside the mesh, and where only the shape was saved.
         self.local = local
+        # Whether it only stands for a plain tensor, in one call.
+        self.is_plain = False
         self._writes = _Writes()
         # A Partial tensor keeps its sum, as forward and backward may each need it several times.
         self._sum: Tensor | None = None
@@ -72,6 +93,35 @@ class Piece:
     def become_view(self, origin: Origin) -> None:
         self._origin, self._writes = origin, origin.base._writes
         self._taken_at = self._writes.count
+        self._writes.is_exposed |= origin.base.is_plain
+        self._writes.is_copied |= self.is_copy()
+        self._start_watching()
+
+    def root(self) -> Piece:
+        """The piece of which this is a view, or else itself."""
+        return [self, *(origin.base for _, origin in self._lineage())][-1]
+
+    def is_copy(self) -> bool:
+        """Whether it is a view that does not share its base's memory on this rank."""
+        local, base = self.local, self.root().local
+        if local is None or base is None or not local.size:
+            return False
+        return not _core.shares_memory(local, base)
+
+    def expose(self) -> None:
+        """Says that a plain tensor shares its memory, so that this rank may write to it alone."""
+        self._writes.is_exposed = True
+        self._start_watching()
+
+    def was_written_locally(self) -> bool:
+        watch = self._writes.watch
+        return watch is not None and watch.has_changed()
+
+    def count_write(self) -> None:
+        """Outdates its views. Every rank calls it alike, whichever of them wrote."""
+        self._writes.count += 1
+        if self._writes.watch:
+            self._writes.watch.reset()
 
     def local_as(self, target: Placements) -> Tensor:
         local = self._moved(target)
@@ -92,12 +142,16 @@ class Piece:
 
     def expect_no_communication(self) -> None:
         """For what one rank may do alone, such as to print its own piece."""
-        moves = (origin.placements != origin.base.placements for _, origin in self._outdated())
+        is_stale = self._origin is not None and self.was_written_locally()
+        outdated = list(self._lineage()) if is_stale else self._outdated()
+        moves = (origin.placements != origin.base.placements for _, origin in outdated)
         if self.mesh.size > 1 and any(moves):
             raise RuntimeError(
                 "the base of this view has changed since it was gathered from other ranks; "
                 "take the view again, or call .full() on every rank"
             )
+        for view, _ in outdated:
+            view._taken_at = -1
 
     def overwrite(self, result: Piece) -> None:
         """Takes the value of `result`, and passes it on to the tensors of which this is a view."""
@@ -112,11 +166,21 @@ class Piece:
                     take(result.local)[...] = view.local
             base._store(result)
             written.append((base, result))
-        self._writes.count += 1
+        self.count_write()
         for piece, value in written:
             piece._taken_at, piece._sum = self._writes.count, None
             if piece.placements != value.placements == summed(piece.placements):
                 piece.keep_sum(value.local)
+
+    def _start_watching(self) -> None:
+        writes = self._writes
+        if writes.watch or not writes.is_exposed:
+            return
+        root = self.root()
+        if root.local is not None and (
+            writes.is_copied or has_replicas(root.placements, root.mesh)
+        ):
+            writes.watch = _Watch(root.local.detach())
 
     def _store(self, result: Piece) -> None:
         new = result._moved(self.placements)

@@ -94,6 +94,11 @@ def summed(placements: Placements) -> Placements:
     return tuple(REPLICATE if each == PARTIAL else each for each in placements)
 
 
+def has_replicas(placements: Placements, mesh: Mesh) -> bool:
+    pairs = zip(placements, mesh.shape, strict=True)
+    return any(each == REPLICATE and parts > 1 for each, parts in pairs)
+
+
 def box_of(
     shape: Sequence[int], placements: Placements, grid: Sequence[int], coordinate: Sequence[int]
 ) -> Box:

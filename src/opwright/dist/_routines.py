@@ -9,6 +9,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from opwright._calls import Function, Slots, signature_of
+from opwright.dist._agreement import Terms
 from opwright.dist._execution import Decision, Request, rule_name, run_locally, shape_stand_in
 from opwright.dist._mesh import Mesh
 from opwright.dist._pieces import Piece
@@ -19,12 +20,12 @@ _MOST_KEPT = 4096
 
 
 class Routine:
-    __slots__ = ("_inputs", "_outputs", "decision", "request", "rule_name", "sources")
+    __slots__ = ("_inputs", "_outputs", "decision", "request", "rule_name", "sources", "terms")
 
-    def __init__(self, request: Request, decision: Decision) -> None:
+    def __init__(self, request: Request, decision: Decision, terms: Terms) -> None:
         assert decision.types is not None
         signature = signature_of(request.function)
-        self.request, self.decision = request, decision
+        self.request, self.decision, self.terms = request, decision, terms
         self.rule_name = rule_name(signature.schema)
 
         # For each input, the placements that it must have, or what stands in for it.
@@ -74,7 +75,7 @@ def key_of(
             key.append(None)
         elif type(piece) is Piece:
             shape, dtype, place = piece.type
-            key += shape, dtype.name, place, piece.placements, piece.at_hand
+            key += shape, dtype.name, place, piece.placements, piece.at_hand, piece.is_plain
         else:
             return None
     return tuple(key)
@@ -86,7 +87,7 @@ def recall(key: Hashable | None) -> Routine | None:
 
 
 def learn(
-    key: Hashable | None, request: Request, decision: Decision, pieces: Slots
+    key: Hashable | None, request: Request, decision: Decision, terms: Terms, pieces: Slots
 ) -> Routine | None:
     """None if the call needs the general way."""
     if key is None or decision.plan is None or request.mesh.coordinate is None:
@@ -101,5 +102,5 @@ def learn(
         return None
     if len(_routines) >= _MOST_KEPT:
         _routines.clear()
-    routine = _routines[key] = Routine(request, decision)
+    routine = _routines[key] = Routine(request, decision, terms)
     return routine

@@ -7,14 +7,25 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opwright import _core, ops
-from opwright._calls import Function, Slots, Type, map_slots, members, signature_of, type_of
+from opwright._calls import (
+    Function,
+    Slots,
+    Type,
+    is_list,
+    map_slots,
+    members,
+    signature_of,
+    type_of,
+)
 from opwright._core import Tensor
 from opwright._modes import AUTOCAST, Mode, NonFiniteError
 from opwright._proxy import Payload
 from opwright._schema import Output
 from opwright.dist import _execution, _routines
+from opwright.dist._agreement import Terms, agree, described
 from opwright.dist._job import rank
 from opwright.dist._mesh import Mesh
+from opwright.dist._moving import copied
 from opwright.dist._pieces import Origin, Piece
 from opwright.dist._placements import REPLICATE, Placements, summed
 
@@ -49,7 +60,9 @@ def piece_of(tensor: Tensor, mesh: Mesh) -> Piece:
         raise RuntimeError(payload.why_no_data())
     of, everywhere = type_of(tensor), (REPLICATE,) * mesh.ndim
     if mesh.coordinate is not None:
-        return Piece(of, mesh, everywhere, tensor)
+        piece = Piece(of, mesh, everywhere, tensor)
+        piece.is_plain = True
+        return piece
     # Out here, what `full` gave is on meta.
     return Piece(of._replace(place="cpu") if of.place == "meta" else of, mesh, everywhere, None)
 
@@ -68,28 +81,30 @@ class Sharded(Payload):
         needs: Slots | None,
         needs_history: bool,
     ) -> Sequence[Any] | None:
-        described, mesh = signature_of(function).schema, self.piece.mesh
+        schema, mesh = signature_of(function).schema, self.piece.mesh
 
         def piece_on_mesh(tensor: Tensor) -> Piece:
             piece = piece_of(tensor, mesh)
             if piece.mesh is not mesh and piece.mesh != mesh:
-                raise ValueError(
-                    f"{described.name}: its inputs are on both {mesh} and {piece.mesh}"
-                )
+                raise ValueError(f"{schema.name}: its inputs are on both {mesh} and {piece.mesh}")
             return piece
 
         pieces = map_slots(piece_on_mesh, inputs)
-        if needs_history or (described.invokes and not described.backward):
+        if needs_history or (schema.invokes and not schema.backward):
             return None
         # As `locally()`, without the cost of a context manager.
         before = _core.swap_mode(_LOCAL_MODES, _core.NO_GRAD)
         try:
             key = _routines.key_of(function, mesh, pieces, attributes, needs)
             routine = _routines.recall(key)
-            if routine is None:
+            if routine is not None:
+                agree(routine.terms, mesh, pieces)
+            else:
+                terms, flat = _terms_of(function, pieces, attributes, needs)
+                agree(terms, mesh, flat)
                 request = _execution.request_for(function, mesh, pieces, attributes, needs)
                 decision = _execution.decide(request)
-                routine = _routines.learn(key, request, decision, pieces)
+                routine = _routines.learn(key, request, decision, terms, pieces)
                 if routine is None:
                     run = _Run(function, mesh, inputs, pieces, bool(before & _core.NO_GRAD))
                     return run.results(request, decision)
@@ -127,6 +142,25 @@ class Sharded(Payload):
 
     def describe(self) -> list[str]:
         return [f"mesh={self.piece.mesh}", f"placements={list(self.piece.placements)}"]
+
+
+def _terms_of(
+    function: Function, pieces: Slots, attributes: Slots, needs: Slots | None
+) -> tuple[Terms, list[Piece | None]]:
+    """Also the pieces, with each list's members in its place."""
+    signature = signature_of(function)
+    parts: dict[str, object] = {"needs": needs}
+    parts |= {
+        each.name: value for each, value in zip(signature.attributes, attributes, strict=True)
+    }
+    read: list[str | None] = []
+    flat: list[Piece | None] = []
+    for argument, slot in zip(signature.inputs, pieces, strict=True):
+        given = slot if is_list(slot) else [slot]
+        parts[argument.name] = ", ".join(described(each) for each in given if each)
+        read += [None if argument.shape_only else argument.name] * len(given)
+        flat += given
+    return Terms(signature.schema.name, parts, read), flat
 
 
 class _Run:
@@ -184,7 +218,7 @@ class _Run:
 
         outputs = map_slots(label, types)
         self._store_mutated(decision.inputs, inputs)
-        self._link_views(request, decision, outputs)
+        self._link_views(request, decision, inputs, outputs)
         return self._still_partial(decision, outputs)
 
     def _still_partial(self, decision: _execution.Decision, outputs: Slots) -> Slots:
@@ -209,21 +243,34 @@ class _Run:
                     _core.count_write(tensor)
 
     def _link_views(
-        self, request: _execution.Request, decision: _execution.Decision, outputs: Slots
+        self,
+        request: _execution.Request,
+        decision: _execution.Decision,
+        inputs: Slots,
+        outputs: Slots,
     ) -> None:
-        # Taking a view again would otherwise have to keep the other inputs alive.
-        if len(self.pieces) != 1 or self.signature.inputs[0].mutated:
+        # A gradient is placed like its input afterwards, and then is no view of anything.
+        if self.signature.schema.forward and len(self.pieces) != 1:
             return
-
-        def take(position: int, index: int, base: Tensor) -> Tensor:
-            results = _execution.run_locally(request, decision, (base.detach(),))
-            view: Tensor = members([results[position]])[index]
-            return view
-
         for position, output in enumerate(self.signature.schema.outputs):
-            for index, view in enumerate(members([outputs[position]]) if output.view_of else ()):
-                again = functools.partial(take, position, index)
-                view.become_view(Origin(self.pieces[0], decision.inputs[0], again))
+            if not output.view_of:
+                continue
+            at = list(self.inputs).index(output.view_of)
+            if self.signature.inputs[at].mutated or not isinstance(self.pieces[at], Piece):
+                continue
+            # The view stays where it is, whatever is written to the other inputs later.
+            others = [
+                slot if argument.shape_only else map_slots(copied, [slot])[0]
+                for argument, slot in zip(
+                    self.signature.inputs, _replaced(inputs, at, None), strict=True
+                )
+            ]
+            placements = decision.inputs[len(members(self.pieces[:at]))]
+            for index, view in enumerate(members([outputs[position]])):
+                again = functools.partial(
+                    _view_again, request, decision, others, at, position, index
+                )
+                view.become_view(Origin(self.pieces[at], placements, again))
 
     def _deliver(self, output: Output, slot: Any) -> Any:
         if slot is None:
@@ -257,6 +304,24 @@ class _Run:
             own.overwrite(result)
             # A rank that had no elements to write must refuse the same saved tensors.
             _core.count_write(tensor)
+
+
+def _replaced(slots: Sequence[Any], at: int, new: object) -> Slots:
+    return *slots[:at], new, *slots[at + 1 :]
+
+
+def _view_again(
+    request: _execution.Request,
+    decision: _execution.Decision,
+    others: Sequence[Any],
+    at: int,
+    position: int,
+    index: int,
+    base: Tensor,
+) -> Tensor:
+    results = _execution.run_locally(request, decision, _replaced(others, at, base.detach()))
+    view: Tensor = members([results[position]])[index]
+    return view
 
 
 def _gradient_for(source: Tensor, gradient: Piece) -> Tensor:

@@ -12,6 +12,7 @@ from opwright._core import Tensor
 from opwright._function import Function
 from opwright._modes import unaffected
 from opwright.dist import _collectives
+from opwright.dist._agreement import Terms, agree, described, expect_equal_replicas
 from opwright.dist._mesh import Mesh
 from opwright.dist._moving import copied
 from opwright.dist._pieces import Piece
@@ -28,9 +29,11 @@ from opwright.dist._placements import (
 )
 from opwright.dist._sharded import Sharded, locally, piece_of, to_tensor
 
+_PIECE = "from_local: piece"
+
 
 def shard_tensor(tensor: Tensor, mesh: Mesh, placements: Sequence[Placement]) -> Tensor:
-    """Each rank keeps its piece of `tensor`, which must be the same on all. Nothing is sent.
+    """Each rank keeps its piece of `tensor`, which must be the same on all. No data is sent.
 
     A leaf gives a new leaf with the same `requires_grad`. Any other tensor keeps its history.
     """
@@ -38,7 +41,8 @@ def shard_tensor(tensor: Tensor, mesh: Mesh, placements: Sequence[Placement]) ->
     target = checked("shard_tensor", mesh, placements, tensor.ndim, tensor.dtype)
     _expect_mesh("shard_tensor", tensor, mesh)
     if not tensor.is_leaf:
-        return _move(tensor, mesh, target)
+        return _move("shard_tensor", tensor, mesh, target)
+    _agree("shard_tensor", tensor, mesh, target)
     sharded = _moved_copy(tensor, mesh, target)
     sharded.requires_grad = tensor.requires_grad
     return sharded
@@ -62,7 +66,7 @@ def reshard(
     on = _own_piece("reshard", tensor).mesh if mesh is None else cast(Mesh, mesh)
     target = checked("reshard", on, placements, tensor.ndim, tensor.dtype)
     _expect_mesh("reshard", tensor, on)
-    return _move(tensor, on, target)
+    return _move("reshard", tensor, on, target)
 
 
 def from_local(piece: Tensor | None, mesh: Mesh, placements: Sequence[Placement]) -> Tensor:
@@ -96,9 +100,9 @@ def from_local(piece: Tensor | None, mesh: Mesh, placements: Sequence[Placement]
         piece = ops.full((0,), 0, dtype)
         piece.requires_grad = requires_grad
     if not is_leaf:
-        joined: Tensor = _Join.apply(piece, whole, mesh, target, boxes)
+        joined: Tensor = _Join.apply(_PIECE, piece, whole, mesh, target, boxes)
         return joined
-    joined = _join(piece, whole, mesh, target, boxes)
+    joined = _join(_PIECE, piece, whole, mesh, target, boxes)
     joined.requires_grad = requires_grad
     return joined
 
@@ -111,6 +115,7 @@ def local(tensor: Tensor) -> Tensor:
 
 
 def full(tensor: Tensor) -> Tensor:
+    _agree("full", tensor, _own_piece("full", tensor).mesh, ())
     whole: Tensor = _Gather.apply(tensor)
     return whole
 
@@ -123,7 +128,7 @@ def placed_like(gradient: Tensor, like: Tensor) -> Tensor:
     _expect_mesh("backward", gradient, own.mesh)
     if given is not None and given.piece.placements == given.piece.at_hand == own.placements:
         return gradient
-    return _move(gradient, own.mesh, own.placements)
+    return _move("grad", gradient, own.mesh, own.placements)
 
 
 def _own_piece(function: str, tensor: Tensor) -> Piece:
@@ -149,6 +154,13 @@ def _expect_dense_on_cpu(function: str, tensor: object, mesh: object) -> None:
 def _expect_mesh(function: str, tensor: Tensor, mesh: Mesh) -> None:
     if (own := piece_of(tensor, mesh).mesh) != mesh:
         raise ValueError(f"{function}: the tensor is on {own}, and cannot move to {mesh}")
+
+
+def _agree(function: str, tensor: Tensor, mesh: Mesh, placements: Placements) -> None:
+    piece = piece_of(tensor, mesh)
+    name = "the gradient" if function == "grad" else "tensor"
+    terms = Terms(function, {name: described(piece), "placements": list(placements)}, [name])
+    agree(terms, mesh, [piece])
 
 
 def _form_of(piece: object) -> Any:
@@ -211,14 +223,23 @@ def _even_boxes(shape: tuple[int, ...], mesh: Mesh, placements: Placements) -> l
 
 
 def _join(
-    piece: Tensor, whole: Type, mesh: Mesh, placements: Placements, boxes: list[Box] | None
+    subject: str,
+    piece: Tensor,
+    whole: Type,
+    mesh: Mesh,
+    placements: Placements,
+    boxes: list[Box] | None,
 ) -> Tensor:
     if mesh.coordinate is None:
         return to_tensor(Piece(whole, mesh, placements, None))
+    expect_equal_replicas(subject, mesh, placements, piece)
     even = _even_boxes(whole.shape, mesh, placements)
     with locally():
         held = _recut(piece.detach(), mesh, placements, boxes or even, even)
-    return to_tensor(Piece(whole, mesh, placements, held))
+    joined = Piece(whole, mesh, placements, held)
+    if _core.shares_memory(held, piece):
+        joined.expose()
+    return to_tensor(joined)
 
 
 def _moved_copy(tensor: Tensor, mesh: Mesh, placements: Placements) -> Tensor:
@@ -229,10 +250,11 @@ def _moved_copy(tensor: Tensor, mesh: Mesh, placements: Placements) -> Tensor:
     return to_tensor(moved)
 
 
-def _move(tensor: Tensor, mesh: Mesh, placements: Placements) -> Tensor:
+def _move(function: str, tensor: Tensor, mesh: Mesh, placements: Placements) -> Tensor:
     # A plain tensor may come from one mesh and be used on another, and its gradient goes back.
     if piece_of(tensor, mesh).mesh != mesh:
         tensor = full(tensor)
+    _agree(function, tensor, mesh, placements)
     moved: Tensor = _Reshard.apply(tensor, mesh, placements)
     return moved
 
@@ -248,7 +270,7 @@ class _Reshard(Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        moved = _move(gradient, *ctx.where)
+        moved = _move("grad", gradient, *ctx.where)
         return full(moved) if ctx.plain else moved
 
 
@@ -264,7 +286,7 @@ class _Gather(Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return _move(gradient, *ctx.where)
+        return _move("grad", gradient, *ctx.where)
 
 
 class _Split(Function):
@@ -279,17 +301,26 @@ class _Split(Function):
         if own.local is None:
             return ops.full((0,), 0, tensor.dtype)
         even = _even_boxes(tensor.shape, own.mesh, placements)
-        return _recut(own.local_as(placements).detach(), own.mesh, placements, even, boxes or even)
+        held = own.local_as(placements).detach()
+        if own.is_copy():
+            # A write to it could not reach the view's base.
+            held = copied(held)
+            _core.mark_as_read_only(held)
+        elif PARTIAL not in placements:
+            own.expose()
+        return _recut(held, own.mesh, placements, even, boxes or even)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
-        return _Join.apply(full(gradient) if _core.payload_of(gradient) else gradient, *ctx.where)
+        plain = full(gradient) if _core.payload_of(gradient) else gradient
+        return _Join.apply("backward: the gradient of local()", plain, *ctx.where)
 
 
 class _Join(Function):
     @staticmethod
     def forward(
         ctx: Any,
+        subject: str,
         piece: Tensor,
         whole: Type,
         mesh: Mesh,
@@ -297,12 +328,12 @@ class _Join(Function):
         boxes: list[Box] | None,
     ) -> Tensor:
         ctx.where = mesh, summed(placements), boxes
-        return _join(piece, whole, mesh, placements, boxes)
+        return _join(subject, piece, whole, mesh, placements, boxes)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
         mesh, placements, boxes = ctx.where
-        return _Split.apply(_move(gradient, mesh, placements), placements, boxes)
+        return _Split.apply(_move("grad", gradient, mesh, placements), placements, boxes)
 
 
 # Errors and pictures of the graph show a function by its name, so each takes that of its call.

@@ -5,10 +5,18 @@ import itertools
 import pytest
 
 import opwright
-from dist.on_ranks.common import LINE, all_placements, assert_same, collectives, leaf, place
+from dist.on_ranks.common import (
+    LINE,
+    all_placements,
+    assert_alike_on_all_ranks,
+    assert_same,
+    collectives,
+    leaf,
+    place,
+)
 from dist.own_library import load
-from opwright import dist
-from opwright.dist import Partial, Plan, Replicate, Shard
+from opwright import dist, ops
+from opwright.dist import Mesh, Partial, Plan, Replicate, Shard
 
 own = load()
 X = leaf(5, 2).detach()
@@ -74,3 +82,31 @@ def test_a_wrong_rule_is_reported(answer, kind, message):
     dist.register_rule("CubeRule")(lambda call: answer)
     with pytest.raises(kind, match=message):
         own.cube(ROWS)
+
+
+@pytest.mark.parametrize("compute", [None, lambda local: local.run()])
+@pytest.mark.parametrize("mesh", [LINE, Mesh([LINE.ranks])], ids=str)
+def test_replicas_draw_alike_and_shards_do_not(mesh, compute):
+    dist.register_rule("NoisyRule")(lambda call: Plan({"x": "i", "out": "i"}, compute=compute))
+    x, ahead = leaf(2 * LINE.size).detach(), [Shard(0)] * (mesh.ndim - 1)
+    opwright.seed(dist.rank())
+    assert_alike_on_all_ranks(own.noisy(place(x, mesh, [*ahead, Replicate()])).local().tolist())
+    opwright.seed(0)
+    with collectives():
+        drawn = own.noisy(place(x, mesh, [*ahead, Shard(0)]))
+    assert len(set(drawn.full().tolist())) == x.size
+
+
+@pytest.mark.parametrize("placements", [None, *all_placements(X, LINE)], ids=str)
+def test_writes_pass_both_ways_through_a_view_with_several_inputs(placements):
+    def program(like, x):
+        view = own.first_rows(like, x)
+        ops.scale_(view, 2.0)
+        scaled = x * 1
+        x += 1
+        return scaled, view, x
+
+    expected = program(X[:2], X * 1)
+    found = program(place(X[:2], LINE, [Shard(0)]), place(X, LINE, placements))
+    for a, b in zip(found, expected, strict=True):
+        assert_same(a, b)
