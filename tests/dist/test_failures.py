@@ -47,6 +47,12 @@ def test_different_collectives_end_the_job():
     assert "is in another collective" in "".join(done.stderr), done
 
 
+def test_different_ops_end_the_job_even_if_they_move_nothing():
+    done = job("(opwright.ops.exp if dist.rank() == 2 else opwright.ops.tanh)(x)")
+    assert done.returncode != 0
+    assert "every rank must make the same calls" in "".join(done.stderr), done
+
+
 def test_collectives_on_two_threads_at_once_end_the_job():
     program = START.replace("range(3)", "range(2)") + (
         "import threading, time\n"

@@ -26,8 +26,8 @@ class Terms:
 
     def __init__(self, name: str, parts: Mapping[str, object], read: Sequence[str | None]) -> None:
         self.name, self.read = name, read
-        self.parts = {"the call": name} | {key: repr(each) for key, each in parts.items()}
-        hashed = hashlib.blake2b(repr(self.parts).encode(), digest_size=8)
+        self.parts = {key: repr(each) for key, each in parts.items()}
+        hashed = hashlib.blake2b(repr((name, self.parts)).encode(), digest_size=8)
         self.digest = int.from_bytes(hashed.digest(), "little")
 
 
@@ -62,7 +62,8 @@ def expect_equal_replicas(subject: str, mesh: Mesh, placements: Placements, loca
     apart = zip(mesh.coordinate or (), placements, strict=True)
     part = tuple(index for index, each in apart if each != REPLICATE)
     first_with: dict[object, tuple[int, int]] = {}
-    for rank, (held, found) in _from_each(mesh, (part, _core.fingerprint(local))).items():
+    by_rank = _from_each(subject, mesh, (part, _core.fingerprint(local)))
+    for rank, (held, found) in by_rank.items():
         first, expected = first_with.setdefault(held, (rank, found))
         if found != expected:
             raise ValueError(
@@ -77,19 +78,20 @@ def _fingerprint(piece: Piece, mesh: Mesh) -> int:
     return _core.fingerprint(piece.local) if mesh._partners and piece.type.place == "cpu" else 0
 
 
-def _from_each(mesh: Mesh, description: object) -> dict[int, Any]:
-    found = _collectives.from_every_rank("a comparison", description, mesh._communicator())
+def _from_each(name: str, mesh: Mesh, description: object) -> dict[int, Any]:
+    """Ends the job if the names differ, as ranks that are out of step cannot recover."""
+    found = _collectives.from_every_rank(name, description, mesh._communicator())
     return dict(zip(mesh._members, found, strict=True))
 
 
 def _disagreement(terms: Terms, mesh: Mesh, read: list[tuple[str, Piece]]) -> ValueError:
     plain = [(name, _fingerprint(each, mesh)) for name, each in read if each.is_plain]
-    (first, (parts, plain)), *others = _from_each(mesh, (terms.parts, plain)).items()
+    (first, (parts, plain)), *others = _from_each(terms.name, mesh, (terms.parts, plain)).items()
     for rank, (their_parts, their_plain) in others:
         for name in parts | their_parts:
             if parts.get(name) != their_parts.get(name):
                 return ValueError(
-                    f"{parts['the call']}: {name} is {parts.get(name)} on rank {first}, but "
+                    f"{terms.name}: {name} is {parts.get(name)} on rank {first}, but "
                     f"{their_parts.get(name)} on rank {rank}; every rank must make the same calls "
                     "on sharded tensors, so do what differs on local()"
                 )
@@ -105,7 +107,7 @@ def _disagreement(terms: Terms, mesh: Mesh, read: list[tuple[str, Piece]]) -> Va
 
 def _take_in_writes(call: str, mesh: Mesh, read: list[tuple[str, Piece]]) -> None:
     """Every rank learns of each write through `local()`, as if it had been an in-place op."""
-    written = _from_each(mesh, [each.was_written_locally() for _, each in read]).values()
+    written = _from_each(call, mesh, [each.was_written_locally() for _, each in read]).values()
     for (name, piece), by_rank in zip(read, zip(*written, strict=True), strict=True):
         if any(by_rank):
             base = piece.root()

@@ -72,7 +72,6 @@ def test_equal_tensors_may_have_other_strides_and_hold_nan():
         ("slice: starts is", lambda x: x[ODD]),
         ("sum: axis is", lambda x: x.sum(ODD)),
         (r"y is .*\[4, 3\].* but .*\[5, 3\]", lambda x: x + ops.full([4 + ODD, 3], 0, "float64")),
-        ("the call is exp on rank 0, but tanh", lambda x: (ops.tanh if ODD else ops.exp)(x)),
         ("placements is", lambda x: dist.reshard(x, [Shard(ODD)])),
         ("add: y", lambda x: ir.trace(ops.add, ones(), ones())(x, differing())),
     ],
