@@ -57,9 +57,9 @@ def agree(terms: Terms, mesh: Mesh, pieces: Sequence[Piece | None]) -> None:
 
 def expect_equal_replicas(subject: str, mesh: Mesh, placements: Placements, local: Tensor) -> None:
     """Raises ValueError on all ranks of the mesh. `subject` begins the message."""
-    if not has_replicas(placements, mesh):
+    if mesh.coordinate is None or not has_replicas(placements, mesh):
         return
-    apart = zip(mesh.coordinate or (), placements, strict=True)
+    apart = zip(mesh.coordinate, placements, strict=True)
     part = tuple(index for index, each in apart if each != REPLICATE)
     first_with: dict[object, tuple[int, int]] = {}
     by_rank = _from_each(subject, mesh, (part, _core.fingerprint(local)))

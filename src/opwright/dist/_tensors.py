@@ -29,8 +29,6 @@ from opwright.dist._placements import (
 )
 from opwright.dist._sharded import Sharded, locally, piece_of, to_tensor
 
-_PIECE = "from_local: piece"
-
 
 def shard_tensor(tensor: Tensor, mesh: Mesh, placements: Sequence[Placement]) -> Tensor:
     """Each rank keeps its piece of `tensor`, which must be the same on all. No data is sent.
@@ -99,10 +97,11 @@ def from_local(piece: Tensor | None, mesh: Mesh, placements: Sequence[Placement]
     if piece is None or mesh.coordinate is None:
         piece = ops.full((0,), 0, dtype)
         piece.requires_grad = requires_grad
+    expect_equal_replicas("from_local: piece", mesh, target, piece)
     if not is_leaf:
-        joined: Tensor = _Join.apply(_PIECE, piece, whole, mesh, target, boxes)
+        joined: Tensor = _Join.apply(piece, whole, mesh, target, boxes)
         return joined
-    joined = _join(_PIECE, piece, whole, mesh, target, boxes)
+    joined = _join(piece, whole, mesh, target, boxes)
     joined.requires_grad = requires_grad
     return joined
 
@@ -223,16 +222,10 @@ def _even_boxes(shape: tuple[int, ...], mesh: Mesh, placements: Placements) -> l
 
 
 def _join(
-    subject: str,
-    piece: Tensor,
-    whole: Type,
-    mesh: Mesh,
-    placements: Placements,
-    boxes: list[Box] | None,
+    piece: Tensor, whole: Type, mesh: Mesh, placements: Placements, boxes: list[Box] | None
 ) -> Tensor:
     if mesh.coordinate is None:
         return to_tensor(Piece(whole, mesh, placements, None))
-    expect_equal_replicas(subject, mesh, placements, piece)
     even = _even_boxes(whole.shape, mesh, placements)
     with locally():
         held = _recut(piece.detach(), mesh, placements, boxes or even, even)
@@ -313,14 +306,15 @@ class _Split(Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
         plain = full(gradient) if _core.payload_of(gradient) else gradient
-        return _Join.apply("backward: the gradient of local()", plain, *ctx.where)
+        _, mesh, placements, _ = ctx.where
+        expect_equal_replicas("backward: the gradient of local()", mesh, placements, plain)
+        return _Join.apply(plain, *ctx.where)
 
 
 class _Join(Function):
     @staticmethod
     def forward(
         ctx: Any,
-        subject: str,
         piece: Tensor,
         whole: Type,
         mesh: Mesh,
@@ -328,7 +322,7 @@ class _Join(Function):
         boxes: list[Box] | None,
     ) -> Tensor:
         ctx.where = mesh, summed(placements), boxes
-        return _join(subject, piece, whole, mesh, placements, boxes)
+        return _join(piece, whole, mesh, placements, boxes)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
