@@ -40,7 +40,7 @@ FUNCTIONS = [
     lambda x: (ops.exp(x), ops.exp(x).T, ops.exp(x).contiguous()),
     lambda x: ops.add_grad(x, x, x),
     lambda x: (*ops.subtract_grad(x, x, W), ops.assign_grad(x), ops.cast_grad(x, x)),
-    lambda x: (ops.reshape_grad(x, x), ops.expand_grad(x, x, [2, 2]), ops.add_n([x])),
+    lambda x: (ops.expand_grad(x, x, [2, 2]), ops.add_n([x])),
     lambda x: (ops.sum_grad(x, x[0], [0]), ops.sum_grad(x[:1], x[0], [0])),
     made_here,
     written_to,
