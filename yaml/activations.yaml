@@ -54,10 +54,9 @@
   args : (Tensor x, bool approximate = false)
   output : Tensor(out)
   formula :
-    exact : 0.5 + 0.5 * erf(x * sqrt(0.5))
-    # (1 + tanh(u)) / 2 is sigmoid(2 * u).
-    rough : sigmoid(2 * sqrt(2 / pi) * (x + 0.044715 * x ** 3))
-    out : x * (rough if approximate else exact)
+    # (1 + tanh(u)) / 2 is sigmoid(2 * u). It is 0 or 1 long before the cube overflows.
+    rough : x > 0 if abs(x) > 30 else sigmoid(2 * sqrt(2 / pi) * (x + 0.044715 * x ** 3))
+    out : x * (rough if approximate else normal_cdf(x))
   backward : auto
 
 - op : hardswish
@@ -85,7 +84,7 @@
   doc : log(sigmoid(x)).
   args : (Tensor x)
   output : Tensor(out)
-  formula : minimum(x, 0) - log1p(exp(-abs(x)))
+  formula : log(sigmoid(x))
   backward : logsigmoid_grad
 
 - backward_op : logsigmoid_grad
@@ -107,7 +106,7 @@
   output : Tensor(x_grad)
   formula :
     s : sigmoid(x)
-    x_grad : out_grad * s * (1 + x * (1 - s))
+    x_grad : out_grad * s * (1 + (x - x * s))
 
 - op : softplus
   doc : log(1 + exp(beta * x)) / beta, and x where beta * x is above the threshold.
@@ -115,7 +114,7 @@
   output : Tensor(out)
   formula :
     z : beta * x
-    out : x if z > threshold else (maximum(z, 0) + log1p(exp(-abs(z)))) / beta
+    out : x if z > threshold else log(1 + exp(z)) / beta
   backward : softplus_grad
 
 - backward_op : softplus_grad
@@ -128,7 +127,11 @@
   doc : x * tanh(softplus(x)), where lambda is softplus's threshold.
   args : (Tensor x, float lambda)
   output : Tensor(out)
-  formula : x * tanh(softplus(x, 1, lambda_))
+  formula :
+    # tanh(log(1 + exp(x))), in terms that keep both tails.
+    s : sigmoid(x)
+    q : sigmoid(-x)
+    out : x * (tanh(x) if x > lambda_ else s * (1 + q) / (1 + q * q))
   backward : auto
 
 - op : softsign
@@ -148,7 +151,13 @@
   doc : x - tanh(x).
   args : (Tensor x)
   output : Tensor(out)
-  formula : x - tanh(x)
+  formula :
+    # Near zero the difference cancels, so there it comes from a Pade approximant of tanh.
+    small : x if abs(x) < 0.5 else 0
+    z : small * small
+    above : 675675 + z * (45045 + z * (594 + z))
+    below : 2027025 + z * (945945 + z * (51975 + z * (630 + z)))
+    out : small * z * above / below if abs(x) < 0.5 else x - tanh(x)
   backward : tanh_shrink_grad
 
 - backward_op : tanh_shrink_grad

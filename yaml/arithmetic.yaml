@@ -82,7 +82,7 @@
   output : Tensor(x_grad), Tensor(y_grad)
   formula :
     x_grad : out_grad / y
-    y_grad : -x_grad * out
+    y_grad : -out_grad * (out / y)
 
 - op : scale
   doc : x * scale + bias, or (x + bias) * scale.

@@ -72,7 +72,7 @@
   forward : rsqrt
   args : (Tensor out, Tensor out_grad)
   output : Tensor(x_grad)
-  formula : -0.5 * out_grad * out ** 3
+  formula : out_grad * (-0.5 * out * out * out)
 
 - op : ceil
   doc : Rounds up.
@@ -126,7 +126,8 @@
   formula :
     unit : 10 ** abs(decimals)
     finer : round(x * unit) / unit if isfinite(x * unit) else x
-    out : round(x) if decimals == 0 else finer if decimals > 0 else round(x / unit) * unit
+    coarser : round(x / unit) * minimum(unit, 1e308) if isfinite(x) else x
+    out : round(x) if decimals == 0 else finer if decimals > 0 else coarser
   inplace : (x -> out)
   backward : round_grad
 

@@ -30,7 +30,7 @@ convert_number copy_or_sum ctx either element_at expect_gradient expect_inputs e
 expect_saved int32_t int64_t kernel length_of_required list_size metas_of no_grad number op
 pointers_to prefers_rules quotient recording refuse_rule rethrow_from run_elementwise select_value
 size_t store_wanted trig uint8_t which ResultOf find_plain registration with_kernels
-boxed_kernel
+boxed_kernel Comparand Guard UsedAs in_wide_numbers needs_double refuse_absent
 """
 # What a library's namespace would clash with: those that generated code names from inside it, and
 # the C library's global names that are also words.

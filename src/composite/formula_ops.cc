@@ -1,7 +1,14 @@
 #include "opwright/detail/formula_ops.h"
 
+#include <cmath>
+
+#include "core/tensor_internals.h"
+#include "opwright/context.h"
 #include "opwright/detail/node.h"
+#include "opwright/detail/thread_state.h"
 #include "opwright/dygraph_functions.h"
+#include "opwright/math.h"
+#include "opwright/vectorized.h"
 
 namespace opwright::detail::recorded {
 namespace {
@@ -14,6 +21,31 @@ class ZeroGradientNode final : public Node {
   void apply(NodeCall& call) override { *call.input_grad(0) = call.output_grad(0); }
 };
 
+// Of an input that was saved only for its shape, there is nothing to convert.
+bool is_narrow(const Tensor& input) {
+  if (!input || input.dtype() != DType::float32) return false;
+  return impl(input).storage || impl(input).proxy || input.place() == Place::meta();
+}
+
+// A traced graph may be differentiated later, whatever its example inputs require.
+bool may_be_differentiated(const Tensor& x) {
+  return x.requires_grad() || (thread_state().mode & kTracing);
+}
+
+bool is_at_hand(const Tensor& tensor) {
+  return tensor.place() == Place::cpu() && impl(tensor).has_dense_data() && !impl(tensor).proxy;
+}
+
+template <typename T>
+bool all_finite(const Tensor& tensor) {
+  const Tensor packed = Context().contiguous(tensor);
+  return vectorized([values = packed.data<T>(), count = packed.numel()] {
+    int others = 0;
+    for (int64_t i = 0; i < count; ++i) others |= !math::isfinite(values[i]);
+    return !others;
+  });
+}
+
 }  // namespace
 
 Numbers::Numbers(std::initializer_list<TensorArgument> inputs) {
@@ -21,6 +53,7 @@ Numbers::Numbers(std::initializer_list<TensorArgument> inputs) {
     if (!input.tensor()) continue;
     dtype_ = promote(dtype_, input.tensor().dtype());
     place_ = input.tensor().place();
+    can_widen_ |= is_narrow(input.tensor());
   }
 }
 
@@ -28,16 +61,50 @@ Tensor Numbers::operator()(double value) const { return ops::full({}, value, dty
 Tensor Numbers::truth(bool value) const { return ops::full({}, value, DType::boolean, place_); }
 Tensor Numbers::from_truth(const Tensor& truth) const { return ops::cast(truth, dtype_); }
 
+Tensor Numbers::widen(const Tensor& input) {
+  return is_narrow(input) ? ops::cast(input, DType::float64) : input;
+}
+
+const Tensor& Numbers::watch(const Tensor& value) {
+  if (!overflowed_ && is_at_hand(value)) {
+    overflowed_ = value.dtype() == DType::float32   ? !all_finite<float>(value)
+                  : value.dtype() == DType::float64 ? !all_finite<double>(value)
+                                                    : false;
+  }
+  return value;
+}
+
+bool Numbers::overflowed(std::initializer_list<Tensor*> outputs) {
+  for (const Tensor* output : outputs) {
+    if (output && !is_at_hand(watch(*output))) return false;
+  }
+  return overflowed_;
+}
+
 Tensor select(const Tensor& condition, const Tensor& x, const Tensor& y) {
   return ops::where(condition, x, y);
 }
 
 Tensor gate(const Tensor& condition, const Tensor& x) {
-  return x.requires_grad() ? ops::where(condition, x, x.detach()) : x;
+  return may_be_differentiated(x) ? ops::where(condition, x, x.detach()) : x;
 }
 
 Tensor gate_not(const Tensor& condition, const Tensor& x) {
-  return x.requires_grad() ? ops::where(condition, x.detach(), x) : x;
+  return may_be_differentiated(x) ? ops::where(condition, x.detach(), x) : x;
+}
+
+Tensor idle(const Tensor& gradient, const Tensor& product) {
+  return ops::logical_and(gradient == 0, ops::isnan(product));
+}
+
+Tensor idle_at_any_order(const Tensor& gradient, const Tensor& idle) {
+  return may_be_differentiated(gradient) ? idle : gradient == 0;
+}
+
+void copy_each(std::initializer_list<Tensor*> outputs) {
+  for (Tensor* output : outputs) {
+    if (output) *output = ops::assign(*output);
+  }
 }
 
 Tensor fit(const Tensor& x, const Shape& broadcast, const Shape& shape) {
@@ -62,6 +129,9 @@ OPWRIGHT_DETAIL_UNARY_OPS(OPWRIGHT_DEFINE_UNARY)
 #define OPWRIGHT_DEFINE_BINARY(name) \
   Tensor name(const Tensor& x, const Tensor& y) { return ops::name(x, y); }
 OPWRIGHT_DETAIL_BINARY_OPS(OPWRIGHT_DEFINE_BINARY)
+
+Tensor normal_cdf(const Tensor& x) { return ops::erfc(x * -M_SQRT1_2) * 0.5; }
+Tensor normal_pdf(const Tensor& x) { return ops::exp(x * -0.5 * x) * (1 / std::sqrt(2 * M_PI)); }
 
 Tensor pow(const Tensor& x, const Tensor& y) { return ops::elementwise_pow(x, y); }
 

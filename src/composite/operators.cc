@@ -1,5 +1,8 @@
 #include "opwright/operators.h"
 
+#include <cmath>
+
+#include "opwright/detail/formula_arguments.h"
 #include "opwright/dygraph_functions.h"
 
 namespace opwright {
@@ -10,10 +13,21 @@ constexpr double kNoBias = -0.0;
 
 using BinaryOp = Tensor (*)(const Tensor&, const Tensor&);
 
+// Whether a floating dtype would turn the number into an infinity or into zero.
+bool loses(DType dtype, Scalar value) {
+  const double size = std::fabs(value.to<double>());
+  if (dtype == DType::float64 || size == 0 || !std::isfinite(size)) return false;
+  if (dtype == DType::float16) return size >= 65520 || size <= 0x1p-25;
+  if (dtype == DType::bfloat16) return size >= 0x1.ffp127 || size <= 0x1p-134;
+  return size >= 0x1.ffffffp127 || size <= 0x1p-150;
+}
+
 // A number meets a 16-bit tensor in float32, so that it is not rounded first.
 Tensor divide_number(const Tensor& tensor, Scalar value, bool number_first) {
   const DType dtype = is_floating(tensor.dtype()) ? tensor.dtype() : DType::float32;
-  const Tensor number = ops::full({}, value, widened(dtype), tensor.place());
+  const DType meeting =
+      detail::is_beyond_float(value.to<double>()) ? DType::float64 : widened(dtype);
+  const Tensor number = ops::full({}, value, meeting, tensor.place());
   const Tensor result = number_first ? ops::divide(number, tensor) : ops::divide(tensor, number);
   return result.dtype() == dtype ? result : ops::cast(result, dtype);
 }
@@ -23,10 +37,19 @@ bool holds(DType dtype, int64_t value) {
   return dtype != DType::int32 || value == static_cast<int32_t>(value);
 }
 
-// Unlike arithmetic, a comparison has an answer for an integer that the dtype cannot hold.
+// Unlike arithmetic, a comparison has an answer for a number that the dtype cannot hold.
 Tensor compare(BinaryOp op, const Tensor& x, Scalar y) {
-  if (is_floating(x.dtype())) return op(x, constant(y, x));
-  return op(x, ops::full({}, y, y.is_floating() ? DType::float64 : DType::int64, x.place()));
+  const auto against = [&](Scalar number, DType dtype) {
+    return op(x, ops::full({}, number, dtype, x.place()));
+  };
+  if (is_floating(x.dtype())) return against(y, loses(x.dtype(), y) ? DType::float64 : x.dtype());
+  // float64 would round a large element, which matters only if the number is large too.
+  const double real = y.to<double>();
+  if (y.is_floating() && !(std::fabs(real) >= 0x1p53)) return against(y, DType::float64);
+  if (y.is_floating() && (real >= 0x1p63 || real < -0x1p63)) {
+    return against(std::copysign(INFINITY, real), DType::float64);
+  }
+  return against(y.to<int64_t>(), DType::int64);
 }
 
 }  // namespace
@@ -37,6 +60,10 @@ Tensor constant(Scalar value, const Tensor& like) {
   if (!value.is_bool() && dtype == DType::boolean) dtype = DType::int64;
   if (!value.is_floating() && !holds(dtype, value.to<int64_t>())) {
     throw ValueError("the number ", value.to<int64_t>(), " does not fit a tensor of ", dtype);
+  }
+  if (is_floating(dtype) && loses(dtype, value)) {
+    throw ValueError("the number ", value.to<double>(), " does not fit a tensor of ", dtype,
+                     "; cast the tensor to float64 first");
   }
   return ops::full({}, value, dtype, like.place());
 }
@@ -81,6 +108,11 @@ Tensor operator*(Scalar x, const Tensor& y) { return y * x; }
 Tensor operator*(const Tensor& x, Scalar y) {
   if (x.pattern()) {
     const DType dtype = is_floating(x.dtype()) ? x.dtype() : constant(y, x).dtype();
+    if (dtype == DType::int64 &&
+        detail::convert_number<int64_t>(y.to<double>()) != y.to<int64_t>()) {
+      throw ValueError("a sparse tensor is scaled by a float64, which cannot hold ",
+                       y.to<int64_t>(), "; multiply its values instead");
+    }
     return ops::sparse_scale(dtype == x.dtype() ? x : ops::cast(x, dtype), y.to<double>(), kNoBias,
                              true);
   }

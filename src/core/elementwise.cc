@@ -20,6 +20,11 @@ constexpr int64_t kGrain = grain_for(1);
 
 using Pointers = SmallVector<void*, 8>;
 
+bool is_overwritten(const Tensor& input, Span<Tensor*> outputs) {
+  return std::any_of(outputs.begin(), outputs.end(),
+                     [&](const Tensor* output) { return output && shares_memory(input, *output); });
+}
+
 // Runs the loop for all outputs, or one loop for each that is wanted.
 void run_block(const ElementLoops& loops, const void* element, void* const* pointers,
                Span<Tensor*> outputs, int64_t count) {
@@ -242,7 +247,7 @@ void repeat_bytes(const char* source, int64_t source_bytes, char* target, int64_
     const TensorImpl* self = TensorAccess::get(*tensor);
     if (!self || self->meta.dtype() != loops.dtypes[i] || !self->contiguous) return false;
     if (!self->has_dense_data() || !ends_with(model.shape(), tensor->shape())) return false;
-    if (is_input && loops.may_repeat && shares_memory(*tensor, model)) return false;
+    if (is_input && loops.may_repeat && is_overwritten(*tensor, outputs)) return false;
     data[i] = self->data;
     items[i] = size_of(loops.dtypes[i]);
     repeats[i] = tensor->numel() != numel;
@@ -310,7 +315,7 @@ bool is_direct(const ElementLoops& loops, Span<const Tensor*> inputs, Span<Tenso
   };
   for (const Tensor* input : inputs) {
     if (!take(TensorAccess::get(*input))) return false;
-    if (loops.may_repeat && shares_memory(*input, model)) return false;
+    if (loops.may_repeat && is_overwritten(*input, outputs)) return false;
     ++dtype, ++pointers;
   }
   for (const Tensor* output : outputs) {
@@ -340,18 +345,6 @@ void run_loops(const ElementLoops& loops, const void* element, const Tensor* con
   } else {
     run_block(loops, element, pointers, outputs, model->numel());
   }
-}
-
-int64_t attribute_within(Scalar value, DType dtype, int64_t lowest, int64_t highest) {
-  const auto real = value.to<double>();
-  const auto integer = value.to<int64_t>();
-  if (value.is_floating() && real == real) {
-    return real <= static_cast<double>(lowest)    ? lowest
-           : real >= static_cast<double>(highest) ? highest
-                                                  : integer;
-  }
-  if (!value.is_floating() && integer >= lowest && integer <= highest) return integer;
-  throw ValueError("the attribute value ", real, " does not fit a tensor of ", dtype);
 }
 
 void copy_or_sum(const Tensor& input, Tensor* output) {

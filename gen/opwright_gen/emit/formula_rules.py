@@ -2,6 +2,9 @@
 
 Autograd would multiply the zero gradient of a branch that is not taken by that branch's NaNs. So a
 branch reads its operands through a gate, which drops what comes back where it is not taken.
+
+Where float32 proves too narrow, the rule starts again in float64. Where that overflows too, it
+keeps its history and takes its values from the kernel, which has a wider type still.
 """
 
 from __future__ import annotations
@@ -10,8 +13,10 @@ from dataclasses import dataclass
 
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.descriptors import gradient_source
+from opwright_gen.emit.formula_kernels import risk_of
+from opwright_gen.emit.formula_numbers import maybe_beyond_float32
 from opwright_gen.emit.terms import Block, Code, Uniforms, call, operation
-from opwright_gen.formula.derive import always_used, is_flat
+from opwright_gen.formula.derive import always_used, is_flat, sides_of
 from opwright_gen.formula.graph import Term, walk
 
 _NAMES = {"and": "logical_and", "or": "logical_or", "not": "logical_not"}
@@ -37,6 +42,13 @@ class FormulaRule:
             self.scope, [test for case in formula.cases for test, _ in case.tests]
         )
         uniforms = Uniforms(calls, self.prologue)
+        uniforms.refuse_absent(formula.refusals)
+        self.doubtful = maybe_beyond_float32(formula, uniforms)
+        self.risk = risk_of(calls.function, (t for case in formula.cases for t in case.outputs))
+        self.widened = [
+            f"number.widen({name})" if arg.is_tensor else name
+            for arg, name in zip(calls.entry.args, calls.args, strict=True)
+        ]
         conditions = [uniforms.condition(case.tests) for case in formula.cases]
         self.cases = [
             (condition, [self._part(index, root) for index, root in enumerate(case.outputs)])
@@ -80,7 +92,7 @@ class _Branch:
         self.gate = gate
         self.top: _Branch = parent.top if parent else self
         self.outer: frozenset[Term] = parent.outer | parent.own if parent else frozenset()
-        self.own: set[Term] = always_used(root, self.outer, rule.formula.graph)
+        self.own: set[Term] = always_used(root, self.outer, rule.formula.graph, sides_of)
         self.done: dict[Term, Code] = {}
 
     def tensor(self, term: Term) -> Code:
@@ -101,6 +113,8 @@ class _Branch:
         code = self._spell(term)
         if is_flat(term) and not term.is_truth:
             code = Code(f"{code.text}.detach()")
+        if term in self.rule.risk.hidden:
+            code = call("number.watch", [code])
         return self.block.settle(term, code, "Tensor")
 
     def _input(self, term: Term) -> Code:
@@ -116,12 +130,16 @@ class _Branch:
 
     def _spell(self, term: Term) -> Code:
         if term.op == "select":
-            test = self.block.name(self.tensor(term.args[0]), "Tensor")
-            gates = ("recorded::gate", "recorded::gate_not")
-            branches = (
-                self._branch(root, (g, test)) for root, g in zip(term.args[1:], gates, strict=True)
-            )
-            return call("recorded::select", [test, *branches])
+            test, a, b = term.args
+            chosen = self.block.name(self.tensor(test), "Tensor")
+            first = self._branch(a, "recorded::gate", test, chosen)
+            second = self._branch(b, "recorded::gate_not", test, chosen)
+            return call("recorded::select", [chosen, first, second])
+        if sides := sides_of(term):
+            loses, apply = "<" if term.op == "maximum" else ">", self.rule.formula.graph.apply
+            pairs = (sides, sides[::-1])
+            args = [self._branch(a, "recorded::gate_not", apply(loses, a, b)) for a, b in pairs]
+            return call(f"recorded::{term.op}", args)
         if operation(term.op, [Code("")] * 2):
             args = [self.uniforms.write(a) if a.uniform else self.tensor(a) for a in term.args]
             return operation(term.op, args) or Code("")
@@ -132,8 +150,12 @@ class _Branch:
         )
         return call(name, map(self.tensor, term.args))
 
-    def _branch(self, root: Term, gate: tuple[str, Code]) -> Code:
+    def _branch(self, root: Term, gate: str, test: Term, code: Code | None = None) -> Code:
         # Selecting alone already keeps a gradient from where the branch is not taken.
         if root.op == "input" or is_flat(root) or root in self.outer or root in self.own:
             return self.tensor(root)
-        return _Branch(self.rule, self.block, self.uniforms, root, self, gate).tensor(root)
+        code = code or self.tensor(test)
+        if test.op == "idle":
+            code = call("recorded::idle_at_any_order", [self.top.tensor(test.args[0]), code])
+        closed = (gate, self.block.name(code, "Tensor"))
+        return _Branch(self.rule, self.block, self.uniforms, root, self, closed).tensor(root)

@@ -10,13 +10,15 @@ from opwright_gen.emit import cpp
 from opwright_gen.emit.signature import Signature
 from opwright_gen.emit.text import cpp_string
 from opwright_gen.formula.graph import COMPARISONS, Term, walk
-from opwright_gen.model import Kind
-from opwright_gen.spelling import Scope
+from opwright_gen.model import FLOATS, Kind
+from opwright_gen.spelling import Scope, python_name
 
 ATOM = 9
 _UNARY = 8
 _LEVELS = {"*": 5, "/": 5, "+": 4, "-": 4, **dict.fromkeys(COMPARISONS, 3)}
 _LONGEST_IN_LINE = 56
+_WIDE = "math::Wide"
+_DOUBLE_INTEGERS = 2**53
 
 
 class Code(NamedTuple):
@@ -45,6 +47,8 @@ def operation(op: str, args: list[Code]) -> Code | None:
 def scalar_operation(op: str, args: list[Code], number_type: str) -> Code:
     if op == "not":
         return Code(f"!{args[0].within(ATOM)}", _UNARY)
+    if op == "idle":
+        return call("both", [Code(f"{args[0].within(4)} == 0"), call("math::isnan", args[1:])])
     names = {"select": "select_value", "and": "both", "or": "either", "number": number_type}
     return operation(op, args) or call(names.get(op, f"math::{op}"), args)
 
@@ -71,26 +75,62 @@ class Block:
 
 
 class Uniforms:
-    """Terms that depend only on attributes. They are worked out once, in double."""
+    """Terms that depend only on attributes. They are worked out once.
+
+    That is in double, but for arithmetic on integers that a double may not hold.
+    """
 
     def __init__(self, signature: Signature, block: Block) -> None:
         self.signature = signature
         self.block = block
         self.done: dict[Term, Code] = {}
+        self.wide: set[Term] = set()
+        self.has_integers = not set(signature.function.dtypes) <= set(FLOATS)
 
     def write(self, root: Term) -> Code:
+        """As a double or a bool."""
         for term in walk([root], lambda each: each in self.done):
             if term not in self.done:
-                code = self._spell(term, [self.done[arg] for arg in term.args])
-                self.done[term] = self.block.settle(
-                    term, code, "bool" if term.is_truth else "double"
-                )
-        return self.done[root]
+                self.done[term] = self._settle(term)
+        return call("double", [self.done[root]]) if root in self.wide else self.done[root]
+
+    def exact(self, term: Term) -> Code:
+        """In a type that holds it without rounding."""
+        if term.op == "attribute":
+            return Code(self.signature.names[str(term.value)])
+        if term.op == "constant" and isinstance(term.value, int):
+            return Code(f"{term.value}.0L")
+        self.write(term)
+        return self.done[term]
+
+    def _needs_width(self, term: Term) -> bool:
+        if term.op == "constant":
+            return self.has_integers and abs(term.amount) >= _DOUBLE_INTEGERS
+        if term.op != "attribute":
+            return term in self.wide
+        kind = self.signature.entry.by_name[str(term.value)].kind
+        return kind is Kind.INT64 or (self.has_integers and kind in (Kind.INT, Kind.SCALAR))
+
+    def _settle(self, term: Term) -> Code:
+        has_small_side = term.op in COMPARISONS and any(
+            arg.op == "constant" and abs(arg.amount) < _DOUBLE_INTEGERS for arg in term.args
+        )
+        is_wide = not has_small_side and any(map(self._needs_width, term.args))
+        args = [
+            self._widened(a) if is_wide and not a.is_truth else self.write(a) for a in term.args
+        ]
+        if is_wide and not term.is_truth:
+            self.wide.add(term)
+        type_name = "bool" if term.is_truth else _WIDE if is_wide else "double"
+        return self.block.settle(term, self._spell(term, args), type_name)
+
+    def _widened(self, term: Term) -> Code:
+        return self.done[term] if term in self.wide else call(_WIDE, [self.exact(term)])
 
     def _spell(self, term: Term, args: list[Code]) -> Code:
         names, value = self.signature.names, term.value
-        if term.op == "constant" and isinstance(value, int | float):
-            text = cpp.number(value)
+        if term.op == "constant":
+            text = cpp.number(term.amount if term.is_truth else float(term.amount))
             return Code(text, _UNARY if text[0] == "-" else ATOM)
         if term.op == "absent":
             return Code(f"!{names[str(value)]}", _UNARY)
@@ -109,3 +149,8 @@ class Uniforms:
             for test, result in tests
         )
         return " && ".join(parts)
+
+    def refuse_absent(self, refusals: Iterable[tuple[str, Term]]) -> None:
+        for name, test in refusals:
+            condition = self.write(test).text
+            self.block.lines.append(f'if ({condition}) refuse_absent("{python_name(name)}");')

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 
 from opwright_gen import limits
 from opwright_gen.diagnostics import LocatedError, Position, text_at
+from opwright_gen.formula.absence import refusals
 from opwright_gen.formula.derive import OpCall, backpropagate
-from opwright_gen.formula.functions import ARITY, ON_INTEGERS
+from opwright_gen.formula.functions import ARITY, ON_INTEGERS, spell_out
 from opwright_gen.formula.graph import Graph, Term, TooLargeError, walk
 from opwright_gen.formula.parse import FindOp, Parser, name_roles
+from opwright_gen.formula.zeros import unless_idle, without_idle_products
 from opwright_gen.model import GRAD, NUMBERS, Entry, ForwardLine, Kind, Output, Parameter
 from opwright_gen.spelling import python_name
 
@@ -40,6 +42,8 @@ class Formula:
     leaves: dict[str, Term]
     # Inputs that must be bool tensors.
     conditions: frozenset[str]
+    # Optional inputs, each with a test on the arguments under which the call must have it.
+    refusals: tuple[tuple[str, Term], ...] = ()
 
     def uses(self, name: str) -> bool:
         return name in self.leaves
@@ -83,7 +87,14 @@ def compile_formula(entry: Entry, find_op: FindOp) -> Formula:
         outputs = Parser(graph, entry, arguments, find_op).outputs()
         if entry.is_backward:
             outputs = [graph.number(term) for term in outputs]
-        return _finish(graph, at, outputs, frozenset(conditions))
+            incoming = {
+                arguments[arg.name]
+                for arg in entry.inputs
+                if arg.name.endswith(GRAD) and arg.name not in entry.optional
+            }
+            outputs = without_idle_products(graph, outputs, incoming)
+        formula = _finish(graph, at, outputs, frozenset(conditions))
+        return replace(formula, refusals=refusals(graph, entry, formula.outputs))
 
 
 def _finish(graph: Graph, at: Position, source: list[Term], conditions: frozenset[str]) -> Formula:
@@ -92,7 +103,7 @@ def _finish(graph: Graph, at: Position, source: list[Term], conditions: frozense
             return graph.rewrite([term.value.result], lower)[0]
         if term.op == "power" and isinstance(term.value, int):
             return graph.multiply_out(args[0], term.value)
-        return None
+        return spell_out(graph, term.op, args)
 
     outputs = graph.rewrite(source, lower)
     leaves = {str(t.value): t for t in walk(outputs) if t.op in ("input", "attribute")}
@@ -152,11 +163,14 @@ def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
     totals: dict[object, Term] = {}
     with bounded(formula.at):
         for name, root in roots.items():
-            for leaf, part in backpropagate(graph, root, graph.leaf("input", name)).items():
+            seed = graph.leaf("input", name)
+            for leaf, part in backpropagate(graph, root, seed).items():
+                part = unless_idle(graph, seed, part) if len(roots) > 1 else part
                 before = totals.get(leaf.value)
                 totals[leaf.value] = graph.apply("+", before, part) if before else part
         gradients = [graph.number(totals.get(name, 0)) for name in inputs]
         derived = _finish(graph, formula.at, gradients, formula.conditions)
+    derived = replace(derived, refusals=formula.refusals)
     incoming = tuple(Parameter(text_at(name, at), Kind.TENSOR, "Tensor") for name in roots)
     outputs = tuple(Output(text_at(name + GRAD, at)) for name in inputs)
     optional = [name for name in entry.optional if name in entry.by_name]

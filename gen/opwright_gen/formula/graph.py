@@ -1,7 +1,7 @@
 """Formulas as graphs in which equal terms are one node.
 
 Simplification here never changes a result: `x * 0` and `x + 0` are left alone, for the sake of NaN
-and signed zeros.
+and signed zeros. A constant is a float, unless it is an integer that no float holds.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from opwright_gen import limits
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-_TRUTHS = (*COMPARISONS, "and", "or", "not", "isnan", "isinf", "isfinite", "absent", "matches")
+PREDICATES = ("isnan", "isinf", "isfinite")
+_TRUTHS = (*COMPARISONS, *PREDICATES, "and", "or", "not", "absent", "matches", "idle")
 _FOLDS: dict[str, Callable[..., float]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -32,6 +33,22 @@ _FOLDS: dict[str, Callable[..., float]] = {
     "not": operator.not_,
 }
 _LARGEST_EXPANDED_POWER = 8
+_EXACT_BITS = 128
+
+
+def _fold(op: str, values: list[float]) -> float | None:
+    """Arithmetic on whole numbers is exact. Infinities and NaNs are left to C++."""
+    if all(abs(each) < 2**_EXACT_BITS and each == int(each) for each in values):
+        whole = [int(each) for each in values]
+        if op == "pow" and 0 <= whole[1] <= _EXACT_BITS and abs(whole[0] ** whole[1]) < 2**1000:
+            return int(whole[0] ** whole[1])
+        # Zero is left to floats, which know its sign.
+        if op in ("+", "-", "*") and (exact := _FOLDS[op](*whole)):
+            return exact
+    try:
+        return _FOLDS[op](*values) if op in _FOLDS else None
+    except (ArithmeticError, ValueError):
+        return None
 
 
 class TooLargeError(Exception):
@@ -55,6 +72,12 @@ class Term:
     def is_constant(self, value: float) -> bool:
         return self.op == "constant" and self.value == value
 
+    @property
+    def amount(self) -> float:
+        """A constant's value."""
+        assert isinstance(self.value, int | float)
+        return self.value
+
 
 class Graph:
     def __init__(self) -> None:
@@ -77,7 +100,8 @@ class Graph:
 
     def constant(self, value: float) -> Term:
         is_truth = isinstance(value, bool)
-        return self.intern("constant", (), value if is_truth else float(value), is_truth)
+        is_kept = is_truth or (isinstance(value, int) and float(value) != value)
+        return self.intern("constant", (), value if is_kept else float(value), is_truth)
 
     def leaf(self, op: str, value: object, is_truth: bool = False) -> Term:
         return self.intern(op, (), value, is_truth)
@@ -112,11 +136,9 @@ class Graph:
             args = tuple(self.truth(each) for each in operands if isinstance(each, Term))
         else:
             args = tuple(map(self.number, operands))
-        if op in _FOLDS and all(arg.op == "constant" for arg in args):
-            try:
-                return self.constant(_FOLDS[op](*(arg.value for arg in args)))
-            except (ArithmeticError, ValueError):
-                pass  # C++ gives the infinity or NaN
+        if all(arg.op == "constant" for arg in args):
+            if (folded := _fold(op, [arg.amount for arg in args])) is not None:
+                return self.constant(folded)
         return self._simplify(op, args) or self.intern(op, args, None, op in _TRUTHS)
 
     def _simplify(self, op: str, args: tuple[Term, ...]) -> Term | None:

@@ -16,6 +16,7 @@ from opwright_gen.diagnostics import LocatedError, Position, Text, suggest
 from opwright_gen.formula.derive import OpCall
 from opwright_gen.formula.functions import ALIASES, ARITY, CONSTANTS
 from opwright_gen.formula.graph import Graph, Term
+from opwright_gen.formula.textbook import respell
 from opwright_gen.model import GRAD, NUMBERS, Entry, Kind
 from opwright_gen.spelling import python_name
 
@@ -155,9 +156,8 @@ class Parser:
         if isinstance(node, ast.Name):
             return self.name(node)
         if isinstance(node, ast.BinOp) and type(node.op) in _BINARY:
-            return graph.apply(
-                _BINARY[type(node.op)], self.value(node.left), self.value(node.right)
-            )
+            left, right = self.value(node.left), self.value(node.right)
+            return respell(graph, graph.apply(_BINARY[type(node.op)], left, right))
         if isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.Invert):
             operand = self.value(node.operand)
             if isinstance(node.op, ast.UAdd):
@@ -243,7 +243,9 @@ class Parser:
                 count = ARITY[builtin]
                 self.fail(node, f"'{name}' takes {count} positional argument{'s' * (count > 1)}")
             args = [self.value(arg) for arg in node.args]
-            return self.graph.select(*args) if name == "where" else self.graph.apply(builtin, *args)
+            if name == "where":
+                return self.graph.select(*args)
+            return respell(self.graph, self.graph.apply(builtin, *args))
         if callee is None:
             self.fail(node, f"unknown function '{name}'{suggest(name, ARITY)}")
         if is_recursive or len(self.callers) > limits.EXPRESSION_DEPTH:

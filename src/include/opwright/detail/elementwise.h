@@ -2,6 +2,8 @@
 // strides, broadcasting, conversion, reduction and threads are compiled once, in the runtime.
 #pragma once
 
+#include "opwright/detail/formula_arguments.h"
+#include "opwright/detail/math_wide.h"
 #include "opwright/detail/op.h"
 #include "opwright/math.h"
 #include "opwright/vectorized.h"
@@ -42,18 +44,28 @@ template <typename T>
   }
 }
 
-int64_t attribute_within(Scalar value, DType dtype, int64_t lowest, int64_t highest);
-
-// An attribute as an element. Beyond an integer type's range a float saturates, and an int throws.
-template <typename T>
-T attribute_as(Scalar value) {
-  if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, bool>) {
-    return value.to<T>();
-  } else {
-    constexpr int64_t highest = std::make_unsigned_t<T>(-1) >> std::is_signed_v<T>;
-    return attribute_within(value, dtype_of<T>, std::is_signed_v<T> ? -highest - 1 : 0, highest);
+// An element function calls what may need a second pass through a guard: `Trig` says how to take
+// sines, and `watch` notes a value that overflow may have spoilt.
+template <typename Trig, typename T>
+struct Guarded : Trig {
+  // Only an infinity or a NaN times zero has a bit besides the sign.
+  [[gnu::always_inline]] T watch(T value) {
+    if constexpr (std::is_floating_point_v<T>) seen |= to_bits(value * 0);
+    return value;
   }
-}
+  bool overflowed() const { return seen << 1; }
+
+  std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t> seen = 0;
+};
+
+struct WideTrig {
+  static math::Wide sin(const math::Wide& x) { return math::sin(x); }
+  static math::Wide cos(const math::Wide& x) { return math::cos(x); }
+  static math::Wide tan(const math::Wide& x) { return math::tan(x); }
+};
+
+template <typename T>
+using Widened = std::conditional_t<std::is_same_v<T, bool>, bool, math::Wide>;
 
 template <typename... T>
 struct Types {};
@@ -71,42 +83,77 @@ struct LoopsFor<Element, Types<In...>, Types<Out...>, std::index_sequence<I...>,
                 std::index_sequence<O...>> {
   static constexpr int kAll = -1;
 
+  using Number = typename Element::Number;
+  static constexpr bool kWatches = Element::kMayOverflow && std::is_floating_point_v<Number>;
+
+  template <typename Guard, typename Value>
+  [[gnu::always_inline]] static Value watched(Guard& guard, Value value) {
+    if constexpr (kWatches && std::is_floating_point_v<Value>) guard.watch(value);
+    return value;
+  }
+
   // The compiler drops whatever the outputs that are not stored would have needed.
   template <int Only, typename Trig>
-  [[gnu::always_inline]] static Trig sweep(const Element element, int64_t count,
+  [[gnu::always_inline]] static auto sweep(const Element element, int64_t count,
                                            const Stored<In>*... in, Stored<Out>*... out) {
-    Trig trig;
+    Guarded<Trig, Number> guard;
     OPWRIGHT_INDEPENDENT
     for (int64_t i = 0; i < count; ++i) {
       [&](Out... value) {
-        element(trig, static_cast<In>(in[i])..., value...);
-        ((Only == kAll || Only == static_cast<int>(O) ? void(out[i] = value) : void()), ...);
+        element(guard, static_cast<In>(in[i])..., value...);
+        ((Only == kAll || Only == int{O} ? void(out[i] = watched(guard, value)) : void()), ...);
       }(Out{}...);
     }
-    return trig;
+    return guard;
+  }
+
+  // Computes again, in a type that does not overflow, the elements that did from finite inputs.
+  [[gnu::cold, gnu::noinline]] static void mend(const Element& element, int64_t count,
+                                                const Stored<In>*... in, Stored<Out>*... out) {
+    const auto wide = element.in_wide_numbers();
+    for (int64_t i = 0; i < count; ++i) {
+      if (!(math::isfinite(in[i]) && ...)) continue;
+      Guarded<ExactTrig, Number> guard;
+      [&](Out... value) { element(guard, static_cast<In>(in[i])..., value...); }(Out{}...);
+      if (!guard.overflowed() && ((!out || math::isfinite(out[i])) && ...)) continue;
+      Guarded<WideTrig, math::Wide> unused;
+      [&](Widened<Out>... value) {
+        wide(unused, static_cast<In>(in[i])..., value...);
+        ((out ? void(out[i] = static_cast<Out>(value)) : void()), ...);
+      }(Widened<Out>{}...);
+    }
   }
 
   template <int Only>
   static void loop(const void* closure, void* const* operands, int64_t count) {
-    const auto run = [=](auto trig) {
-      return sweep<Only, decltype(trig)>(*static_cast<const Element*>(closure), count,
+    const auto& element = *static_cast<const Element*>(closure);
+    const auto run = [&element, operands, count](auto trig) {
+      return sweep<Only, decltype(trig)>(element, count,
                                          static_cast<const Stored<In>*>(operands[I])...,
                                          static_cast<Stored<Out>*>(operands[sizeof...(I) + O])...);
     };
-    if constexpr (std::is_floating_point_v<typename Element::Number>) {
-      const FastTrig trig = vectorized([=] { return run(FastTrig{}); });
-      if constexpr (Element::kUsesTrig) {
-        if (trig.missed) run(ExactTrig{});
-      }
-    } else {
+    if constexpr (!std::is_floating_point_v<Number>) {
       run(ExactTrig{});
+    } else if constexpr (!kWatches && !Element::kUsesTrig) {
+      vectorized([=] { run(FastTrig{}); });
+    } else {
+      auto guard = vectorized([=] { return run(FastTrig{}); });
+      if constexpr (Element::kUsesTrig) {
+        if (guard.missed) guard.seen = run(ExactTrig{}).seen;
+      }
+      if constexpr (kWatches) {
+        if (!guard.overflowed()) return;
+        mend(element, count, static_cast<const Stored<In>*>(operands[I])...,
+             static_cast<Stored<Out>*>(Only == kAll || Only == int{O} ? operands[sizeof...(I) + O]
+                                                                      : nullptr)...);
+      }
     }
   }
 
   static constexpr bool kSeveral = sizeof...(O) > 1;
   static constexpr DType dtypes[] = {dtype_of<In>..., dtype_of<Out>...};
   static constexpr InnerLoop singles[] = {loop<(kSeveral ? static_cast<int>(O) : kAll)>...};
-  static constexpr ElementLoops loops{dtypes, loop<kAll>, singles, Element::kUsesTrig};
+  static constexpr ElementLoops loops{dtypes, loop<kAll>, singles, Element::kUsesTrig || kWatches};
 };
 
 template <typename Element, size_t Inputs, size_t Outputs>

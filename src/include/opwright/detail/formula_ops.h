@@ -2,6 +2,7 @@
 // composite rule is written with these, and so needs none of the generated standard headers.
 #pragma once
 
+#include "opwright/detail/formula_arguments.h"
 #include "opwright/detail/op.h"
 #include "opwright/operators.h"
 
@@ -18,7 +19,16 @@ class Numbers {
   // A bool tensor as zeros and ones.
   Tensor from_truth(const Tensor& truth) const;
 
+  // A rule starts again on widened inputs if float32 turns out to be too narrow.
+  bool can_widen() const { return can_widen_; }
+  static Tensor widen(const Tensor& input);
+  // Notes whether a value is finite. A tensor whose data is not at hand counts as finite.
+  const Tensor& watch(const Tensor& value);
+  bool overflowed(std::initializer_list<Tensor*> outputs);
+
  private:
+  bool can_widen_ = false;
+  bool overflowed_ = false;
   DType dtype_ = DType::float32;
   Place place_;
 };
@@ -28,6 +38,12 @@ Tensor select(const Tensor& condition, const Tensor& x, const Tensor& y);
 // the NaNs of a branch that is not taken out of higher orders.
 Tensor gate(const Tensor& condition, const Tensor& x);
 Tensor gate_not(const Tensor& condition, const Tensor& x);
+// Where a gradient is zero and has met an infinity in `product`.
+Tensor idle(const Tensor& gradient, const Tensor& product);
+// Where nothing may pass back into such a product: at every zero, unless the gradient varies.
+Tensor idle_at_any_order(const Tensor& gradient, const Tensor& idle);
+// Replaces each by a recorded copy, whose values a kernel may then overwrite.
+void copy_each(std::initializer_list<Tensor*> outputs);
 // Sums over the axes of `broadcast` that `shape` lacks.
 Tensor fit(const Tensor& x, const Shape& broadcast, const Shape& shape);
 // `x`, recorded as depending on `inputs` with a derivative of zero.
@@ -45,6 +61,8 @@ Tensor with_zero_gradient(const Tensor& x, const TensorList& inputs);
 
 #define OPWRIGHT_DETAIL_DECLARE(name) Tensor name(const Tensor& x);
 OPWRIGHT_DETAIL_UNARY_OPS(OPWRIGHT_DETAIL_DECLARE)
+OPWRIGHT_DETAIL_DECLARE(normal_cdf)
+OPWRIGHT_DETAIL_DECLARE(normal_pdf)
 #undef OPWRIGHT_DETAIL_DECLARE
 
 #define OPWRIGHT_DETAIL_DECLARE(name) Tensor name(const Tensor& x, const Tensor& y);

@@ -1,8 +1,26 @@
-// The error function and its complement.
+// The error function, its complement, and the normal distribution.
 #pragma once
 
 #include "opwright/detail/math_basic.h"
 #include "opwright/detail/math_exp.h"
+
+namespace opwright::detail {
+
+// e^(-a^2 / 2), for a = |x| up to where that is zero. The compiler shares it between the
+// distribution and its density. Its error is about what rounding x causes: a^2 / 2 ULP.
+struct Bell {
+  OPWRIGHT_MATH_INLINE explicit Bell(float x) : a(at_most(math::abs(x), 13.27f)) {
+    const float t = (a * (-kLog2E / 2)) * a;
+    const Exponent<> e(t);
+    value = e.power * polynomial(t - e.n, 1.0f, 0.693147f, 0.24022242f, 0.055507336f, 0.009671518f,
+                                 0.0013264742f);
+  }
+
+  float a;
+  float value;
+};
+
+}  // namespace opwright::detail
 
 namespace opwright::math {
 
@@ -37,7 +55,22 @@ OPWRIGHT_MATH_INLINE float erfc(float x) {
   return choose(x < 0.0f, 2.0f - y, y);
 }
 
+// The tail is the bell times a rational function, fitted over [0, 13.3].
+OPWRIGHT_MATH_INLINE float normal_cdf(float x) {
+  using namespace detail;
+  const Bell bell(x);
+  const float p = polynomial(bell.a, 0.5f, 0.43500233f, 0.18077816f, 0.039799605f, 0.003990889f);
+  const float q =
+      polynomial(bell.a, 1.0f, 1.6678895f, 1.1923362f, 0.46297914f, 0.099770345f, 0.0100035295f);
+  const float tail = bell.value * (p / q);
+  return x < 0.0f ? tail : 1.0f - tail;
+}
+
+OPWRIGHT_MATH_INLINE float normal_pdf(float x) { return 0.39894228f * detail::Bell(x).value; }
+
 OPWRIGHT_MATH_INLINE double erf(double x) { return __builtin_erf(x); }
 OPWRIGHT_MATH_INLINE double erfc(double x) { return __builtin_erfc(x); }
+OPWRIGHT_MATH_INLINE double normal_cdf(double x) { return 0.5 * erfc(x * -0.7071067811865476); }
+OPWRIGHT_MATH_INLINE double normal_pdf(double x) { return 0.3989422804014327 * exp(-0.5 * x * x); }
 
 }  // namespace opwright::math

@@ -75,10 +75,20 @@ OPWRIGHT_MATH_INLINE float expm1(float x) {
 
 OPWRIGHT_MATH_INLINE float sigmoid(float x) {
   using namespace detail;
-  const Exponent<> e(x * -kLog2E);
+  // Both sides of the fraction are scaled down, so that it stays finite until the result is zero.
+  const Exponent<-32> e(x * -kLog2E);
   // Masking both ends afterwards is cheaper than clamping x.
   const float decay = choose(x > 20.0f, 0.0f, e.power * exp_reduced(e.remainder(-x)));
-  return choose(x < -87.33654f, 0.0f, 1.0f / (1.0f + decay));
+  return choose(x < -104.0f, 0.0f, 0x1p-32f / (0x1p-32f + decay));
+}
+
+// The same function, in a form where the compiler shares the exponential between x and -x.
+OPWRIGHT_MATH_INLINE float paired_sigmoid(float x) {
+  using namespace detail;
+  const float a = abs(x);
+  const Exponent<32> e(a * -kLog2E);
+  const float decay = choose(a > 104.0f, 0.0f, e.power * exp_reduced(e.remainder(-a)));
+  return choose(x < 0.0f, decay, 0x1p32f) * (1.0f / (0x1p32f + decay));
 }
 
 // tanh(a) = h / (h + 1) with h = (e^2a - 1) / 2, which needs no second formula near zero.
@@ -128,7 +138,12 @@ OPWRIGHT_MATH_INLINE double exp(double x) {
   return (1.0 + (r + (r * r) * p)) * from_bits(first << 52) * from_bits((both - first) << 52);
 }
 
-OPWRIGHT_MATH_INLINE double sigmoid(double x) { return 1.0 / (1.0 + exp(-x)); }
+OPWRIGHT_MATH_INLINE double paired_sigmoid(double x) {
+  const double decay = exp(-abs(x));
+  return detail::choose(x < 0.0, decay, 1.0) / (1.0 + decay);
+}
+
+OPWRIGHT_MATH_INLINE double sigmoid(double x) { return paired_sigmoid(x); }
 OPWRIGHT_MATH_INLINE double expm1(double x) { return __builtin_expm1(x); }
 OPWRIGHT_MATH_INLINE double tanh(double x) { return __builtin_tanh(x); }
 OPWRIGHT_MATH_INLINE double sinh(double x) { return __builtin_sinh(x); }

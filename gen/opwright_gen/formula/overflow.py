@@ -1,0 +1,125 @@
+"""Finds where a value inside a formula may leave the dtype's range although the result would not.
+
+A kernel watches such a formula's results, and the values whose overflow would not show in them,
+and computes the elements that went wrong again in a wider type. Most formulas need no watching.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Set
+from typing import NamedTuple
+
+from opwright_gen.formula.graph import COMPARISONS, Term, walk
+
+
+class Reach(NamedTuple):
+    """How large and how small a term can be, as powers of the dtype's own limits."""
+
+    up: float
+    down: float
+
+
+_MODERATE = Reach(0, 0)
+# An attribute is taken to be moderate, but may push an extreme input over the edge.
+_ATTRIBUTE = Reach(0.01, 0.01)
+_INPUT = Reach(1, 1)
+_BOUNDED = ("sin", "tan", "tanh", "asin", "atan", "atanh", "erf")
+_DECAYING = ("sigmoid", "erfc", "normal_cdf", "normal_pdf")
+_LOGARITHMS = ("log", "log2", "log10")
+_SHRINKING = (*_LOGARITHMS, "log1p", "sqrt", "rsqrt", "asinh", "acosh", "pow", "atan2")
+# These can make a finite number of an infinity.
+_HIDING = (*_BOUNDED, *_DECAYING, *COMPARISONS, "exp", "expm1", "minimum", "maximum")
+
+
+class Risk(NamedTuple):
+    exists: bool
+    # Inner terms to watch, besides the results.
+    hidden: frozenset[Term]
+
+
+def overflow_risk(roots: Iterable[Term], gradients: Set[str]) -> Risk:
+    """`gradients` names the incoming ones, which are taken to be moderate."""
+    reach: dict[Term, Reach] = {}
+    spoilt: set[Term] = set()
+    hidden: set[Term] = set()
+    for term in walk(roots, lambda each: each.uniform):
+        if term.uniform:
+            reach[term] = _MODERATE if term.op == "constant" else _ATTRIBUTE
+        elif term.op == "input":
+            reach[term] = _MODERATE if term.value in gradients else _INPUT
+        else:
+            args = [reach[arg] for arg in term.args]
+            reach[term] = _reach(term, args)
+            if _needs_range(term, args, bool(gradients)) or spoilt.intersection(term.args):
+                spoilt.add(term)
+            divisors = {"/": term.args[1:], "rsqrt": term.args, "pow": term.args[:1]}
+            divisors["atan2"] = term.args
+            hidden.update(a for a in divisors.get(term.op, ()) if reach[a].up > 1 or a in spoilt)
+            if term.op in _HIDING:
+                hidden.update(spoilt.intersection(term.args))
+    return Risk(bool(spoilt), frozenset(hidden))
+
+
+def _reach(term: Term, args: list[Reach]) -> Reach:
+    op, a, b = term.op, args[0], args[-1]
+    if term.is_truth:
+        return _MODERATE
+    if op == "*":
+        return Reach(a.up + b.up, a.down + b.down)
+    if op == "/":
+        return Reach(a.up + b.down, a.down + b.up)
+    if op in ("+", "-"):
+        return Reach(max(a.up, b.up), min(a.down, b.down))
+    if op in ("select", "minimum", "maximum"):
+        return Reach(max(each.up for each in args), max(each.down for each in args))
+    if op in ("neg", "abs", "floor", "ceil", "round", "trunc"):
+        return a
+    if op in ("sqrt", "rsqrt"):
+        return Reach(a.up / 2, a.down / 2) if op == "sqrt" else Reach(a.down / 2, a.up / 2)
+    if op in ("exp", "pow"):
+        return Reach(0 if op == "exp" and _is_negative(term.args[0]) else math.inf, math.inf)
+    if op in ("expm1", "sinh", "cosh"):
+        return Reach(math.inf, 0 if op == "cosh" else a.down)
+    if op in _DECAYING:
+        return Reach(0, math.inf)
+    return Reach(0, a.down) if op in (*_BOUNDED, "log1p", "asinh") else _MODERATE
+
+
+def _is_negative(term: Term) -> bool:
+    """Recognises -abs(u), -u * u, and the smaller of u and -u."""
+    if term.op == "neg":
+        inner = term.args[0]
+        return inner.op == "abs" or (inner.op == "*" and inner.args[0] is inner.args[1])
+    if term.op != "select":
+        return False
+    test, a, b = term.args
+    is_mirrored = (a.op == "neg" and a.args[0] is b) or (b.op == "neg" and b.args[0] is a)
+    return is_mirrored and test.op == ">" and test.args[0] is b and test.args[1].is_constant(0)
+
+
+def _base(term: Term) -> Term:
+    """x, for a power of x that has been multiplied out."""
+    if term.op != "*":
+        return term
+    a, b = term.args
+    base = _base(a)
+    return base if a is b or base is b else term
+
+
+def _needs_range(term: Term, args: list[Reach], is_gradient: bool) -> bool:
+    """Whether the operation could bring an operand from beyond the range back into it."""
+    op, a, b = term.op, args[0], args[-1]
+    if op == "*":
+        shrinks = (a.up > 1 and b.down > 0) or (b.up > 1 and a.down > 0)
+        return shrinks and _base(term) is term
+    if op == "/":
+        return b.up > 1 or b.down > 1 or (a.up > 1 and b.up > 0)
+    if op in ("+", "-") and is_gradient:
+        # Nearly every gradient is a sum of products, which seldom cancel from beyond the range.
+        return a.up > 1 and b.up > 1 and math.inf in (a.up, b.up)
+    if op in ("+", "-", *COMPARISONS):
+        return a.up > 1 and b.up > 1
+    if op in (*_LOGARITHMS, "rsqrt") and a.down > 1:
+        return True
+    return op in _SHRINKING and (a.up > 1 or (op == "atan2" and b.up > 1))
