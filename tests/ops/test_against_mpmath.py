@@ -173,7 +173,7 @@ def test_no_op_is_left_out():
 
 @functools.cache
 def truth(name, attributes):
-    """The inputs, and then a row for the value and each derivative. It is NaN outside the domain."""
+    """The inputs, and then a row for the value and each derivative: NaN outside the domain."""
     is_binary = "y" in TRUTH[name].__code__.co_varnames[:2] and not attributes
     points = np.array(list(itertools.product(GRID, GRID))) if is_binary else LINE[:, None]
 
