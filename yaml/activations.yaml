@@ -106,7 +106,8 @@
   output : Tensor(x_grad)
   formula :
     s : sigmoid(x)
-    x_grad : out_grad * s * (1 + (x - x * s))
+    # `1 - s` would be respelt to keep its tail, which costs time and is lost beside the 1.
+    x_grad : out_grad * s * (1 + (x - silu(x)))
 
 - op : softplus
   doc : log(1 + exp(beta * x)) / beta, and x where beta * x is above the threshold.
