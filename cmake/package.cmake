@@ -30,7 +30,7 @@ ship_folder(yaml opwright/yaml [!.]*.yaml [!.]*.yml)
 # The handler that opwright.jax compiles on first use, with the private headers that it includes.
 _opwright_ship(copies "${PROJECT_SOURCE_DIR}/src" opwright/jax/native
                jax_handler/handler.cc jax_handler/plan.h
-               core/allocator.h core/random_internals.h core/tensor_internals.h)
+               core/allocator.h core/float_mode.h core/random_internals.h core/tensor_internals.h)
 
 # The generated headers that users include.
 get_target_property(headers opwright _OPWRIGHT_GENERATED)

@@ -16,6 +16,7 @@
   infer_meta :
     func : AddNGradInferMeta
     spmd_rule : ElementwiseInferSpmd
+  checks_shapes : true
   composite : add_n_grad(inputs, out_grad, inputs_grad)
   no_need_buffer : inputs
 

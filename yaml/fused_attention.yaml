@@ -26,6 +26,7 @@
   infer_meta :
     func : FusedRopeGradInferMeta
     param : [sin, cos, position_ids, out_q_grad, out_k_grad, out_v_grad, time_major, rotary_emb_base]
+  checks_shapes : true
   kernel :
     func : fused_rotary_position_embedding_grad
     data_type : out_q_grad

@@ -23,6 +23,7 @@
   infer_meta :
     func : FusedDropoutAddGradInferMeta
     param : [seed_offset, out_grad, p, mode]
+  checks_shapes : true
   kernel :
     func : fused_dropout_add_grad
     param : [seed_offset, out_grad, p, is_test, mode]

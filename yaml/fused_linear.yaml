@@ -24,6 +24,7 @@
   infer_meta :
     func : FusedGemmEpilogueGradInferMeta
     spmd_rule : FusedGemmEpilogueGradInferSpmd
+  checks_shapes : true
   kernel :
     func : fused_gemm_epilogue_grad
   optional : reserve_space

@@ -74,6 +74,7 @@
   output : Tensor(x_grad), Tensor(updates_grad)
   infer_meta :
     func : ScatterNdAddGradInferMeta
+  checks_shapes : true
   composite : scatter_nd_add_grad(index, updates, out_grad, x_grad, updates_grad)
   no_need_buffer : updates
 

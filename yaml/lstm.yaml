@@ -26,6 +26,7 @@
   infer_meta :
     func : LstmGradInferMeta
     param : [x, init_h, init_c, weight_list, sequence_length, reserve, state_out, out_grad, last_h_grad, last_c_grad, dropout_prob, is_bidirec, hidden_size, num_layers]
+  checks_shapes : true
   kernel :
     func : cudnn_lstm_grad
     param : [x, weight_list, sequence_length, reserve, state_out, out_grad, last_h_grad, last_c_grad, dropout_prob, is_bidirec, hidden_size, num_layers, is_test]

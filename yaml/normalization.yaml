@@ -62,6 +62,7 @@
   infer_meta :
     func : BatchNormGradInferMeta
     param : [x, scale, bias, mean_out, variance_out, saved_mean, saved_variance, out_grad, epsilon, data_format, is_test, use_global_stats, trainable_statistics]
+  checks_shapes : true
   kernel :
     func : batch_norm_grad
     param : [x, scale, mean_out, variance_out, saved_mean, saved_variance, out_grad, epsilon, data_format, is_test, use_global_stats, trainable_statistics]
@@ -97,6 +98,7 @@
     func : SyncBatchNormGradInferMeta
     param : [x, scale, bias, saved_mean, saved_variance, out_grad, epsilon, data_format]
     spmd_rule : SyncBatchNormGradInferSpmd
+  checks_shapes : true
   kernel :
     func : sync_batch_norm_grad
     param : [x, scale, saved_mean, saved_variance, out_grad, data_format, is_test, use_global_stats, trainable_statistics]

@@ -53,6 +53,7 @@
   infer_meta :
     func : DropoutGradInferMeta
     param : [mask, out_grad, p, mode]
+  checks_shapes : true
   kernel :
     func : dropout_grad
     data_type : out_grad

@@ -23,6 +23,7 @@
   infer_meta :
     func : ReduceGradInferMeta
     spmd_rule : ReductionSumGradInferSpmd
+  checks_shapes : true
   kernel :
     func : sum_grad
     param : [out_grad, axis, reduce_all]
@@ -51,6 +52,7 @@
   infer_meta :
     func : ReduceGradInferMeta
     spmd_rule : ReductionMeanGradInferSpmd
+  checks_shapes : true
   kernel :
     func : mean_grad
     param : [out_grad, axis, reduce_all]

@@ -82,6 +82,7 @@
   output : Tensor(x_grad), Tensor(values_grad)
   infer_meta :
     func : SetValueGradInferMeta
+  checks_shapes : true
   composite : set_value_with_tensor_grad(values, out_grad, starts, ends, steps, axes, decrease_axes, none_axes, x_grad, values_grad)
   no_need_buffer : values
 

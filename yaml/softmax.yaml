@@ -78,6 +78,7 @@
     func : CrossEntropyWithSoftmaxGradInferMeta
     param : [label, softmax, loss_grad, soft_label, axis]
     spmd_rule : CrossEntropyWithSoftmaxGradInferSpmd
+  checks_shapes : true
   kernel :
     func : cross_entropy_with_softmax_grad
     param : [label, softmax, loss_grad, soft_label, use_softmax, ignore_index, axis]

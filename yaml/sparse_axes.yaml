@@ -20,6 +20,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : GradSameWithXInferMeta
+  checks_shapes : true
   kernel :
     func : sparse_reshape_grad{sparse_coo, sparse_coo -> sparse_coo},
       sparse_reshape_grad{sparse_csr, sparse_csr -> sparse_csr}
@@ -46,6 +47,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : TransposeGradInferMeta
+  checks_shapes : true
   kernel :
     func : sparse_transpose_grad{sparse_coo -> sparse_coo},
       sparse_transpose_grad{sparse_csr -> sparse_csr}

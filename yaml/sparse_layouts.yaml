@@ -20,6 +20,7 @@
   output : Tensor(values_grad)
   infer_meta :
     func : sparse::SparseCooTensorGradInferMeta
+  checks_shapes : true
   kernel :
     func : sparse_coo_tensor_grad{dense, sparse_coo -> dense}
 
@@ -43,6 +44,7 @@
   output : Tensor(values_grad)
   infer_meta :
     func : sparse::SparseCsrTensorGradInferMeta
+  checks_shapes : true
   kernel :
     func : sparse_csr_tensor_grad{dense, dense, sparse_csr -> dense}
 
@@ -65,6 +67,7 @@
   output : Tensor(values_grad)
   infer_meta :
     func : sparse::SelectedRowsGradInferMeta
+  checks_shapes : true
   kernel :
     func : sparse_selected_rows_grad{dense, selected_rows -> dense}
 
@@ -91,6 +94,7 @@
   output : Tensor(values_grad)
   infer_meta :
     func : sparse::WithValuesGradInferMeta
+  checks_shapes : true
   composite : sparse_with_values_grad(mask, out_grad, values_grad)
   no_need_buffer : mask
 
@@ -182,6 +186,7 @@
   output : Tensor(x_grad)
   infer_meta :
     func : sparse::ConversionGradInferMeta
+  checks_shapes : true
   kernel :
     func : sparse_project{sparse_coo, dense -> dense},
       sparse_project{sparse_coo, sparse_csr -> sparse_csr}

@@ -82,6 +82,7 @@
   infer_meta :
     func : sparse::BatchNormGradInferMeta
     param : [x, scale, bias, mean_out, variance_out, saved_mean, saved_variance, out_grad, epsilon, data_format, is_test, use_global_stats, trainable_statistics]
+  checks_shapes : true
   kernel :
     func : sparse_batch_norm_grad{sparse_coo, dense, dense, dense, dense, dense, dense, dense, sparse_coo -> sparse_coo, dense, dense}
     param : [x, scale, mean_out, variance_out, saved_mean, saved_variance, out_grad, epsilon, data_format, is_test, use_global_stats, trainable_statistics]

@@ -104,6 +104,7 @@
   output : Tensor(x_grad), Tensor(y_grad)
   infer_meta :
     func : sparse::MaskedMatmulGradInferMeta
+  checks_shapes : true
   kernel :
     func : sparse_masked_matmul_grad{dense, dense, sparse_csr -> dense, dense}
 
@@ -136,6 +137,7 @@
   output : Tensor(query_grad), Tensor(key_grad), Tensor(value_grad)
   infer_meta :
     func : sparse::FusedAttentionGradInferMeta
+  checks_shapes : true
   kernel :
     func : sparse_fused_attention_grad{dense, dense, dense, sparse_csr, dense -> dense, dense, dense}
     data_type : query

@@ -19,6 +19,7 @@
   infer_meta :
     func : GradSameWithXInferMeta
     spmd_rule : ReshapeGradInferSpmd
+  checks_shapes : true
   view : (out_grad -> x_grad)
   composite : reshape_grad(x, out_grad, x_grad)
   no_need_buffer : x
@@ -44,6 +45,7 @@
   infer_meta :
     func : TransposeGradInferMeta
     spmd_rule : TransposeGradInferSpmd
+  checks_shapes : true
   kernel :
     func : transpose_grad
   view : (out_grad -> x_grad)
@@ -139,6 +141,7 @@
   infer_meta :
     func : GradSameWithXInferMeta
     spmd_rule : ReshapeGradInferSpmd
+  checks_shapes : true
   view : (out_grad -> x_grad)
   composite : flatten_grad(x, out_grad, x_grad)
   no_need_buffer : x

@@ -31,6 +31,8 @@ expect_saved int32_t int64_t kernel length_of_required list_size metas_of no_gra
 pointers_to prefers_rules quotient recording refuse_rule rethrow_from run_elementwise select_value
 size_t store_wanted trig uint8_t which ResultOf find_plain registration with_kernels
 boxed_kernel Comparand Guard UsedAs in_wide_numbers needs_double refuse_absent
+AutogradCall exactly in_rule is_autograd_call on_trust refuse_if_deferred refuse_if_unlike
+refuse_length refuse_unchecked
 """
 # What a library's namespace would clash with: those that generated code names from inside it, and
 # the C library's global names that are also words.

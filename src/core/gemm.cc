@@ -12,6 +12,7 @@
 #include <thread>
 #include <type_traits>
 
+#include "core/long_gemm.h"
 #include "core/packed_gemm.h"
 #include "core/small_gemm.h"
 #include "opwright/errors.h"
@@ -124,6 +125,9 @@ void gemm(int64_t m, int64_t n, int64_t k, T alpha, Matrix<T> a, Matrix<T> b, T 
     return;
   }
   if (try_small_gemm<T>({m, n, k, alpha, a, b, beta, c, c_row_stride})) return;
+  if (std::is_same_v<T, float> && k > detail::longest_whole_product(m, n)) {
+    return detail::gemm_by_halves(m, n, k, alpha, a, b, beta, c, c_row_stride);
+  }
   if (std::max({m, n, k, a.row_stride, b.row_stride, c_row_stride}) > INT_MAX) {
     throw ValueError("a matrix product supports sizes up to ", INT_MAX, ", but has ", Shape{m, k},
                      " by ", Shape{k, n});

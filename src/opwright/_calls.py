@@ -103,12 +103,19 @@ def _infer(
     places = {each.place for each in members(inputs)}
     if len(places) > 1 and not signature_of(function).schema.kernels:
         # With no kernel key to go by, only the function itself knows where its results go.
-        with unaffected():
-            zeros = map_slots(lambda each: ops.full(each.shape, 0, each.dtype, each.place), inputs)
-            found: list[Slots] = []
-            # The seed is lent, so that nothing is drawn.
-            _core.run_lent(
-                None, lambda: found.append(call(function, zeros, attributes, needs)), (), lambda: 0
-            )
-        return map_slots(type_of, found[0])
+        return map_slots(type_of, try_on_zeros(function, inputs, attributes, needs)[1])
     return map_slots(lambda each: type_of(each)._replace(place=place), results)
+
+
+def try_on_zeros(
+    function: Function, inputs: Slots, attributes: Slots, needs: Slots | None
+) -> tuple[Slots, Slots]:
+    """Zeros of those types, and what the function gives for them."""
+    with unaffected():
+        zeros = map_slots(lambda each: ops.full(each.shape, 0, each.dtype, each.place), inputs)
+        found: list[Slots] = []
+        # The seed is lent, so that nothing is drawn.
+        _core.run_lent(
+            None, lambda: found.append(call(function, zeros, attributes, needs)), (), lambda: 0
+        )
+    return zeros, found[0]

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from opwright import _dtypes, ops
+from opwright import _core, _dtypes, ops
 from opwright._core import Tensor
 from opwright._creation import tensor
 from opwright._modes import unobserved
@@ -38,18 +38,20 @@ def _as_leaf(fresh: Tensor, requires_grad: bool, grad: Tensor | None) -> Tensor:
     return fresh
 
 
-@unobserved()
 def copy(self: Tensor) -> Tensor:
     """A leaf with memory of its own, which shares this tensor's grad."""
     _expect_leaf(self, "copied")
-    return _as_leaf(ops.copy_to(self.detach(), self.place), self.requires_grad, self.grad)
+    if _core.mode() & _core.TRACING:
+        return tensor(self, requires_grad=self.requires_grad)
+    with unobserved():
+        return _as_leaf(ops.copy_to(self.detach(), self.place), self.requires_grad, self.grad)
 
 
-@unobserved()
 def deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     result = copy(self)
-    if (grad := self.grad) is not None:
-        result.grad = ops.copy_to(grad.detach(), grad.place)
+    with unobserved():
+        if (grad := result.grad) is not None:
+            result.grad = ops.copy_to(grad.detach(), grad.place)
     return result
 
 
@@ -58,8 +60,14 @@ def _stored_as(dtype: _dtypes.DType) -> np.dtype[Any]:
     return np.dtype("uint16" if dtype is _dtypes.bfloat16 else dtype.name).newbyteorder("<")
 
 
-@unobserved()
 def reduce(self: Tensor) -> tuple[Any, ...]:
+    for use in ("values", "requires_grad", "grad"):
+        _core.note_use(self, use)
+    return _reduce(self)
+
+
+@unobserved()
+def _reduce(self: Tensor) -> tuple[Any, ...]:
     _expect_leaf(self, "pickled")
     if self.place != "cpu":
         advice = "" if self.place == "meta" else "; call detach().to('cpu') first"
@@ -77,7 +85,9 @@ def reduce(self: Tensor) -> tuple[Any, ...]:
 
 
 def rebuild(version: object = None, *fields: Any) -> Tensor:
-    return _read(_read_version_1, version, fields)
+    result = _read(_read_version_1, version, fields)
+    _core.note_use(result, "made")
+    return result
 
 
 def rebuild_sparse(version: object = None, *fields: Any) -> Tensor:

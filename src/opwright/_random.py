@@ -18,4 +18,6 @@ def seed(n: int) -> None:
     value = operator.index(n)
     if not 0 <= value < 2**64:
         raise ValueError(f"seed: n must be in [0, 2**64), but is {value}")
+    if _core.mode() & _core.TRACING:
+        raise NotImplementedError("trace: a program cannot hold seed(); call it before the program")
     _core.seed(value)

@@ -91,6 +91,10 @@ def on_every_rank():
     exact = 0.75 * far[2] + 0.25 * far[0].astype("float64").var((0, 2))
     np.testing.assert_allclose(variance.numpy(), exact, 1e-5)
 
+    for offset, unit in ((1e7, 1), (0, 1e20)):
+        extreme = [arrays[0] * unit + offset, *arrays[1:]]
+        compare(extreme, by_rows, dtype="float32")
+
     for frozen, count in ((False, 4), (True, 2)):
         with dist.count_collectives() as log:
             step(ops.sync_batch_norm_, arrays, by_rows, frozen=frozen)

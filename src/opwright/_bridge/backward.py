@@ -84,7 +84,7 @@ def _gradient_of(op: Op) -> Op | None:
     function = op.sibling(op.schema.backward)
     if function is None or op.schema.forward:
         return None
-    gradient = op_of(function)
+    gradient = op_of(function, in_backward=True)
     inputs = [(each.name, each.type) for each in op.inputs]
     outputs = [(each.name, each.type) for each in op.schema.outputs]
     incoming = [(f"{o.name}_grad", o.type) for o in op.schema.outputs if o.differentiable]

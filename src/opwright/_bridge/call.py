@@ -22,18 +22,22 @@ _REQUIRED = object()
 _ONE: Structure = (0,)
 # Attributes may change at every step, and so must not be remembered for ever.
 _MOST_CALLS = 1024
+_IN_BACKWARD = " in backward"
 
 
 class Op:
     """An op function that is safe to run on a framework's memory."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], in_backward: bool = False) -> None:
         self.function = function
         # Names it in a traced graph, which can hold only plain values.
-        self.key = f"{function.__module__}.{function.__name__}"
+        self.key = f"{function.__module__}.{function.__name__}" + _IN_BACKWARD * in_backward
         self.name = schema(function).name
         # Gradient functions take the intermediates, so they are always computed.
         self.whole = self.sibling(f"{self.name}_intermediate") or function
+        self.run = self.whole
+        if in_backward:
+            self.run = functools.partial(_core.call_as_autograd, self.whole)
         self.schema = schema(self.whole)
         self.arguments = self.schema.arguments
         self.inputs = [each for each in self.arguments if each.type.startswith("Tensor")]
@@ -121,13 +125,14 @@ class Op:
 
 
 @functools.cache
-def op_of(function: Callable[..., Any]) -> Op:
-    return Op(function)
+def op_of(function: Callable[..., Any], in_backward: bool = False) -> Op:
+    return Op(function, in_backward)
 
 
 def op_named(key: str) -> Op:
-    module, _, name = key.rpartition(".")
-    return op_of(getattr(sys.modules.get(module) or importlib.import_module(module), name))
+    module, _, name = key.removesuffix(_IN_BACKWARD).rpartition(".")
+    function = getattr(sys.modules.get(module) or importlib.import_module(module), name)
+    return op_of(function, in_backward=True) if key.endswith(_IN_BACKWARD) else op_of(function)
 
 
 def _is_sparse(function: Callable[..., Any]) -> bool:
@@ -189,7 +194,7 @@ class Call:
         if not pullbacks and all(type(place) is int for place in inputs):
             names = (each.name for each in op.arguments[len(inputs) :])
             keywords = dict(zip(names, attributes, strict=True)) | self._keywords
-            self.function = functools.partial(op.whole, **keywords) if keywords else op.whole
+            self.function = functools.partial(op.run, **keywords) if keywords else op.run
 
     def name_of(self, position: int) -> str:
         """Names a tensor for an error message."""
@@ -211,7 +216,7 @@ class Call:
         return [t.to_dense() if t.layout == "selected_rows" else t for t in flat], structure
 
     def _plain(self, *tensors: Tensor) -> Any:
-        return self.op.whole(*unflatten(self.inputs, tensors), *self.attributes, **self._keywords)
+        return self.op.run(*unflatten(self.inputs, tensors), *self.attributes, **self._keywords)
 
     def _differentiated(self, *tensors: Tensor) -> tuple[Tensor | None, ...]:
         was_off = _core.swap_mode(_core.NO_GRAD, False)

@@ -6,7 +6,7 @@ import math
 
 from opwright import ops
 from opwright._core import Tensor
-from opwright._dtypes import float32, float64
+from opwright._dtypes import float64
 from opwright.dist._mesh import Mesh
 from opwright.dist._placements import REPLICATE, Placements, Shard, summed
 from opwright.dist._rules import Answer, Call, register_rule
@@ -14,14 +14,13 @@ from opwright.dist._tensors import reshard
 
 
 class _Channels:
-    """Puts a call's tensors where x is, in the dtype of the statistics."""
+    """Puts a call's tensors where x is, in float64, where a large mean or variance is safe."""
 
     def __init__(self, call: Call, inputs: dict[str, Tensor]) -> None:
         shape = call.shapes["x"]
         axis = 1 if call.attrs["data_format"].startswith("NC") else len(shape) - 1
         self.others = [each for each in range(len(shape)) if each != axis]
         self.count = math.prod(shape[each] for each in self.others)
-        self.dtype = float64 if call.dtypes["x"] is float64 else float32
         self.mesh: Mesh = next(t.mesh for t in inputs.values() if t is not None and t.mesh)
         self.of_x = summed(tuple(inputs["x"].placements or [REPLICATE] * self.mesh.ndim))
         self.of_channels = tuple(Shard(0) if p == Shard(axis) else REPLICATE for p in self.of_x)
@@ -30,7 +29,7 @@ class _Channels:
     def _placed(self, tensor: Tensor, placements: Placements) -> Tensor:
         if tensor.placements != list(placements):
             tensor = reshard(tensor, self.mesh, placements)
-        return tensor.to(self.dtype)
+        return tensor.to(float64)
 
     def like_x(self, tensor: Tensor) -> Tensor:
         return self._placed(tensor, self.of_x)
@@ -81,7 +80,8 @@ def sync_batch_norm(call: Call) -> Answer:
         out = centered * channels.factor(inverse, inputs["scale"])
         if inputs["bias"] is not None:
             out = out + channels.spread(inputs["bias"])
-        return out.to(call.dtypes["out"]), *running, mean, inverse, None
+        saved = (each.to(call.dtypes["saved_mean"]) for each in (mean, inverse))
+        return out.to(call.dtypes["out"]), *running, *saved, None
 
     return forward if math.prod(call.shapes["x"]) else None
 
@@ -96,7 +96,10 @@ def sync_batch_norm_grad(call: Call) -> Answer:
         x, g = channels.like_x(inputs["x"]), channels.like_x(inputs["out_grad"])
         found = {}
         if not frozen or wanted["scale_grad"] or wanted["bias_grad"]:
-            normalized = (x - channels.spread(inputs["saved_mean"])) * channels.spread(inverse)
+            # The saved mean may have been rounded by more than the elements differ.
+            is_rounded = not frozen and call.dtypes["saved_mean"] is not float64
+            mean = channels.total(x) / channels.count if is_rounded else inputs["saved_mean"]
+            normalized = (x - channels.spread(mean)) * channels.spread(inverse)
             found = {"bias_grad": channels.total(g), "scale_grad": channels.total(g * normalized)}
         if wanted["x_grad"]:
             if not frozen:

@@ -22,15 +22,19 @@ except (ImportError, RuntimeError) as error:  # The latter, if it finds no MPI l
         "opwright.dist needs mpi4py and an MPI library: pip install 'opwright[dist]'", name="mpi4py"
     ) from error
 
-__all__ = ["MPI", "WORLD", "meet", "rank", "world_size"]
+__all__ = ["MPI", "WORLD", "compare", "meet", "rank", "world_size"]
 
 # A copy, so that our messages never mix with the program's own.
 WORLD = MPI.COMM_WORLD.Dup()
 # The launcher drops what it has not yet forwarded when a job is aborted.
 _SECONDS_TO_FORWARD_OUTPUT = 0.3
 _GOODBYE = b"\xff" * 8
+# The last byte of a comparison. That of a meeting is zero.
+_COMPARING, _DIFFERS, _FLAGGED = 4, 2, 1
+_DIGEST_BITS = 56
 _PROCESS = os.getpid()
 _meeting = threading.Lock()
+_heard = bytearray(8)
 
 
 def rank() -> int:
@@ -53,20 +57,50 @@ def meet(members: Sequence[int], name: str, details: object = None) -> None:
     index = members.index(rank())
     before, after = members[index - 1], members[(index + 1) % len(members)]
     said = zlib.crc32(repr((members, name, details)).encode()).to_bytes(8, "little")
-    heard = bytearray(8)
+    if (heard := _shake_hands(said, after, before)) != said:
+        _fail_to_meet(name, before, heard)
+
+
+def compare(
+    partners: Sequence[tuple[int, int]], name: str, digest: int, flag: bool
+) -> tuple[bool, bool]:
+    """Whether any two members' digests differ, and whether any has set its flag. All learn both.
+
+    `partners` are the members 1, 2, 4 and so on places after and before this one, so that each
+    round doubles the number of those that it has heard of.
+    """
+    digest &= (1 << _DIGEST_BITS) - 1
+    news = _COMPARING | flag
+    for after, before in partners:
+        said = (news << _DIGEST_BITS | digest).to_bytes(8, "little")
+        if (heard := _shake_hands(said, after, before)) != said:
+            if heard[-1] & ~(_DIFFERS | _FLAGGED) != _COMPARING:
+                _fail_to_meet(name, before, heard)
+            news |= heard[-1] | _DIFFERS * (heard[:-1] != said[:-1])
+    return bool(news & _DIFFERS), bool(news & _FLAGGED)
+
+
+def _shake_hands(said: bytes, after: int, before: int) -> bytes:
     # Two threads' messages look alike, so each could get the other's data.
     if not _meeting.acquire(blocking=False):
         _fail(f"rank {rank()} is in collectives on two threads; use sharded tensors from one")
     try:
-        WORLD.Sendrecv(said, after, recvbuf=heard, source=before)
+        hearing = WORLD.Irecv(_heard, before)
+        WORLD.Send(said, after)
+        # MPI would spin, and the awaited rank may be waiting for this very processor.
+        while not hearing.Test():
+            os.sched_yield()
+        return bytes(_heard)
     finally:
         _meeting.release()
-    if heard != said:
-        deed = "has exited" if heard == _GOODBYE else "is in another collective"
-        _fail(
-            f"rank {rank()} is in {name}, but rank {before} {deed}; "
-            "every rank must make the same calls on sharded tensors"
-        )
+
+
+def _fail_to_meet(name: str, other: int, heard: bytes) -> NoReturn:
+    deed = "has exited" if heard == _GOODBYE else "is in another collective"
+    _fail(
+        f"rank {rank()} is in {name}, but rank {other} {deed}; "
+        "every rank must make the same calls on sharded tensors"
+    )
 
 
 def _fail(message: str) -> NoReturn:

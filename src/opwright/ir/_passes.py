@@ -7,7 +7,7 @@ from typing import Any
 
 from opwright import ops
 from opwright._calls import members, signature_of
-from opwright.ir._graph import Graph, Operation, Use, Value
+from opwright.ir._graph import Operation, Use, Value
 from opwright.ir._program import Program, graph_of, remove_unused
 from opwright.ir._randomness import is_random
 
@@ -20,7 +20,7 @@ def eliminate_dead_code(program: Program) -> int:
 def eliminate_common_subexpressions(program: Program) -> int:
     """Merges ops that have the same inputs and attributes, unless they are random."""
     first_with: dict[Any, Operation] = {}
-    returned = _shared_with_caller(graph_of(program, "eliminate_common_subexpressions"))
+    returned = graph_of(program, "eliminate_common_subexpressions").shared_with_caller()
     count = 0
     for op in program.ops:
         if op._updates_state:
@@ -62,17 +62,6 @@ def optimize(program: Program) -> int:
     graph_of(program, "optimize")
     passes = (eliminate_dead_code, eliminate_common_subexpressions, fuse_gemm_epilogue)
     return sum(each(program) for each in passes)
-
-
-def _shared_with_caller(graph: Graph) -> set[Value]:
-    """The results, and the values that they may be views of."""
-    shared = set(graph.end._inputs)
-    for op in reversed(list(graph)):
-        if not shared.isdisjoint(members(op._outputs)) and (
-            not op._is_op or any(each.view_of for each in signature_of(op._function).schema.outputs)
-        ):
-            shared.update(members(op._inputs))
-    return shared
 
 
 def _count_before(ops: list[Operation], op: Operation) -> int:
