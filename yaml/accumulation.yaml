@@ -7,6 +7,7 @@
   infer_meta :
     spmd_rule : LinearInferSpmd
   invoke : add_n_impl(inputs)
+  pure : true
   backward : add_n_grad
 
 - backward_op : add_n_grad
@@ -34,6 +35,7 @@
       sgd{selected_rows, dense, selected_rows, dense -> selected_rows, dense}
     param : [learning_rate, grad]
     data_type : param
+  pure : true
   dtypes : floats
   data_transform :
     support_trans_dtype : learning_rate

@@ -10,6 +10,7 @@
     func : ConvInferMeta
   kernel :
     func : conv2d
+  pure : true
   dtypes : floats
   autocast : low
   backward : conv2d_grad

@@ -12,6 +12,7 @@
     param : [value]
     data_type : dtype
     backend : place
+  pure : true
   dtypes : all
   native_16bit : true
 
@@ -29,6 +30,7 @@
     param : [value]
     data_type : dtype > x
     backend : place > x
+  pure : true
   dtypes : all
   native_16bit : true
   no_need_buffer : x
@@ -46,6 +48,7 @@
     param : [start, end, step, dtype]
     data_type : dtype > start > end > step
     backend : place
+  pure : true
   data_transform :
     skip_transform : start, end, step
   dtypes : floats, int32, int64
@@ -62,6 +65,7 @@
       cast{selected_rows -> selected_rows}
     param : [x]
     data_type : x
+  pure : true
   dtypes : all
   native_16bit : true
   strided : true
@@ -83,6 +87,7 @@
   infer_meta :
     spmd_rule : LinearInferSpmd
   invoke : copy_to_impl(x, place, blocking)
+  pure : true
   backward : copy_to_grad
 
 - backward_op : copy_to_grad
@@ -101,4 +106,5 @@
   kernel :
     func : one_hot
     param : [x]
+  pure : true
   dtypes : int32, int64

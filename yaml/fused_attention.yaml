@@ -14,6 +14,7 @@
   kernel :
     func : fused_rotary_position_embedding
     data_type : q
+  pure : true
   dtypes : floats
   optional : k, v, sin, cos, position_ids, out_k, out_v
   backward : fused_rotary_position_embedding_grad

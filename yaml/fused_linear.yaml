@@ -11,6 +11,7 @@
     spmd_rule : FusedGemmEpilogueInferSpmd
   kernel :
     func : fused_gemm_epilogue
+  pure : true
   dtypes : floats
   optional : reserve_space
   autocast : low
@@ -45,6 +46,7 @@
     func : fused_linear_param_grad_add
     param : [x, dout, dweight, dbias]
     data_type : dout
+  pure : true
   dtypes : floats
   optional : dweight, dbias, dbias_out
   support_dygraph_mode : true

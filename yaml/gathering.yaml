@@ -11,6 +11,7 @@
   kernel :
     func : gather
     data_type : x
+  pure : true
   dtypes : all
   native_16bit : true
   backward : gather_grad
@@ -39,6 +40,7 @@
   kernel :
     func : gather_nd
     data_type : x
+  pure : true
   dtypes : all
   native_16bit : true
   backward : gather_nd_grad
@@ -65,6 +67,7 @@
     func : ScatterNdAddInferMeta
   kernel :
     func : scatter_nd_add
+  pure : true
   dtypes : all
   backward : scatter_nd_add_grad
 
@@ -88,6 +91,7 @@
   kernel :
     func : take_along_axis
     data_type : arr
+  pure : true
   dtypes : all
   native_16bit : true
   backward : take_along_axis_grad
@@ -118,6 +122,7 @@
   kernel :
     func : put_along_axis
     data_type : arr
+  pure : true
   dtypes : all
   inplace : (arr -> out)
   backward : put_along_axis_grad

@@ -8,6 +8,7 @@
     func : ConcatInferMeta
   kernel :
     func : concat
+  pure : true
   dtypes : all
   native_16bit : true
   strided : true
@@ -35,6 +36,7 @@
     func : StackInferMeta
   kernel :
     func : stack
+  pure : true
   dtypes : all
   native_16bit : true
   strided : true
@@ -65,6 +67,7 @@
   kernel :
     func : split
     param : [x, axis]
+  pure : true
   dtypes : all
   native_16bit : true
   strided : true
@@ -85,6 +88,7 @@
   kernel :
     func : split
     param : [x, axis]
+  pure : true
   dtypes : all
   native_16bit : true
   strided : true
@@ -107,6 +111,7 @@
   kernel :
     func : unstack
     param : [x, axis]
+  pure : true
   dtypes : all
   native_16bit : true
   strided : true

@@ -9,6 +9,7 @@
     func : AddmmInferMeta
   kernel :
     func : addmm
+  pure : true
   dtypes : floats
   strided : true
   inplace : (input -> out)
@@ -37,6 +38,7 @@
     func : SwiGLUInferMeta
   kernel :
     func : swiglu
+  pure : true
   dtypes : floats
   optional : y
   backward : swiglu_grad
@@ -67,6 +69,7 @@
     func : embedding{dense, dense -> dense}, embedding{dense, selected_rows -> dense}
     param : [x, weight, padding_idx]
     data_type : weight
+  pure : true
   dtypes : floats
   native_16bit : true
   backward : embedding_grad

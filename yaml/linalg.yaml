@@ -9,6 +9,7 @@
     spmd_rule : MatmulInferSpmd
   kernel :
     func : matmul
+  pure : true
   dtypes : floats
   strided : true
   autocast : low

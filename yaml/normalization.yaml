@@ -12,6 +12,7 @@
     func : layer_norm
     param : [x, scale, bias, epsilon]
     data_type : x
+  pure : true
   dtypes : floats
   optional : scale, bias
   intermediate : mean, variance
@@ -49,6 +50,7 @@
   kernel :
     func : batch_norm
     data_type : x
+  pure : true
   dtypes : floats
   optional : scale, bias, reserve_space
   mutates : mean, variance
@@ -84,6 +86,7 @@
   kernel :
     func : sync_batch_norm
     data_type : x
+  pure : true
   dtypes : floats
   optional : scale, bias, reserve_space
   mutates : mean, variance

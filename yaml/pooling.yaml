@@ -11,6 +11,7 @@
     func : Pool2DInferMeta
   kernel :
     func : pool2d
+  pure : true
   dtypes : floats
   backward : pool2d_grad
 
@@ -46,6 +47,7 @@
     func : MaxPoolWithIndexInferMeta
   kernel :
     func : max_pool2d_with_index
+  pure : true
   dtypes : floats
   backward : max_pool2d_with_index_grad
 

@@ -57,4 +57,5 @@
   kernel :
     func : dropout_grad
     data_type : out_grad
+  pure : true
   composite : dropout_grad(mask, out_grad, p, is_test, mode, x_grad)

@@ -9,6 +9,7 @@
     spmd_rule : LinearInferSpmd
   kernel :
     func : assign
+  pure : true
   dtypes : all
   native_16bit : true
   strided : true
@@ -29,6 +30,7 @@
     func : TileInferMeta
   kernel :
     func : tile
+  pure : true
   dtypes : all
   native_16bit : true
   strided : true
@@ -55,6 +57,7 @@
     func : FlipInferMeta
   kernel :
     func : flip
+  pure : true
   dtypes : all
   native_16bit : true
   strided : true
@@ -75,6 +78,7 @@
     func : RollInferMeta
   kernel :
     func : roll
+  pure : true
   dtypes : all
   native_16bit : true
   strided : true
@@ -100,6 +104,7 @@
     param : [x]
   kernel :
     func : tril
+  pure : true
   dtypes : all
   native_16bit : true
   inplace : (x -> out)
@@ -121,6 +126,7 @@
     param : [x]
   kernel :
     func : triu
+  pure : true
   dtypes : all
   native_16bit : true
   inplace : (x -> out)

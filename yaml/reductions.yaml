@@ -11,6 +11,7 @@
     func : sum
     param : [x, axis, dtype]
     data_type : x
+  pure : true
   dtypes : all
   native_16bit : true
   autocast : float32
@@ -41,6 +42,7 @@
   kernel :
     func : mean
     param : [x, axis]
+  pure : true
   dtypes : floats
   autocast : float32
   backward : mean_grad
@@ -70,6 +72,7 @@
     func : argmax
     param : [x, axis, flatten]
     data_type : x
+  pure : true
   dtypes : all
 
 - op : argmin
@@ -83,6 +86,7 @@
     func : argmin
     param : [x, axis, flatten]
     data_type : x
+  pure : true
   dtypes : all
 
 - op : max
@@ -96,6 +100,7 @@
   kernel :
     func : max
     param : [x, axis]
+  pure : true
   dtypes : all
   backward : max_grad
 
@@ -122,6 +127,7 @@
   kernel :
     func : min
     param : [x, axis]
+  pure : true
   dtypes : all
   backward : min_grad
 
@@ -148,6 +154,7 @@
   kernel :
     func : amax
     param : [x, axis]
+  pure : true
   dtypes : all
   backward : amax_grad
 
@@ -174,6 +181,7 @@
   kernel :
     func : amin
     param : [x, axis]
+  pure : true
   dtypes : all
   backward : amin_grad
 
@@ -199,6 +207,7 @@
   kernel :
     func : all
     param : [x, axis]
+  pure : true
   dtypes : all
   native_16bit : true
 
@@ -212,6 +221,7 @@
   kernel :
     func : any
     param : [x, axis]
+  pure : true
   dtypes : all
   native_16bit : true
 
@@ -225,6 +235,7 @@
   kernel :
     func : prod
     param : [x, axis, reduce_all]
+  pure : true
   dtypes : all
   autocast : float32
   backward : prod_grad
@@ -252,6 +263,7 @@
   kernel :
     func : logsumexp
     param : [x, axis, reduce_all]
+  pure : true
   dtypes : floats
   autocast : float32
   backward : logsumexp_grad
@@ -278,6 +290,7 @@
     param : [x, axis, flatten]
   kernel :
     func : cumsum
+  pure : true
   dtypes : all
   inplace : (x -> out)
   autocast : float32

@@ -11,6 +11,7 @@
   kernel :
     func : slice
     param : [input, axes, starts, ends, decrease_axis]
+  pure : true
   dtypes : all
   view : (input -> out)
   backward : slice_grad
@@ -38,6 +39,7 @@
     func : StridedSliceInferMeta
   kernel :
     func : strided_slice
+  pure : true
   dtypes : all
   view : (x -> out)
   backward : strided_slice_grad
@@ -67,6 +69,7 @@
   kernel :
     func : set_value_with_tensor
     data_type : x
+  pure : true
   data_transform :
     skip_transform : values
   dtypes : all
@@ -95,6 +98,7 @@
     func : PadInferMeta
   kernel :
     func : pad
+  pure : true
   dtypes : all
   native_16bit : true
   strided : true

@@ -9,6 +9,7 @@
     spmd_rule : SoftmaxInferSpmd
   kernel :
     func : softmax
+  pure : true
   dtypes : floats
   inplace : (x -> out)
   autocast : float32
@@ -35,6 +36,7 @@
     spmd_rule : SoftmaxInferSpmd
   kernel :
     func : log_softmax
+  pure : true
   dtypes : floats
   autocast : float32
   backward : log_softmax_grad
@@ -65,6 +67,7 @@
     func : cross_entropy_with_softmax
     param : [input, label, soft_label, use_softmax, ignore_index, axis]
     data_type : input
+  pure : true
   dtypes : floats
   inplace : (input -> softmax)
   autocast : float32

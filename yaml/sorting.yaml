@@ -10,6 +10,7 @@
   kernel :
     func : argsort
     param : [x, axis, descending]
+  pure : true
   dtypes : all
   backward : argsort_grad
 
@@ -38,6 +39,7 @@
   kernel :
     func : topk
     param : [x, axis, largest]
+  pure : true
   dtypes : all
   backward : topk_grad
 

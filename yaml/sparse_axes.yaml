@@ -10,6 +10,7 @@
     func : sparse_reshape{sparse_coo -> sparse_coo},
       sparse_reshape{sparse_csr -> sparse_csr}
     data_type : x
+  pure : true
   dtypes : all
   native_16bit : true
   backward : reshape_grad
@@ -37,6 +38,7 @@
     func : sparse_transpose{sparse_coo -> sparse_coo},
       sparse_transpose{sparse_csr -> sparse_csr}
     data_type : x
+  pure : true
   dtypes : all
   native_16bit : true
   backward : transpose_grad
@@ -62,6 +64,7 @@
     func : sparse_slice{sparse_coo -> sparse_coo},
       sparse_slice{sparse_csr -> sparse_csr}
     data_type : x
+  pure : true
   dtypes : all
   native_16bit : true
   backward : slice_grad
@@ -89,6 +92,7 @@
     func : sparse_sum{sparse_coo -> sparse_coo},
       sparse_sum{sparse_csr -> sparse_csr}
     data_type : x
+  pure : true
   dtypes : all
   native_16bit : true
   autocast : float32
@@ -116,6 +120,7 @@
   kernel :
     func : sparse_softmax{sparse_coo -> sparse_coo},
       sparse_softmax{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   autocast : float32
   backward : softmax_grad

@@ -10,6 +10,7 @@
   kernel :
     func : sparse_coo_tensor{dense, dense -> sparse_coo}
     data_type : values
+  pure : true
   dtypes : all
   native_16bit : true
   backward : sparse_coo_tensor_grad
@@ -34,6 +35,7 @@
   kernel :
     func : sparse_csr_tensor{dense, dense, dense -> sparse_csr}
     data_type : values
+  pure : true
   dtypes : all
   native_16bit : true
   backward : sparse_csr_tensor_grad
@@ -57,6 +59,7 @@
   kernel :
     func : sparse_selected_rows{dense, dense -> selected_rows}
     data_type : values
+  pure : true
   dtypes : all
   native_16bit : true
   backward : selected_rows_grad
@@ -83,6 +86,7 @@
       sparse_with_values{selected_rows, dense -> selected_rows}
     param : [values]
     data_type : values
+  pure : true
   dtypes : all
   native_16bit : true
   no_need_buffer : mask
@@ -108,6 +112,7 @@
     func : sparse_values{sparse_coo -> dense},
       sparse_values{sparse_csr -> dense},
       sparse_values{selected_rows -> dense}
+  pure : true
   dtypes : all
   native_16bit : true
   backward : values_grad
@@ -129,6 +134,7 @@
     func : sparse_indices{sparse_coo -> dense},
       sparse_indices{sparse_csr -> dense},
       sparse_indices{selected_rows -> dense}
+  pure : true
   dtypes : all
   native_16bit : true
   no_need_buffer : x
@@ -141,6 +147,7 @@
     func : sparse::CrowsInferMeta
   kernel :
     func : sparse_crows{sparse_csr -> dense}
+  pure : true
   dtypes : all
   native_16bit : true
   no_need_buffer : x
@@ -155,6 +162,7 @@
     func : sparse_to_dense{sparse_coo -> dense},
       sparse_to_dense{sparse_csr -> dense},
       sparse_to_dense{selected_rows -> dense}
+  pure : true
   dtypes : all
   native_16bit : true
   backward : to_dense_grad
@@ -175,6 +183,7 @@
   kernel :
     func : sparse_to_sparse_coo{dense -> sparse_coo},
       sparse_to_sparse_coo{sparse_csr -> sparse_coo}
+  pure : true
   dtypes : all
   native_16bit : true
   backward : to_sparse_coo_grad
@@ -204,6 +213,7 @@
   kernel :
     func : sparse_to_sparse_csr{dense -> sparse_csr},
       sparse_to_sparse_csr{sparse_coo -> sparse_csr}
+  pure : true
   dtypes : all
   native_16bit : true
   backward : to_sparse_csr_grad
@@ -243,6 +253,7 @@
       sparse_project{selected_rows, selected_rows -> selected_rows}
     param : [x]
     data_type : x
+  pure : true
   dtypes : all
   native_16bit : true
   no_need_buffer : mask
@@ -266,6 +277,7 @@
     func : UnchangedInferMeta
   kernel :
     func : cast{sparse_coo -> sparse_coo}
+  pure : true
   dtypes : all
   native_16bit : true
   backward : coalesce_grad

@@ -18,6 +18,7 @@
   kernel :
     func : sparse_conv3d{sparse_coo, dense -> sparse_coo, dense, dense}
     param : [x, kernel, paddings, dilations, strides, groups, subm]
+  pure : true
   dtypes : floats
   intermediate : rulebook, counter
   autocast : low
@@ -44,6 +45,7 @@
     func : sparse::MaxpoolInferMeta
   kernel :
     func : sparse_maxpool{sparse_coo -> sparse_coo, dense, dense}
+  pure : true
   dtypes : floats
   intermediate : rulebook, counter
   backward : maxpool_grad
@@ -69,6 +71,7 @@
   kernel :
     func : sparse_batch_norm{sparse_coo, dense, dense, dense, dense -> sparse_coo, dense, dense, dense, dense, dense}
     data_type : x
+  pure : true
   dtypes : floats
   optional : reserve_space
   mutates : mean, variance

@@ -11,6 +11,7 @@
       sparse_matmul{sparse_csr, sparse_csr -> sparse_csr},
       sparse_matmul{sparse_coo, dense -> dense},
       sparse_matmul{sparse_coo, sparse_coo -> sparse_coo}
+  pure : true
   dtypes : floats
   autocast : low
   backward : matmul_grad
@@ -37,6 +38,7 @@
   kernel :
     func : sparse_mv{sparse_coo, dense -> dense},
       sparse_mv{sparse_csr, dense -> dense}
+  pure : true
   dtypes : floats
   autocast : low
   backward : mv_grad
@@ -64,6 +66,7 @@
       sparse_addmm{sparse_csr, sparse_csr, sparse_csr -> sparse_csr},
       sparse_addmm{dense, sparse_coo, dense -> dense},
       sparse_addmm{sparse_coo, sparse_coo, sparse_coo -> sparse_coo}
+  pure : true
   dtypes : floats
   autocast : low
   backward : addmm_grad
@@ -93,6 +96,7 @@
   kernel :
     func : sparse_masked_matmul{dense, dense, sparse_csr -> sparse_csr}
     param : [x, y]
+  pure : true
   dtypes : floats
   no_need_buffer : mask
   autocast : low
@@ -121,6 +125,7 @@
     func : sparse_fused_attention{dense, dense, dense, sparse_csr, dense, dense -> dense, sparse_csr}
     param : [query, key, value, key_padding_mask, attn_mask]
     data_type : query
+  pure : true
   data_transform :
     skip_transform : key_padding_mask, attn_mask
   dtypes : floats

@@ -9,6 +9,7 @@
   kernel :
     func : sparse_acos{sparse_coo -> sparse_coo},
       sparse_acos{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : acos_grad
 
@@ -32,6 +33,7 @@
   kernel :
     func : sparse_acosh{sparse_coo -> sparse_coo},
       sparse_acosh{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : acosh_grad
 
@@ -55,6 +57,7 @@
   kernel :
     func : sparse_asin{sparse_coo -> sparse_coo},
       sparse_asin{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : asin_grad
 
@@ -78,6 +81,7 @@
   kernel :
     func : sparse_asinh{sparse_coo -> sparse_coo},
       sparse_asinh{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : asinh_grad
 
@@ -101,6 +105,7 @@
   kernel :
     func : sparse_atan{sparse_coo -> sparse_coo},
       sparse_atan{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : atan_grad
 
@@ -124,6 +129,7 @@
   kernel :
     func : sparse_atanh{sparse_coo -> sparse_coo},
       sparse_atanh{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : atanh_grad
 
@@ -147,6 +153,7 @@
   kernel :
     func : sparse_log1p{sparse_coo -> sparse_coo},
       sparse_log1p{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : log1p_grad
 
@@ -170,6 +177,7 @@
   kernel :
     func : sparse_sin{sparse_coo -> sparse_coo},
       sparse_sin{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : sin_grad
 
@@ -193,6 +201,7 @@
   kernel :
     func : sparse_sinh{sparse_coo -> sparse_coo},
       sparse_sinh{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : sinh_grad
 
@@ -216,6 +225,7 @@
   kernel :
     func : sparse_tan{sparse_coo -> sparse_coo},
       sparse_tan{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : tan_grad
 
@@ -239,6 +249,7 @@
   kernel :
     func : sparse_abs{sparse_coo -> sparse_coo},
       sparse_abs{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : integers, floats
   backward : abs_grad
 
@@ -262,6 +273,7 @@
   kernel :
     func : sparse_square{sparse_coo -> sparse_coo},
       sparse_square{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : integers, floats
   backward : square_grad
 
@@ -285,6 +297,7 @@
   kernel :
     func : sparse_expm1{sparse_coo -> sparse_coo},
       sparse_expm1{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : expm1_grad
 
@@ -308,6 +321,7 @@
   kernel :
     func : sparse_relu{sparse_coo -> sparse_coo},
       sparse_relu{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : relu_grad
 
@@ -331,6 +345,7 @@
   kernel :
     func : sparse_relu6{sparse_coo -> sparse_coo},
       sparse_relu6{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : relu6_grad
 
@@ -354,6 +369,7 @@
   kernel :
     func : sparse_sqrt{sparse_coo -> sparse_coo},
       sparse_sqrt{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : sqrt_grad
 
@@ -377,6 +393,7 @@
   kernel :
     func : sparse_tanh{sparse_coo -> sparse_coo},
       sparse_tanh{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : tanh_grad
 
@@ -401,6 +418,7 @@
   kernel :
     func : sparse_leaky_relu{sparse_coo -> sparse_coo},
       sparse_leaky_relu{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : leaky_relu_grad
 
@@ -425,6 +443,7 @@
   kernel :
     func : sparse_pow{sparse_coo -> sparse_coo},
       sparse_pow{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : integers, floats
   backward : pow_grad
 
@@ -450,6 +469,7 @@
     func : sparse_scale{sparse_coo -> sparse_coo},
       sparse_scale{sparse_csr -> sparse_csr},
       sparse_scale{selected_rows -> selected_rows}
+  pure : true
   dtypes : integers, floats
   backward : scale_grad
 
@@ -470,6 +490,7 @@
     func : sparse_divide_scalar{sparse_coo -> sparse_coo},
       sparse_divide_scalar{sparse_csr -> sparse_csr},
       sparse_divide_scalar{selected_rows -> selected_rows}
+  pure : true
   dtypes : floats
   backward : divide_scalar_grad
 
@@ -488,6 +509,7 @@
   kernel :
     func : sparse_isnan{sparse_coo -> sparse_coo},
       sparse_isnan{sparse_csr -> sparse_csr}
+  pure : true
   dtypes : all
 
 - op : full_like
@@ -501,6 +523,7 @@
       sparse_full_like{sparse_csr -> sparse_csr}
     param : [value]
     data_type : dtype > x
+  pure : true
   dtypes : all
   native_16bit : true
   no_need_buffer : x
@@ -516,6 +539,7 @@
       cast{sparse_csr -> sparse_csr}
     param : [x]
     data_type : x
+  pure : true
   dtypes : all
   native_16bit : true
   backward : cast_grad
@@ -546,6 +570,7 @@
       sparse_add{sparse_csr, sparse_csr -> sparse_csr},
       sparse_add{selected_rows, selected_rows -> selected_rows},
       sparse_add{sparse_coo, dense -> sparse_coo}
+  pure : true
   dtypes : integers, floats
   backward : add_grad
 
@@ -574,6 +599,7 @@
     func : sparse_subtract{sparse_coo, sparse_coo -> sparse_coo},
       sparse_subtract{sparse_csr, sparse_csr -> sparse_csr},
       sparse_subtract{selected_rows, selected_rows -> selected_rows}
+  pure : true
   dtypes : integers, floats
   backward : subtract_grad
 
@@ -600,6 +626,7 @@
   kernel :
     func : sparse_multiply{sparse_coo, sparse_coo -> sparse_coo},
       sparse_multiply{sparse_csr, sparse_csr -> sparse_csr}
+  pure : true
   dtypes : integers, floats
   backward : multiply_grad
 
@@ -623,6 +650,7 @@
   kernel :
     func : sparse_divide{sparse_coo, sparse_coo -> sparse_coo},
       sparse_divide{sparse_csr, sparse_csr -> sparse_csr}
+  pure : true
   dtypes : floats
   backward : divide_grad
 

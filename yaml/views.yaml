@@ -33,6 +33,7 @@
     spmd_rule : TransposeInferSpmd
   kernel :
     func : transpose
+  pure : true
   dtypes : all
   view : (x -> out)
   inplace : (x -> out)
@@ -59,6 +60,7 @@
     func : ExpandInferMeta
   kernel :
     func : expand
+  pure : true
   dtypes : all
   view : (x -> out)
   backward : expand_grad

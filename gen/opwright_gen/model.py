@@ -178,6 +178,7 @@ class Entry:
     dtypes: tuple[Text, ...] = ()
     autocast: str | None = None
     spmd_rule: str | None = None
+    pure: bool = False
     strided: bool = False
     native_16bit: bool = False
     inplace_kernel: bool = False

@@ -70,6 +70,8 @@ class Schema(NamedTuple):
     has_formula: bool
     invokes: bool
     """Whether it only calls another op."""
+    pure: bool
+    """Whether its results are known to depend on its arguments alone."""
 
     @property
     def defaults(self) -> dict[str, Any]:

@@ -72,6 +72,7 @@ nb::dict describe(const Op& op) {
                                                   : "inputs";
   fields["invokes"] = op.has(kInvokes);
   fields["has_formula"] = op.has(kFormula);
+  fields["pure"] = op.has(kPure);
   fields["spmd_rule"] = text_or_none(op.spmd_rule);
   return fields;
 }

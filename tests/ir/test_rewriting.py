@@ -8,6 +8,7 @@ import pytest
 import opwright
 from ir.graphs import assert_same, names, tensors
 from opwright import ir, ops
+from plugin.projects import kernel_op
 
 
 @pytest.fixture
@@ -184,3 +185,53 @@ def test_a_kernel_that_draws_only_when_it_must_is_never_merged():
     program = ir.trace(lambda p: library.coin(p) - library.coin(p), p)
     assert ir.optimize(program) == 0
     assert program(p).tolist() != program(p).tolist()
+
+
+NOISY = """
+#include <cstdlib>
+#include "myops/declarations.h"
+
+namespace myops::kernels {
+template <typename T>
+void noisy(const Context& ctx, const Tensor&, Tensor* out) { ctx.fill(std::rand(), out); }
+OPWRIGHT_INSTANTIATE(noisy);
+template <typename T>
+void quiet(const Context& ctx, const Tensor& x, Tensor* out) { ctx.copy(x, out); }
+OPWRIGHT_INSTANTIATE(quiet);
+}
+"""
+
+
+@pytest.mark.builds
+def test_only_ops_that_are_known_to_be_pure_are_merged(x):
+    head = "- op : {}\n  args : (Tensor x)\n  output : Tensor(out)\n"
+    yaml = [kernel_op("noisy"), kernel_op("quiet") + "  pure : true\n"]
+    yaml += [
+        f"{head.format(f'{name}_too')}  invoke : {name}(x)\n" for name in ("noisy", "quiet", "exp")
+    ]
+    library = opwright.load("".join(yaml), NOISY)
+    merges = {"noisy": 0, "noisy_too": 0, "quiet": 1, "quiet_too": 1, "exp_too": 1}
+    for name, count in merges.items():
+        op = getattr(library, name)
+        program = ir.trace(lambda x, op=op: op(x) - op(x), x)
+        assert ir.optimize(program) == count == opwright.schema(op).pure
+        assert program(x).any().item() == (count == 0)
+
+    # Differentiating a gradient's program must see the numbers that it gave.
+    (w,) = tensors((1,), requires_grad=True)
+    program = ir.grad(ir.trace(lambda w: (w * w * library.noisy(w.detach())).sum(), w))
+    (slope,) = program(w)
+    assert_same(opwright.grad(slope.sum(), w)[0] * w, slope)
+
+
+def test_the_standard_ops_that_are_not_pure_are_those_that_draw():
+    schemas = [opwright.schema(getattr(ops, name)) for name in ops.__all__]
+    impure = {
+        each.name.removesuffix("_intermediate")
+        for each in schemas
+        if not each.pure and not each.forward
+    }
+    assert impure == {
+        *("uniform", "gaussian", "dropout", "cudnn_lstm", "fused_dropout_add"),
+        *("fused_bias_dropout_residual_layer_norm", "fused_dot_product_attention"),
+    }

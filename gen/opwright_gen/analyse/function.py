@@ -142,6 +142,18 @@ class Function:
         return self.entry.autocast or (self.forward.autocast if self.forward else "inputs")
 
     @property
+    def is_pure(self) -> bool:
+        """Whether its results are known to depend on its arguments alone."""
+        if self.invoked:
+            return self.invoked.is_pure
+        reshapes = self.only_views and not self.entry.kernel
+        return self._is_declared_pure or reshapes or bool(self.formula or self.entry.formula)
+
+    @property
+    def _is_declared_pure(self) -> bool:
+        return self.entry.pure or bool(self.forward and self.forward._is_declared_pure)
+
+    @property
     def native_16bit(self) -> bool:
         return not self.formula and (self.entry.native_16bit or self.only_views)
 

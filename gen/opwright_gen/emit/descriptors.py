@@ -130,6 +130,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
         {
             "kGradient": function.is_gradient,
             "kFormula": function.formula,
+            "kPure": function.is_pure,
             "kStrided": entry.strided or function.only_views,
             "kNative16Bit": function.native_16bit,
             "kPromotes": entry.kernel and not entry.kernel.data_type,

@@ -9,6 +9,7 @@ from opwright_gen.load.tree import Mapping
 
 NAME_LISTS = ("optional", "intermediate", "no_need_buffer", "mutates", "zero_grad", "dtypes")
 SWITCHES = (
+    "pure",
     "strided",
     "native_16bit",
     "inplace_kernel",

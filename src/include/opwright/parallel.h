@@ -5,7 +5,7 @@
 
 namespace opwright {
 
-// Starts as OPWRIGHT_NUM_THREADS, else the number of processors that this process may use.
+// Starts as OPWRIGHT_NUM_THREADS, else OMP_NUM_THREADS, else the processors that it may use.
 int get_num_threads();
 void set_num_threads(int count);
 

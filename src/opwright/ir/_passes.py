@@ -9,7 +9,6 @@ from opwright import ops
 from opwright._calls import members, signature_of
 from opwright.ir._graph import Operation, Use, Value
 from opwright.ir._program import Program, graph_of, remove_unused
-from opwright.ir._randomness import is_random
 
 
 def eliminate_dead_code(program: Program) -> int:
@@ -18,7 +17,7 @@ def eliminate_dead_code(program: Program) -> int:
 
 
 def eliminate_common_subexpressions(program: Program) -> int:
-    """Merges ops that have the same inputs and attributes, unless they are random."""
+    """Merges pure ops that have the same inputs and attributes."""
     first_with: dict[Any, Operation] = {}
     returned = graph_of(program, "eliminate_common_subexpressions").shared_with_caller()
     count = 0
@@ -32,11 +31,7 @@ def eliminate_common_subexpressions(program: Program) -> int:
         first = first_with.setdefault(
             (op._function, op.inputs, spelled, op._needs, op.recorded), op
         )
-        if first is op:
-            continue
-        if op._is_op and is_random(
-            op._function, op._input_types, op._attributes, op._needs, spelled
-        ):
+        if first is op or (op._is_op and not signature_of(op._function).schema.pure):
             continue
         pairs = list(zip(members(op.outputs), members(first.outputs), strict=True))
         # Two results stay two tensors, as the caller may write to one.

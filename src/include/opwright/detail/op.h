@@ -153,6 +153,7 @@ enum OpFlag : uint32_t {
   kInvokes = 1 << 10,
   kAutocastLow = 1 << 11,
   kAutocastFloat32 = 1 << 12,
+  kPure = 1 << 13,  // its results depend on its arguments alone
 };
 
 struct Op {
