@@ -37,8 +37,11 @@ void Call::finish_rule() {
   // No result may share memory with an input or another result: the caller may write to it.
   TensorList taken;
   for (const TensorArgument& input : given_) taken.insert(taken.end(), input.begin(), input.end());
+  const auto is_private = [](const Tensor& result) {
+    return !impl(result).is_view && impl(result).unique() && !has_other_handles(result);
+  };
   const auto is_taken = [&](const Tensor& result) {
-    if (!impl(result).is_view && impl(result).unique()) return false;
+    if (is_private(result)) return false;
     for (const Tensor& other : taken) {
       if (same_tensor(result, other) || shares_memory(result, other)) return true;
     }
@@ -59,9 +62,7 @@ void Call::finish_rule() {
       }
       const DType dtype = meta ? meta.dtype() : is_16bit(dtype_) ? dtype_ : result.dtype();
       if (result.dtype() != dtype || is_taken(result)) result = ops::cast(result, dtype);
-      if (impl(result).is_view || !impl(result).unique() || !spec.has(kList)) {
-        taken.push_back(result);
-      }
+      if (!is_private(result)) taken.push_back(result);
     }
   }
 }

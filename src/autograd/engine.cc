@@ -1,9 +1,11 @@
 // Runs backward passes, with no recursion.
+#include "autograd/hidden_inputs.h"
 #include "autograd/hooks.h"
 #include "autograd/layouts.h"
 #include "autograd/leaf.h"
 #include "autograd/notes.h"
 #include "autograd/plan.h"
+#include "autograd/read_watch.h"
 #include "core/tensor_internals.h"
 #include "modes/check_finite.h"
 #include "modes/proxy.h"
@@ -42,6 +44,15 @@ void release_saved(Node& node) {
   for (Node::Output& output : node.outputs) output.saved = {};
 }
 
+void expect_same_leaf(const Plan& plan, size_t input, const Node& leaf) {
+  for (const Ref<Node>& old : static_cast<const LeafNode&>(leaf).predecessors()) {
+    if (plan.find(old.get()) == Plan::kNone) continue;
+    throw RuntimeError("grad: inputs[", input,
+                       "] has been reshaped, transposed or converted in place since forward used "
+                       "it; do that after grad, or run forward again");
+  }
+}
+
 class Pass {
  public:
   Pass(const char* name, const TensorList& outputs, const TensorList& seeds, bool create_graph)
@@ -60,6 +71,14 @@ class Pass {
       plan_.add(roots_.back().node.get());
     }
     check_roots(outputs);
+    if (!create_graph && (thread_state().mode & kWatchingReads)) {
+      for (const Tensor& output : outputs) report_read(output, Use::unrecorded);
+      for (const Tensor& seed : seeds) {
+        if (seed) report_read(seed, Use::unrecorded);
+      }
+      // `mode_` turns it on again.
+      thread_state().mode &= ~kWatchingReads;
+    }
     gradients_.resize(plan_.slot_count());
     slots_.resize(plan_.slot_count());
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -77,7 +96,8 @@ class Pass {
     return slot;
   }
 
-  void run(bool retain_graph) {
+  // `inputs` are those of grad(), and null for backward().
+  void run(bool retain_graph, const TensorList* inputs) {
     // A node runs only if something that was asked for lies behind it.
     std::vector<char> runs(plan_.order().size());
     for (const uint32_t index : plan_.order()) {
@@ -92,12 +112,16 @@ class Pass {
       const Plan::Task& task = plan_.task(index);
       const NodeNotes* notes = task.node->notes;
       if (notes) run_hooks_of(task);
-      if (!runs[index]) continue;
       try {
-        run_node(task);
+        if (notes && !notes->hidden.empty()) {
+          run_with_hidden_inputs(task, runs[index], inputs);
+        } else if (runs[index]) {
+          run_node(task);
+        }
       } catch (const NonFiniteError& error) {
         throw in_backward_of(*task.node, error);
       }
+      if (!runs[index]) continue;
       check_interrupt_if_due();
       if (retain_graph) continue;
       release_saved(*task.node);
@@ -209,13 +233,27 @@ class Pass {
     }
   }
 
+  [[gnu::noinline]] void run_with_hidden_inputs(const Plan::Task& task, bool runs,
+                                                const TensorList* inputs) {
+    if (inputs) expect_none_hidden(*task.node, *inputs);
+    // No gradient is sent to a node that does not run, even where one is due.
+    const bool is_due = !inputs && (!runs || is_reached(task));
+    const OwedGradients owed(*task.node);
+    if (runs) run_node(task);
+    if (is_due) owed.expect_paid();
+  }
+
+  bool is_reached(const Plan::Task& task) const {
+    for (size_t i = 0; i < task.node->outputs.size(); ++i) {
+      if (gradients_[task.first_slot + i]) return true;
+    }
+    return false;
+  }
+
   void run_node(const Plan::Task& task) {
+    if (!is_reached(task)) return;
     Node& node = *task.node;
     Tensor* incoming = &gradients_[task.first_slot];
-    bool reached = false;
-    for (size_t i = 0; i < node.outputs.size(); ++i) reached |= incoming[i].defined();
-    if (!reached) return;
-
     SmallVector<NodeCall::Result, 4> results(node.inputs.size());
     NodeCall call(node, incoming, results.data());
     if (choose_results(task, call, results.data())) node.apply(call);
@@ -278,9 +316,10 @@ void Tensor::backward(const Tensor& grad, bool retain_graph) const {
       }
     }
     if (node->op) continue;
+    static_cast<LeafNode*>(node)->expect_to_fit();
     leaves.push_back({static_cast<LeafNode*>(node), pass.keep({Ref<Node>::share(node), 0})});
   }
-  pass.run(retain_graph);
+  pass.run(retain_graph, nullptr);
   // Only now, so that a pass that fails changes no leaf.
   SmallVector<Tensor, 8> gradients;
   for (const auto& [leaf, slot] : leaves) {
@@ -300,6 +339,7 @@ void Tensor::backward(const Tensor& grad, bool retain_graph) const {
     }
     static_cast<LeafNode&>(*retainer).accumulate(std::move(gradient));
   }
+  OwedGradients::pay(pass.plan());
 }
 
 TensorList grad(const TensorList& outputs, const TensorList& inputs, const TensorList& grad_outputs,
@@ -314,12 +354,16 @@ TensorList grad(const TensorList& outputs, const TensorList& inputs, const Tenso
     }
     edges.push_back(impl(inputs[i]).edge);
     slots.push_back(pass.keep(edges[i]));
+    if (inputs[i].is_leaf()) expect_same_leaf(pass.plan(), i, *edges[i].node);
     if (slots[i] == Plan::kNone && !options.allow_unused) {
+      for (const uint32_t index : pass.plan().order()) {
+        expect_none_hidden(*pass.plan().task(index).node, inputs);
+      }
       throw RuntimeError("grad: the outputs do not depend on inputs[", i,
                          "]; pass allow_unused=True to get None for it");
     }
   }
-  pass.run(options.retain_graph.value_or(options.create_graph));
+  pass.run(options.retain_graph.value_or(options.create_graph), &inputs);
 
   TensorList results(inputs.size());
   std::vector<uint32_t> first_asked(pass.plan().slot_count(), Plan::kNone);

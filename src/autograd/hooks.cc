@@ -78,11 +78,18 @@ void run_hooks(const Node& node, uint32_t slot, Tensor& gradient) {
     if (!is_sole_owner(gradient)) gradient = ops::cast(gradient, gradient.dtype());
     if (Tensor given = hook->call(gradient)) gradient = std::move(given);
     check_replacement(node, meta, gradient);
+    gradient = kept_from_user(std::move(gradient));
     if (gradient.requires_grad() && (thread_state().mode & kNoGrad)) gradient = gradient.detach();
     if (gradient.pattern() || meta.pattern()) {
       gradient = in_layout_of(meta, node.place, !node.op, std::move(gradient));
     }
   }
+}
+
+void move_hooks(Node& from, Node& to) {
+  if (!from.notes) return;
+  const std::lock_guard lock(hooks_mutex);
+  notes_of(to).hooks.swap(from.notes->hooks);
 }
 
 void retain_grad(const Tensor& tensor) {

@@ -24,6 +24,8 @@ void add_hook(const Tensor& tensor, std::shared_ptr<GradientHook> hook);
 std::vector<std::shared_ptr<GradientHook>> hooks_of(const Node& node, uint32_t slot);
 // Passes the whole gradient of one output through its hooks.
 void run_hooks(const Node& node, uint32_t slot, Tensor& gradient);
+// For a leaf that gets a new node.
+void move_hooks(Node& from, Node& to);
 
 // Makes backward() accumulate the gradient of a tensor that is not a leaf.
 void retain_grad(const Tensor& tensor);

@@ -5,6 +5,8 @@
 #include <mutex>
 
 #include "autograd/hooks.h"
+#include "autograd/read_watch.h"
+#include "core/shared_memory.h"
 #include "core/tensor_internals.h"
 #include "modes/proxy.h"
 #include "opwright/context.h"
@@ -32,16 +34,52 @@ LeafNode* grad_holder(const Tensor& tensor) {
   return static_cast<LeafNode*>(retainer_of(*edge.node, edge.slot).get());
 }
 
+}  // namespace
+
 LeafNode& make_leaf_node(const Tensor& tensor) {
   if (LeafNode* existing = leaf_node(tensor)) return *existing;
   auto* node = new LeafNode;
   impl(tensor).edge = {Ref<Node>(node), 0};
   node->outputs.push_back({tensor.meta(), {impl(tensor).proxy ? shape_of(tensor) : Tensor()}});
   node->place = tensor.place();
+  report_new_node(*node);
   return *node;
 }
 
-}  // namespace
+void LeafNode::expect_to_fit() const {
+  const MetaTensor& meta = outputs[0].meta;
+  if (retired_) {
+    throw RuntimeError("backward: a leaf that was ", meta.dtype(), meta.shape(),
+                       " in forward has since been reshaped, transposed or converted in place; "
+                       "do that after backward, or run forward again");
+  }
+  const std::lock_guard lock(grad_mutex);
+  if (grad && (grad.shape() != meta.shape() || grad.dtype() != meta.dtype())) {
+    throw RuntimeError("backward: the grad of a ", meta.dtype(), meta.shape(), " leaf was made ",
+                       grad.dtype(), grad.shape(), " in place; set it to None first");
+  }
+}
+
+void LeafNode::retire(LeafNode* next) {
+  retired_ = true;
+  Tensor last;
+  if (next) {
+    move_hooks(*this, *next);
+    for (Ref<Node>& node : std::exchange(predecessors_, {})) {
+      if (!node->unique()) next->predecessors_.push_back(std::move(node));
+    }
+    if (!unique()) next->predecessors_.push_back(Ref<Node>::share(this));
+  }
+  const std::lock_guard lock(grad_mutex);
+  std::swap(grad, last);
+}
+
+Tensor kept_from_user(Tensor gradient) {
+  const TensorImpl& self = impl(gradient);
+  if (self.proxy || !self.storage) return gradient;
+  const bool is_own = self.unique() && !has_other_handles(gradient) && !is_imported(*self.storage);
+  return is_own ? gradient : ops::copy_to(gradient, gradient.place(), false);
+}
 
 Tensor add_gradients(Tensor a, const Tensor& b) {
   if (a.pattern() || b.pattern()) return ops::add_n({a, b});

@@ -1,5 +1,6 @@
 // What generated nodes call to reach their saved tensors and gradients.
 #include "autograd/layouts.h"
+#include "autograd/saved.h"
 #include "autograd/state.h"
 #include "core/tensor_internals.h"
 #include "opwright/context.h"
@@ -24,10 +25,8 @@ Tensor NodeCall::unpack(const SavedTensor& saved, const char* name, const Edge& 
   }
   if (!saved.tensor || !impl(saved.tensor).storage) {
     if (!saved.tensor || saved.tensor.place() != Place::meta()) return saved.tensor;
-  } else if (const uint64_t now = impl(saved.tensor).storage->version; now != saved.version) {
-    throw RuntimeError(node_.op->name, ": ", name,
-                       " was saved for backward and has since been modified in place (version ",
-                       saved.version, " is now ", now, ")");
+  } else if (has_changed(saved)) {
+    throw_changed(node_.op->name, name, saved);
   }
   if (!edge.node || (mode_ & kNoGrad)) return saved.tensor;
   Tensor attached = alias(saved.tensor);

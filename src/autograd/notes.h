@@ -16,6 +16,8 @@ struct NodeNotes {
   // Reached only through hooks.h, which locks.
   std::vector<std::shared_ptr<GradientHook>> hooks;
   std::vector<Ref<Node>> retainers;  // by slot
+  // See hidden_inputs.h.
+  std::vector<Edge> hidden;
   // Frees what the node keeps for backward besides its saved inputs and outputs.
   void (*release)(Node&) = nullptr;
 };

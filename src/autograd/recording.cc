@@ -3,6 +3,8 @@
 
 #include "autograd/hooks.h"
 #include "autograd/notes.h"
+#include "autograd/read_watch.h"
+#include "autograd/saved.h"
 #include "autograd/state.h"
 #include "core/tensor_internals.h"
 #include "modes/dispatch.h"
@@ -21,13 +23,13 @@ bool is_tracked(const TensorSpec& spec) { return !spec.has(kShapeOnly) || spec.h
 
 SavedTensor save(const Tensor& tensor, const TensorSpec& spec) {
   if (!spec.has(kSaved)) return {shape_of(tensor)};
-  const Ref<Storage>& storage = impl(tensor).storage;
-  return {alias(tensor), storage ? storage->version : 0};
+  return save_elements(tensor);
 }
 
 SavedTensor save_copy(const Tensor& tensor) {
   if (impl(tensor).proxy) {
     const ModeGuard no_grad(kNoGrad, true);
+    const ModeGuard unwatched(kWatchingReads, false);
     return {ops::cast(tensor, tensor.dtype())};
   }
   Tensor copy = allocate(tensor.meta(), tensor.place());
@@ -62,12 +64,12 @@ template <>
 void destroy<Node>(RefCounted* object) noexcept {
   for (auto* node = static_cast<Node*>(object); node;) {
     Node* next = node->next_to_free;
-    for (Node::Input& input : node->inputs) {
-      auto* child = static_cast<Node*>(input.edge.node.leak());
-      if (!child || !child->release()) continue;
-      child->next_to_free = next;
-      next = child;
-    }
+    const auto let_go = [&](Edge& edge) {
+      auto* child = static_cast<Node*>(edge.node.leak());
+      if (child && child->release()) child->next_to_free = std::exchange(next, child);
+    };
+    for (Node::Input& input : node->inputs) let_go(input.edge);
+    if (node->notes) std::for_each(node->notes->hidden.begin(), node->notes->hidden.end(), let_go);
     delete node;
     node = next;
   }
@@ -75,7 +77,11 @@ void destroy<Node>(RefCounted* object) noexcept {
 
 Recording::Recording(const Op& op, std::initializer_list<TensorArgument> inputs) : op_(op) {
   const uint32_t mode = thread_state().mode | process_mode();
-  if (mode & kIntercepting) intercepted_ = intercepts(op, inputs);
+  if (mode & kIntercepting) {
+    watched_ = mode & kWatchingReads;
+    if (watched_) report_inputs(op, inputs);
+    intercepted_ = intercepts(op, inputs);
+  }
   if (mode & kNoGrad) return;
   bool writes = op.has(kWritesInPlace);
   const TensorSpec* spec = op.inputs.begin();
@@ -130,6 +136,7 @@ void Recording::start(Node* fresh) {
   node_ = Ref<Node>(fresh);
   Node& node = *fresh;
   node.op = &op_;
+  if (watched_) report_new_node(node);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const TensorSpec& spec = op_.inputs[i];
     for (const Tensor& tensor : inputs_[i]) {

@@ -15,9 +15,12 @@ Tensor copy_of(const Tensor& tensor) {
   return copy;
 }
 
-bool same_elements(const Tensor& a, const Tensor& b) {
-  return impl(a).data == impl(b).data && a.dtype() == b.dtype() && a.shape() == b.shape() &&
-         a.strides() == b.strides();
+// Whether an in-place op's result can be stored in its target's memory.
+bool fits(const Op& op, const TensorSpec& spec, const Shape& shape, DType dtype,
+          const Tensor& target, bool converted) {
+  return !spec.has(kView) && shape == target.shape() &&
+         (dtype == target.dtype() || (op.has(kFormula) && !spec.has(kBoolean)) ||
+          (converted && is_floating(dtype) && is_floating(target.dtype())));
 }
 
 }  // namespace
@@ -177,11 +180,15 @@ bool Call::prepare_in_place(size_t output, size_t member) {
   needs_finish_ = true;
   expect_writable(target_spec.name, target);
   const bool same_shape = meta.shape() == target.shape();
+  if (op_.has(kFormula) && !same_shape) {
+    throw ValueError("the result has shape ", meta.shape(), ", so it cannot be written to ",
+                     target_spec.name, " of shape ", target.shape());
+  }
+  // Already here, so that the op's other targets are not written either.
+  if (!fits(op_, spec, meta.shape(), meta.dtype(), target, converted_)) {
+    expect_movable(target_spec.name, target);
+  }
   if (op_.has(kFormula)) {
-    if (!same_shape) {
-      throw ValueError("the result has shape ", meta.shape(), ", so it cannot be written to ",
-                       target_spec.name, " of shape ", target.shape());
-    }
     if (spec.has(kBoolean) && target.dtype() != DType::boolean) return false;
     if (is_floating(meta.dtype()) > is_floating(target.dtype()) ||
         (target.dtype() == DType::boolean && meta.dtype() != DType::boolean)) {
@@ -239,16 +246,16 @@ void Call::finish_output(size_t output, size_t member) {
   if (!result) throw RuntimeError("the kernel did not allocate the output ", spec.name);
   const bool in_place = target && spec.has(kInPlace) && op_.has(kWritesInPlace);
   if (in_place && same_tensor(result, target)) return;
-  const bool fits = in_place && !spec.has(kView) && result.shape() == target.shape() &&
-                    (meta.dtype() == target.dtype() || (op_.has(kFormula) && !spec.has(kBoolean)) ||
-                     (converted_ && is_floating(meta.dtype()) && is_floating(target.dtype())));
-  if (fits) {
+  if (in_place && fits(op_, spec, result.shape(), meta.dtype(), target, converted_)) {
     context().copy(result, &target);
     count_write(target);
   } else {
     if (result.dtype() != meta.dtype()) result = context().contiguous(result, meta.dtype());
     if (off_cpu_ && !shares_memory(result, target)) {
       result = moved_to(result, in_place ? target.place() : home_);
+    }
+    if (in_place && !shares_memory(result, target)) {
+      expect_movable(op_.inputs[spec.source].name, target);
     }
     if (in_place) rebind(target, result);
   }

@@ -5,6 +5,7 @@
 
 #include "core/allocator.h"
 #include "core/backends.h"
+#include "core/shared_memory.h"
 #include "core/tensor_internals.h"
 #include "modes/profile.h"
 #include "modes/proxy.h"
@@ -71,6 +72,8 @@ static_assert(sizeof(Storage) <= kStorageHeader);
   return storage;
 }
 
+}  // namespace
+
 void share_buffer(TensorImpl& self, const TensorImpl& source) {
   self.contiguous = source.contiguous;
   self.data = source.data;
@@ -78,8 +81,6 @@ void share_buffer(TensorImpl& self, const TensorImpl& source) {
   if (source.proxy || self.proxy) self.proxy = source.proxy;
   self.epoch = self.storage ? self.storage->epoch : 0;
 }
-
-}  // namespace
 
 const TensorImpl undefined_tensor{};
 
@@ -100,6 +101,7 @@ Reach reach_of(const Shape& shape, const IntArray& strides) {
 template <>
 void destroy<Storage>(RefCounted* object) noexcept {
   auto* storage = static_cast<Storage*>(object);
+  if (storage->sharing) free_sharing(storage->sharing);
   if (storage->holds_data) return pool_free(storage, kStorageHeader + storage->bytes);
   if (storage->release_data) storage->release_data(*storage);
   delete storage;
@@ -107,7 +109,9 @@ void destroy<Storage>(RefCounted* object) noexcept {
 
 template <>
 void destroy<TensorImpl>(RefCounted* object) noexcept {
-  delete static_cast<TensorImpl*>(object);
+  auto* self = static_cast<TensorImpl*>(object);
+  if (self->is_saved && !self->storage->unique()) forget_save(*self);
+  delete self;
 }
 
 void throw_bad_read(const TensorImpl& tensor, DType wanted) {
@@ -160,7 +164,7 @@ Tensor allocate_like(const TensorImpl& model) {
   return tensor;
 }
 
-Tensor alias(const Tensor& tensor) {
+[[gnu::flatten]] Tensor alias(const Tensor& tensor) {
   const TensorImpl& source = impl(tensor);
   Tensor result =
       TensorAccess::adopt(new TensorImpl(source.meta, source.strides, source.numel, source.place));
@@ -206,22 +210,6 @@ Tensor adopt_memory(const Shape& shape, const IntArray& strides, DType dtype,
   self.storage = std::move(storage);
   self.place = Place::cpu();
   return tensor;
-}
-
-void rebind(const Tensor& target, const Tensor& source) {
-  TensorImpl& self = impl(target);
-  const bool was_trainable_leaf = target.is_leaf() && self.requires_grad;
-  if (!shares_memory(target, source)) self.is_view = self.views_graph = self.detached = false;
-  self.meta = source.meta();
-  self.strides = source.strides();
-  self.numel = source.numel();
-  self.place = source.place();
-  share_buffer(self, impl(source));
-  if (target.is_leaf() || !is_floating(target.dtype())) {
-    self.edge = {};
-    self.requires_grad = false;
-  }
-  if (was_trainable_leaf && is_floating(target.dtype())) Tensor(target).set_requires_grad();
 }
 
 bool shares_memory(const Tensor& a, const Tensor& b) {

@@ -36,14 +36,35 @@ struct ForeignMemory {
 // A CPU tensor over memory that `memory.owner` keeps alive. Releases it on failure too.
 Tensor adopt_memory(const Shape& shape, const IntArray& strides, DType dtype, ForeignMemory memory);
 
-// Makes the handle `target` mean the elements of `source`. Its history stays if it can.
+// Points a tensor at the memory and proxy of another, whose geometry it has.
+void share_buffer(TensorImpl& self, const TensorImpl& source);
+// Throws RuntimeError if giving the tensor other memory would part it from a view or an array.
+void expect_movable(const char* argument, const Tensor& tensor);
+// Makes the handle `target` mean the elements of `source`. A leaf keeps its hooks and grad. Throws
+// before anything changes, or has backward throw, where autograd could not follow.
 void rebind(const Tensor& target, const Tensor& source);
 
 inline bool same_tensor(const Tensor& a, const Tensor& b) {
   return TensorAccess::get(a) == TensorAccess::get(b);
 }
+inline bool same_elements(const Tensor& a, const Tensor& b) {
+  return impl(a).data == impl(b).data && a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         a.strides() == b.strides();
+}
 // Whether the two buffers overlap. Separate imports of one array do.
 bool shares_memory(const Tensor& a, const Tensor& b);
+inline uint32_t saves_of(const Storage& storage) {
+  return __atomic_load_n(&storage.saves, __ATOMIC_RELAXED);
+}
+inline void forget_save(TensorImpl& self) {
+  self.is_saved = false;
+  __atomic_fetch_sub(&self.storage->saves, 1, __ATOMIC_RELAXED);
+}
+// Whether a base, a view or an export has this tensor's buffer. What backward saved does not count.
+inline bool has_other_handles(const Tensor& tensor) {
+  const Storage* storage = impl(tensor).storage.get();
+  return storage && storage->references() > saves_of(*storage) + 1;
+}
 // Whether nothing else can see this tensor's elements, so that they are free to reuse.
 bool is_sole_owner(const Tensor& tensor);
 // Makes backward refuse what was saved of this memory before.

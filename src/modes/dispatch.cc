@@ -9,6 +9,8 @@
 namespace opwright::detail {
 namespace {
 
+thread_local const HandledCall* handled_call = nullptr;
+
 // A rule is one op to its caller, so the ops inside it are not cast by their own policies.
 bool concerns_autocast(const Op& op) { return op.has(kAutocastLow | kAutocastFloat32 | kHasRule); }
 
@@ -24,7 +26,8 @@ Ref<Proxy> find_handler(const Lists& inputs) {
 }
 
 std::optional<TensorLists> ask(Proxy& handler, const Invocation& call, bool needs_history) {
-  const ModeGuard not_tracing(kTracing, false);
+  const HandledCall handled(*call.op);
+  const ModeGuard unseen(Mode(kTracing | kWatchingReads), false);
   return handler.handle(call, needs_history);
 }
 
@@ -64,6 +67,15 @@ void store_gradients(const Op& op, TensorLists& gradients, const Value* targets)
 }
 
 }  // namespace
+
+HandledCall::HandledCall(const Op& op)
+    : op(op),
+      is_recorded(!(thread_state().mode & kNoGrad)),
+      outer_(std::exchange(handled_call, this)) {}
+
+HandledCall::~HandledCall() { handled_call = outer_; }
+
+const HandledCall* HandledCall::current() { return handled_call; }
 
 bool intercepts(const Op& op, std::initializer_list<TensorArgument> inputs) {
   ThreadState& state = thread_state();

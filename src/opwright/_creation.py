@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opwright import _core, _dtypes, ops
+from opwright import _dtypes, _exchange, ops
 from opwright._core import Tensor
 from opwright._modes import unobserved
 
@@ -20,14 +20,7 @@ def from_dlpack(array: Any) -> Tensor:
             f"from_dlpack: array must have __dlpack__, but is {type(array).__name__}; "
             "opwright.tensor() copies other data"
         )
-    # DLPack would drop the flag with which torch negates a tensor lazily.
-    if getattr(array, "is_neg", bool)():
-        raise ValueError("from_dlpack: the tensor is lazily negated; call resolve_neg() first")
-    try:
-        capsule = array.__dlpack__(max_version=(1, 0))
-    except TypeError:
-        capsule = array.__dlpack__()
-    return _core.import_capsule(capsule)
+    return _exchange.share(array)
 
 
 def tensor(
@@ -39,13 +32,15 @@ def tensor(
     int64.
     """
     wanted = None if dtype is None else _dtypes.resolve(dtype, "tensor: dtype")
-    if isinstance(data, Tensor) or (hasattr(data, "__dlpack__") and not _is_numpy(data)):
-        source = from_dlpack(data)
+    if isinstance(data, Tensor):
+        source = data.detach()
+    elif hasattr(data, "__dlpack__") and not _is_numpy(data):
+        source = _exchange.borrow(data)
     else:
         array = _as_array(data, wanted)
         if wanted is None and array.dtype == np.float64 and _has_python_floats(data):
             wanted = _dtypes.float32
-        source = from_dlpack(array)
+        source = _exchange.borrow(array)
     with unobserved():
         if source.place != "cpu" and wanted in (None, source.dtype):
             # A device may have no kernel for cast.

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from threading import get_ident
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from opwright import _core, _dtypes
+from opwright import _core
+from opwright._contents import NOTHING_KEPT, Kept, is_floating, kept_by, members
 from opwright._core import Tensor
 from opwright._modes import NonFiniteError, describe_caller
-
-_FLOATS = (_dtypes.float16, _dtypes.bfloat16, _dtypes.float32, _dtypes.float64)
 
 Tensors = Sequence[Tensor | None]
 
@@ -85,14 +84,15 @@ class Function:
             )
         returned: Any = None
 
-        def forward(recording: bool) -> tuple[Tensors, list[int], Tensors, _Backward]:
+        def forward(recording: bool) -> _Answer:
             nonlocal returned
             if recording:
                 _refuse_hidden_inputs(cls.__name__, args, kwargs)
             ctx = Context(tuple(recording and _requires_grad(arg) for arg in args))
             returned = cls.forward(ctx, *args, **kwargs)
             results = _as_sequence(returned)
-            if any(_holds_floats(r) for r in results if isinstance(r, list | tuple | dict)) or (
+            nested = [r for r in results if isinstance(r, list | tuple | dict)]
+            if (nested and any(map(is_floating, members(nested)))) or (
                 isinstance(returned, np.ndarray) or returned is None
             ):
                 raise TypeError(
@@ -101,7 +101,17 @@ class Function:
                 )
             constants = [i for i, r in enumerate(results) if any(r is c for c in ctx._constants)]
             saved, ctx._to_save, ctx._constants = ctx._to_save, (), ()
-            return _tensors_of(results), constants, saved, _Backward(cls, ctx, args, kwargs)
+            kept = kept_by(cls, ctx, args, kwargs) if any(ctx._wanted) else NOTHING_KEPT
+            backward = _Backward(cls, ctx, args, len(kwargs), kept)
+            return _Answer(
+                _tensors_of(results),
+                constants,
+                saved,
+                backward,
+                kept.tensors,
+                kept.has_made_arrays,
+                kept.has_made_numbers,
+            )
 
         outputs = _core.apply_function(cls.__name__, _tensors_of(args), forward)
         merged = [
@@ -115,27 +125,36 @@ class Function:
         return merged if isinstance(returned, list) else tuple(merged)
 
 
+class _Answer(NamedTuple):
+    """What the runtime needs of a forward. python/function.cc reads it by position."""
+
+    returned: Tensors
+    constants: list[int]
+    to_save: Tensors
+    backward: _Backward
+    kept: Tensors
+    keeps_arrays: bool
+    keeps_numbers: bool
+
+
 class _Backward:
     """What the node calls. It keeps the arguments' shapes, and not their memory."""
 
     def __init__(
-        self, function: type[Function], ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]
+        self, function: type[Function], ctx: Context, args: Sequence[Any], keywords: int, kept: Kept
     ) -> None:
         self._function = function
         self._name = f"{function.__name__}.backward"
         self._ctx = ctx
         self._shapes = [arg.shape if isinstance(arg, Tensor) else None for arg in args]
-        self._keywords = len(kwargs)
+        self._keywords = keywords
+        self._kept = kept
         self._origin = describe_caller() if _core.mode() & _core.CHECK_FINITE else None
-        # What forward computed and kept outside save_for_backward has no history.
-        given = {id(value) for value in _members([args, kwargs])}
-        self._hides_tensors = any(
-            _holds_floats(value) and id(value) not in given for value in _members(vars(ctx))
-        )
 
-    def __call__(self, saved: Tensors, gradients: Tensors) -> tuple[Tensors, bool]:
+    def __call__(self, saved: Tensors, gradients: Tensors) -> Tensors:
         if not hasattr(self._function, "backward"):
             raise NotImplementedError(f"{self._function.__name__} defines no backward")
+        self._kept.expect_unchanged(self._name)
         stack = self._ctx._unpacked.setdefault(get_ident(), [])
         stack.append(saved)
         try:
@@ -148,11 +167,12 @@ class _Backward:
             stack.pop()
             if not stack:
                 del self._ctx._unpacked[get_ident()]
+        self._kept.accept_changes()
         results = self._by_argument(_as_sequence(returned))
         for index, result in enumerate(results):
             if result is not None:
                 self._check(index, result)
-        return results, self._hides_tensors
+        return results
 
     def _by_argument(self, results: Sequence[Any]) -> Sequence[Any]:
         count = len(self._shapes)
@@ -183,7 +203,7 @@ class _Backward:
             return
         if result.shape != shape:
             raise ValueError(f"{subject} has shape {result.shape}, but must have {shape}")
-        if result.dtype not in _FLOATS:
+        if not result.dtype.is_floating:
             raise TypeError(f"{subject} must be floating, but is {result.dtype}")
 
 
@@ -199,30 +219,10 @@ def _requires_grad(value: object) -> bool:
     return isinstance(value, Tensor) and value.requires_grad
 
 
-def _members(value: object) -> Iterator[object]:
-    """What nested lists, tuples and dicts hold."""
-    pending, seen = [value], set()
-    while pending:
-        item = pending.pop()
-        if not isinstance(item, list | tuple | dict):
-            yield item
-        elif id(item) not in seen:
-            seen.add(id(item))
-            pending.extend(item.values() if isinstance(item, dict) else item)
-
-
-def _holds_floats(value: object) -> bool:
-    return any(
-        (isinstance(member, Tensor) and member.dtype in _FLOATS)
-        or (isinstance(member, np.ndarray) and member.dtype.kind == "f")
-        for member in _members(value)
-    )
-
-
 def _refuse_hidden_inputs(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     nested = [(i, arg) for i, arg in enumerate(args) if isinstance(arg, list | tuple | dict)]
     for key, value in (*nested, *kwargs.items()):
-        if any(map(_requires_grad, _members(value))):
+        if any(map(_requires_grad, members(value))):
             raise TypeError(
                 f"{name}.apply: argument {key!r} holds a tensor that requires a gradient, and "
                 "would get none; pass each such tensor as a positional argument of its own"

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from opwright import _core, _dtypes, _indexing, _pickling, _proxy, ops
+from opwright import _core, _dtypes, _exchange, _indexing, _pickling, _proxy, ops
 from opwright._core import Tensor
-from opwright._modes import unobserved
+from opwright._modes import Mode, unobserved
 
 _DLPACK_CPU = (1, 0)
+# A Function may print a tensor without depending on it.
+_UNWATCHED = Mode(_core.WATCHING_READS, 0)
 
 Axes = int | Sequence[int] | None
 
@@ -33,26 +35,38 @@ def _is_on_device(self: Tensor) -> bool:
     return self.place not in ("cpu", "meta")
 
 
-def numpy(self: Tensor) -> np.ndarray[Any, Any]:
-    """A read-only array over the same memory. A device gives a copy, and bfloat16 a float32 one."""
+def _readable_by_numpy(self: Tensor) -> Tensor:
     self = _proxy.readable(self)
     if _is_on_device(self):
-        with unobserved():
+        with unobserved(), _UNWATCHED:
             self = ops.copy_to(self, "cpu")
     if self.dtype is _dtypes.bfloat16:
-        with unobserved():
+        with unobserved(), _UNWATCHED:
             self = ops.cast(self.detach(), _dtypes.float32)
-    return _core.export_numpy(self)
+    return self
+
+
+def numpy(self: Tensor) -> np.ndarray[Any, Any]:
+    """A read-only array over the same memory. A device gives a copy, and bfloat16 a float32 one."""
+    _core.report_leaving(self)
+    return _core.export_numpy(_readable_by_numpy(self))
+
+
+def _glance(self: Tensor) -> np.ndarray[Any, Any]:
+    """As `numpy`, for an array that no caller gets, so that no write through it is looked for."""
+    return _core.glance(_readable_by_numpy(self))
 
 
 def tolist(self: Tensor) -> Any:
-    return numpy(self).tolist()
+    _core.report_leaving(self)
+    return _glance(self).tolist()
 
 
 def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
     if copy is False and _is_on_device(self):
         raise ValueError(f"a tensor on {self.place} cannot become an array without a copy")
-    return np.array(numpy(self), dtype=dtype, copy=copy)
+    _core.report_leaving(self)
+    return np.array(_glance(self) if copy else numpy(self), dtype=dtype, copy=copy)
 
 
 def _expect_exportable(self: Tensor) -> None:
@@ -66,10 +80,19 @@ def dlpack_device(self: Tensor) -> tuple[int, int]:
     return _DLPACK_CPU
 
 
-def to_dlpack(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
+def to_dlpack(self: Tensor, **options: Any) -> Any:
     """Shares the memory, which is read-only if the tensor requires a gradient."""
     _expect_exportable(self)
-    if copy:
+    _core.report_leaving(self)
+    is_reversed = min(self.strides, default=0) < 0
+    needs_copy = is_reversed and not _exchange.takes_negative_strides(options)
+    copy = options.pop("copy", None)
+    if needs_copy and copy is False:
+        raise BufferError(
+            f"__dlpack__: only NumPy can share a tensor with the negative strides {self.strides}; "
+            "allow a copy, or call contiguous() first"
+        )
+    if copy or needs_copy:
         with unobserved():
             self = ops.cast(self.detach(), self.dtype)
     return _core.export_dlpack(self).__dlpack__(**options)
@@ -185,7 +208,7 @@ def describe(self: Tensor) -> str:
     elif self.layout != "dense":
         parts = [f"layout='{self.layout}'", f"shape={self.shape}", f"nnz={self.nnz}"]
     else:
-        parts = [np.array2string(numpy(self), separator=", ", prefix="tensor(")]
+        parts = [np.array2string(_glance(self), separator=", ", prefix="tensor(")]
         if self.size == 0 and self.ndim != 1:
             parts.append(f"shape={self.shape}")
     if _is_on_device(self):

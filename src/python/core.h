@@ -42,5 +42,6 @@ void bind_lending(nb::module_& module);
 void bind_hooks(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_graph(nb::module_& module);
+void collect_cycles_through_graphs();
 
 }  // namespace opwright::python

@@ -1,8 +1,11 @@
 // Sharing memory with NumPy and other libraries, through DLPack.
+#include "autograd/read_watch.h"
+#include "core/shared_memory.h"
 #include "core/strided.h"
 #include "core/tensor_internals.h"
 #include "python/core.h"
 #include "python/dlpack.h"
+#include "python/held_object.h"
 
 namespace opwright::python {
 
@@ -32,6 +35,7 @@ using Array = nb::ndarray<nb::ro>;
 
 struct Imported {
   Array array;
+  std::optional<HeldObject> source;
   Imported* next_to_free = nullptr;
 };
 
@@ -46,7 +50,8 @@ void release_imported(detail::Storage& storage) {
   freeing = false;
 }
 
-nb::object import_capsule(nb::capsule capsule) {
+// `source` is the object that the capsule holds a reference to, if that is known.
+Tensor import_capsule(nb::capsule capsule, nb::handle source = {}) {
   // Only the versioned protocol can say that memory is writable.
   const bool versioned = PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned");
   Array array;
@@ -65,36 +70,71 @@ nb::object import_capsule(nb::capsule capsule) {
   const IntArray strides = array.stride_ptr()
                                ? IntArray(array.stride_ptr(), array.stride_ptr() + array.ndim())
                                : contiguous_strides(shape);
-  const detail::ForeignMemory memory{const_cast<void*>(array.data()), read_only,
-                                     new Imported{array}, release_imported};
-  return bridge().wrap(detail::adopt_memory(shape, strides, dtype, memory));
+  if (!array.data() && array.size() > 0) {
+    throw ValueError("from_dlpack: the array has no memory; it may have been freed");
+  }
+  auto* imported = new Imported{array};
+  if (source) imported->source.emplace(source, HeldObject::Cycles::collected, 1);
+  return detail::adopt_memory(
+      shape, strides, dtype,
+      {const_cast<void*>(array.data()), read_only, imported, release_imported});
 }
 
-template <typename... Traits>
+// NumPy's capsules hold the array itself, which can lead back to a tensor if it is of a subclass.
+bool may_form_cycle(const nb::capsule& capsule, nb::handle array) {
+  constexpr const char* kName = "dltensor_versioned";
+  return PyObject_GC_IsTracked(array.ptr()) && PyCapsule_IsValid(capsule.ptr(), kName) &&
+         static_cast<const ManagedTensor*>(capsule.data(kName))->owner == array.ptr();
+}
+
+nb::object import_shared(nb::capsule capsule, nb::handle array) {
+  Tensor tensor = import_capsule(capsule, may_form_cycle(capsule, array) ? array : nb::handle());
+  detail::mark_as_imported(tensor);
+  return bridge().wrap(std::move(tensor));
+}
+
+// The array keeps an `Owner`, which is made from the tensor.
+template <typename Owner, typename... Traits>
 nb::object export_as(const Tensor& tensor) {
   char* data = detail::bytes_of(tensor);
   if (tensor.place() != Place::cpu()) {
     throw ValueError("a tensor on ", tensor.place(), " cannot be shared; call to('cpu') first");
   }
-  const nb::capsule owner(new Tensor(tensor.detach()),
-                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  const nb::capsule owner(new Owner(tensor.detach()),
+                          [](void* held) noexcept { delete static_cast<Owner*>(held); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   return nb::cast(nb::ndarray<Traits...>(data, shape.size(), shape.data(), owner,
                                          tensor.strides().data(), to_dlpack(tensor.dtype()),
                                          nb::device::cpu::value));
 }
 
+nb::object export_dlpack(const Tensor& tensor) {
+  const auto& storage = detail::impl(tensor).storage;
+  const bool read_only = tensor.requires_grad() || (storage && storage->read_only);
+  return read_only ? export_as<detail::Export, nb::array_api, nb::ro>(tensor)
+                   : export_as<detail::Export, nb::array_api>(tensor);
+}
+
 }  // namespace
 
+HeldObject* holder_of(const detail::Storage& storage) {
+  if (storage.release_data != release_imported) return nullptr;
+  std::optional<HeldObject>& source = static_cast<Imported*>(storage.owner)->source;
+  return source ? &*source : nullptr;
+}
+
 void bind_exchange(nb::module_& module) {
-  module.def("import_capsule", import_capsule);
-  module.def("export_numpy", export_as<nb::numpy, nb::ro>);
-  // A write from outside would escape the version counter, and so spoil a gradient unnoticed.
-  module.def("export_dlpack", [](const Tensor& tensor) {
-    const auto& storage = detail::impl(tensor).storage;
-    const bool read_only = tensor.requires_grad() || (storage && storage->read_only);
-    return read_only ? export_as<nb::array_api, nb::ro>(tensor) : export_as<nb::array_api>(tensor);
-  });
+  // These two are for memory that one call borrows, so nothing looks for writes from outside.
+  module.def("import_capsule",
+             [](nb::capsule capsule) { return bridge().wrap(import_capsule(capsule)); });
+  module.def("glance", export_as<Tensor, nb::numpy, nb::ro>);
+
+  module.def("import_shared", import_shared);
+  module.def("export_numpy", export_as<detail::Export, nb::numpy, nb::ro>);
+  module.def("export_dlpack", export_dlpack);
+  module.def("report_leaving",
+             [](const Tensor& tensor) { detail::report_read(tensor, detail::Use::outside); });
+  module.attr("WATCHING_READS") = static_cast<uint32_t>(detail::kWatchingReads);
 }
 
 }  // namespace opwright::python

@@ -1,9 +1,13 @@
 // The node behind opwright.Function. opwright/_function.py deals with the user's arguments.
+#include <algorithm>
 #include <map>
 
+#include "autograd/leaf.h"
 #include "autograd/notes.h"
+#include "autograd/saved.h"
 #include "core/tensor_internals.h"
-#include "python/held_object.h"
+#include "python/function_watch.h"
+#include "python/reachability.h"
 #include "python/shutdown.h"
 
 namespace opwright::python {
@@ -28,19 +32,18 @@ const Op& descriptor_for(const char* name) {
   return found->second;
 }
 
-uint64_t version_of(const Tensor& tensor) {
-  return tensor && impl(tensor).storage ? impl(tensor).storage->version : 0;
-}
-
 // Tells whether a tensor has been changed in place since.
-struct Snapshot {
-  explicit Snapshot(const Tensor& tensor) : version(version_of(tensor)), shape(tensor.shape()) {}
+class Snapshot {
+ public:
+  explicit Snapshot(const Tensor& tensor) {
+    if (tensor) saved_ = save_elements(tensor);
+  }
   bool matches(const Tensor& tensor) const {
-    return version == version_of(tensor) && shape == tensor.shape();
+    return !tensor || (same_elements(tensor, saved_.tensor) && !has_changed(saved_));
   }
 
-  uint64_t version;
-  Shape shape;
+ private:
+  SavedTensor saved_;
 };
 
 Tensor with_history(const Tensor& tensor, Edge edge) {
@@ -52,6 +55,7 @@ Tensor with_history(const Tensor& tensor, Edge edge) {
 
 Tensor as_output_of(Node* fresh, const Op& op, const Tensor& tensor) {
   Ref<Node> node(fresh);
+  report_new_node(*node);
   node->op = &op;
   node->place = tensor.place();
   node->outputs.push_back({tensor.meta(), {}});
@@ -80,9 +84,15 @@ struct UnrecordedNode final : Node {
   const char* reason;
 };
 
-class FunctionNode final : public Node {
+// It holds what it calls for backward.
+class FunctionNode final : public HoldingNode {
  public:
-  explicit FunctionNode(nb::handle backward) : backward_(backward) {
+  // `hidden_factor` says what forward kept that depends on the inputs but has no history, if any.
+  FunctionNode(nb::handle backward, ForwardWatch::Findings findings, const char* hidden_factor)
+      : HoldingNode(backward),
+        known_(std::make_shared<KnownTensors>(std::move(findings.known))),
+        hidden_factor_(hidden_factor) {
+    notes_of(*this).hidden = std::move(findings.hidden);
     notes_of(*this).release = [](Node& node) { static_cast<FunctionNode&>(node).release(); };
   }
 
@@ -91,7 +101,7 @@ class FunctionNode final : public Node {
             const TensorList& outputs) {
     Saved& saved = saved_.emplace_back();
     if (!tensor) return;
-    saved.data = {alias(tensor), version_of(tensor)};
+    saved.data = save_elements(tensor);
     if (!is_floating(tensor.dtype())) return;
     saved.source = Source::intermediate;
     for (uint32_t i = 0; i < results.size(); ++i) {
@@ -106,9 +116,17 @@ class FunctionNode final : public Node {
     }
   }
 
+  std::vector<const SavedTensor*> other_saved() const override {
+    std::vector<const SavedTensor*> all;
+    for (const Saved& saved : saved_) all.push_back(&saved.data);
+    if (!known_) return all;
+    for (const auto& [storage, saved] : *known_) all.push_back(&saved);
+    return all;
+  }
+
   void apply(NodeCall& call) override {
     const nb::gil_scoped_acquire lock;
-    const nb::object backward = backward_.get();
+    const nb::object backward = get();
     if (released) {
       throw RuntimeError(op->name,
                          ": an earlier backward pass freed the ctx that this one needs; give the "
@@ -126,26 +144,28 @@ class FunctionNode final : public Node {
       }
     }
     const std::vector<Snapshot> before(incoming.begin(), incoming.end());
-    const nb::object answer = call_python(backward, to_objects(saved), to_objects(incoming));
+    TensorList cut_off;
+    TensorList gradients = run_watched(backward, saved, incoming, recording, &cut_off);
     for (size_t i = 0; i < incoming.size(); ++i) {
       if (before[i].matches(incoming[i])) continue;
       throw RuntimeError(op->name, ".backward changed the gradient of output ", i,
                          " in place, which other gradients may share; compute a new tensor");
     }
-    const TensorList gradients = to_tensors(*op, answer[0]);
-    const bool hides_tensors = nb::cast<bool>(answer[1]);
     const TensorPointers wanted = call.input_grad_list(0);
     for (size_t i = 0; i < wanted.size(); ++i) {
-      Tensor gradient = gradients.at(i);
+      Tensor gradient = std::move(gradients.at(i));
       if (!wanted[i] || !gradient) continue;
+      const auto is_viewed = [&](const Tensor& each) { return shares_memory(each, gradient); };
+      if (std::none_of(incoming.begin(), incoming.end(), is_viewed)) {
+        gradient = kept_from_user(std::move(gradient));
+      }
       if (!recording) {
         if (gradient.requires_grad()) gradient = gradient.detach();
-      } else if (!gradient.requires_grad()) {
-        gradient = unrecorded(gradient, incoming, "it computes a gradient outside opwright's ops");
-      } else if (hides_tensors) {
-        gradient = unrecorded(gradient, incoming,
-                              "forward kept a tensor or array as an attribute of ctx; use "
-                              "save_for_backward");
+      } else if (const char* reason = why_not_recorded(gradient, !cut_off.empty())) {
+        TensorList sources = incoming;
+        sources.insert(sources.end(), cut_off.begin(), cut_off.end());
+        sources.push_back(gradient);
+        gradient = unrecorded(gradient, sources, reason);
       }
       *wanted[i] = std::move(gradient);
     }
@@ -161,21 +181,45 @@ class FunctionNode final : public Node {
     uint32_t slot = 0;
   };
 
+  TensorList run_watched(nb::handle backward, const TensorList& saved, const TensorList& incoming,
+                         bool recording, TensorList* cut_off) const {
+    const std::shared_ptr<const KnownTensors> known = known_;
+    TensorList intermediates;
+    for (size_t i = 0; i < saved.size(); ++i) {
+      if (saved_[i].source == Source::intermediate) intermediates.push_back(saved[i]);
+    }
+    std::optional<BackwardWatch> watch;
+    if (recording || !known->empty()) watch.emplace(op->name, *known, std::move(intermediates));
+    TensorList gradients =
+        to_tensors(*op, call_python(backward, to_objects(saved), to_objects(incoming)));
+    if (!watch) return gradients;
+    for (const Tensor& gradient : gradients) {
+      if (gradient) report_read(gradient, Use::recorded);
+    }
+    *cut_off = watch->cut_off();
+    return gradients;
+  }
+
+  const char* why_not_recorded(const Tensor& gradient, bool cuts_history) const {
+    if (!gradient.requires_grad()) return "it computes a gradient outside opwright's ops";
+    if (!cuts_history) return hidden_factor_;
+    return "it takes a value outside opwright's ops, as numpy(), item(), detach() and no_grad do; "
+           "compute that value with recorded ops";
+  }
+
   void release() {
     const nb::gil_scoped_acquire lock;
     const std::vector<Saved> last = std::move(saved_);
     released = true;
-    backward_.reset();
+    known_.reset();
+    reset();
   }
 
   Tensor unpack(size_t index, bool recording) {
     const auto& [data, source, slot] = saved_[index];
     if (!data.tensor) return {};
-    if (const uint64_t now = version_of(data.tensor); now != data.version) {
-      throw RuntimeError(op->name, ": saved_tensors[", index,
-                         "] was saved for backward and has since been modified in place (version ",
-                         data.version, " is now ", now, ")");
-    }
+    if (has_changed(data))
+      throw_changed(op->name, join("saved_tensors[", index, "]").c_str(), data);
     if (!recording || source == Source::constant) return data.tensor.detach();
     if (source == Source::input) return with_history(data.tensor, inputs[slot].edge);
     if (source == Source::output) return with_history(data.tensor, {Ref<Node>::share(this), slot});
@@ -190,6 +234,7 @@ class FunctionNode final : public Node {
     Tensor result = as_output_of(node, *op, tensor);
     node->reason = reason;
     for (const Input& input : inputs) node->inputs.push_back({input.edge, {}});
+    for (const Edge& hidden : notes->hidden) node->inputs.push_back({hidden, {}});
     for (const Tensor& other : others) {
       if (other.requires_grad()) node->inputs.push_back({impl(other).edge, {}});
     }
@@ -197,30 +242,72 @@ class FunctionNode final : public Node {
     return result;
   }
 
-  HeldObject backward_;
   std::vector<Saved> saved_;
+  // Shared with a backward that is running, as another pass may release the node.
+  std::shared_ptr<const KnownTensors> known_;
+  const char* hidden_factor_;
 };
 
-// `forward()` gives the results, which of them are constants, the tensors to save, and backward.
-// In every list, None stands for what is not a tensor.
-nb::tuple apply_function(const char* name, nb::handle given, nb::handle forward) {
-  const Op& op = descriptor_for(name);
-  const TensorList arguments = to_tensors(op, given);
-  Recording recording(op, {arguments});
-  const std::vector<Snapshot> before(arguments.begin(), arguments.end());
+// What `forward()` gives. In every list, None stands for what is not a tensor.
+enum Answer { kReturned, kConstants, kToSave, kBackward, kKept, kKeepsArrays, kKeepsNumbers };
+
+struct Forward {
   nb::object answer;
+  TensorList results;
+  ForwardWatch::Findings findings;
+};
+
+Forward run_forward(const Op& op, nb::handle forward, const TensorList& arguments) {
+  const std::vector<Snapshot> before(arguments.begin(), arguments.end());
+  const bool enabled = !(thread_state().mode & kNoGrad);
+  Forward run;
   {
-    const bool enabled = !(thread_state().mode & kNoGrad);
     const ModeGuard no_grad(kNoGrad, true);
-    answer = call_python(forward, enabled);
+    std::optional<ForwardWatch> watch;
+    if (enabled) watch.emplace(arguments);
+    run.answer = call_python(forward, enabled);
+    run.results = to_tensors(op, run.answer[int{kReturned}]);
+    if (watch) run.findings = watch->finish(run.results, to_tensors(op, run.answer[int{kKept}]));
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (before[i].matches(arguments[i])) continue;
-    throw RuntimeError(name, ".forward changed argument ", i,
+    throw RuntimeError(op.name, ".forward changed argument ", i,
                        " in place, which autograd cannot record; compute a new tensor");
   }
+  return run;
+}
 
-  const TensorList results = to_tensors(op, answer[0]);
+const char* hidden_factor_of(const Forward& run) {
+  if (run.findings.keeps_own_history || nb::cast<bool>(run.answer[int{kKeepsArrays}])) {
+    return "forward kept a tensor or array as an attribute of ctx; use save_for_backward";
+  }
+  if (run.findings.left_opwright && nb::cast<bool>(run.answer[int{kKeepsNumbers}])) {
+    return "forward read a tensor's values and kept a number as an attribute of ctx; use "
+           "save_for_backward, and compute the number in backward with ops";
+  }
+  return nullptr;
+}
+
+// A tensor without elements, for its history alone.
+Tensor placeholder(const Edge& edge) {
+  return with_history(hollow(edge.node->outputs[edge.slot].meta, edge.node->place), edge);
+}
+
+nb::tuple apply_function(const char* name, nb::handle given, nb::handle forward) {
+  const Op& op = descriptor_for(name);
+  TensorList arguments = to_tensors(op, given);
+  std::optional<Recording> checked(std::in_place, op,
+                                   std::initializer_list<TensorArgument>{arguments});
+  Forward run = run_forward(op, forward, arguments);
+  // A Function around this one depends on them too.
+  for (const Edge& hidden : run.findings.hidden) report_read(placeholder(hidden), Use::recorded);
+  if (!*checked && !run.findings.hidden.empty()) {
+    // Recorded all the same, so that a pass raises where it would have lost a gradient.
+    arguments.push_back(as_output_of(new Node, kConstant, placeholder(run.findings.hidden[0])));
+    checked.emplace(op, std::initializer_list<TensorArgument>{arguments});
+  }
+  Recording& recording = *checked;
+  const TensorList& results = run.results;
   std::vector<TensorList> outputs(1);
   std::optional<Place> place;
   for (const Tensor& result : results) {
@@ -233,14 +320,16 @@ nb::tuple apply_function(const char* name, nb::handle given, nb::handle forward)
   }
   if (!recording) return to_objects(outputs[0]);
 
-  auto* node = new FunctionNode(nb::object(answer[3]));
+  const char* hidden_factor = hidden_factor_of(run);
+  auto* node = new FunctionNode(nb::object(run.answer[int{kBackward}]), std::move(run.findings),
+                                hidden_factor);
   recording.start(node);
   recording.finish(&outputs);
-  for (const nb::handle index : nb::object(answer[1])) {
+  for (const nb::handle index : nb::object(run.answer[int{kConstants}])) {
     Tensor& constant = outputs[0].at(nb::cast<size_t>(index));
     constant = constant.detach();
   }
-  for (const Tensor& tensor : to_tensors(op, answer[2])) {
+  for (const Tensor& tensor : to_tensors(op, run.answer[int{kToSave}])) {
     node->save(tensor, arguments, results, outputs[0]);
   }
   return to_objects(outputs[0]);

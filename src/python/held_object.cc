@@ -1,21 +1,25 @@
 #include "python/held_object.h"
 
 #include <atomic>
-#include <unordered_set>
 
 #include "python/shutdown.h"
 
 namespace opwright::python {
 namespace {
 
-// Never freed, as graphs may outlive static objects.
-auto& holders = *new std::unordered_set<HeldObject*>;
+// By generation, and then those whose cycles are ignored. Never freed, as graphs may outlive
+// static objects.
+auto* const holders = new HeldObject::Set[HeldObject::kGenerations + 1];
+auto& unreachable_holders = *new HeldObject::Set;
 std::atomic<bool> exiting = false;
 
 }  // namespace
 
-HeldObject::HeldObject(nb::handle object) : object_(nb::borrow(object)) {
-  if (!exiting) holders.insert(this);
+HeldObject::HeldObject(nb::handle object, Cycles cycles, int other_references)
+    : object_(nb::borrow(object)),
+      generation_(cycles == Cycles::collected ? 0 : kGenerations),
+      references_(1 + other_references) {
+  if (!exiting) holders[generation_].insert(this);
 }
 
 HeldObject::~HeldObject() {
@@ -31,14 +35,32 @@ HeldObject::~HeldObject() {
 nb::object HeldObject::get() const { return object_; }
 
 void HeldObject::reset() {
-  holders.erase(this);
+  holders[generation_].erase(this);
+  unreachable_holders.erase(this);
   // Moved out first, as freeing it runs the user's code.
   const nb::handle last = object_.release();
   sleep_if_unwound([&] { last.dec_ref(); });
 }
 
+const HeldObject::Set& HeldObject::of_generation(int generation) { return holders[generation]; }
+
+void HeldObject::promote(int generation) {
+  const int next = std::min(generation + 1, kGenerations - 1);
+  for (int younger = 0; younger < next; ++younger) {
+    for (HeldObject* holder : holders[younger]) holder->generation_ = next;
+    holders[next].merge(holders[younger]);
+  }
+}
+
+HeldObject::Set& HeldObject::unreachable() { return unreachable_holders; }
+
 void HeldObject::release_all() {
-  while (!holders.empty()) (*holders.begin())->reset();
+  // Freeing an object may make a holder, in any of the sets.
+  for (int generation = 0; generation <= kGenerations; ++generation) {
+    if (holders[generation].empty()) continue;
+    (*holders[generation].begin())->reset();
+    generation = -1;
+  }
   exiting = true;
 }
 

@@ -7,27 +7,25 @@
 namespace opwright::python {
 namespace {
 
-struct PythonHook final : detail::GradientHook {
-  explicit PythonHook(nb::handle callable) : function(callable) {}
+struct PythonHook final : detail::GradientHook, HeldObject {
+  explicit PythonHook(nb::handle callable) : HeldObject(callable, Cycles::collected) {}
 
   Tensor call(const Tensor& gradient) override {
     const nb::gil_scoped_acquire lock;
-    const nb::object callable = function.get();
+    const nb::object callable = get();
     if (!callable) throw RuntimeError("a hook cannot run, as the interpreter is exiting");
     const nb::object result = call_python(callable, bridge().wrap(gradient));
     if (result.is_none()) return {};
     if (const Tensor* tensor = as_tensor(result)) return *tensor;
     throw TypeError("a hook must return a Tensor or None, but returned ", kind_of_object(result));
   }
-
-  HeldObject function;
 };
 
 struct HookHandle {
   void remove() const {
     if (const auto alive = hook.lock()) {
       alive->removed = true;
-      alive->function.reset();
+      alive->reset();
     }
   }
 
@@ -62,6 +60,7 @@ void bind_hooks(nb::module_& module) {
       .def("retain_grad", detail::retain_grad,
            "Make backward() fill `.grad` of this tensor, although it is not a leaf.");
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(HeldObject::release_all));
+  collect_cycles_through_graphs();
 }
 
 }  // namespace opwright::python

@@ -1,4 +1,5 @@
 // The Tensor type. Its methods that only call ops are added in opwright/_methods.py.
+#include "autograd/read_watch.h"
 #include "python/core.h"
 #include "python/values.h"
 
@@ -6,7 +7,14 @@ namespace opwright::python {
 
 namespace {
 
+nb::object detach(const Tensor& self) {
+  Tensor view = self.detach();
+  if (detail::ReadWatch* watch = detail::ReadWatch::current()) watch->on_detach(self, view);
+  return bridge().wrap(std::move(view));
+}
+
 nb::object item(const Tensor& self) {
+  detail::report_read(self, detail::Use::outside);
   if (!detail::impl(self).proxy) return to_python(self.item());
   return helper("_proxy", "readable")(bridge().wrap(self)).attr("item")();
 }
@@ -38,7 +46,7 @@ void bind_tensor(nb::module_& module) {
           nb::for_setter(nb::arg("grad").none()))
       .def("is_contiguous", &Tensor::is_contiguous)
       .def("item", item)
-      .def("detach", [](const Tensor& self) { return bridge().wrap(self.detach()); })
+      .def("detach", detach)
       .def(
           "backward",
           [](const Tensor& self, nb::handle grad, bool retain_graph) {

@@ -15,6 +15,8 @@ struct NodeNotes;
 struct SavedTensor {
   Tensor tensor;
   uint64_t version = 0;
+  // Of its elements, if another library could write to them when it was saved. Else 0.
+  uint64_t fingerprint = 0;
 };
 
 // One recorded call. This class stands for an op with no backward entry; the generator derives one
@@ -91,6 +93,7 @@ class Recording {
   bool active_ = false;
   bool intercepted_ = false;
   bool writes_ = false;
+  bool watched_ = false;
 };
 
 // What a node sees while it runs. Every index is a position in the forward function.

@@ -14,7 +14,8 @@ class RefCounted {
   RefCounted& operator=(const RefCounted&) { return *this; }
 
   void retain() const { __atomic_fetch_add(&count_, 1, __ATOMIC_RELAXED); }
-  bool unique() const { return __atomic_load_n(&count_, __ATOMIC_ACQUIRE) == 1; }
+  uint32_t references() const { return __atomic_load_n(&count_, __ATOMIC_ACQUIRE); }
+  bool unique() const { return references() == 1; }
   // True when the last reference has gone. A sole owner needs no locked instruction.
   bool release() const { return unique() || __atomic_sub_fetch(&count_, 1, __ATOMIC_ACQ_REL) == 0; }
 

@@ -9,14 +9,19 @@ namespace opwright::detail {
 
 class Node;
 class Proxy;
+struct Sharing;
 struct TensorAccess;
 
 // A buffer. Views share it, and with it the counters.
 struct Storage : RefCounted, Pooled {
+  // How many of its references are tensors that were saved for backward.
+  uint32_t saves = 0;
   char* data = nullptr;
   size_t bytes = 0;
   void (*release_data)(Storage&) = nullptr;
   void* owner = nullptr;
+  // Owned. Null unless another library has had this memory.
+  Sharing* sharing = nullptr;
   // Rises with every write, so that backward can tell that a saved tensor has changed.
   uint64_t version = 0;
   // Rises with every recorded write. A tensor that lags behind has an outdated history.
@@ -58,6 +63,8 @@ struct TensorImpl : RefCounted, Pooled {
   bool views_graph = false;
   // A view that was cut from its base's history on purpose.
   bool detached = false;
+  // It counts among its storage's saves.
+  bool is_saved = false;
 };
 
 template <>

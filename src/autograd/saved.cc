@@ -1,0 +1,32 @@
+#include "autograd/saved.h"
+
+#include "core/shared_memory.h"
+
+namespace opwright::detail {
+
+void note_sharing(SavedTensor& saved) {
+  const Storage& storage = *impl(saved.tensor).storage;
+  if (is_shared(storage)) {
+    saved.fingerprint = fingerprint_of(saved.tensor);
+  } else {
+    saved.version += count_outside_writes(storage);
+  }
+}
+
+bool has_changed_while_shared(const SavedTensor& saved) {
+  const Storage& storage = *impl(saved.tensor).storage;
+  if (!saved.fingerprint) return storage.version + count_outside_writes(storage) != saved.version;
+  return storage.version != saved.version || fingerprint_of(saved.tensor) != saved.fingerprint;
+}
+
+void throw_changed(const char* op, const char* name, const SavedTensor& saved) {
+  const Storage& storage = *impl(saved.tensor).storage;
+  const std::string how =
+      storage.sharing
+          ? ", perhaps through an array that shares its memory; change a copy, or wait for backward"
+          : join(" (version ", saved.version, " is now ", storage.version, ")");
+  throw RuntimeError(op, ": ", name, " was saved for backward and has since been modified in place",
+                     how);
+}
+
+}  // namespace opwright::detail

@@ -1,0 +1,107 @@
+"""What DLPack cannot say about an array, and what its consumers cannot take."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from opwright import _core, _dtypes
+from opwright._core import Tensor
+
+
+def share(array: Any) -> Tensor:
+    """A tensor over the array's memory, which either side may write to."""
+    if _is_torch(array):
+        _expect_memory("from_dlpack", array)
+        if reason := _why_only_a_copy(array):
+            raise ValueError(f"from_dlpack: the tensor {reason}; opwright.tensor() copies it")
+        array = _without_attributes(array)
+    shared = _core.import_shared(_capsule_of(array), array)
+    if _has_odd_bools(shared):
+        raise ValueError(
+            "from_dlpack: the array has bools whose bytes are not 0 or 1; "
+            "opwright.tensor() converts them"
+        )
+    if _is_torch(array):
+        _forbid_resizing(array)
+    return shared
+
+
+def borrow(array: Any) -> Tensor:
+    """The array's values, in memory that may be its own, for a caller that copies them at once."""
+    if _is_torch(array):
+        _expect_memory("tensor", array)
+        if _why_only_a_copy(array):
+            array = sys.modules["torch"].empty_like(array).copy_(array)
+    borrowed = _core.import_capsule(_capsule_of(array))
+    if _has_odd_bools(borrowed):
+        return borrow(np.asarray(_core.glance(borrowed).view(np.uint8) != 0))
+    return borrowed
+
+
+def takes_negative_strides(options: dict[str, Any]) -> bool:
+    """Whether `__dlpack__` was called by NumPy. torch would end the process, and JAX raise.
+
+    Only NumPy spells out the default of `copy` or `dl_device`, and yet names no stream.
+    """
+    spelt_out = options.keys() == {"copy", "dl_device", "max_version"}
+    return spelt_out and None in (options["copy"], options["dl_device"])
+
+
+def _capsule_of(array: Any) -> object:
+    try:
+        return array.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        return array.__dlpack__()
+
+
+def _has_odd_bools(tensor: Tensor) -> bool:
+    if tensor.dtype is not _dtypes.bool_:
+        return False
+    return bool(_core.glance(tensor).view(np.uint8).max(initial=0) > 1)
+
+
+def _is_torch(array: object) -> bool:
+    """Other layouts and devices are refused on the way through DLPack."""
+    torch: Any = sys.modules.get("torch")
+    is_tensor = isinstance(array, getattr(torch, "Tensor", ()))
+    given: Any = array
+    return is_tensor and given.layout == torch.strided and given.is_cpu and not given.is_nested
+
+
+def _expect_memory(function: str, tensor: Any) -> None:
+    if tensor.numel() == 0 or tensor._is_zerotensor():
+        return
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
+    storage = tensor.untyped_storage()
+    held = storage.nbytes() if storage.data_ptr() else 0
+    if held < needed:
+        raise ValueError(
+            f"{function}: the torch tensor needs {needed} bytes, but its storage has {held}, as "
+            "after it was freed or resized; pass a tensor that has its data"
+        )
+
+
+def _why_only_a_copy(tensor: Any) -> str | None:
+    if tensor.is_neg():
+        return "is lazily negated, until resolve_neg() is called"
+    if tensor._is_zerotensor():
+        return "stands for zeros, and has no memory"
+    if tensor.data_ptr() % tensor.element_size():
+        return "is not aligned for its dtype"
+    return None
+
+
+def _without_attributes(tensor: Any) -> Any:
+    """A capsule keeps its tensor's attributes, which could lead back to ours unseen."""
+    return tensor if tensor.requires_grad else tensor.detach()
+
+
+def _forbid_resizing(tensor: Any) -> None:
+    """A capsule keeps the storage but not its memory. Sharing with NumPy makes torch keep that."""
+    torch = sys.modules["torch"]
+    if tensor.numel():
+        torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage()).numpy()
