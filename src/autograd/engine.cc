@@ -6,6 +6,7 @@
 #include "autograd/notes.h"
 #include "autograd/plan.h"
 #include "autograd/read_watch.h"
+#include "autograd/wide_sums.h"
 #include "core/tensor_internals.h"
 #include "modes/check_finite.h"
 #include "modes/proxy.h"
@@ -110,6 +111,9 @@ class Pass {
     for (size_t left = plan_.order().size(); left-- > 0;) {
       const uint32_t index = plan_.order()[left];
       const Plan::Task& task = plan_.task(index);
+      for (uint32_t i = 0; !wide_sums_.empty() && i < task.node->outputs.size(); ++i) {
+        wide_sums_.finish(task.first_slot + i, &gradients_[task.first_slot + i]);
+      }
       const NodeNotes* notes = task.node->notes;
       if (notes) run_hooks_of(task);
       try {
@@ -141,6 +145,7 @@ class Pass {
   struct Slot {
     bool kept = false;
     bool passes_on = false;
+    uint8_t additions = 0;  // in the present run
   };
 
   void check_interrupt_if_due() {
@@ -198,7 +203,15 @@ class Pass {
     work_left_ -= std::min(gradient.numel(), kWorkBetweenInterruptChecks);
     Tensor& total = gradients_[task.first_slot + output];
     if (!total || !is_sole_owner(total)) std::swap(total, gradient);
-    if (gradient) total = add_gradients(std::move(total), gradient);
+    if (!gradient) return;
+    uint8_t& additions = slots_[task.first_slot + output].additions;
+    if (WideSums::is_full(meta.dtype(), ++additions)) {
+      wide_sums_.add(task.first_slot + output, total);
+      total = std::move(gradient);
+      additions = 0;
+    } else {
+      total = add_gradients(std::move(total), gradient);
+    }
   }
 
   // Marks the gradients to compute, and refuses those that the op cannot give. False if none.
@@ -287,6 +300,7 @@ class Pass {
   Plan plan_;
   TensorList gradients_;
   std::vector<Slot> slots_;
+  WideSums wide_sums_;
   int64_t work_left_ = kWorkBetweenInterruptChecks;
 };
 

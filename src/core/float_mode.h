@@ -14,7 +14,9 @@ namespace opwright::detail {
 struct FloatMode {
   static FloatMode current() { return {_mm_getcsr()}; }
   static FloatMode standard() { return {_MM_MASK_MASK}; }
-  void apply() const { _mm_setcsr(bits); }
+  void apply() const {
+    if ((_mm_getcsr() ^ bits) & ~_MM_EXCEPT_MASK) _mm_setcsr(bits);
+  }
 
   unsigned bits;
 };

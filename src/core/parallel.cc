@@ -72,7 +72,7 @@ void run_alone(const Parts& parts) {
   for (int part = 0; part < parts.count; ++part) parts.run(part);
 }
 
-void share(const Parts& parts) {
+void share(const Parts parts) {
   using detail::FloatMode, detail::FloatModeGuard;
   using Clock = detail::TeamSize::Clock;
   const Clock::time_point started = Clock::now();
@@ -84,8 +84,10 @@ void share(const Parts& parts) {
   const FloatModeGuard for_new_threads(FloatMode::standard());
   std::exception_ptr error;
   int failed_part = parts.count;
-  Clock::rep work = 0;
-#pragma omp parallel for num_threads(threads) schedule(static, 1) reduction(+ : work)
+  // A part that reports its time costs a cache line, so the first stands for all the short ones.
+  Clock::duration short_part{};
+  std::atomic<Clock::rep> in_long_parts = 0;
+#pragma omp parallel for num_threads(threads) schedule(static, 1) firstprivate(parts, callers_mode)
   for (int part = 0; part < parts.count; ++part) {
     const FloatModeGuard as_the_caller(callers_mode);
     const Clock::time_point before = Clock::now();
@@ -98,10 +100,16 @@ void share(const Parts& parts) {
         error = std::current_exception();
       }
     }
-    work += (Clock::now() - before).count();
+    const Clock::duration taken = Clock::now() - before;
+    if (taken >= detail::TeamSize::kShortestStall) {
+      in_long_parts += taken.count();
+    } else if (part == 0) {
+      short_part = taken;
+    }
   }
   const Clock::time_point ended = Clock::now();
-  team_size.record(threads, Clock::duration(work) - (ended - started), ended);
+  const Clock::duration work = Clock::duration(in_long_parts) + short_part * parts.count;
+  team_size.record(threads, work - (ended - started), ended);
   if (error) std::rethrow_exception(error);
 }
 #endif

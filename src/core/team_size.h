@@ -13,6 +13,8 @@ namespace opwright::detail {
 class TeamSize {
  public:
   using Clock = std::chrono::steady_clock;
+  // Anything shorter is a thread waking up, and no sign of a busy core.
+  static constexpr Clock::duration kShortestStall = std::chrono::microseconds(500);
 
   int for_parts(int parts, Clock::time_point now) const {
     return now < limited_until_ ? std::min(parts, limit_) : parts;
@@ -26,18 +28,17 @@ class TeamSize {
     if (credit_ >= credit_.zero()) return;
     limit_ = threads / 2;
     limited_until_ = now + std::min<Clock::duration>(-credit_ * patience_, kLongestLimit);
-    patience_ = std::min(2 * patience_, kMostPatience);
+    patience_ = std::min(8 * patience_, kMostPatience);
     credit_ = credit_.zero();
   }
 
  private:
-  // Anything shorter is a thread waking up, and no sign of a busy core.
-  static constexpr std::chrono::microseconds kShortestStall{500};
   // Enough to ride out the hiccups of an idle machine.
   static constexpr std::chrono::milliseconds kMostCredit{30};
   static constexpr std::chrono::milliseconds kLongestLimit{1000};
   // A limit lasts this many times the loss that caused it, which bounds the cost of trying again.
-  static constexpr int kLeastPatience = 8, kMostPatience = 128;
+  // The first is brief, as a thread that starts or wakes often does so on its caller's core.
+  static constexpr int kLeastPatience = 3, kMostPatience = 128;
 
   Clock::duration credit_{};
   Clock::time_point limited_until_{};

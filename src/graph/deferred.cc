@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 
-#include "core/random_internals.h"
 #include "core/tensor_internals.h"
 #include "opwright/autograd.h"
 #include "opwright/detail/node.h"
@@ -73,28 +72,9 @@ class ProgramNode final : public Node {
   Op descriptor_;
 };
 
-// A second run would draw other numbers, so the first stops before it takes any.
-class StopAtDraw final : DrawScope {
- public:
-  bool stopped = false;
-
- private:
-  uint64_t next_key() override {
-    stopped = true;
-    throw RuntimeError("a deferred program cannot draw random numbers");
-  }
-};
-
-std::optional<TensorList> run_unless_random(const Replay& replay, const TensorList& given) {
+TensorList run_unrecorded(const Replay& replay, const TensorList& given) {
   const ModeGuard no_grad(kNoGrad, true);
-  StopAtDraw draws;
-  try {
-    return replay.run(given);
-  } catch (...) {
-    if (!draws.stopped) throw;
-    replay.stop_deferring();
-    return std::nullopt;
-  }
+  return replay.run(given);
 }
 
 }  // namespace
@@ -106,8 +86,7 @@ TensorList run_deferring(const std::shared_ptr<const Replay>& replay, Span<const
       std::none_of(given.begin(), given.end(), std::mem_fn(&Tensor::requires_grad))) {
     return replay->run(given);
   }
-  std::optional<TensorList> results = run_unless_random(*replay, given);
-  if (!results) return replay->run(given);
+  TensorList results = run_unrecorded(*replay, given);
 
   const std::vector<size_t> positions = replay->results_with_history(given);
   auto node = std::make_unique<ProgramNode>(replay, positions);
@@ -115,10 +94,10 @@ TensorList run_deferring(const std::shared_ptr<const Replay>& replay, Span<const
   recording.start(node.release());
   TensorLists outputs(positions.size());
   for (size_t i = 0; i < positions.size(); ++i)
-    outputs[i].push_back(std::move((*results)[positions[i]]));
+    outputs[i].push_back(std::move(results[positions[i]]));
   recording.finish(&outputs);
-  for (size_t i = 0; i < positions.size(); ++i) (*results)[positions[i]] = std::move(outputs[i][0]);
-  return std::move(*results);
+  for (size_t i = 0; i < positions.size(); ++i) results[positions[i]] = std::move(outputs[i][0]);
+  return results;
 }
 
 }  // namespace opwright::detail

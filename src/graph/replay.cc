@@ -333,6 +333,8 @@ bool Replay::suits_deferring() const {
     // Whether such a result has a history is known only by running it.
     if (step.method && !step.recorded) return false;
     if (!step.op) continue;
+    // A second run must give what the first did.
+    if (!step.op->has(kPure)) return false;
     runs_rules |= step.recorded && step.op->has(kGradient) && step.op->has(kHasRule);
     for (const TensorSpec& input : step.op->inputs) {
       if (input.has(kMutated)) return false;

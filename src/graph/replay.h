@@ -37,7 +37,6 @@ class Replay {
 
   // For deferred.h.
   bool may_defer() const { return may_defer_; }
-  void stop_deferring() const { may_defer_ = false; }
   // The positions of the results that a recorded run could give a history.
   std::vector<size_t> results_with_history(const TensorList& given) const;
 
@@ -65,7 +64,7 @@ class Replay {
   std::vector<Step> steps_;
   std::vector<uint32_t> results_;
   std::vector<Plan> plans_;
-  mutable std::atomic<bool> may_defer_;
+  bool may_defer_;
   // Left by the last call for the next. Calls that overlap make their own.
   mutable std::atomic<Run*> idle_ = nullptr;
 };

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from opwright import _dtypes, _exchange, ops
+from opwright import _core, _dtypes, _exchange, ops
 from opwright._core import Tensor
 from opwright._modes import unobserved
+
+# The least magnitudes that round to infinity. bfloat16 counts as having float32's range.
+_OVERFLOWS = {"float16": 65520.0} | dict.fromkeys(("bfloat16", "float32"), 2.0**128 - 2.0**103)
 
 
 def from_dlpack(array: Any) -> Tensor:
@@ -20,7 +23,9 @@ def from_dlpack(array: Any) -> Tensor:
             f"from_dlpack: array must have __dlpack__, but is {type(array).__name__}; "
             "opwright.tensor() copies other data"
         )
-    return _exchange.share(array)
+    result = _exchange.share(array)
+    _core.note_use(result, "made")
+    return result
 
 
 def tensor(
@@ -33,21 +38,26 @@ def tensor(
     """
     wanted = None if dtype is None else _dtypes.resolve(dtype, "tensor: dtype")
     if isinstance(data, Tensor):
-        source = data.detach()
+        source = data
     elif hasattr(data, "__dlpack__") and not _is_numpy(data):
         source = _exchange.borrow(data)
+        _core.note_use(source, "values")
     else:
         array = _as_array(data, wanted)
         if wanted is None and array.dtype == np.float64 and _has_python_floats(data):
             wanted = _dtypes.float32
         source = _exchange.borrow(array)
-    with unobserved():
+        if isinstance(data, np.ndarray):
+            _core.note_use(data, "array")
+    with unobserved(traced=source is data):
         if source.place != "cpu" and wanted in (None, source.dtype):
             # A device may have no kernel for cast.
             result = ops.copy_to(source, source.place)
         else:
             result = ops.cast(source, wanted or source.dtype)
-    result.requires_grad = bool(requires_grad)
+    if requires_grad:
+        result.requires_grad = True
+    _core.note_use(result, "made")
     return result
 
 
@@ -59,6 +69,33 @@ def _has_python_floats(data: object) -> bool:
     while isinstance(data, list | tuple) and data:
         data = data[0]
     return not hasattr(data, "dtype")
+
+
+def _expect_to_fit(data: object, array: np.ndarray[Any, Any], wanted: _dtypes.DType | None) -> None:
+    """`array` is what NumPy has made of the numbers in `data`."""
+    is_default = wanted is None and array.dtype == np.float64 and _has_python_floats(data)
+    name = "float32" if is_default else str(wanted)
+    if name in _OVERFLOWS:
+        sizes = np.abs(array, dtype=np.float64)
+        fits = not np.any((sizes >= _OVERFLOWS[name]) & (sizes < np.inf))
+    elif name in ("uint8", "int32", "int64"):
+        limits = np.iinfo(name)
+        fits = limits.min - 1 < array.min().item() <= array.max().item() < limits.max + 1
+    else:
+        return
+    if not fits:
+        raise ValueError(f"tensor: data holds a number that {name} cannot; pass a wider dtype")
+    # NumPy makes floats of ints that stand beside a float, or that no integer dtype holds.
+    if (
+        (is_default or name == "int64")
+        and array.dtype == np.float64
+        and np.abs(array).max() >= 2.0**53
+    ):
+        numbers = np.asarray(data, object).ravel().tolist()
+        if is_default and all(isinstance(each, int) for each in numbers):
+            raise ValueError("tensor: data holds an int that int64 cannot; pass a floating dtype")
+        if not is_default and any(isinstance(n, int) and n != float(n) for n in numbers):
+            raise ValueError("tensor: data mixes floats with an int that a float cannot hold")
 
 
 def _as_array(data: object, wanted: _dtypes.DType | None) -> np.ndarray[Any, Any]:
@@ -77,11 +114,6 @@ def _as_array(data: object, wanted: _dtypes.DType | None) -> np.ndarray[Any, Any
                 + ("; pass dtype= to convert it" if array.dtype.kind in "iuf" else "")
             )
         name = "float64" if wanted.is_floating else wanted.name
-    if wanted in (_dtypes.uint8, _dtypes.int32, _dtypes.int64) and not _is_numpy(data):
-        limits = np.iinfo(str(wanted))
-        if (
-            array.size
-            and not limits.min - 1 < array.min().item() <= array.max().item() < limits.max + 1
-        ):
-            raise ValueError(f"tensor: data holds a number that {wanted} cannot")
+    if not isinstance(data, np.ndarray) and array.size:
+        _expect_to_fit(data, array, wanted)
     return np.require(array, np.dtype(name), ["ALIGNED", "WRITEABLE"])

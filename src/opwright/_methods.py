@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -84,6 +84,7 @@ def to_dlpack(self: Tensor, **options: Any) -> Any:
     """Shares the memory, which is read-only if the tensor requires a gradient."""
     _expect_exportable(self)
     _core.report_leaving(self)
+    _core.note_use(self, "values")
     is_reversed = min(self.strides, default=0) < 0
     needs_copy = is_reversed and not _exchange.takes_negative_strides(options)
     copy = options.pop("copy", None)
@@ -100,6 +101,8 @@ def to_dlpack(self: Tensor, **options: Any) -> Any:
 
 def contiguous(self: Tensor) -> Tensor:
     """This tensor if it is contiguous, else a copy that is."""
+    if payload := _core.payload_of(self):
+        return cast(Tensor, payload.contiguous(self))
     if self.is_contiguous():
         return self
     # copy_to needs no kernel.
@@ -200,6 +203,7 @@ def length(self: Tensor) -> int:
     return self.shape[0]
 
 
+@unobserved()
 def describe(self: Tensor) -> str:
     if payload := _core.payload_of(self):
         parts = [f"shape={self.shape}", *payload.describe()]
@@ -225,6 +229,7 @@ def _piece(self: Tensor) -> Any:
 
 def placements(self: Tensor) -> list[Any] | None:
     """One for each dimension of its mesh, or None if it is not sharded."""
+    _core.note_use(self, "placements")
     return (piece := _piece(self)) and list(piece.placements)
 
 
@@ -281,7 +286,7 @@ def install() -> None:
         "contiguous": contiguous,
         "full": full,
         "local": local,
-        "mesh": property(lambda self: (piece := _piece(self)) and piece.mesh),
+        "mesh": property(lambda self: placements(self) and _piece(self).mesh),
         "placements": property(placements),
         "indices": lambda self: ops.sparse_indices(self),
         "max": max_,

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "opwright/detail/formula_arguments.h"
 #include "opwright/dygraph_functions.h"
 #include "python/core.h"
 
@@ -32,7 +33,15 @@ nb::object not_implemented(nb::handle other) {
   return nb::not_implemented();
 }
 
-template <typename Apply>
+// An int beyond 64 bits is read as a float, which would turn integer arithmetic into float32's.
+void expect_fits(nb::handle given, Scalar number, const Tensor& like) {
+  if (number.is_floating() && PyLong_Check(given.ptr()) && !is_floating(like.dtype())) {
+    throw ValueError("the number ", number.to<double>(), " does not fit a tensor of ", like.dtype(),
+                     "; cast the tensor to a floating dtype first");
+  }
+}
+
+template <bool keeps_integers = true, typename Apply>
 PyObject* binary(nb::handle left, nb::handle right, const Apply& apply) noexcept {
   return guarded([&] {
     const Tensor* x = as_tensor(left);
@@ -40,6 +49,7 @@ PyObject* binary(nb::handle left, nb::handle right, const Apply& apply) noexcept
     if (x && y) return bridge().wrap(apply(*x, *y));
     const std::optional<Scalar> number = as_number(x ? right : left);
     if (!number) return not_implemented(x ? right : left);
+    if (keeps_integers) expect_fits(x ? right : left, *number, x ? *x : *y);
     return bridge().wrap(x ? apply(*x, *number) : apply(*number, *y));
   });
 }
@@ -57,8 +67,10 @@ PyObject* in_place(PyObject* self, PyObject* other) noexcept {
       op(x, *y);
     } else if (const std::optional<Scalar> number = as_number(other)) {
       // The result is rounded to x's dtype, so a float need not be rounded before.
-      op(x, is_floating(x.dtype()) ? ops::full({}, *number, widened(x.dtype()), x.place())
-                                   : constant(*number, x));
+      const DType dtype =
+          detail::is_beyond_float(number->to<double>()) ? DType::float64 : widened(x.dtype());
+      op(x,
+         is_floating(x.dtype()) ? ops::full({}, *number, dtype, x.place()) : constant(*number, x));
     } else {
       return not_implemented(other);
     }
@@ -112,7 +124,7 @@ PyObject* logical(PyObject* left, PyObject* right) noexcept {
 }
 
 PyObject* compare(PyObject* left, PyObject* right, int relation) noexcept {
-  return binary(left, right, [=](const auto& x, const auto& y) {
+  return binary<false>(left, right, [=](const auto& x, const auto& y) {
     switch (relation) {
       case Py_LT:
         return x < y;
@@ -132,7 +144,7 @@ PyObject* compare(PyObject* left, PyObject* right, int relation) noexcept {
 
 template <typename Function>
 PyObject* arithmetic(PyObject* x, PyObject* y) noexcept {
-  return binary(x, y, Function());
+  return binary<!std::is_same_v<Function, std::divides<>>>(x, y, Function());
 }
 
 Tensor negative(const Tensor& x) { return -x; }

@@ -1,7 +1,6 @@
 // What opwright.dist needs of the runtime besides proxies.
-#include <cstring>
-
 #include "core/random_internals.h"
+#include "core/shared_memory.h"
 #include "core/strided.h"
 #include "opwright/context.h"
 #include "python/core.h"
@@ -45,31 +44,15 @@ void mark_as_view(const Tensor& view, const Tensor& base, bool under_no_grad) {
   self.detached = detail::impl(base).detached || under_no_grad;
 }
 
-uint64_t mixed(uint64_t state, uint64_t word) {
-  const auto product = static_cast<unsigned __int128>(state ^ word) * 0x9E3779B97F4A7C15u;
-  return static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
-}
-
 // Of the elements in row-major order, so that ranks may hold equal tensors with other strides.
 uint64_t fingerprint(const Tensor& tensor) {
-  if (tensor.numel() == 0) return 0;
-  const Tensor packed = Context(Place::cpu()).contiguous(tensor, tensor.dtype());
-  const char* bytes = detail::bytes_of(packed);
-  const size_t size = packed.numel() * size_of(packed.dtype());
-  // Several chains, so that their multiplications overlap.
-  uint64_t chains[] = {1, 2, 3, 4, 5, 6};
-  for (uint64_t& chain : chains) chain = mixed(chain, size << 3);
-  const auto take = [&](const char* block, size_t length) {
-    uint64_t words[std::size(chains)] = {};
-    std::memcpy(words, block, length);
-    for (size_t i = 0; i < std::size(chains); ++i) chains[i] = mixed(chains[i], words[i]);
-  };
-  size_t done = 0;
-  for (; done + sizeof chains <= size; done += sizeof chains) take(bytes + done, sizeof chains);
-  take(bytes + done, size - done);
-  uint64_t digest = size;
-  for (const uint64_t chain : chains) digest = mixed(digest, chain);
-  return digest;
+  return detail::fingerprint_of(Context(Place::cpu()).contiguous(tensor, tensor.dtype()));
+}
+
+// None if another library has had the memory, as its writes are not counted.
+nb::object version_of(const Tensor& tensor) {
+  const detail::Storage& storage = *detail::impl(tensor).storage;
+  return storage.sharing || storage.owner ? nb::none() : nb::object(nb::int_(storage.version));
 }
 
 }  // namespace
@@ -81,6 +64,7 @@ void bind_sharding(nb::module_& module) {
   module.def("mark_as_read_only",
              [](const Tensor& tensor) { detail::impl(tensor).storage->read_only = true; });
   module.def("fingerprint", fingerprint);
+  module.def("version_of", version_of);
   module.def("empty", empty);
   module.def("data_address", [](const Tensor& tensor) {
     return reinterpret_cast<uintptr_t>(detail::bytes_of(tensor));

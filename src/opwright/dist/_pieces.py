@@ -47,9 +47,13 @@ class _Watch:
         self.reset()
 
     def reset(self) -> None:
+        self._version = _core.version_of(self._tensor)
         self._seen = _core.fingerprint(self._tensor)
 
     def has_changed(self) -> bool:
+        version = _core.version_of(self._tensor)
+        if version is not None and version == self._version:
+            return False
         return _core.fingerprint(self._tensor) != self._seen
 
 

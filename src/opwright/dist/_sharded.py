@@ -138,7 +138,10 @@ class Sharded(Payload):
         if piece.local is None:
             raise RuntimeError(f"this rank is outside {piece.mesh}, so it holds no data")
         piece.expect_no_communication()
-        return piece.local_as(piece.placements)
+        held = piece.local_as(piece.placements)
+        # torch writes even to an array that is read-only.
+        piece.expose()
+        return held
 
     def describe(self) -> list[str]:
         return [f"mesh={self.piece.mesh}", f"placements={list(self.piece.placements)}"]

@@ -1,5 +1,7 @@
 """What counts as replicated is the same on all ranks, or every rank raises."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from opwright.dist import Partial, Replicate, Shard
 
 # One rank alone differs, so that on a longer line some ranks are not next to it.
 ODD = int(dist.rank() == LINE.size - 1)
+_DOUBLES = ctypes.POINTER(ctypes.c_double)
 
 
 def ones(placement=None, requires_grad=False):
@@ -144,12 +147,22 @@ def through_numpy():
     return x, np.from_dlpack(x.local())
 
 
+def through_a_read_only_array():
+    x = ones(Replicate())
+    array = x.numpy()
+    # As torch does, this ignores the mark.
+    return x, np.ctypeslib.as_array(ctypes.cast(array.ctypes.data, _DOUBLES), array.shape)
+
+
 def through_the_piece():
     array = np.ones((4, 3))
     return dist.from_local(opwright.from_dlpack(array), LINE, [Replicate()]), array
 
 
-@pytest.mark.parametrize("share", [through_local, through_a_view, through_numpy, through_the_piece])
+@pytest.mark.parametrize(
+    "share",
+    [through_local, through_a_view, through_numpy, through_a_read_only_array, through_the_piece],
+)
 def test_writes_to_a_replica_must_be_the_same(share):
     x, memory = share()
     memory[0, 0] = 2
