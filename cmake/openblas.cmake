@@ -16,5 +16,5 @@ set_target_properties(opwright_openblas PROPERTIES
 
 # A copy, as an isolated build's packages move each time, which would rebuild everything.
 file(COPY "${openblas}/include/" DESTINATION "${CMAKE_BINARY_DIR}/openblas")
-set_source_files_properties(src/core/gemm.cc PROPERTIES
+set_source_files_properties(src/cpu/gemm.cc PROPERTIES
   INCLUDE_DIRECTORIES "${CMAKE_BINARY_DIR}/openblas")

@@ -1,7 +1,7 @@
 // Stops at the first op whose result holds a NaN or an infinity.
 #pragma once
 
-#include "modes/invocation.h"
+#include "call/invocation.h"
 #include "opwright/detail/node.h"
 
 namespace opwright::detail {

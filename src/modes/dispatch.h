@@ -1,7 +1,7 @@
 // Where the modes meet an eager call.
 #pragma once
 
-#include "modes/invocation.h"
+#include "call/invocation.h"
 #include "opwright/detail/thread_state.h"
 
 namespace opwright::detail {

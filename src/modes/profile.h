@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "modes/invocation.h"
+#include "call/invocation.h"
 
 namespace opwright::detail {
 

@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "modes/invocation.h"
+#include "call/invocation.h"
 
 namespace opwright::detail {
 

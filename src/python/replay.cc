@@ -1,6 +1,6 @@
 // Hands a graph from opwright.ir to the runtime. opwright/ir/_replay.py writes it.
 #include "core/tensor_internals.h"
-#include "graph/deferred.h"
+#include "modes/deferred.h"
 #include "python/values.h"
 
 namespace opwright::python {

@@ -1,7 +1,7 @@
 // Attributes as Python values: those that an op function would take for them.
 #pragma once
 
-#include "modes/invocation.h"
+#include "call/invocation.h"
 #include "python/core.h"
 
 namespace opwright::python {

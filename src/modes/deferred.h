@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "graph/replay.h"
+#include "modes/replay.h"
 
 namespace opwright::detail {
 

@@ -12,9 +12,9 @@
 #include <thread>
 #include <type_traits>
 
-#include "core/long_gemm.h"
-#include "core/packed_gemm.h"
-#include "core/small_gemm.h"
+#include "cpu/long_gemm.h"
+#include "cpu/packed_gemm.h"
+#include "cpu/small_gemm.h"
 #include "opwright/errors.h"
 #include "opwright/parallel.h"
 #include "opwright/vectorized.h"

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "modes/invocation.h"
+#include "call/invocation.h"
 
 namespace opwright::detail {
 

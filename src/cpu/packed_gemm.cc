@@ -1,6 +1,6 @@
 // A block of b stays in the second cache, cut into panels of a tile's width. A tile's rows of a
 // stay in the first cache while they meet each panel, and its sums stay in registers.
-#include "core/packed_gemm.h"
+#include "cpu/packed_gemm.h"
 
 #if defined(__x86_64__)
 
@@ -11,7 +11,7 @@
 #include <memory>
 
 #include "core/allocator.h"
-#include "core/transpose.h"
+#include "cpu/transpose.h"
 
 namespace opwright::detail {
 namespace {

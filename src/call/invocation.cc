@@ -1,4 +1,4 @@
-#include "modes/invocation.h"
+#include "call/invocation.h"
 
 #include "opwright/detail/thread_state.h"
 

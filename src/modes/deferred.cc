@@ -1,4 +1,4 @@
-#include "graph/deferred.h"
+#include "modes/deferred.h"
 
 #include <algorithm>
 #include <functional>

@@ -1,4 +1,4 @@
-#include "graph/replay.h"
+#include "modes/replay.h"
 
 #include <algorithm>
 #include <functional>

@@ -4,7 +4,7 @@
 #include "core/backends.h"
 #include "core/strided.h"
 #include "core/tensor_internals.h"
-#include "core/transpose.h"
+#include "cpu/transpose.h"
 #include "opwright/parallel.h"
 
 namespace opwright {
