@@ -1,8 +1,8 @@
 #include "opwright/op/dropout.h"
 
+#include "ops/common/dropout.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/operators.h"
-#include "support/dropout.h"
 
 namespace opwright::composite {
 

@@ -1,4 +1,4 @@
-#include "support/fused.h"
+#include "ops/common/fused.h"
 
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/dropout.h"

@@ -1,7 +1,7 @@
+#include "ops/common/matrices.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/matmul.h"
 #include "opwright/operators.h"
-#include "support/matrices.h"
 
 namespace opwright::composite {
 

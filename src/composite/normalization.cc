@@ -1,4 +1,4 @@
-#include "support/normalization.h"
+#include "ops/common/normalization.h"
 
 #include <cmath>
 

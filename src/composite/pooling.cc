@@ -1,7 +1,7 @@
+#include "ops/common/sliding.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/max_pool2d_with_index.h"
 #include "opwright/op/pool2d.h"
-#include "support/sliding.h"
 
 namespace opwright::composite {
 namespace {

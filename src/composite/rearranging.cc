@@ -1,8 +1,8 @@
+#include "ops/rearranging/tiling.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/roll.h"
 #include "opwright/op/tile.h"
 #include "opwright/operators.h"
-#include "support/tiling.h"
 
 namespace opwright::composite {
 

@@ -1,3 +1,4 @@
+#include "ops/common/axes.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/amax.h"
 #include "opwright/op/amin.h"
@@ -9,7 +10,6 @@
 #include "opwright/op/prod.h"
 #include "opwright/op/sum.h"
 #include "opwright/operators.h"
-#include "support/axes.h"
 
 namespace opwright::composite {
 namespace {

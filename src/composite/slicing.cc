@@ -1,10 +1,10 @@
+#include "ops/common/window.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/pad.h"
 #include "opwright/op/set_value_with_tensor.h"
 #include "opwright/op/slice.h"
 #include "opwright/op/strided_slice.h"
 #include "opwright/operators.h"
-#include "support/window.h"
 
 namespace opwright::composite {
 

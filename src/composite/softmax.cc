@@ -1,10 +1,10 @@
 #include "opwright/op/softmax.h"
 
+#include "ops/common/axes.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/cross_entropy_with_softmax.h"
 #include "opwright/op/log_softmax.h"
 #include "opwright/operators.h"
-#include "support/axes.h"
 
 namespace opwright::composite {
 namespace {

@@ -1,3 +1,4 @@
+#include "ops/common/axes.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/cast.h"
 #include "opwright/op/expand.h"
@@ -7,7 +8,6 @@
 #include "opwright/op/transpose.h"
 #include "opwright/op/unsqueeze.h"
 #include "opwright/operators.h"
-#include "support/axes.h"
 
 namespace opwright::composite {
 

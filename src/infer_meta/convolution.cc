@@ -1,5 +1,5 @@
+#include "ops/common/sliding.h"
 #include "opwright/op/conv2d.h"
-#include "support/sliding.h"
 
 namespace opwright::infer_meta {
 

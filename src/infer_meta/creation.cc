@@ -1,10 +1,10 @@
+#include "ops/common/axes.h"
+#include "ops/common/numbers.h"
 #include "opwright/op/arange.h"
 #include "opwright/op/cast.h"
 #include "opwright/op/full.h"
 #include "opwright/op/full_like.h"
 #include "opwright/op/one_hot.h"
-#include "support/axes.h"
-#include "support/numbers.h"
 
 namespace opwright::infer_meta {
 

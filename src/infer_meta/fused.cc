@@ -1,7 +1,9 @@
-#include "support/fused.h"
+#include "ops/common/fused.h"
 
 #include <cmath>
 
+#include "ops/common/dropout.h"
+#include "ops/common/numbers.h"
 #include "opwright/op/dropout.h"
 #include "opwright/op/fused_bias_dropout_residual_layer_norm.h"
 #include "opwright/op/fused_dot_product_attention.h"
@@ -9,8 +11,6 @@
 #include "opwright/op/fused_gemm_epilogue.h"
 #include "opwright/op/fused_linear_param_grad_add.h"
 #include "opwright/op/fused_rotary_position_embedding.h"
-#include "support/dropout.h"
-#include "support/numbers.h"
 
 namespace opwright::infer_meta {
 namespace {

@@ -1,9 +1,9 @@
+#include "ops/common/axes.h"
 #include "opwright/op/gather.h"
 #include "opwright/op/gather_nd.h"
 #include "opwright/op/put_along_axis.h"
 #include "opwright/op/scatter_nd_add.h"
 #include "opwright/op/take_along_axis.h"
-#include "support/axes.h"
 
 namespace opwright::infer_meta {
 namespace {

@@ -1,9 +1,9 @@
+#include "ops/common/axes.h"
 #include "opwright/op/concat.h"
 #include "opwright/op/split.h"
 #include "opwright/op/split_with_num.h"
 #include "opwright/op/stack.h"
 #include "opwright/op/unstack.h"
-#include "support/axes.h"
 
 namespace opwright::infer_meta {
 namespace {

@@ -1,7 +1,7 @@
+#include "ops/common/numbers.h"
 #include "opwright/op/addmm.h"
 #include "opwright/op/embedding.h"
 #include "opwright/op/swiglu.h"
-#include "support/numbers.h"
 
 namespace opwright::infer_meta {
 

@@ -1,5 +1,4 @@
-#include "support/lstm.h"
-
+#include "ops/lstm/layout.h"
 #include "opwright/op/cudnn_lstm.h"
 
 namespace opwright::infer_meta {

@@ -1,4 +1,4 @@
-#include "support/normalization.h"
+#include "ops/common/normalization.h"
 
 #include "opwright/op/batch_norm.h"
 #include "opwright/op/layer_norm.h"

@@ -1,8 +1,8 @@
 #include <climits>
 
+#include "ops/common/sliding.h"
 #include "opwright/op/max_pool2d_with_index.h"
 #include "opwright/op/pool2d.h"
-#include "support/sliding.h"
 
 namespace opwright::infer_meta {
 

@@ -1,10 +1,10 @@
 #include <cmath>
 
+#include "ops/common/dropout.h"
+#include "ops/common/numbers.h"
 #include "opwright/op/dropout.h"
 #include "opwright/op/gaussian.h"
 #include "opwright/op/uniform.h"
-#include "support/dropout.h"
-#include "support/numbers.h"
 
 namespace opwright::infer_meta {
 

@@ -1,9 +1,9 @@
+#include "ops/common/axes.h"
+#include "ops/rearranging/tiling.h"
 #include "opwright/op/flip.h"
 #include "opwright/op/roll.h"
 #include "opwright/op/tile.h"
 #include "opwright/op/tril.h"
-#include "support/axes.h"
-#include "support/tiling.h"
 
 namespace opwright::infer_meta {
 

@@ -1,5 +1,6 @@
 #include <climits>
 
+#include "ops/common/axes.h"
 #include "opwright/op/all.h"
 #include "opwright/op/argmax.h"
 #include "opwright/op/cumsum.h"
@@ -8,7 +9,6 @@
 #include "opwright/op/mean.h"
 #include "opwright/op/prod.h"
 #include "opwright/op/sum.h"
-#include "support/axes.h"
 
 namespace opwright::infer_meta {
 

@@ -1,9 +1,9 @@
+#include "ops/common/numbers.h"
+#include "ops/common/window.h"
 #include "opwright/op/pad.h"
 #include "opwright/op/set_value_with_tensor.h"
 #include "opwright/op/slice.h"
 #include "opwright/op/strided_slice.h"
-#include "support/numbers.h"
-#include "support/window.h"
 
 namespace opwright::infer_meta {
 

@@ -1,7 +1,7 @@
 #include "opwright/op/softmax.h"
 
+#include "ops/common/axes.h"
 #include "opwright/op/cross_entropy_with_softmax.h"
-#include "support/axes.h"
 
 namespace opwright::infer_meta {
 

@@ -1,6 +1,6 @@
+#include "ops/common/axes.h"
 #include "opwright/op/argsort.h"
 #include "opwright/op/topk.h"
-#include "support/axes.h"
 
 namespace opwright::infer_meta {
 

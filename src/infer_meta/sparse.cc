@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/common/numbers.h"
+#include "ops/common/window.h"
 #include "opwright/op/sparse_add.h"
 #include "opwright/op/sparse_cast.h"
 #include "opwright/op/sparse_crows.h"
@@ -20,8 +22,6 @@
 #include "opwright/op/sparse_to_sparse_csr.h"
 #include "opwright/op/sparse_values.h"
 #include "opwright/op/sparse_with_values.h"
-#include "support/numbers.h"
-#include "support/window.h"
 
 namespace opwright::infer_meta::sparse {
 namespace {

@@ -1,8 +1,8 @@
+#include "ops/sparse_neighbourhoods/rulebook.h"
 #include "opwright/op/batch_norm.h"
 #include "opwright/op/sparse_batch_norm_.h"
 #include "opwright/op/sparse_conv3d.h"
 #include "opwright/op/sparse_maxpool.h"
-#include "support/rulebook.h"
 
 namespace opwright::infer_meta::sparse {
 namespace {

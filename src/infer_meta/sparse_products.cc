@@ -1,11 +1,11 @@
 #include <algorithm>
 
+#include "ops/common/numbers.h"
 #include "opwright/op/sparse_addmm.h"
 #include "opwright/op/sparse_fused_attention.h"
 #include "opwright/op/sparse_masked_matmul.h"
 #include "opwright/op/sparse_matmul.h"
 #include "opwright/op/sparse_mv.h"
-#include "support/numbers.h"
 
 namespace opwright::infer_meta::sparse {
 namespace {

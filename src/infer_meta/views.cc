@@ -1,13 +1,13 @@
 #include <algorithm>
 
+#include "ops/common/axes.h"
+#include "ops/common/window.h"
 #include "opwright/op/expand.h"
 #include "opwright/op/flatten.h"
 #include "opwright/op/reshape.h"
 #include "opwright/op/squeeze.h"
 #include "opwright/op/transpose.h"
 #include "opwright/op/unsqueeze.h"
-#include "support/axes.h"
-#include "support/window.h"
 
 namespace opwright::infer_meta {
 namespace {

@@ -1,6 +1,6 @@
 #include "opwright/op/addmm.h"
 
-#include "support/matrices.h"
+#include "ops/common/matrices.h"
 
 namespace opwright::kernels {
 namespace {

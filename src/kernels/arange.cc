@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "support/numbers.h"
+#include "ops/common/numbers.h"
 
 namespace opwright::kernels {
 namespace {

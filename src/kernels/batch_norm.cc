@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/common/normalization.h"
+#include "ops/common/paired_sums.h"
+#include "ops/common/wide_norm.h"
 #include "opwright/op/sync_batch_norm_.h"
-#include "support/normalization.h"
-#include "support/paired_sums.h"
-#include "support/wide_norm.h"
 
 namespace opwright::kernels {
 namespace {

@@ -1,10 +1,10 @@
 // Convolution as matrix products: for each image and group, the filters times the patches.
+#include "ops/common/axes.h"
+#include "ops/common/long_sums.h"
+#include "ops/convolution/depthwise.h"
+#include "ops/convolution/patches.h"
 #include "opwright/gemm.h"
 #include "opwright/op/conv2d.h"
-#include "support/axes.h"
-#include "support/depthwise.h"
-#include "support/long_sums.h"
-#include "support/patches.h"
 
 namespace opwright::kernels {
 namespace {

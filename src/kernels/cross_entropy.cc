@@ -1,6 +1,6 @@
 // A sample's hard label, its loss and its row of scores all have the same position.
+#include "ops/common/softmax_rows.h"
 #include "opwright/op/cross_entropy_with_softmax.h"
-#include "support/softmax_rows.h"
 
 namespace opwright::kernels {
 namespace {

@@ -1,6 +1,6 @@
 #include "opwright/op/cumsum.h"
 
-#include "support/reduction.h"
+#include "ops/reductions/reduction.h"
 
 namespace opwright::kernels {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "support/long_sums.h"
-#include "support/sparse.h"
+#include "ops/common/long_sums.h"
+#include "ops/common/sparse.h"
 
 namespace opwright::kernels {
 namespace {

@@ -2,6 +2,7 @@
 #include <functional>
 #include <limits>
 
+#include "ops/reductions/reduction.h"
 #include "opwright/math.h"
 #include "opwright/op/all.h"
 #include "opwright/op/amax.h"
@@ -9,7 +10,6 @@
 #include "opwright/op/any.h"
 #include "opwright/op/max.h"
 #include "opwright/op/min.h"
-#include "support/reduction.h"
 
 namespace opwright::kernels {
 namespace {

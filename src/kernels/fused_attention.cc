@@ -1,8 +1,8 @@
 // Attention goes through one head's queries a tile at a time, so that the scores stay in the cache
 // and are never stored. The gradient computes them again.
+#include "ops/common/long_sums.h"
+#include "ops/fused_attention/attention_tiles.h"
 #include "opwright/op/fused_dot_product_attention.h"
-#include "support/attention_tiles.h"
-#include "support/long_sums.h"
 
 namespace opwright::kernels {
 namespace {

@@ -1,8 +1,8 @@
+#include "ops/common/dropout.h"
+#include "ops/common/dropout_mask.h"
+#include "ops/common/layer_norm_rows.h"
 #include "opwright/op/fused_bias_dropout_residual_layer_norm.h"
 #include "opwright/op/fused_dropout_add.h"
-#include "support/dropout.h"
-#include "support/dropout_mask.h"
-#include "support/layer_norm_rows.h"
 
 namespace opwright::kernels {
 

@@ -1,10 +1,10 @@
+#include "ops/common/column_sums.h"
+#include "ops/common/fused.h"
+#include "ops/common/matrices.h"
 #include "opwright/gemm.h"
 #include "opwright/math.h"
 #include "opwright/op/fused_gemm_epilogue.h"
 #include "opwright/op/fused_linear_param_grad_add.h"
-#include "support/column_sums.h"
-#include "support/fused.h"
-#include "support/matrices.h"
 
 namespace opwright::kernels {
 namespace {

@@ -1,9 +1,9 @@
+#include "ops/common/picks.h"
 #include "opwright/op/gather.h"
 #include "opwright/op/gather_nd.h"
 #include "opwright/op/put_along_axis.h"
 #include "opwright/op/scatter_nd_add.h"
 #include "opwright/op/take_along_axis.h"
-#include "support/picks.h"
 
 namespace opwright::kernels {
 

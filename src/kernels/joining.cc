@@ -1,8 +1,8 @@
+#include "ops/common/window.h"
 #include "opwright/op/concat.h"
 #include "opwright/op/split.h"
 #include "opwright/op/stack.h"
 #include "opwright/op/unstack.h"
-#include "support/window.h"
 
 namespace opwright::kernels {
 

@@ -1,6 +1,6 @@
 #include "opwright/op/layer_norm.h"
 
-#include "support/layer_norm_rows.h"
+#include "ops/common/layer_norm_rows.h"
 
 namespace opwright::kernels {
 

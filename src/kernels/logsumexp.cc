@@ -2,8 +2,8 @@
 
 #include <functional>
 
+#include "ops/reductions/reduction.h"
 #include "opwright/math.h"
-#include "support/reduction.h"
 
 namespace opwright::kernels {
 

@@ -1,8 +1,8 @@
 #include <cstring>
 
+#include "ops/lstm/lstm_pass.h"
 #include "opwright/op/cudnn_lstm.h"
 #include "opwright/random.h"
-#include "support/lstm_pass.h"
 
 namespace opwright::kernels {
 namespace {

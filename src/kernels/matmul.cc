@@ -1,6 +1,6 @@
 #include "opwright/op/matmul.h"
 
-#include "support/matrices.h"
+#include "ops/common/matrices.h"
 
 namespace opwright::kernels {
 namespace {

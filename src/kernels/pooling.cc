@@ -3,11 +3,11 @@
 #include <cstring>
 #include <vector>
 
+#include "ops/common/picks.h"
+#include "ops/common/sliding.h"
 #include "opwright/math.h"
 #include "opwright/op/max_pool2d_with_index.h"
 #include "opwright/op/pool2d.h"
-#include "support/picks.h"
-#include "support/sliding.h"
 
 namespace opwright::kernels {
 namespace {

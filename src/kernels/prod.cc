@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "support/reduction.h"
+#include "ops/reductions/reduction.h"
 
 namespace opwright::kernels {
 namespace {

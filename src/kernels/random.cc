@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/common/dropout.h"
+#include "ops/common/dropout_mask.h"
 #include "opwright/op/dropout.h"
 #include "opwright/op/gaussian.h"
 #include "opwright/op/uniform.h"
-#include "support/dropout.h"
-#include "support/dropout_mask.h"
 
 namespace opwright::kernels {
 namespace {

@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/common/window.h"
+#include "ops/rearranging/tiling.h"
 #include "opwright/op/assign.h"
 #include "opwright/op/flip.h"
 #include "opwright/op/roll.h"
 #include "opwright/op/tile.h"
 #include "opwright/op/tril.h"
 #include "opwright/op/triu.h"
-#include "support/tiling.h"
-#include "support/window.h"
 
 namespace opwright::kernels {
 

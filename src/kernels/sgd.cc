@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "ops/common/sparse.h"
 #include "opwright/op/sgd_.h"
-#include "support/sparse.h"
 
 namespace opwright::kernels {
 

@@ -1,8 +1,8 @@
+#include "ops/common/window.h"
 #include "opwright/op/pad.h"
 #include "opwright/op/set_value_with_tensor.h"
 #include "opwright/op/slice.h"
 #include "opwright/op/strided_slice.h"
-#include "support/window.h"
 
 namespace opwright::kernels {
 

@@ -1,8 +1,8 @@
 #include "opwright/op/softmax.h"
 
+#include "ops/common/paired_sums.h"
+#include "ops/common/softmax_rows.h"
 #include "opwright/op/log_softmax.h"
-#include "support/paired_sums.h"
-#include "support/softmax_rows.h"
 
 namespace opwright::kernels {
 

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/common/picks.h"
+#include "ops/common/rows.h"
 #include "opwright/op/argsort.h"
 #include "opwright/op/topk.h"
-#include "support/picks.h"
-#include "support/rows.h"
 
 namespace opwright::kernels {
 namespace {

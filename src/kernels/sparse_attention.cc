@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/sparse_products/sparse_matrices.h"
 #include "opwright/math.h"
 #include "opwright/op/sparse_fused_attention.h"
-#include "support/sparse_matrices.h"
 
 namespace opwright::kernels {
 namespace {

@@ -2,6 +2,10 @@
 // incoming one at those same places.
 #include <algorithm>
 
+#include "ops/common/axes.h"
+#include "ops/common/softmax_rows.h"
+#include "ops/common/sparse.h"
+#include "ops/common/window.h"
 #include "opwright/api.h"
 #include "opwright/math.h"
 #include "opwright/op/sparse_reshape.h"
@@ -9,10 +13,6 @@
 #include "opwright/op/sparse_softmax.h"
 #include "opwright/op/sparse_sum.h"
 #include "opwright/op/sparse_transpose.h"
-#include "support/axes.h"
-#include "support/softmax_rows.h"
-#include "support/sparse.h"
-#include "support/window.h"
 
 namespace opwright::kernels {
 namespace {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/common/sparse.h"
 #include "opwright/op/sparse_crows.h"
 #include "opwright/op/sparse_indices.h"
 #include "opwright/op/sparse_mask_as.h"
@@ -11,7 +12,6 @@
 #include "opwright/op/sparse_to_sparse_csr.h"
 #include "opwright/op/sparse_values.h"
 #include "opwright/op/sparse_with_values.h"
-#include "support/sparse.h"
 
 namespace opwright::kernels {
 namespace {

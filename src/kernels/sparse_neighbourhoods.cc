@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/common/long_sums.h"
+#include "ops/sparse_neighbourhoods/rulebook.h"
 #include "opwright/gemm.h"
 #include "opwright/op/batch_norm.h"
 #include "opwright/op/sparse_batch_norm_.h"
 #include "opwright/op/sparse_conv3d.h"
 #include "opwright/op/sparse_maxpool.h"
-#include "support/long_sums.h"
-#include "support/rulebook.h"
 
 namespace opwright::kernels {
 namespace {

@@ -1,12 +1,12 @@
 #include <algorithm>
 
+#include "ops/common/rows.h"
+#include "ops/common/sparse.h"
+#include "ops/sparse_products/sparse_matrices.h"
 #include "opwright/op/sparse_addmm.h"
 #include "opwright/op/sparse_masked_matmul.h"
 #include "opwright/op/sparse_matmul.h"
 #include "opwright/op/sparse_mv.h"
-#include "support/rows.h"
-#include "support/sparse.h"
-#include "support/sparse_matrices.h"
 
 namespace opwright::kernels {
 namespace {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <iterator>
 
+#include "ops/common/sparse.h"
 #include "opwright/api.h"
 #include "opwright/backward_api_base.h"
 #include "opwright/op/sparse_abs.h"
@@ -32,7 +33,6 @@
 #include "opwright/op/sparse_subtract.h"
 #include "opwright/op/sparse_tan.h"
 #include "opwright/op/sparse_tanh.h"
-#include "support/sparse.h"
 
 namespace opwright::kernels {
 namespace {

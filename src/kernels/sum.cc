@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/common/axes.h"
 #include "opwright/op/mean.h"
-#include "support/axes.h"
 
 namespace opwright::kernels {
 namespace {

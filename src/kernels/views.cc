@@ -1,6 +1,6 @@
+#include "ops/common/axes.h"
 #include "opwright/op/expand.h"
 #include "opwright/op/transpose.h"
-#include "support/axes.h"
 
 namespace opwright::kernels {
 

@@ -1,10 +1,10 @@
 // add_n chooses its method by the layouts in a list, which `kernel.func` cannot say.
 #include "opwright/op/add_n.h"
 
+#include "ops/common/long_sums.h"
+#include "ops/common/sparse.h"
 #include "opwright/api.h"
 #include "opwright/sparse_api.h"
-#include "support/long_sums.h"
-#include "support/sparse.h"
 
 namespace opwright::manual {
 namespace {

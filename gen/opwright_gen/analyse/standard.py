@@ -21,7 +21,7 @@ def _like_inputs(name: str, count: int) -> MetaSignature:
     return name, (Kind.TENSOR,) * count, (False,) * count
 
 
-# Those that belong to no op. src/infer_meta/generic.cc defines them.
+# Those that belong to no op. src/ops/common/generic_infer_meta.cc defines them.
 GENERIC_INFER_META = (
     _like_inputs("UnchangedInferMeta", 1),
     _like_inputs("GeneralUnaryGradInferMeta", 1),

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/common/rows.h"
 #include "opwright/math.h"
-#include "support/rows.h"
 
 namespace opwright::support {
 

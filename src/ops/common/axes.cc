@@ -1,4 +1,4 @@
-#include "support/axes.h"
+#include "ops/common/axes.h"
 
 namespace opwright::support {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/common/sliding.h"
 #include "opwright/kernel.h"
-#include "support/sliding.h"
 
 namespace opwright::support {
 

@@ -1,7 +1,7 @@
 // Which stored sites of a sparse tensor a sliding window takes to which sites of its output.
 #pragma once
 
-#include "support/sparse.h"
+#include "ops/common/sparse.h"
 
 namespace opwright::support {
 

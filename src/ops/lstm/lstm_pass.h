@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "ops/lstm/layout.h"
 #include "opwright/gemm.h"
 #include "opwright/kernel.h"
 #include "opwright/math.h"
-#include "support/lstm.h"
 
 namespace opwright::support {
 

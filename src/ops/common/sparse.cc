@@ -1,4 +1,4 @@
-#include "support/sparse.h"
+#include "ops/common/sparse.h"
 
 #include <algorithm>
 #include <numeric>

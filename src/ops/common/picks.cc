@@ -1,4 +1,4 @@
-#include "support/picks.h"
+#include "ops/common/picks.h"
 
 namespace opwright::support {
 namespace {

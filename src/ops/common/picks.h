@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "ops/common/long_sums.h"
 #include "opwright/kernel.h"
-#include "support/long_sums.h"
 
 namespace opwright::support {
 

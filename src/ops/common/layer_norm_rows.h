@@ -3,10 +3,10 @@
 
 #include <cmath>
 
-#include "support/column_sums.h"
-#include "support/paired_sums.h"
-#include "support/rows.h"
-#include "support/wide_norm.h"
+#include "ops/common/column_sums.h"
+#include "ops/common/paired_sums.h"
+#include "ops/common/rows.h"
+#include "ops/common/wide_norm.h"
 
 namespace opwright::support {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/common/long_sums.h"
+#include "ops/common/sliding.h"
 #include "opwright/kernel.h"
-#include "support/long_sums.h"
-#include "support/sliding.h"
 
 namespace opwright::support {
 

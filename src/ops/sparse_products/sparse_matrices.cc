@@ -1,10 +1,10 @@
-#include "support/sparse_matrices.h"
+#include "ops/sparse_products/sparse_matrices.h"
 
 #include <algorithm>
 
-#include "support/long_sums.h"
-#include "support/rows.h"
-#include "support/sparse.h"
+#include "ops/common/long_sums.h"
+#include "ops/common/rows.h"
+#include "ops/common/sparse.h"
 
 namespace opwright::support {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/window.h"
+#include "ops/common/window.h"
 
 #include <algorithm>
 

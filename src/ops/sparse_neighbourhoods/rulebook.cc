@@ -1,4 +1,4 @@
-#include "support/rulebook.h"
+#include "ops/sparse_neighbourhoods/rulebook.h"
 
 #include <algorithm>
 #include <climits>

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "support/lanes.h"
+#include "ops/common/lanes.h"
 
 namespace opwright::support {
 

@@ -1,6 +1,6 @@
-#include "support/reduction.h"
+#include "ops/reductions/reduction.h"
 
-#include "support/axes.h"
+#include "ops/common/axes.h"
 
 namespace opwright::support {
 

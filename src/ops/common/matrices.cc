@@ -1,9 +1,9 @@
-#include "support/matrices.h"
+#include "ops/common/matrices.h"
 
 #include <algorithm>
 
+#include "ops/common/long_sums.h"
 #include "opwright/gemm.h"
-#include "support/long_sums.h"
 
 namespace opwright::support {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/sliding.h"
+#include "ops/common/sliding.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "support/numbers.h"
+#include "ops/common/numbers.h"
 
 #include <cmath>
 

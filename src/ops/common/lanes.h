@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "support/prefetch.h"
+#include "ops/common/prefetch.h"
 
 namespace opwright::support {
 

@@ -3,11 +3,11 @@
 
 #include <cmath>
 
+#include "ops/common/dropout.h"
+#include "ops/common/dropout_mask.h"
+#include "ops/common/fused.h"
+#include "ops/common/softmax_rows.h"
 #include "opwright/gemm.h"
-#include "support/dropout.h"
-#include "support/dropout_mask.h"
-#include "support/fused.h"
-#include "support/softmax_rows.h"
 
 namespace opwright::support {
 

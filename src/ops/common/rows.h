@@ -2,8 +2,8 @@
 // is first moved to the end.
 #pragma once
 
+#include "ops/common/lanes.h"
 #include "opwright/kernel.h"
-#include "support/lanes.h"
 
 namespace opwright::support {
 
