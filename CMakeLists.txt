@@ -27,7 +27,7 @@ include(cmake/openblas.cmake)
 
 # The runtime and the standard ops: one shared library, which links no Python.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
-list(FILTER sources EXCLUDE REGEX "/src/(python|jax_handler)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(python|opwright/jax/native)/[^/]*$")
 opwright_add_library(opwright YAML yaml SOURCES ${sources} PACKAGE opwright.ops STRICT)
 target_include_directories(opwright PUBLIC src/include PRIVATE src)
 target_link_libraries(opwright PRIVATE opwright_openblas)

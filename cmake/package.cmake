@@ -22,14 +22,13 @@ function(ship_folder folder destination)
   set(copies "${copies}" PARENT_SCOPE)
 endfunction()
 
-ship_folder(src/opwright opwright *.py *.pyi py.typed)
+ship_folder(src/opwright opwright *.py *.pyi py.typed *.cc *.h)
 ship_folder(gen/opwright_gen opwright_gen *.py *.j2 *.in py.typed)
 ship_folder(src/include opwright/include *.h)
 ship_folder(yaml opwright/yaml [!.]*.yaml [!.]*.yml)
 
-# The handler that opwright.jax compiles on first use, with the private headers that it includes.
+# The private headers of the handler that opwright.jax compiles on first use.
 _opwright_ship(copies "${PROJECT_SOURCE_DIR}/src" opwright/jax/native
-               jax_handler/handler.cc jax_handler/plan.h
                core/allocator.h core/float_mode.h core/random_internals.h core/tensor_internals.h)
 
 # The generated headers that users include.

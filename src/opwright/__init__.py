@@ -7,16 +7,9 @@ import importlib as _importlib
 import types as _types
 
 from opwright import _blas as _blas  # first, as it loads the runtime
-from opwright import _methods, ops, sparse
-from opwright._autograd import grad
-from opwright._core import Tensor, get_num_threads, set_num_threads
-from opwright._creation import from_dlpack, tensor
-from opwright._dtypes import DType, bfloat16, float16, float32, float64, int32, int64, uint8
-from opwright._dtypes import bool_ as bool
-from opwright._function import Function
-from opwright._graph_picture import to_dot
-from opwright._load import load
-from opwright._modes import (
+from opwright import ops, sparse
+from opwright._build.load import load
+from opwright._call.modes import (
     NonFiniteError,
     autocast,
     check_nan_inf,
@@ -25,9 +18,17 @@ from opwright._modes import (
     no_fallback,
     no_grad,
 )
-from opwright._profile import Profile, profile
-from opwright._random import seed
-from opwright._schema import Schema, schema
+from opwright._call.profile import Profile, profile
+from opwright._call.schema import Schema, schema
+from opwright._core import Tensor, get_num_threads, set_num_threads
+from opwright._dtypes import DType, bfloat16, float16, float32, float64, int32, int64, uint8
+from opwright._dtypes import bool_ as bool
+from opwright._tensor import methods as _methods
+from opwright._tensor.autograd import grad
+from opwright._tensor.creation import from_dlpack, tensor
+from opwright._tensor.function import Function
+from opwright._tensor.graph_picture import to_dot
+from opwright._tensor.random import seed
 from opwright._version import VERSION as __version__
 
 _methods.install()

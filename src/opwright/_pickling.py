@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from opwright import _core, _dtypes, ops
+from opwright._call.modes import unobserved
 from opwright._core import Tensor
-from opwright._creation import tensor
-from opwright._modes import unobserved
+from opwright._tensor.creation import tensor
 
 FORMAT_VERSION = 1
 

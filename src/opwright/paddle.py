@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from opwright import _core
-from opwright._bridge.backward import Route
-from opwright._bridge.call import Call, Op, safe_op
-from opwright._bridge.sharing import dtype_error, named_after, require, signed_as
-from opwright._bridge.structure import Structure
 from opwright._dtypes import BY_NAME
+from opwright._interop.backward import Route
+from opwright._interop.call import Call, Op, safe_op
+from opwright._interop.sharing import dtype_error, named_after, require, signed_as
+from opwright._interop.structure import Structure
 
 require("paddle")
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from opwright import ops
 from opwright._core import Tensor
-from opwright._creation import tensor
+from opwright._tensor.creation import tensor
 
 __all__ = ["coo", "csr", "from_scipy", "selected_rows", "to_scipy"]
 

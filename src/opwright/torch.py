@@ -11,20 +11,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opwright import _core
-from opwright._bridge.backward import Route
-from opwright._bridge.call import Call, Op, op_named, safe_op
-from opwright._bridge.shapes import Form, infer, using_kernels
-from opwright._bridge.sharing import dtype_error, named_after, require
-from opwright._bridge.spelling import parse, spell
-from opwright._bridge.structure import Structure
 from opwright._dtypes import BY_NAME, DType
+from opwright._interop.backward import Route
+from opwright._interop.call import Call, Op, op_named, safe_op
+from opwright._interop.shapes import Form, infer, using_kernels
+from opwright._interop.sharing import dtype_error, named_after, require
+from opwright._interop.spelling import parse, spell
+from opwright._interop.structure import Structure
 
 require("torch")
 
 import torch  # noqa: E402
 from torch.autograd import forward_ad  # noqa: E402
 
-from opwright._bridge.torch_seeds import (  # noqa: E402
+from opwright._interop.torch_seeds import (  # noqa: E402
     as_output,
     catch_up,
     draw_seed,

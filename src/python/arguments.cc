@@ -149,7 +149,7 @@ class Bridge final : public detail::PythonBridge {
 
   nb::object default_value(const Op& op, size_t parameter) const override {
     const char* text = default_text(op, parameter);
-    return text ? helper("_schema", "evaluate_default")(text) : nb::object();
+    return text ? helper("_call.schema", "evaluate_default")(text) : nb::object();
   }
 
   std::string signature(const Op& op) const override {

@@ -104,7 +104,7 @@ nb::object hand_over(const ExchangeApi& api, Tensor result) {
 
 using Results = detail::SmallVector<Tensor, 4>;
 
-// As `flatten` in _bridge/structure.py.
+// As `flatten` in _interop/structure.py.
 nb::object flatten(nb::handle value, Results* flat) {
   if (value.is_none()) return nb::none();
   if (const Tensor* tensor = as_tensor(value)) {

@@ -1,4 +1,4 @@
-// The node behind opwright.Function. opwright/_function.py deals with the user's arguments.
+// The node behind opwright.Function. opwright/_tensor/function.py deals with the user's arguments.
 #include <algorithm>
 #include <map>
 

@@ -86,7 +86,7 @@ void bind_modes(nb::module_& module) {
   module.def("mode", [] { return thread_state().mode; });
   describe_caller = []() -> std::string {
     const nb::gil_scoped_acquire lock;
-    return nb::str(helper("_modes", "describe_caller")()).c_str();
+    return nb::str(helper("_call.modes", "describe_caller")()).c_str();
   };
   nb::class_<ProfileHandle>(module, "Recorder")
       .def(nb::init<>())

@@ -24,7 +24,7 @@ void translate(const std::exception_ptr& exception, void*) {
   try {
     std::rethrow_exception(exception);
   } catch (const detail::NonFiniteError& error) {
-    PyErr_Format(helper("_modes", "NonFiniteError").ptr(), "%s", error.what());
+    PyErr_Format(helper("_call.modes", "NonFiniteError").ptr(), "%s", error.what());
   } catch (const Error& error) {
     set_if<TypeError>(error, PyExc_TypeError) || set_if<ValueError>(error, PyExc_ValueError) ||
         set_if<IndexError>(error, PyExc_IndexError) ||

@@ -1,4 +1,4 @@
-// Proxies whose work is done by a Python object. opwright/_proxy.py has the interface.
+// Proxies whose work is done by a Python object. opwright/_call/proxy.py has the interface.
 #include "core/tensor_internals.h"
 #include "modes/check_finite.h"
 #include "modes/proxy.h"
@@ -79,7 +79,7 @@ class PythonProxy final : public Proxy {
                       nb::tuple(inputs), nb::tuple(attributes), to_needs(call), needs_history);
     } catch (const nb::python_error& error) {
       // In this form, a backward pass adds the forward line to it.
-      if (!error.matches(helper("_modes", "NonFiniteError"))) throw;
+      if (!error.matches(helper("_call.modes", "NonFiniteError"))) throw;
       throw NonFiniteError(nb::str(error.value()).c_str());
     }
     if (results.is_none()) return std::nullopt;

@@ -1,4 +1,4 @@
-// The Tensor type. Its methods that only call ops are added in opwright/_methods.py.
+// The Tensor type. Its methods that only call ops are added in opwright/_tensor/methods.py.
 #include "autograd/read_watch.h"
 #include "python/core.h"
 #include "python/tracing.h"
@@ -17,7 +17,7 @@ nb::object detach(const Tensor& self) {
 nb::object item(const Tensor& self) {
   detail::report_read(self, detail::Use::outside);
   if (!detail::impl(self).proxy) return to_python(noting("values", self).item());
-  return helper("_proxy", "readable")(bridge().wrap(self)).attr("item")();
+  return helper("_call.proxy", "readable")(bridge().wrap(self)).attr("item")();
 }
 
 }  // namespace

@@ -194,7 +194,7 @@ def test_copies_nothing_and_keeps_memory_alive(monkeypatch):
         return result
 
     x = torch.tensor(spread(4, 6)).T[::2]
-    call, _ = opwright._bridge.call.op_of(ops.exp).bind([x], {}, None)
+    call, _ = opwright._interop.call.op_of(ops.exp).bind([x], {}, None)
     monkeypatch.setattr(call, "function", watch)
     out = wrap(ops.exp)(x)
     assert addresses == [x.data_ptr(), out.data_ptr()]

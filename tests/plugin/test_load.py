@@ -41,7 +41,9 @@ def test_importing_opwright_imports_none_of_the_machinery():
     loaded = run(
         sys.executable, "-c", "import opwright, sys; print(*sys.modules)", env=environment()
     )
-    assert not {"opwright_gen", "opwright._loading", "yaml", "jinja2"} & set(loaded.split())
+    assert not {"opwright_gen", "opwright._build.cached_library", "yaml", "jinja2"} & set(
+        loaded.split()
+    )
 
 
 @pytest.mark.parametrize(

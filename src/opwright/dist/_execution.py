@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from opwright import _core, ops
-from opwright._calls import (
+from opwright._call.boxed import (
     Function,
     Slots,
     Type,
@@ -18,8 +18,8 @@ from opwright._calls import (
     members,
     signature_of,
 )
+from opwright._call.schema import Schema
 from opwright._core import Tensor
-from opwright._schema import Schema
 from opwright.dist import _collectives
 from opwright.dist._job import world_size
 from opwright.dist._mesh import Mesh, communicator_of

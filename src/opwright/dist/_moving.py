@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from opwright import ops
+from opwright._call.modes import check_nan_inf
 from opwright._core import Tensor
-from opwright._modes import check_nan_inf
 from opwright.dist import _collectives
 from opwright.dist._mesh import Mesh
 from opwright.dist._placements import (

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from opwright import _core
-from opwright._calls import Type
+from opwright._call.boxed import Type
+from opwright._call.modes import unaffected
 from opwright._core import Tensor
-from opwright._modes import unaffected
 from opwright.dist._mesh import Mesh
 from opwright.dist._moving import copied, moved
 from opwright.dist._placements import PARTIAL, REPLICATE, Placements, has_replicas, summed

@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from opwright._calls import Type
+from opwright._call.boxed import Type
 from opwright._dtypes import bool_
 from opwright.dist._placements import PARTIAL, REPLICATE, Placement, Placements, Shard
 from opwright.dist._rules import Plan

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from opwright._calls import Function, Slots, signature_of
+from opwright._call.boxed import Function, Slots, signature_of
 from opwright.dist._agreement import Terms
 from opwright.dist._execution import Decision, Request, rule_name, run_locally, shape_stand_in
 from opwright.dist._mesh import Mesh

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
-from opwright._calls import Function, Slots, call
+from opwright._call.boxed import Function, Slots, call
 from opwright._dtypes import DType
 
 

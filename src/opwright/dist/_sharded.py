@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opwright import _core, ops
-from opwright._calls import (
+from opwright._call.boxed import (
     Function,
     Slots,
     Type,
@@ -17,10 +17,10 @@ from opwright._calls import (
     signature_of,
     type_of,
 )
+from opwright._call.modes import AUTOCAST, Mode, NonFiniteError
+from opwright._call.proxy import Payload
+from opwright._call.schema import Output
 from opwright._core import Tensor
-from opwright._modes import AUTOCAST, Mode, NonFiniteError
-from opwright._proxy import Payload
-from opwright._schema import Output
 from opwright.dist import _execution, _routines
 from opwright.dist._agreement import Terms, agree, described
 from opwright.dist._job import rank

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from opwright import _core, _dtypes, ops
-from opwright._calls import Type
+from opwright._call.boxed import Type
+from opwright._call.modes import unaffected
 from opwright._core import Tensor
-from opwright._function import Function
-from opwright._modes import unaffected
+from opwright._tensor.function import Function
 from opwright.dist import _collectives
 from opwright.dist._agreement import Terms, agree, described, expect_equal_replicas
 from opwright.dist._mesh import Mesh

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opwright import ops
-from opwright._calls import Slots, map_slots, members, signature_of
+from opwright._call.boxed import Slots, map_slots, members, signature_of
+from opwright._call.modes import composite_gradients, enable_grad, no_grad
 from opwright._core import Tensor
-from opwright._modes import composite_gradients, enable_grad, no_grad
 from opwright.ir._graph import Graph, Operation
 from opwright.ir._replay import retrace, run_op
 from opwright.ir._tracing import Tracer

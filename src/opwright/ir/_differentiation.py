@@ -7,8 +7,9 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from opwright import _autograd, ops
+from opwright import ops
 from opwright._core import Tensor
+from opwright._tensor import autograd
 from opwright.ir import _nesting
 from opwright.ir._graph import Graph, contiguous
 from opwright.ir._program import Program, as_traced, build, graph_of, remove_unused
@@ -50,7 +51,7 @@ def grad(program: Program, wrt: Sequence[int] | None = None) -> Program:
             tracer.minds_no_grad = False
             if output.requires_grad:
                 seed = ops.full(output.shape, 1, output.dtype, output.place)
-                found = _autograd.grad(output, wanted, seed, allow_unused=True)
+                found = autograd.grad(output, wanted, seed, allow_unused=True)
                 gradients.update(zip(wanted, found, strict=True))
         missing = {tensor for tensor, gradient in gradients.items() if gradient is None}
         unused.extend(str(index) for index, tensor in enumerate(inputs) if tensor in missing)

@@ -7,8 +7,7 @@ import functools
 from collections.abc import Iterator, MutableMapping
 from typing import Any, NamedTuple
 
-from opwright._bridge.structure import frozen
-from opwright._calls import (
+from opwright._call.boxed import (
     Function,
     Slots,
     Type,
@@ -20,6 +19,7 @@ from opwright._calls import (
 )
 from opwright._core import Tensor
 from opwright._dtypes import DType
+from opwright._interop.structure import frozen
 from opwright.ir._guards import Guard
 
 _SPACING = 1 << 32

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from opwright import _core
+from opwright._call.modes import unaffected
 from opwright._core import Tensor
-from opwright._modes import unaffected
 
 
 class Fact(NamedTuple):

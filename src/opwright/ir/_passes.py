@@ -6,7 +6,7 @@ from bisect import bisect
 from typing import Any
 
 from opwright import ops
-from opwright._calls import members, signature_of
+from opwright._call.boxed import members, signature_of
 from opwright.ir._graph import Operation, Use, Value
 from opwright.ir._program import Program, graph_of, remove_unused
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from opwright._calls import members
-from opwright._dot import Digraph, Dot
+from opwright._call.boxed import members
+from opwright._tensor.dot import Digraph, Dot
 from opwright.ir._graph import Graph, Value
 
 

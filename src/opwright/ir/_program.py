@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from opwright import _core
-from opwright._calls import Type, type_of
+from opwright._call.boxed import Type, type_of
+from opwright._call.modes import AUTOCAST, Mode, autocast, enable_grad, no_grad
 from opwright._core import Tensor
-from opwright._dot import Dot
-from opwright._modes import AUTOCAST, Mode, autocast, enable_grad, no_grad
+from opwright._tensor.dot import Dot
 from opwright.ir import _decomposition, _nesting, _printing
 from opwright.ir._graph import Graph, Operation, Value
 from opwright.ir._nesting import HOLE

@@ -8,10 +8,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opwright import _core, ops
-from opwright._calls import Function, Slots, Type, call, is_list, map_slots, members, signature_of
+from opwright._call.boxed import (
+    Function,
+    Slots,
+    Type,
+    call,
+    is_list,
+    map_slots,
+    members,
+    signature_of,
+)
+from opwright._call.modes import enable_grad, no_grad
+from opwright._call.schema import descriptor_of
 from opwright._core import Tensor
-from opwright._modes import enable_grad, no_grad
-from opwright._schema import descriptor_of
 from opwright.ir._graph import Graph, Operation, Owner, Use, Value
 from opwright.ir._guards import Guarded
 from opwright.ir._tracing import Tracer

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from opwright import _core, ops
-from opwright._calls import (
+from opwright._call.boxed import (
     Function,
     Slots,
     call,
@@ -19,9 +19,9 @@ from opwright._calls import (
     try_on_zeros,
     type_of,
 )
+from opwright._call.modes import Mode, unaffected
+from opwright._call.proxy import Payload
 from opwright._core import Tensor
-from opwright._modes import Mode, unaffected
-from opwright._proxy import Payload
 from opwright.ir._graph import Graph, Operation, Value, contiguous, detach
 from opwright.ir._watching import Watcher
 

@@ -6,8 +6,8 @@ import weakref
 from typing import Any
 
 from opwright import _core
+from opwright._call.modes import unaffected
 from opwright._core import Tensor
-from opwright._modes import unaffected
 from opwright.ir._graph import Graph, Owner, Value
 from opwright.ir._guards import FACTS, Guard, address_of_data
 

@@ -16,8 +16,8 @@ from typing import Any
 
 import jax
 
-from opwright import _building, _cache
-from opwright._schema import descriptor_of
+from opwright._build import cache, project
+from opwright._call.schema import descriptor_of
 
 # XLA quotes this name when a program is compiled for another device.
 TARGET = "opwright_cpu_only"
@@ -43,8 +43,8 @@ def register(op: Callable[..., Any]) -> str:
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    entry = _cache.cache_folder() / f"jax-handler_{_digest()}"
-    _cache.provide(entry, "the JAX handler", _build)
+    entry = cache.cache_folder() / f"jax-handler_{_digest()}"
+    cache.provide(entry, "the JAX handler", _build)
     library = ctypes.CDLL(str(entry / _FILE))
     library.opwright_jax_register.restype = None
     jax.ffi.register_ffi_target(
@@ -54,9 +54,9 @@ def _library() -> ctypes.CDLL:
 
 
 def _digest() -> str:
-    digest = hashlib.sha256(_building.toolchain())
+    digest = hashlib.sha256(project.toolchain())
     headers = Path(jax.ffi.include_dir(), "xla", "ffi", "api").glob("*.h")
-    for path in [Path(__file__), *sorted(_NATIVE.glob("*/*")), *sorted(headers)]:
+    for path in [Path(__file__), *sorted(_NATIVE.rglob("*.[ch]*")), *sorted(headers)]:
         digest.update(hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()[:20]
 
@@ -67,11 +67,11 @@ def _build(work: Path) -> Path:
     built.mkdir()
     # No search path is recorded: the handler must use the libopwright that is already loaded.
     command = [
-        *_building.compiler_command(),
+        *project.compiler_command(),
         *("-std=c++17", "-O1", "-fPIC", "-shared", "-w"),
         *shlex.split(os.environ.get("CXXFLAGS", "")),
         *(f"-I{folder}" for folder in (_NATIVE, _PACKAGE / "include", jax.ffi.include_dir())),
-        str(_NATIVE / "jax_handler" / "handler.cc"),
+        str(_NATIVE / "handler.cc"),
         *shlex.split(os.environ.get("LDFLAGS", "")),
         *(f"-L{_PACKAGE / 'ops'}", "-lopwright", "-o", str(built / _FILE)),
     ]

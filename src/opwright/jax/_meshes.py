@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from jax.sharding import ManualAxisType, NamedSharding, PartitionSpec
 
-from opwright._bridge.call import Call
+from opwright._interop.call import Call
 
 
 def alike(call: Call, arrays: Sequence[jax.Array]) -> Sequence[jax.Array]:

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opwright import _dtypes
-from opwright._bridge.call import Call
-from opwright._bridge.shapes import Form
-from opwright._bridge.structure import Structure, positions
+from opwright._interop.call import Call
+from opwright._interop.shapes import Form
+from opwright._interop.structure import Structure, positions
 from opwright_gen.load.signatures import TYPES
 from opwright_gen.model import Kind
 

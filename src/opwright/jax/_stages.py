@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import CustomVJPPrimal, SymbolicZero
 
-from opwright._bridge.backward import Route, Step
-from opwright._bridge.call import Call
-from opwright._bridge.shapes import Form, infer
-from opwright._bridge.structure import Structure
+from opwright._interop.backward import Route, Step
+from opwright._interop.call import Call
+from opwright._interop.shapes import Form, infer
+from opwright._interop.structure import Structure
 from opwright.jax import _handler, _meshes, _plan
 
 # None stands for a blank operand, or for a gradient of zero.

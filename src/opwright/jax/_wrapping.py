@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from opwright import _dtypes
-from opwright._bridge.call import Call, safe_op
-from opwright._bridge.shapes import Form, infer
-from opwright._bridge.sharing import dtype_error, named_after, signed_as
+from opwright._interop.call import Call, safe_op
+from opwright._interop.shapes import Form, infer
+from opwright._interop.sharing import dtype_error, named_after, signed_as
 from opwright.jax import _handler, _meshes
 from opwright.jax._stages import Stage, function_of
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from opwright._bridge.call import Call
+from opwright._interop.call import Call
 
 _NOT_DRAWN, _MAY_NOT_DRAW = -1, -2
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from opwright import _core, _dtypes, _exchange, ops
+from opwright import _core, _dtypes, ops
+from opwright._call.modes import unobserved
 from opwright._core import Tensor
-from opwright._modes import unobserved
+from opwright._interop import exchange
 
 # The least magnitudes that round to infinity. bfloat16 counts as having float32's range.
 _OVERFLOWS = {"float16": 65520.0} | dict.fromkeys(("bfloat16", "float32"), 2.0**128 - 2.0**103)
@@ -23,7 +24,7 @@ def from_dlpack(array: Any) -> Tensor:
             f"from_dlpack: array must have __dlpack__, but is {type(array).__name__}; "
             "opwright.tensor() copies other data"
         )
-    result = _exchange.share(array)
+    result = exchange.share(array)
     _core.note_use(result, "made")
     return result
 
@@ -40,13 +41,13 @@ def tensor(
     if isinstance(data, Tensor):
         source = data
     elif hasattr(data, "__dlpack__") and not _is_numpy(data):
-        source = _exchange.borrow(data)
+        source = exchange.borrow(data)
         _core.note_use(source, "values")
     else:
         array = _as_array(data, wanted)
         if wanted is None and array.dtype == np.float64 and _has_python_floats(data):
             wanted = _dtypes.float32
-        source = _exchange.borrow(array)
+        source = exchange.borrow(array)
         if isinstance(data, np.ndarray):
             _core.note_use(data, "array")
     with unobserved(traced=source is data):

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from opwright import _core
-from opwright._contents import NOTHING_KEPT, Kept, is_floating, kept_by, members
+from opwright._call.modes import NonFiniteError, describe_caller
 from opwright._core import Tensor
-from opwright._modes import NonFiniteError, describe_caller
+from opwright._tensor.function_contents import NOTHING_KEPT, Kept, is_floating, kept_by, members
 
 Tensors = Sequence[Tensor | None]
 

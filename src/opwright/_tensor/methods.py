@@ -7,9 +7,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from opwright import _core, _dtypes, _exchange, _indexing, _pickling, _proxy, ops
+from opwright import _core, _dtypes, _pickling, ops
+from opwright._call import proxy
+from opwright._call.modes import Mode, unobserved
 from opwright._core import Tensor
-from opwright._modes import Mode, unobserved
+from opwright._interop import exchange
+from opwright._tensor import indexing
 
 _DLPACK_CPU = (1, 0)
 # A Function may print a tensor without depending on it.
@@ -36,7 +39,7 @@ def _is_on_device(self: Tensor) -> bool:
 
 
 def _readable_by_numpy(self: Tensor) -> Tensor:
-    self = _proxy.readable(self)
+    self = proxy.readable(self)
     if _is_on_device(self):
         with unobserved(), _UNWATCHED:
             self = ops.copy_to(self, "cpu")
@@ -86,7 +89,7 @@ def to_dlpack(self: Tensor, **options: Any) -> Any:
     _core.report_leaving(self)
     _core.note_use(self, "values")
     is_reversed = min(self.strides, default=0) < 0
-    needs_copy = is_reversed and not _exchange.takes_negative_strides(options)
+    needs_copy = is_reversed and not exchange.takes_negative_strides(options)
     copy = options.pop("copy", None)
     if needs_copy and copy is False:
         raise BufferError(
@@ -265,19 +268,19 @@ def install() -> None:
         "__contains__": contains,
         "__copy__": _pickling.copy,
         "__deepcopy__": _pickling.deepcopy,
-        "__delitem__": _indexing.delete_item,
+        "__delitem__": indexing.delete_item,
         "__dlpack__": to_dlpack,
         "__dlpack_device__": dlpack_device,
         "__float__": lambda self: float(self.item()),
         "__format__": lambda self, spec: format(self.item(), spec) if spec else describe(self),
-        "__getitem__": _indexing.get_item,
+        "__getitem__": indexing.get_item,
         "__int__": lambda self: int(self.item()),
-        "__iter__": _indexing.iterate,
+        "__iter__": indexing.iterate,
         "__len__": length,
         "__module__": "opwright",
         "__reduce__": _pickling.reduce,
         "__repr__": describe,
-        "__setitem__": _indexing.set_item,
+        "__setitem__": indexing.set_item,
         "all": all_,
         "any": any_,
         "argmax": argmax,

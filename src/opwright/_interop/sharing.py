@@ -9,7 +9,7 @@ from inspect import Parameter, Signature
 from typing import Any
 
 from opwright import _dtypes
-from opwright._schema import Schema
+from opwright._call.schema import Schema
 
 
 def require(module: str) -> None:

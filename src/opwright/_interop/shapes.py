@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opwright import _core, ops
-from opwright._bridge.call import Call
-from opwright._bridge.structure import Structure
-from opwright._modes import Mode
+from opwright._call.modes import Mode
+from opwright._interop.call import Call
+from opwright._interop.structure import Structure
 
 
 class Form(NamedTuple):

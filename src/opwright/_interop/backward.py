@@ -13,10 +13,10 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from opwright._bridge.call import Call, Op, Pullback, op_of
-from opwright._bridge.shapes import Form
-from opwright._bridge.structure import Structure, flatten, frozen, positions
 from opwright._dtypes import DType
+from opwright._interop.call import Call, Op, Pullback, op_of
+from opwright._interop.shapes import Form
+from opwright._interop.structure import Structure, flatten, frozen, positions
 
 
 class Step:

@@ -13,10 +13,10 @@
 #include "core/float_mode.h"
 #include "core/random_internals.h"
 #include "core/tensor_internals.h"
-#include "jax_handler/plan.h"
 #include "opwright/autograd.h"
 #include "opwright/context.h"
 #include "opwright/dygraph_functions.h"
+#include "plan.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace opwright::jax {

@@ -17,21 +17,22 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from opwright import _building, _cache, _load_headers
-from opwright._load_inputs import Given, Inputs
+from opwright._build import cache, project
+from opwright._build.headers import Headers, are_unchanged, describe
+from opwright._build.inputs import Given, Inputs
 
 _NOTES = "build.json"
 
 
 class _Notes(NamedTuple):
-    headers: _load_headers.Headers
+    headers: Headers
     # The sources' folders that hold any of them. A copy of the sources would find others.
     folders: list[str]
     warnings: str
 
     def hold_for(self, inputs: Inputs) -> bool:
         in_place = inputs.folders().issuperset(map(Path, self.folders))
-        return in_place and _load_headers.are_unchanged(self.headers)
+        return in_place and are_unchanged(self.headers)
 
 
 _imported: dict[str, _Notes] = {}
@@ -40,16 +41,16 @@ _importing = threading.Lock()
 
 def load(yaml: Given, sources: Given, name: str) -> ModuleType:
     inputs = Inputs(name, yaml, sources)
-    fingerprint = inputs.fingerprint(_building.toolchain())
+    fingerprint = inputs.fingerprint(project.toolchain())
     first = f"{name}_{fingerprint[0]}"
     numbered = (f"{first}_{number}" for number in itertools.count(2))
     for package in itertools.chain([first], numbered):
         # A process can hold only one library of each name, whatever became of the cache.
         if package in _imported and not _imported[package].hold_for(inputs):
             continue
-        entry = _cache.cache_folder() / package
+        entry = cache.cache_folder() / package
         build = functools.partial(_build, inputs, fingerprint, package)
-        is_new = _cache.provide(entry, name, build)
+        is_new = cache.provide(entry, name, build)
         notes = _Notes(**json.loads((entry / _NOTES).read_bytes()))
         if is_new or notes.hold_for(inputs):
             break
@@ -63,13 +64,13 @@ def load(yaml: Given, sources: Given, name: str) -> ModuleType:
 
 def _build(inputs: Inputs, fingerprint: tuple[str, list[int]], package: str, work: Path) -> Path:
     started = time.time_ns()
-    built = _building.build(inputs, package, work)
+    built = project.build(inputs, package, work)
     covered = inputs.files()
     others = [path for path in built.read if path.resolve() not in covered]
     folders = [at for at in inputs.folders() if any(path.is_relative_to(at) for path in others)]
-    notes = _Notes(_load_headers.describe(others), sorted(map(str, folders)), built.warnings)
+    notes = _Notes(describe(others), sorted(map(str, folders)), built.warnings)
     edited = (started <= path.stat().st_ctime_ns <= time.time_ns() for path in others)
-    if any(edited) or inputs.fingerprint(_building.toolchain()) != fingerprint:
+    if any(edited) or inputs.fingerprint(project.toolchain()) != fingerprint:
         raise RuntimeError(f"load: a file of {inputs.name} changed during the build; retry")
     (built.package / _NOTES).write_text(json.dumps(notes._asdict()))
     return built.package

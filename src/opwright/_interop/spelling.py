@@ -12,11 +12,11 @@ import hashlib
 import json
 from typing import Any
 
-from opwright._bridge.backward import Route
-from opwright._bridge.call import Call, Pullback, op_named
-from opwright._bridge.shapes import Form, infer
-from opwright._bridge.structure import frozen
 from opwright._dtypes import BY_NAME
+from opwright._interop.backward import Route
+from opwright._interop.call import Call, Pullback, op_named
+from opwright._interop.shapes import Form, infer
+from opwright._interop.structure import frozen
 
 
 @functools.lru_cache(maxsize=1024)

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from opwright import _core, ops
+from opwright._call.modes import unaffected
+from opwright._call.schema import Argument, Schema, schema
 from opwright._core import Tensor
 from opwright._dtypes import DType
-from opwright._modes import unaffected
-from opwright._schema import Argument, Schema, schema
 
 Function = Callable[..., Any]
 # An entry for each input or output: None, one item, or a tuple of those for a list.

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opwright import _core, _dot
+from opwright import _core
 from opwright._core import Tensor
+from opwright._tensor import dot
 
 
 def to_dot(tensor: Tensor | Sequence[Tensor], names: Mapping[str, Tensor] | None = None) -> str:
@@ -25,7 +26,7 @@ def to_dot(tensor: Tensor | Sequence[Tensor], names: Mapping[str, Tensor] | None
     labels = dict(zip(ends[len(tensors) :], named, strict=True))
     by_id = {node["id"]: node for node in nodes}
 
-    graph = _dot.Digraph("autograd")
+    graph = dot.Digraph("autograd")
     for node in nodes:
         lines = [_title(node)]
         slots = [(node["id"], slot) for slot in range(len(node["outputs"]))]

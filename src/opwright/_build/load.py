@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from opwright._load_inputs import Given
+    from opwright._build.inputs import Given
 
 
 def load(yaml: Given, sources: Given = (), *, name: str = "myops") -> ModuleType:
@@ -19,6 +19,6 @@ def load(yaml: Given, sources: Given = (), *, name: str = "myops") -> ModuleType
     The cache is in OPWRIGHT_CACHE_DIR, else ~/.cache/opwright. Mistakes in the YAML raise
     ValueError, and C++ that does not build raises RuntimeError.
     """
-    from opwright import _loading
+    from opwright._build import cached_library
 
-    return _loading.load(yaml, sources, name)
+    return cached_library.load(yaml, sources, name)

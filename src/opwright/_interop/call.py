@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opwright import _core, _dtypes
-from opwright._autograd import grad
-from opwright._bridge.structure import Structure, flatten, frozen, unflatten
+from opwright._call.modes import inferring
+from opwright._call.schema import schema
 from opwright._core import Tensor
-from opwright._modes import inferring
-from opwright._schema import schema
+from opwright._interop.structure import Structure, flatten, frozen, unflatten
+from opwright._tensor.autograd import grad
 
 _PLAIN = (bool, int, float, str, type(None))
 _REQUIRED = object()

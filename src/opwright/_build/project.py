@@ -20,8 +20,8 @@ from typing import NamedTuple
 
 import opwright_gen
 from opwright import _version
-from opwright._load_headers import SEARCH_PATHS
-from opwright._load_inputs import Inputs, Item, contents
+from opwright._build.headers import SEARCH_PATHS
+from opwright._build.inputs import Inputs, Item, contents
 
 _PACKAGE = Path(__file__).parent
 _GENERATOR = Path(opwright_gen.__file__).parent

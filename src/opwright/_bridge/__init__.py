@@ -1,1 +1,0 @@
-"""What the torch, Paddle and JAX bridges share. Nothing here imports a framework."""

@@ -1,0 +1,1 @@
+"""Compiling on a user's machine: `opwright.load`, and the cache."""

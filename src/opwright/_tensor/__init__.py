@@ -1,0 +1,1 @@
+"""Tensor's members that are written in Python, and autograd's."""
