@@ -8,6 +8,17 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps the tests that share a built library on one worker: a file's, or a whole folder's."""
+    for item in items:
+        shares_fixtures = (
+            item.path.parent != ROOT / "tests" and (item.path.parent / "conftest.py").exists()
+        )
+        group = item.path.parent if shares_fixtures else item.path
+        item.add_marker(pytest.mark.xdist_group(group.relative_to(ROOT).as_posix()))
+
+
 def pytest_unconfigure():
     # torch never frees its modules, nor so `typing`, whose table of overloads leads through
     # pytest's plugins to every test's parameters. nanobind would report those tensors as leaks.

@@ -1,4 +1,4 @@
-"""What users get from an sdist, a wheel and a git URL. Each way builds all of opwright."""
+"""What users get from an sdist, a wheel and a git URL."""
 
 import os
 import shutil
@@ -67,15 +67,22 @@ def sdist(machine, root):
     return next(machine.folder.glob("dist/*.tar.gz"))
 
 
-@pytest.fixture(scope="session")
-def wheel(machine, sdist):
+@pytest.fixture(
+    scope="session", params=["set up", pytest.param("sdist", marks=pytest.mark.release)]
+)
+def wheel(request, machine, root):
+    """The one that scripts/setup has built; or one from the sdist, in an isolated build."""
+    if request.param == "set up":
+        return next(root.glob(".venv/wheel/*.whl"), None) or pytest.skip("run scripts/setup first")
     options = ["--no-deps", "--no-cache-dir", "--config-settings=build-dir=build", "-w", "dist"]
-    machine.run(sys.executable, "-m", "pip", "wheel", *options, sdist)
+    machine.run(sys.executable, "-m", "pip", "wheel", *options, request.getfixturevalue("sdist"))
     return next(machine.folder.glob("dist/*.whl"))
 
 
 @pytest.fixture(scope="session")
 def installed(machine, wheel):
+    for left_over in ("venv", "projects"):
+        shutil.rmtree(machine.folder / left_over, ignore_errors=True)
     return machine.venv("venv", f"{wheel}[examples]", "pytest")
 
 
@@ -120,16 +127,16 @@ def test_the_digits_example_runs(installed, machine, root):
 @pytest.mark.parametrize("options", [[], ["--no-build-isolation"], ["-e"]], ids=str)
 def test_a_new_project_installs_and_passes_its_tests(installed, machine, wheel, options):
     name = f"project{len(''.join(options))}"
-    installed("opwright", "new", name)
-    project = machine.folder / name
+    project = machine.folder / "projects" / name
+    installed("opwright", "new", project)
     assert f'"opwright @ {wheel.as_uri()}"' in (project / "pyproject.toml").read_text()
     installed("pip", "install", *options, ".", cwd=project)
     assert "2 passed" in installed("pytest", cwd=project)
 
 
 def test_an_editable_install_rebuilds_on_import(installed, machine):
-    installed("opwright", "new", "edited")
-    project = machine.folder / "edited"
+    project = machine.folder / "projects" / "edited"
+    installed("opwright", "new", project)
     # The build folder of an isolated install, whose tools have gone, must not get in the way.
     installed("pip", "install", "-e", ".", cwd=project)
     installed("pip", "install", "--no-build-isolation", "-e", ".[test]", cwd=project)
@@ -146,7 +153,7 @@ def test_an_editable_install_rebuilds_on_import(installed, machine):
 
 
 def test_the_rms_norm_example_installs(installed, machine, root):
-    example = shutil.copytree(root / "examples" / "rms_norm", machine.folder / "rms_norm")
+    example = shutil.copytree(root / "examples" / "rms_norm", machine.folder / "projects/rms_norm")
     installed("pip", "install", "--no-build-isolation", ".", cwd=example)
     assert "2 passed" in installed("pytest", "tests", cwd=example)
 
@@ -161,6 +168,7 @@ def test_load_needs_no_activated_environment(installed, machine):
     assert machine.run("env", f"PATH={os.defpath}", python, "-c", script) == "2.0\n"
 
 
+@pytest.mark.release
 def test_an_install_from_git_serves_new_projects(machine, root):
     if not (root / ".git").exists():
         pytest.skip("this is not a git checkout")

@@ -13,7 +13,12 @@ import pytest
 
 TESTS = Path(__file__).parents[1]
 # There may be more ranks than processors, so a rank that waits must sleep, and not spin.
-_SETTINGS = {"MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1", "OPWRIGHT_NUM_THREADS": "1"}
+_SETTINGS = {
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "32",
+    "OPWRIGHT_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 class Job(NamedTuple):
