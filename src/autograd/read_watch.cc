@@ -46,4 +46,10 @@ void report_new_node(const Node& node) {
   if (ReadWatch* watch = ReadWatch::current()) watch->on_new_node(node);
 }
 
+Tensor detach_and_report(const Tensor& tensor) {
+  Tensor view = tensor.detach();
+  if (ReadWatch* watch = ReadWatch::current()) watch->on_detach(tensor, view);
+  return view;
+}
+
 }  // namespace opwright::detail

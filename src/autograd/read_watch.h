@@ -26,6 +26,11 @@ class ReadWatch {
   virtual void on_read(const Tensor& tensor, Use use, bool writes) = 0;
   virtual void on_detach(const Tensor& /*source*/, const Tensor& /*view*/) {}
   virtual void on_new_node(const Node& /*node*/) {}
+  // Asked for each call, which takes the slower way through the modes if so.
+  virtual bool wants_results() const { return false; }
+  // Whether it is to hear of the results of a call on these.
+  virtual bool follows(const std::vector<TensorList>& /*inputs*/) const { return false; }
+  virtual void on_results(const std::vector<TensorList>& /*results*/) {}
 
  protected:
   ~ReadWatch();
@@ -39,5 +44,7 @@ class ReadWatch {
 void report_read(const Tensor& tensor, Use use);
 void report_inputs(const Op& op, std::initializer_list<TensorArgument> inputs);
 void report_new_node(const Node& node);
+// Gives `tensor.detach()`.
+Tensor detach_and_report(const Tensor& tensor);
 
 }  // namespace opwright::detail

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "autograd/read_watch.h"
 #include "core/allocator.h"
 #include "core/tensor_internals.h"
 #include "modes/proxy.h"
@@ -147,7 +148,7 @@ class Replay::Run {
   void call_eager(const Step& step, const Plan& plan) {
     if (!step.op) {
       const Tensor& self = values_[step.inputs[0][0]];
-      values_[step.outputs[0][0]] = step.method ? step.method(self) : self.detach();
+      values_[step.outputs[0][0]] = step.method ? step.method(self) : detach_and_report(self);
       return;
     }
     const Op& op = *step.op;

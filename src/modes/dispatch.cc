@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autograd/read_watch.h"
 #include "modes/check_finite.h"
 #include "modes/proxy.h"
 #include "opwright/detail/node.h"
@@ -13,6 +14,11 @@ thread_local const HandledCall* handled_call = nullptr;
 
 // A rule is one op to its caller, so the ops inside it are not cast by their own policies.
 bool concerns_autocast(const Op& op) { return op.has(kAutocastLow | kAutocastFloat32 | kHasRule); }
+
+ReadWatch* watch_of_results() {
+  ReadWatch* watch = ReadWatch::current();
+  return watch && watch->wants_results() ? watch : nullptr;
+}
 
 template <typename Lists>
 Ref<Proxy> find_handler(const Lists& inputs) {
@@ -81,6 +87,7 @@ bool intercepts(const Op& op, std::initializer_list<TensorArgument> inputs) {
   ThreadState& state = thread_state();
   if (std::exchange(state.passes_once, false)) return false;
   return (state.mode & (kCheckFinite | kProfiling)) ||
+         ((state.mode & kWatchingReads) && watch_of_results()) ||
          ((state.mode & kAutocast) && concerns_autocast(op)) || find_handler(inputs);
 }
 
@@ -91,6 +98,8 @@ TensorLists Recording::run_modes(const Value* arguments) {
   Invocation call = Invocation::unbox(op_, arguments);
   const bool casts = (mode & kAutocast) && concerns_autocast(op_);
   const Ref<Proxy> handler = casts ? Ref<Proxy>() : find_handler(call.inputs);
+  ReadWatch* const watch = watched_ ? watch_of_results() : nullptr;
+  const bool is_followed = watch && watch->follows(call.inputs);
   std::optional<TensorLists> outputs;
   const bool needs_history = active_ && !node_;
   if (handler && (outputs = ask(*handler, call, needs_history))) {
@@ -105,6 +114,7 @@ TensorLists Recording::run_modes(const Value* arguments) {
               : (mode & kProfiling)   ? profile(call)
                                       : call.call_past_modes();
   }
+  if (is_followed) watch->on_results(*outputs);
   if (op_.has(kGradient)) {
     store_gradients(op_, *outputs, arguments + op_.inputs.size() + op_.attributes.size());
   }

@@ -26,14 +26,16 @@ def grad(
         retain_graph: Keep saved tensors for another pass. Follows `create_graph` by default.
         allow_unused: Give None, not an error, for an input that the outputs do not depend on.
     """
-    return _core.grad(
-        _as_tuple("outputs", outputs),
-        _as_tuple("inputs", inputs),
+    ends = _as_tuple("outputs", outputs), _as_tuple("inputs", inputs)
+    gradients = _core.grad(
+        *ends,
         () if grad_outputs is None else _as_tuple("grad_outputs", grad_outputs),
         bool(create_graph),
         bool(create_graph if retain_graph is None else retain_graph),
         bool(allow_unused),
     )
+    _core.note_use(ends, "pass")
+    return gradients
 
 
 def _as_tuple(argument: str, value: Tensor | Iterable[Tensor | None]) -> tuple[Tensor | None, ...]:

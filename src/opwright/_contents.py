@@ -18,7 +18,7 @@ from opwright._core import Tensor
 _INERT = frozenset({int, bool, str, bytes, range, type(None)})
 _PLAIN = _INERT | {float, Tensor, np.ndarray}
 _NUMBERS = (float, np.floating)
-_CODE = (type, types.ModuleType, types.FunctionType)
+_CODE = (type, types.ModuleType)
 # Objects that are further in are seldom a Function's own, and may lead to the whole program.
 _OBJECTS_DEEP = 2
 
@@ -38,7 +38,9 @@ def members(value: object, objects_deep: int = 0) -> Iterator[object]:
                 continue
             yield item
             is_ours = type(item).__module__.startswith("opwright.")
-            if depth and not is_ours and not isinstance(item, _CODE):
+            if depth and isinstance(item, types.FunctionType):
+                pending.extend((each, depth - 1) for each in _captured_by(item))
+            elif depth and not is_ours and not isinstance(item, _CODE):
                 pending.extend((each, depth - 1) for each in _attributes_of(item))
 
 
@@ -159,6 +161,8 @@ def _summary_of(value: Any) -> Any:
 
 
 def _attributes_of(item: object) -> Iterable[object]:
+    if isinstance(item, functools.partial):
+        return item.func, item.args, item.keywords
     slots = (
         slot
         for kind in type(item).__mro__
@@ -167,6 +171,19 @@ def _attributes_of(item: object) -> Iterable[object]:
         if isinstance(member, types.MemberDescriptorType)
     )
     return [*getattr(item, "__dict__", {}).values(), *(getattr(item, slot, None) for slot in slots)]
+
+
+def _captured_by(function: types.FunctionType) -> Iterator[object]:
+    """The arrays and numbers in its closure and its defaults. The runtime watches tensors."""
+    values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # not assigned yet
+            values.append(cell.cell_contents)
+    return (
+        each
+        for each in values
+        if isinstance(each, _NUMBERS) or (_has_elements(each) and not isinstance(each, Tensor))
+    )
 
 
 def _variables_of(function: Any) -> dict[str, object]:

@@ -100,6 +100,7 @@ def _expect_to_fit(data: object, array: np.ndarray[Any, Any], wanted: _dtypes.DT
 
 def _as_array(data: object, wanted: _dtypes.DType | None) -> np.ndarray[Any, Any]:
     """`data` as an array that DLPack can carry."""
+    _exchange.expect_memory_of_members(data)
     try:
         array = np.asarray(data)
     except ValueError as error:

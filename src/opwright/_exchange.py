@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from typing import Any
 
@@ -9,6 +10,9 @@ import numpy as np
 
 from opwright import _core, _dtypes
 from opwright._core import Tensor
+
+# NumPy's limit, at which it refuses a list that holds itself.
+_MOST_AXES = 64
 
 
 def share(array: Any) -> Tensor:
@@ -39,6 +43,23 @@ def borrow(array: Any) -> Tensor:
     if _has_odd_bools(borrowed):
         return borrow(np.asarray(_core.glance(borrowed).view(np.uint8) != 0))
     return borrowed
+
+
+def expect_memory_of_members(data: object) -> None:
+    """NumPy reads the torch tensors in a nested list whether or not they have memory."""
+    torch_tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    if torch_tensor is None or not isinstance(data, list | tuple):
+        return
+    level: list[Any] = [data]
+    for _ in range(_MOST_AXES):
+        kinds = set(map(type, itertools.chain.from_iterable(level)))
+        if any(issubclass(kind, torch_tensor) for kind in kinds):
+            for tensor in filter(_is_torch, itertools.chain.from_iterable(level)):
+                _expect_memory("tensor", tensor)
+        if not any(issubclass(kind, list | tuple) for kind in kinds):
+            return
+        inside = itertools.chain.from_iterable(level)
+        level = list({id(each): each for each in inside if isinstance(each, list | tuple)}.values())
 
 
 def takes_negative_strides(options: dict[str, Any]) -> bool:

@@ -82,10 +82,12 @@ class Function:
                 f"trace: a program cannot hold {cls.__name__}, whose backward is Python; "
                 "declare it as an op"
             )
-        returned: Any = None
+        # Without the tensors, so that the runtime can tell which of them forward has stored.
+        kind: Any = None
+        others: Sequence[Any] = ()
 
         def forward(recording: bool) -> _Answer:
-            nonlocal returned
+            nonlocal kind, others
             if recording:
                 _refuse_hidden_inputs(cls.__name__, args, kwargs)
             ctx = Context(tuple(recording and _requires_grad(arg) for arg in args))
@@ -99,6 +101,8 @@ class Function:
                     f"{cls.__name__}.forward must return a Tensor or a flat tuple with tensors, "
                     f"but returned {'nested ' * (results is returned)}{type(returned).__name__}"
                 )
+            kind = type(returned)
+            others = [None if isinstance(r, Tensor) else r for r in results]
             constants = [i for i, r in enumerate(results) if any(r is c for c in ctx._constants)]
             saved, ctx._to_save, ctx._constants = ctx._to_save, (), ()
             kept = kept_by(cls, ctx, args, kwargs) if any(ctx._wanted) else NOTHING_KEPT
@@ -116,13 +120,13 @@ class Function:
         outputs = _core.apply_function(cls.__name__, _tensors_of(args), forward)
         merged = [
             result if output is None else output
-            for result, output in zip(_as_sequence(returned), outputs, strict=True)
+            for result, output in zip(others, outputs, strict=True)
         ]
-        if not isinstance(returned, list | tuple):
+        if not issubclass(kind, list | tuple):
             return merged[0]
-        if hasattr(returned, "_make"):
-            return returned._make(merged)
-        return merged if isinstance(returned, list) else tuple(merged)
+        if make := getattr(kind, "_make", None):
+            return make(merged)
+        return merged if issubclass(kind, list) else tuple(merged)
 
 
 class _Answer(NamedTuple):

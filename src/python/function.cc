@@ -84,6 +84,19 @@ struct UnrecordedNode final : Node {
   const char* reason;
 };
 
+Tensor behind_unrecorded_node(const Op& op, const Tensor& tensor, const std::vector<Edge>& edges,
+                              const TensorList& others, const char* reason) {
+  auto* node = new UnrecordedNode;
+  Tensor result = as_output_of(node, op, tensor);
+  node->reason = reason;
+  for (const Edge& edge : edges) node->inputs.push_back({edge, {}});
+  for (const Tensor& other : others) {
+    if (other.requires_grad()) node->inputs.push_back({impl(other).edge, {}});
+  }
+  node->starts = {0, static_cast<uint32_t>(node->inputs.size()), 0, 1};
+  return result;
+}
+
 // It holds what it calls for backward.
 class FunctionNode final : public HoldingNode {
  public:
@@ -91,6 +104,7 @@ class FunctionNode final : public HoldingNode {
   FunctionNode(nb::handle backward, ForwardWatch::Findings findings, const char* hidden_factor)
       : HoldingNode(backward),
         known_(std::make_shared<KnownTensors>(std::move(findings.known))),
+        derived_(std::make_shared<DerivedTensors>(std::move(findings.derived))),
         hidden_factor_(hidden_factor) {
     notes_of(*this).hidden = std::move(findings.hidden);
     notes_of(*this).release = [](Node& node) { static_cast<FunctionNode&>(node).release(); };
@@ -115,6 +129,9 @@ class FunctionNode final : public HoldingNode {
       saved.slot = i;
     }
   }
+
+  // Once the call's own handles are gone, what is left is what forward stored somewhere.
+  void forget_temporaries() { forget_dead(*derived_); }
 
   std::vector<const SavedTensor*> other_saved() const override {
     std::vector<const SavedTensor*> all;
@@ -145,7 +162,9 @@ class FunctionNode final : public HoldingNode {
     }
     const std::vector<Snapshot> before(incoming.begin(), incoming.end());
     TensorList cut_off;
-    TensorList gradients = run_watched(backward, saved, incoming, recording, &cut_off);
+    const char* hidden_factor = hidden_factor_;
+    TensorList gradients =
+        run_watched(backward, saved, incoming, recording, &cut_off, &hidden_factor);
     for (size_t i = 0; i < incoming.size(); ++i) {
       if (before[i].matches(incoming[i])) continue;
       throw RuntimeError(op->name, ".backward changed the gradient of output ", i,
@@ -161,7 +180,7 @@ class FunctionNode final : public HoldingNode {
       }
       if (!recording) {
         if (gradient.requires_grad()) gradient = gradient.detach();
-      } else if (const char* reason = why_not_recorded(gradient, !cut_off.empty())) {
+      } else if (const char* reason = why_not_recorded(gradient, !cut_off.empty(), hidden_factor)) {
         TensorList sources = incoming;
         sources.insert(sources.end(), cut_off.begin(), cut_off.end());
         sources.push_back(gradient);
@@ -182,14 +201,16 @@ class FunctionNode final : public HoldingNode {
   };
 
   TensorList run_watched(nb::handle backward, const TensorList& saved, const TensorList& incoming,
-                         bool recording, TensorList* cut_off) const {
+                         bool recording, TensorList* cut_off, const char** hidden_factor) const {
+    const std::shared_ptr<const DerivedTensors> derived = derived_;
     const std::shared_ptr<const KnownTensors> known = known_;
     TensorList intermediates;
     for (size_t i = 0; i < saved.size(); ++i) {
       if (saved_[i].source == Source::intermediate) intermediates.push_back(saved[i]);
     }
     std::optional<BackwardWatch> watch;
-    if (recording || !known->empty()) watch.emplace(op->name, *known, std::move(intermediates));
+    if (recording || !known->empty())
+      watch.emplace(op->name, *known, *derived, std::move(intermediates));
     TensorList gradients =
         to_tensors(*op, call_python(backward, to_objects(saved), to_objects(incoming)));
     if (!watch) return gradients;
@@ -197,12 +218,18 @@ class FunctionNode final : public HoldingNode {
       if (gradient) report_read(gradient, Use::recorded);
     }
     *cut_off = watch->cut_off();
+    if (!*hidden_factor && watch->has_read_derived()) {
+      *hidden_factor =
+          "it uses a tensor that forward computed and stored, which has no history; use "
+          "save_for_backward";
+    }
     return gradients;
   }
 
-  const char* why_not_recorded(const Tensor& gradient, bool cuts_history) const {
+  static const char* why_not_recorded(const Tensor& gradient, bool cuts_history,
+                                      const char* hidden_factor) {
     if (!gradient.requires_grad()) return "it computes a gradient outside opwright's ops";
-    if (!cuts_history) return hidden_factor_;
+    if (!cuts_history) return hidden_factor;
     return "it takes a value outside opwright's ops, as numpy(), item(), detach() and no_grad do; "
            "compute that value with recorded ops";
   }
@@ -212,6 +239,7 @@ class FunctionNode final : public HoldingNode {
     const std::vector<Saved> last = std::move(saved_);
     released = true;
     known_.reset();
+    derived_.reset();
     reset();
   }
 
@@ -230,21 +258,15 @@ class FunctionNode final : public HoldingNode {
 
   // `tensor`, as something that depends in an unknown way on the inputs and on `others`.
   Tensor unrecorded(const Tensor& tensor, const TensorList& others, const char* reason) const {
-    auto* node = new UnrecordedNode;
-    Tensor result = as_output_of(node, *op, tensor);
-    node->reason = reason;
-    for (const Input& input : inputs) node->inputs.push_back({input.edge, {}});
-    for (const Edge& hidden : notes->hidden) node->inputs.push_back({hidden, {}});
-    for (const Tensor& other : others) {
-      if (other.requires_grad()) node->inputs.push_back({impl(other).edge, {}});
-    }
-    node->starts = {0, static_cast<uint32_t>(node->inputs.size()), 0, 1};
-    return result;
+    std::vector<Edge> edges = notes->hidden;
+    for (const Input& input : inputs) edges.push_back(input.edge);
+    return behind_unrecorded_node(*op, tensor, edges, others, reason);
   }
 
   std::vector<Saved> saved_;
   // Shared with a backward that is running, as another pass may release the node.
   std::shared_ptr<const KnownTensors> known_;
+  std::shared_ptr<DerivedTensors> derived_;
   const char* hidden_factor_;
 };
 
@@ -318,7 +340,11 @@ nb::tuple apply_function(const char* name, nb::handle given, nb::handle forward)
     if (result) place = result.place();
     outputs[0].push_back(!recording && result.requires_grad() ? result.detach() : result);
   }
-  if (!recording) return to_objects(outputs[0]);
+  if (!recording) {
+    ReadWatch* outer = ReadWatch::current();
+    if (outer && outer->follows({arguments})) outer->on_results(outputs);
+    return to_objects(outputs[0]);
+  }
 
   const char* hidden_factor = hidden_factor_of(run);
   auto* node = new FunctionNode(nb::object(run.answer[int{kBackward}]), std::move(run.findings),
@@ -332,10 +358,19 @@ nb::tuple apply_function(const char* name, nb::handle given, nb::handle forward)
   for (const Tensor& tensor : to_tensors(op, run.answer[int{kToSave}])) {
     node->save(tensor, arguments, results, outputs[0]);
   }
+  run = {};
+  node->forget_temporaries();
   return to_objects(outputs[0]);
 }
 
 }  // namespace
+
+Tensor unrecorded_in_hook(const Tensor& gradient, const TensorList& sources) {
+  return behind_unrecorded_node(
+      descriptor_for("a hook"), gradient, {}, sources,
+      "it takes a value outside opwright's ops, as numpy() and item() do; compute that value with "
+      "ops, and detach() it there if it is a constant");
+}
 
 void bind_function(nb::module_& module) { module.def("apply_function", apply_function); }
 

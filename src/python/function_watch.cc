@@ -27,6 +27,15 @@ const Storage* storage_of(const Tensor& tensor) {
 
 }  // namespace
 
+void forget_dead(DerivedTensors& derived) {
+  // Freed afterwards, as freeing imported memory may run code that calls an op.
+  std::vector<DerivedTensors::node_type> dead;
+  for (auto each = derived.begin(); each != derived.end();) {
+    const auto entry = each++;
+    if (entry->first->unique()) dead.push_back(derived.extract(entry));
+  }
+}
+
 void ForwardWatch::on_read(const Tensor& tensor, Use use, bool writes) {
   if (use != Use::compared && !writes) note_history(tensor);
   if (use == Use::outside && is_floating(tensor.dtype())) {
@@ -34,6 +43,11 @@ void ForwardWatch::on_read(const Tensor& tensor, Use use, bool writes) {
     findings_.left_opwright |= has_read_history_ && !is_constant;
   }
 
+  DerivedTensors& derived = findings_.derived;
+  if (derived.size() <= kFewTensors || derived.size() > 2 * derived_after_forgetting_) {
+    forget_dead(derived);
+    derived_after_forgetting_ = derived.size();
+  }
   KnownTensors& known = findings_.known;
   if (known.size() <= kFewTensors || known.size() > 2 * known_after_forgetting_) {
     forget_dead_tensors();
@@ -45,6 +59,30 @@ void ForwardWatch::on_read(const Tensor& tensor, Use use, bool writes) {
   } else if (storage && !known.count(storage) &&
              std::none_of(arguments_.begin(), arguments_.end(), has_storage)) {
     known.emplace(storage, save_elements(tensor));
+  }
+}
+
+void ForwardWatch::on_detach(const Tensor& source, const Tensor& view) {
+  has_read_history_ |= source.requires_grad();
+  if (source.requires_grad() || findings_.derived.count(&impl(source))) on_results({{view}});
+}
+
+bool ForwardWatch::follows(const std::vector<TensorList>& inputs) const {
+  const auto is_followed = [&](const Tensor& each) {
+    return each && (each.requires_grad() || findings_.derived.count(&impl(each)));
+  };
+  return findings_.left_opwright ||
+         std::any_of(inputs.begin(), inputs.end(), [&](const TensorList& input) {
+           return std::any_of(input.begin(), input.end(), is_followed);
+         });
+}
+
+void ForwardWatch::on_results(const std::vector<TensorList>& results) {
+  for (const TensorList& result : results) {
+    for (const Tensor& each : result) {
+      if (!each || each.requires_grad() || !is_floating(each.dtype())) continue;
+      findings_.derived.emplace(&impl(each), each);
+    }
   }
 }
 
@@ -74,6 +112,7 @@ void ForwardWatch::forget_dead_tensors() {
 }
 
 ForwardWatch::Findings ForwardWatch::finish(const TensorList& results, const TensorList& kept) {
+  forget_dead(findings_.derived);
   forget_dead_tensors();
   for (const Tensor& result : results) {
     note_history(result);
@@ -89,6 +128,7 @@ ForwardWatch::Findings ForwardWatch::finish(const TensorList& results, const Ten
 
 void BackwardWatch::on_read(const Tensor& tensor, Use use, bool writes) {
   expect_unchanged(tensor, writes);
+  has_read_derived_ |= use != Use::compared && !writes && derived_.count(&impl(tensor));
   if (use == Use::compared || (use == Use::recorded && detached_.empty())) return;
   const Tensor origin = origin_of(tensor);
   const bool follows = use == Use::recorded && same_tensor(origin, tensor);
@@ -120,6 +160,18 @@ void BackwardWatch::expect_unchanged(const Tensor& tensor, bool writes) {
   throw RuntimeError(name_, ".backward reads a tensor of shape ", tensor.shape(),
                      " that has been modified in place since forward used it or kept it in ctx; "
                      "keep a copy, from ops.assign");
+}
+
+void HookWatch::on_read(const Tensor& tensor, Use use, bool) {
+  if (use != Use::outside) return;
+  if (tensor.requires_grad()) exported_.push_back(tensor);
+  for (const auto& [view, origin] : origins_) {
+    if (same_tensor(view, tensor)) exported_.push_back(origin);
+  }
+}
+
+void HookWatch::on_detach(const Tensor& source, const Tensor& view) {
+  if (source.requires_grad()) origins_.emplace_back(view, source);
 }
 
 }  // namespace opwright::python

@@ -1,4 +1,6 @@
 // The autograd graph as plain Python values, for opwright.to_dot.
+#include <set>
+
 #include "autograd/hooks.h"
 #include "autograd/plan.h"
 #include "python/core.h"
@@ -73,8 +75,30 @@ nb::tuple describe_graph(nb::handle tensors) {
   return nb::make_tuple(nodes, ends);
 }
 
+// Whether a gradient that reached one of `tensors` would go on to another of `targets`.
+bool leads_to_any(nb::handle tensors, nb::handle targets) {
+  Plan behind;
+  for (const Tensor& tensor : bridge().tensors({"leads_to_any", "tensors"}, tensors, false)) {
+    if (tensor.requires_grad()) behind.add(impl(tensor).edge.node.get());
+  }
+  std::set<std::pair<const Node*, uint32_t>> sought;
+  for (const Tensor& target : bridge().tensors({"leads_to_any", "targets"}, targets, false)) {
+    if (target.requires_grad())
+      sought.emplace(impl(target).edge.node.get(), impl(target).edge.slot);
+  }
+  for (const uint32_t index : behind.order()) {
+    for (const Node::Input& input : behind.task(index).node->inputs) {
+      if (sought.count({input.edge.node.get(), input.edge.slot})) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
-void bind_graph(nb::module_& module) { module.def("describe_graph", describe_graph); }
+void bind_graph(nb::module_& module) {
+  module.def("describe_graph", describe_graph);
+  module.def("leads_to_any", leads_to_any);
+}
 
 }  // namespace opwright::python

@@ -1,6 +1,8 @@
 // Tensor.register_hook and Tensor.retain_grad.
 #include "autograd/hooks.h"
 
+#include "autograd/saved.h"
+#include "python/function_watch.h"
 #include "python/held_object.h"
 #include "python/shutdown.h"
 
@@ -12,6 +14,21 @@ struct PythonHook final : detail::GradientHook, HeldObject {
 
   Tensor call(const Tensor& gradient) override {
     const nb::gil_scoped_acquire lock;
+    const bool is_recorded = !(detail::thread_state().mode & detail::kNoGrad);
+    // A Function's watch sees to a pass inside it.
+    if (!is_recorded || detail::ReadWatch::current()) return run(gradient);
+    const detail::SavedTensor before = detail::save_elements(gradient);
+    HookWatch watch;
+    Tensor result = run(gradient);
+    if (watch.exported().empty()) return result;
+    if (!result) result = gradient;
+    if (detail::same_tensor(result, gradient) && !detail::has_changed(before)) return result;
+    TensorList sources = watch.exported();
+    sources.push_back(result);
+    return unrecorded_in_hook(result, sources);
+  }
+
+  Tensor run(const Tensor& gradient) const {
     const nb::object callable = get();
     if (!callable) throw RuntimeError("a hook cannot run, as the interpreter is exiting");
     const nb::object result = call_python(callable, bridge().wrap(gradient));
@@ -31,6 +48,17 @@ struct HookHandle {
 
   std::weak_ptr<PythonHook> hook;
 };
+
+nb::list hooks_on(const Tensor& tensor) {
+  nb::list callables;
+  const detail::Edge& edge = detail::impl(tensor).edge;
+  if (!tensor.requires_grad()) return callables;
+  for (const auto& hook : detail::hooks_of(*edge.node, edge.slot)) {
+    if (const nb::object callable = static_cast<PythonHook&>(*hook).get())
+      callables.append(callable);
+  }
+  return callables;
+}
 
 HookHandle register_hook(const Tensor& tensor, nb::handle function) {
   if (!PyCallable_Check(function.ptr())) {
@@ -59,6 +87,7 @@ void bind_hooks(nb::module_& module) {
            "gradient.")
       .def("retain_grad", detail::retain_grad,
            "Make backward() fill `.grad` of this tensor, although it is not a leaf.");
+  module.def("hooks_of", hooks_on);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(HeldObject::release_all));
   collect_cycles_through_graphs();
 }

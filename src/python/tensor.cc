@@ -9,9 +9,7 @@ namespace opwright::python {
 namespace {
 
 nb::object detach(const Tensor& self) {
-  Tensor view = noting("memory", self).detach();
-  if (detail::ReadWatch* watch = detail::ReadWatch::current()) watch->on_detach(self, view);
-  return bridge().wrap(std::move(view));
+  return bridge().wrap(detail::detach_and_report(noting("memory", self)));
 }
 
 nb::object item(const Tensor& self) {

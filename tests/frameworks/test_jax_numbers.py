@@ -55,6 +55,8 @@ def test_an_input_that_32_bits_cannot_hold_raises():
     assert total(np.array([2**31 - 1])) == 2**31 - 1
     with pytest.raises(ValueError, match="sum: x does not fit 32 bits"):
         total(np.array([2**32]))
+    with pytest.raises(ValueError, match="sum: x does not fit 32 bits"):
+        total(np.array([1e60, -1e60]), "float32")
 
 
 def test_a_result_at_the_edge_of_32_bits_is_kept():

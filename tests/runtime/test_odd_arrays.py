@@ -110,3 +110,14 @@ def test_bools_that_are_not_0_or_1(library):
     assert opwright.tensor(odd[1:2].reshape(())).astype("int32").item() == 1
     with pytest.raises(ValueError, match="not 0 or 1"):
         opwright.from_dlpack(odd)
+
+
+@pytest.mark.parametrize("nest", [lambda t: [t], lambda t: ([t, t], [t, t])])
+def test_a_freed_torch_tensor_in_a_list_raises(nest):
+    torch = pytest.importorskip("torch")
+    whole = torch.ones(100_000)
+    view = whole[5:]
+    assert opwright.tensor(nest(view)).min().item() == 1
+    whole.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="freed"):
+        opwright.tensor(nest(view))

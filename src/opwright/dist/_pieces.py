@@ -35,6 +35,8 @@ class _Writes:
     stand_in: Tensor | None = None
     # Whether this rank has handed out the memory, and whether a view holds a copy of part of it.
     is_exposed = is_copied = False
+    # Whether an in-place op has given the base new memory, which its views did not follow.
+    is_abandoned = False
     # Set if a write to that memory could go unseen by replicas or views.
     watch: _Watch | None = None
 
@@ -126,6 +128,16 @@ class Piece:
         self._writes.count += 1
         if self._writes.watch:
             self._writes.watch.reset()
+
+    def abandon(self) -> None:
+        self._writes.is_abandoned = True
+
+    def expect_its_base(self, is_detached: bool = False) -> None:
+        if (self._origin or is_detached) and self._writes.is_abandoned:
+            raise RuntimeError(
+                "the base of this view has been given another dtype or shape in place, and the "
+                "view did not follow; take the view again, or use the op that is not in place"
+            )
 
     def local_as(self, target: Placements) -> Tensor:
         local = self._moved(target)

@@ -55,7 +55,7 @@ def piece_of(tensor: Tensor, mesh: Mesh) -> Piece:
     """A plain tensor counts as replicated."""
     payload = _core.payload_of(tensor)
     if isinstance(payload, Sharded):
-        return payload.piece
+        return payload.live_piece()
     if payload is not None:
         raise RuntimeError(payload.why_no_data())
     of, everywhere = type_of(tensor), (REPLICATE,) * mesh.ndim
@@ -68,10 +68,18 @@ def piece_of(tensor: Tensor, mesh: Mesh) -> Piece:
 
 
 class Sharded(Payload):
-    __slots__ = ("piece",)
+    __slots__ = ("_is_detached", "piece")
 
-    def __init__(self, piece: Piece) -> None:
+    def __init__(self, piece: Piece, is_detached: bool = False) -> None:
         self.piece = piece
+        self._is_detached = is_detached
+
+    def live_piece(self) -> Piece:
+        self.piece.expect_its_base(self._is_detached)
+        return self.piece
+
+    def detached(self) -> Payload:
+        return Sharded(self.piece, is_detached=True)
 
     def handle(
         self,
@@ -131,7 +139,7 @@ class Sharded(Payload):
         return "a sharded tensor cannot be read as it is; call .full() on every rank, or .local()"
 
     def readable(self) -> Tensor:
-        piece = self.piece
+        piece = self.live_piece()
         spread = zip(piece.placements, piece.mesh.shape, strict=True)
         if any(each != REPLICATE and parts > 1 for each, parts in spread):
             raise RuntimeError(self.why_no_data())
@@ -303,6 +311,9 @@ class _Run:
         own = piece_of(tensor, self.mesh)
         if is_view or result.type != own.type:
             _core.rebind(tensor, to_tensor(result, tensor if is_view else None))
+            # Whether a view is still alive may differ between ranks, so its next use raises.
+            if not is_view:
+                own.abandon()
         else:
             own.overwrite(result)
             # A rank that had no elements to write must refuse the same saved tensors.

@@ -49,7 +49,9 @@ def scale(call: Call) -> Plan:
     """A loss stays Partial when it is scaled, as a step need not know its value."""
     is_loss = call.dtypes["x"].is_floating and math.prod(call.shapes["x"]) == 1
     is_linear = call.attrs.get("bias", 0) == 0 and math.isfinite(call.attrs["scale"])
-    return linear(call) if is_loss and is_linear else elementwise(call)
+    # In float16 an addend overflows soon, even where the sum does not.
+    is_safe = call.dtypes["x"].name != "float16" or abs(call.attrs["scale"]) <= 1
+    return linear(call) if is_loss and is_linear and is_safe else elementwise(call)
 
 
 @register_rule("MatmulInferSpmd", "MatmulGradInferSpmd")

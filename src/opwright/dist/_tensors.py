@@ -134,7 +134,7 @@ def _own_piece(function: str, tensor: Tensor) -> Piece:
     payload = _core.payload_of(tensor)
     if not isinstance(payload, Sharded):
         raise TypeError(f"{function}: the tensor is not sharded; shard_tensor makes one that is")
-    return payload.piece
+    return payload.live_piece()
 
 
 def _expect_dense_on_cpu(function: str, tensor: object, mesh: object) -> None:

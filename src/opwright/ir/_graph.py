@@ -20,7 +20,7 @@ from opwright._calls import (
 )
 from opwright._core import Tensor
 from opwright._dtypes import DType
-from opwright.ir._guards import Guard
+from opwright.ir._guards import Guard, PassGuard
 
 _SPACING = 1 << 32
 
@@ -391,6 +391,7 @@ class Graph:
         # By the address of the tensor.
         self.constants: dict[int, Value] = {}
         self.guards: list[Guard] = []
+        self.passes: list[PassGuard] = []
         self.needs_grad_mode = False
         # The positions of the inputs that required a gradient in the trace.
         self.trainable_examples: set[int] = set()

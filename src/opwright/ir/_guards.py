@@ -97,14 +97,73 @@ class Guard(NamedTuple):
         )
 
 
+class PassGuard(NamedTuple):
+    """A traced `opwright.grad` stopped at the program's inputs, and ran the hooks of that time.
+
+    An input is given by its position, and a constant as itself.
+    """
+
+    sources: Sequence[int | Tensor]
+    targets: Sequence[int | Tensor]
+    hooks: Sequence[list[object]]
+
+    @classmethod
+    def of(cls, sources: Sequence[int | Tensor], targets: Sequence[int | Tensor]) -> PassGuard:
+        hooks = [_core.hooks_of(each) if isinstance(each, Tensor) else [] for each in targets]
+        return cls(sources, targets, hooks)
+
+    def check(self, inputs: Sequence[Tensor]) -> None:
+        given_sources, constant_sources = _by_kind(self.sources, inputs)
+        given_targets, constant_targets = _by_kind(self.targets, inputs)
+        targets = given_targets + constant_targets
+        with unaffected():
+            is_connected = (
+                _core.leads_to_any(given_sources, targets)
+                or _core.leads_to_any(constant_sources, given_targets)
+                or _overlap(given_sources, constant_targets)
+                or _overlap(constant_sources, given_targets)
+            )
+        if is_connected:
+            raise RuntimeError(
+                "program: the traced function calls opwright.grad for a tensor that one of its "
+                "inputs or constants is, or was computed from, which the trace did not see; "
+                "compute that one inside the function, or detach() it"
+            )
+        for target, hooks in zip(self.targets, self.hooks, strict=True):
+            if _core.hooks_of(inputs[target] if isinstance(target, int) else target) != hooks:
+                raise RuntimeError(
+                    "program: the traced function calls opwright.grad for a tensor with other "
+                    "hooks than the trace ran; apply them to the gradient inside the function"
+                )
+        # A trace that calls this program depends on the same.
+        _core.note_use((given_sources + constant_sources, targets), "pass")
+
+
+def _by_kind(
+    ends: Sequence[int | Tensor], inputs: Sequence[Tensor]
+) -> tuple[list[Tensor], list[Tensor]]:
+    given = [inputs[each] for each in ends if isinstance(each, int)]
+    return given, [each for each in ends if isinstance(each, Tensor)]
+
+
+def _overlap(some: Sequence[Tensor], others: Sequence[Tensor]) -> bool:
+    addresses = {_core.address_of(each) for each in others if each.requires_grad}
+    return not addresses.isdisjoint(map(_core.address_of, some))
+
+
 class Guarded:
     """Stands for a replay, which it runs only if every guard holds."""
 
     def __init__(
-        self, replay: _core.Replay, guards: Iterable[Guard], needs_grad_mode: bool
+        self,
+        replay: _core.Replay,
+        guards: Iterable[Guard],
+        passes: Iterable[PassGuard],
+        needs_grad_mode: bool,
     ) -> None:
         self._replay = replay
         self._guards = list(guards)
+        self._passes = list(passes)
         self._needs_grad_mode = needs_grad_mode
 
     def run(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
@@ -113,21 +172,25 @@ class Guarded:
                 "program: the traced function read whether a result requires a gradient, which "
                 "none does under no_grad; put no_grad inside the function, and trace again"
             )
-        subjects = [_subject_of(guard, inputs) for guard in self._guards]
+        subjects = [_subject_of(guard.subject, inputs) for guard in self._guards]
         # The replay refuses inputs that are missing or are no tensors.
         checks = [pair for pair in zip(self._guards, subjects, strict=True) if pair[1] is not None]
         with unaffected():
             for guard, subject in checks:
                 if FACTS[guard.fact].read(subject) != guard.expected:
                     raise guard.refusal()
+        for each in self._passes:
+            ends = (*each.sources, *each.targets)
+            if all(_subject_of(end, inputs) is not None for end in ends):
+                each.check(inputs)
         # A trace that calls this program depends on the same facts.
         for guard, subject in checks:
             _core.note_use(subject, guard.fact)
         return self._replay.run(inputs)
 
 
-def _subject_of(guard: Guard, inputs: Sequence[object]) -> object:
-    if type(guard.subject) is not int:
-        return guard.subject
-    given = inputs[guard.subject] if guard.subject < len(inputs) else None
+def _subject_of(subject: object, inputs: Sequence[object]) -> object:
+    if type(subject) is not int:
+        return subject
+    given = inputs[subject] if subject < len(inputs) else None
     return given if isinstance(given, Tensor) else None

@@ -58,8 +58,9 @@ def compile_graph(graph: Graph) -> _core.Replay | Guarded:
         steps,
         [numbers[value] for value in graph.end._inputs],
     )
-    is_guarded = graph.guards or graph.needs_grad_mode
-    return Guarded(replay, graph.guards, graph.needs_grad_mode) if is_guarded else replay
+    if graph.guards or graph.passes or graph.needs_grad_mode:
+        return Guarded(replay, graph.guards, graph.passes, graph.needs_grad_mode)
+    return replay
 
 
 def _renewed(graph: Graph) -> list[Value]:
@@ -110,6 +111,7 @@ def retrace(
             again = tracer.value_of(value._constant)
             again._owner, tensors[value] = value._owner, tracer.tensor_for(again)
     tracer.graph.guards = list(graph.guards)
+    tracer.graph.passes = list(graph.passes)
     tracer.graph.needs_grad_mode = graph.needs_grad_mode
     for op in graph:
         results = run(op, map_slots(tensors.__getitem__, op._inputs))

@@ -106,12 +106,17 @@ class Tracer(Payload):
 
     def note_use(self, subject: Any, use: str) -> None:
         payload = _core.payload_of(subject) if isinstance(subject, Tensor) else None
-        if self.watcher and not isinstance(payload, Traced):
+        if self.watcher and use == "pass":
+            self.watcher.note_pass(*([self._end_of(each) for each in end] for end in subject))
+        elif self.watcher and not isinstance(payload, Traced):
             self.watcher.note(subject, use, None)
         elif self.watcher and isinstance(payload, Traced) and payload.tracer is self:
             self.watcher.note(subject, use, payload.value)
         elif self.watcher and use != "type":
             raise RuntimeError(_ESCAPED + ", or pass it as an input")
+
+    def _end_of(self, tensor: Tensor) -> Value | Tensor:
+        return self.value_of(tensor) if isinstance(_core.payload_of(tensor), Traced) else tensor
 
     def roll_back(self, count: int) -> None:
         while len(self.added) > count:
@@ -146,6 +151,8 @@ class Tracer(Payload):
         if address not in constants:
             # A handle of its own, so that the count of handles tells whether others hold it.
             constants[address] = Value(self.graph, type_of(tensor), constant=+tensor)
+        if self.watcher:
+            self.watcher.note_constant(constants[address])
         return constants[address]
 
     def add(

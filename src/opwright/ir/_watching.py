@@ -9,7 +9,7 @@ from opwright import _core
 from opwright._core import Tensor
 from opwright._modes import unaffected
 from opwright.ir._graph import Graph, Owner, Value
-from opwright.ir._guards import FACTS, Guard, address_of_data
+from opwright.ir._guards import FACTS, Guard, PassGuard, address_of_data
 
 
 class Watcher:
@@ -24,6 +24,8 @@ class Watcher:
         self._arrays: list[tuple[weakref.ref[Any], object]] = []
         self._made_trainable: set[Value] = set()
         self._state: list[Value] = []
+        # Of the constants that another library can write to, from their first use.
+        self._fingerprints: dict[Value, int] = {}
 
     def note(self, subject: Any, use: str, value: Value | None) -> None:
         """`use` is a key of FACTS, or a deed. `value` is given if the subject is traced."""
@@ -45,11 +47,40 @@ class Watcher:
                     self._expect_not_updated(subject)
                 self._guard(use, subject, FACTS[use].read(subject))
 
+    def note_pass(self, outputs: list[Value | Tensor], inputs: list[Value | Tensor]) -> None:
+        """For `opwright.grad`. Each of its arguments is a value if it is traced."""
+        sources = [
+            source
+            for each in outputs
+            for source in (each._recorded_sources() if isinstance(each, Value) else [each])
+        ]
+        if targets := self._given(inputs):
+            self._graph.passes.append(PassGuard.of(self._given(sources), targets))
+
+    def note_constant(self, value: Value) -> None:
+        """A replay sees one state of a constant, so all uses must have seen the same."""
+        tensor = value._constant
+        assert tensor is not None
+        with unaffected():
+            if tensor.place != "cpu" or not address_of_data(tensor):
+                return
+            if _core.version_of(tensor) is not None:
+                return
+            now = _core.fingerprint(tensor)
+            if self._fingerprints.setdefault(value, now) != now:
+                raise NotImplementedError(
+                    f"trace: the function writes to a constant of shape {tensor.shape} through an "
+                    "array that shares its memory, which a replay would not do; use "
+                    "opwright.tensor() for a copy"
+                )
+
     def note_update(self, state: Value) -> None:
         self._state.append(state)
 
     def finish(self) -> None:
         """Hands all to the graph, once the function's own variables are gone."""
+        for value in list(self._fingerprints):
+            self.note_constant(value)
         graph, made = self._graph, self._made.keys() - {None}
         self._made.clear()
         # The replay checks the types of its constants itself.
@@ -70,6 +101,18 @@ class Watcher:
         ]
         graph.needs_grad_mode |= self._needs_grad_mode
         graph.changed()
+
+    def _given(self, ends: list[Value | Tensor]) -> list[int | Tensor]:
+        """The inputs among them, by position, and the constants."""
+        given: list[int | Tensor] = []
+        for each in ends:
+            if isinstance(each, Tensor):
+                given.append(each)
+            elif each._constant is not None:
+                given.append(each._constant)
+            elif each._producer is None:
+                given.append(self._graph.inputs.index(each))
+        return given
 
     def _guard(self, fact: str, subject: Any, expected: object) -> None:
         is_input = type(subject) is int

@@ -42,6 +42,16 @@ def _plain(value: Any) -> Any:
     return value.item() if is_concrete and not value.shape else value
 
 
+def _is_lost_by_narrowing(value: Any) -> bool:
+    wide = np.asarray(value)
+    if jax.enable_x64.value or wide.dtype not in (np.int64, np.float64):
+        return False
+    if wide.dtype == np.int64:
+        return bool(np.any(wide.astype(np.int32) != wide))
+    with np.errstate(over="ignore"):
+        return bool(np.any(np.isinf(wide.astype(np.float32)) != np.isinf(wide)))
+
+
 def _array(call: Call, position: int, value: Any) -> jax.Array:
     if not isinstance(value, jax.Array | np.ndarray | np.generic | int | float):
         raise TypeError(
@@ -50,9 +60,9 @@ def _array(call: Call, position: int, value: Any) -> jax.Array:
     dtype = getattr(value, "dtype", None)
     if dtype is not None and dtype not in _NAMES:
         raise dtype_error(call.name_of(position), dtype)
-    array = value if isinstance(value, jax.Array) else jnp.asarray(value)
-    if dtype == np.int64 and array.dtype != dtype and np.any(np.int32(value) != value):
+    if isinstance(value, np.ndarray | np.generic | float) and _is_lost_by_narrowing(value):
         raise ValueError(f"{call.name_of(position)} does not fit 32 bits; turn on jax_enable_x64")
+    array = value if isinstance(value, jax.Array) else jnp.asarray(value)
     # A traced array has no device yet. XLA refuses the call when it compiles for another.
     if not isinstance(array, jax.core.Tracer):
         if platforms := {device.platform for device in array.devices()} - {"cpu"}:

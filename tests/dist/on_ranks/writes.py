@@ -214,3 +214,25 @@ def test_reading_an_outdated_view_never_communicates():
                 read()
     assert gathered.placements == [Replicate()]
     assert gathered.full().tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("placement", [Shard(0), Replicate()], ids=str)
+@pytest.mark.parametrize("take", [lambda x: x[1], lambda x: x.T, lambda x: x.detach()])
+@pytest.mark.parametrize("move", [lambda x: ops.equal_(x, x), lambda x: ops.cast_(x, "float64")])
+def test_a_view_raises_once_its_base_has_new_memory(placement, take, move):
+    x = dist.shard_tensor(ops.full((5, 2), 3, "float32"), LINE, [placement])
+    w = dist.shard_tensor(opwright.tensor([1.0], requires_grad=True), LINE, [Replicate()])
+    view, loss = take(x), (x * w).sum()
+    move(x)
+    for read in (view.full, view.local, view.numpy, lambda: view + 1):
+        with pytest.raises(RuntimeError, match="take the view again"):
+            read()
+    assert take(x).full().tolist() == take(x.full()).tolist()
+    loss.backward()
+    assert w.grad.item() == 30
+
+
+def test_scaling_a_partial_float16_does_not_overflow_in_an_addend():
+    addend = [6e4, -6e4, 0, 0][dist.rank()] if LINE.size > 1 else 0
+    total = dist.from_local(opwright.tensor([addend], "float16"), LINE, [Partial()])
+    assert (total * 2).full().item() == 0
