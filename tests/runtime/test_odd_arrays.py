@@ -113,11 +113,10 @@ def test_bools_that_are_not_0_or_1(library):
 
 
 @pytest.mark.parametrize("nest", [lambda t: [t], lambda t: ([t, t], [t, t])])
-def test_a_freed_torch_tensor_in_a_list_raises(nest):
-    torch = pytest.importorskip("torch")
+def test_a_freed_torch_tensor_in_a_list_raises(torch, nest):
     whole = torch.ones(100_000)
     view = whole[5:]
-    assert opwright.tensor(nest(view)).min().item() == 1
+    assert opwright.tensor(nest(view.clone())).min().item() == 1
     whole.untyped_storage().resize_(0)
     with pytest.raises(ValueError, match="freed"):
         opwright.tensor(nest(view))
