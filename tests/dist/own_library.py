@@ -29,6 +29,15 @@ YAML += """
     func : noisy
   dtypes : [float64]
 
+- op : process_id
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : UnchangedInferMeta
+  kernel :
+    func : process_id
+  dtypes : [float64]
+
 - op : first_rows
   args : (Tensor like, Tensor x)
   output : Tensor(out)
@@ -43,6 +52,10 @@ YAML += """
   view : (x -> out)
 """
 KERNELS = """
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "myops/declarations.h"
 #include "opwright/random.h"
 
@@ -53,6 +66,12 @@ void noisy(const Context&, const Tensor& x, Tensor* out) {
   RandomStream::next().uniform(0, x.numel(), out->data<T>());
 }
 OPWRIGHT_INSTANTIATE(noisy);
+
+template <typename T>
+void process_id(const Context&, const Tensor& x, Tensor* out) {
+  std::fill_n(out->data<T>(), x.numel(), getpid());
+}
+OPWRIGHT_INSTANTIATE(process_id);
 
 template <typename T>
 void first_rows(const Context&, const Tensor& like, const Tensor& x, Tensor* out) {

@@ -21,6 +21,7 @@ from opwright._calls import (
 from opwright._core import Tensor
 from opwright._schema import Schema
 from opwright.dist import _collectives
+from opwright.dist._agreement import expect_equal_replicas
 from opwright.dist._job import world_size
 from opwright.dist._mesh import Mesh, communicator_of
 from opwright.dist._pieces import Piece
@@ -222,7 +223,25 @@ def run_locally(request: Request, decision: Decision, inputs: Slots) -> Slots:
         return key ^ mesh._members.index(peers[0]) * _KEY_STEP % 2**64
 
     results: Slots = _core.with_agreed_draws(lambda: _compute(request, decision, inputs), agree)
+    described = signature_of(request.function).schema
+    if not described.pure:
+        _expect_alike(described, mesh, decision, results)
     return results
+
+
+def _expect_alike(described: Schema, mesh: Mesh, decision: Decision, results: Slots) -> None:
+    """A kernel that reads state of its own may give each rank another result."""
+    # A rank may take a view again by itself.
+    if any(output.view_of for output in described.outputs):
+        return
+    placements, everywhere = iter(decision.outputs), (REPLICATE,) * mesh.ndim
+    for output, slot in zip(described.outputs, results, strict=True):
+        for local in members([slot]):
+            placed = next(placements, everywhere)
+            # An intermediate may have elements that were never written.
+            if not output.intermediate:
+                subject = f"{described.name}: {output.name}, from a kernel that is not pure,"
+                expect_equal_replicas(subject, mesh, placed, local)
 
 
 def _compute(request: Request, decision: Decision, inputs: Slots) -> Slots:

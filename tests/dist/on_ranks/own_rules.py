@@ -110,3 +110,9 @@ def test_writes_pass_both_ways_through_a_view_with_several_inputs(placements):
     found = program(place(X[:2], LINE, [Shard(0)]), place(X, LINE, placements))
     for a, b in zip(found, expected, strict=True):
         assert_same(a, b)
+
+
+def test_a_kernel_that_reads_its_own_state_cannot_leave_unequal_replicas():
+    with pytest.raises(ValueError, match=r"process_id: out, .* differs between ranks 0 and 1"):
+        own.process_id(ROWS)
+    assert_same(ROWS, X)
