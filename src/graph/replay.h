@@ -35,6 +35,8 @@ class Replay {
   TensorList gather(Span<const Tensor*> inputs) const;
   TensorList run(const TensorList& given) const;
 
+  const TensorList& constants() const { return constants_; }
+
   // For deferred.h.
   bool may_defer() const { return may_defer_; }
   // The positions of the results that a recorded run could give a history.

@@ -8,7 +8,7 @@ import types
 import weakref
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import Any, ClassVar
 
 import numpy as np
@@ -58,7 +58,9 @@ def kept_by(function: Any, ctx: object, args: tuple[Any, ...], kwargs: dict[str,
     variables = _shared_variables(function.forward, getattr(function, "backward", None), args)
     if not variables and _INERT.issuperset(map(type, vars(ctx).values())):
         return NOTHING_KEPT
-    return Kept(vars(ctx), variables, [args, kwargs])
+    code = getattr(getattr(function, "backward", None), "__code__", None)
+    named = frozenset((*code.co_names, *code.co_consts)) if code else frozenset()
+    return Kept(vars(ctx), variables, [args, kwargs], named)
 
 
 def _shared_variables(forward: Any, backward: Any, args: Iterable[object]) -> dict[str, object]:
@@ -71,10 +73,17 @@ def _shared_variables(forward: Any, backward: Any, args: Iterable[object]) -> di
 
 
 class Kept:
-    """What backward will find in a ctx's attributes and in `variables`, as forward left it."""
+    """What backward will find in a ctx's attributes and in `variables`, as forward left it.
+
+    `named` holds the attribute names and constants in backward's code.
+    """
 
     def __init__(
-        self, attributes: dict[str, Any], variables: dict[str, object], arguments: object
+        self,
+        attributes: dict[str, Any],
+        variables: dict[str, object],
+        arguments: object,
+        named: frozenset[object],
     ) -> None:
         found = [
             (f"ctx.{name}", each)
@@ -89,18 +98,27 @@ class Kept:
         self.has_made_numbers = any(isinstance(each, _NUMBERS) for each in made)
         found += variables.items()
         self.tensors = [each for _, each in found if isinstance(each, Tensor)]
-        found += [
-            (f"ctx.{name}", value)
-            for name, value in attributes.items()
-            if isinstance(value, list | dict)
+        # With each, the keys that backward reads, or None for all.
+        self._states: list[tuple[str, _State, Set[object] | None]] = [
+            (name, _State.of(each), None) for name, each in found if not isinstance(each, _NUMBERS)
         ]
-        self._states = [
-            (name, _State.of(each)) for name, each in found if not isinstance(each, _NUMBERS)
-        ]
+        keys: Set[object] | None
+        for name, value in attributes.items():
+            if isinstance(value, list | dict):
+                keys = (
+                    {k for k in value if isinstance(k, str)} & named
+                    if isinstance(value, dict)
+                    else None
+                )
+                self._states.append((f"ctx.{name}", _State.of(value), keys or None))
+            elif not isinstance(value, _CODE) and (
+                keys := named.intersection(getattr(value, "__dict__", ()))
+            ):
+                self._states.append((f"ctx.{name}", _State.of(vars(value)), keys))
 
     def expect_unchanged(self, function: str) -> None:
-        for name, state in self._states:
-            if state.has_changed():
+        for name, state, keys in self._states:
+            if state.has_changed(keys):
                 raise RuntimeError(
                     f"{function}: {name} holds values that have been modified in place since "
                     "forward; keep a copy"
@@ -108,11 +126,11 @@ class Kept:
 
     def accept_changes(self) -> None:
         """After backward, which may write to them."""
-        for _, state in self._states:
+        for _, state, _ in self._states:
             state.summary = _summary_of(state.value)
 
 
-NOTHING_KEPT = Kept({}, {}, ())
+NOTHING_KEPT = Kept({}, {}, (), frozenset())
 
 
 class _State:
@@ -124,11 +142,12 @@ class _State:
         self.value = value
         self.summary = _summary_of(value)
 
-    def has_changed(self) -> bool:
+    def has_changed(self, keys: Set[object] | None) -> bool:
         now = _summary_of(self.value)
         if isinstance(self.value, list | dict):
             # One that only grows or is emptied is a log.
-            return any(now.get(key, each) != each for key, each in self.summary.items())
+            read = ((k, v) for k, v in self.summary.items() if keys is None or k in keys)
+            return any(now.get(key, each) != each for key, each in read)
         return bool(now != self.summary)
 
     @classmethod

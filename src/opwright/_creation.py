@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from opwright import _core, _dtypes, _exchange, ops
 from opwright._core import Tensor
 from opwright._modes import unobserved
 
-# The least magnitudes that round to infinity. bfloat16 counts as having float32's range.
-_OVERFLOWS = {"float16": 65520.0} | dict.fromkeys(("bfloat16", "float32"), 2.0**128 - 2.0**103)
+# The least magnitudes that round to infinity.
+_OVERFLOWS = {"float16": 65520.0, "bfloat16": 2.0**128 - 2.0**119, "float32": 2.0**128 - 2.0**103}
+# For so few numbers, Python compares sooner than NumPy.
+_FEW = 64
 
 
 def from_dlpack(array: Any) -> Tensor:
@@ -47,8 +50,7 @@ def tensor(
         if wanted is None and array.dtype == np.float64 and _has_python_floats(data):
             wanted = _dtypes.float32
         source = _exchange.borrow(array)
-        if isinstance(data, np.ndarray):
-            _core.note_use(data, "array")
+        _core.note_use(data, "arrays")
     with unobserved(traced=source is data):
         if source.place != "cpu" and wanted in (None, source.dtype):
             # A device may have no kernel for cast.
@@ -73,6 +75,10 @@ def _has_python_floats(data: object) -> bool:
 
 def _expect_to_fit(data: object, array: np.ndarray[Any, Any], wanted: _dtypes.DType | None) -> None:
     """`array` is what NumPy has made of the numbers in `data`."""
+    if array.size <= _FEW:
+        low, high = (-65504, 65504) if wanted is None or wanted.is_floating else (0, 127)
+        if all(low <= each <= high for each in array.ravel().tolist()):
+            return
     is_default = wanted is None and array.dtype == np.float64 and _has_python_floats(data)
     name = "float32" if is_default else str(wanted)
     if name in _OVERFLOWS:
@@ -98,6 +104,12 @@ def _expect_to_fit(data: object, array: np.ndarray[Any, Any], wanted: _dtypes.DT
             raise ValueError("tensor: data mixes floats with an int that a float cannot hold")
 
 
+@functools.cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes microseconds to work it out."""
+    return dtype.name
+
+
 def _as_array(data: object, wanted: _dtypes.DType | None) -> np.ndarray[Any, Any]:
     """`data` as an array that DLPack can carry."""
     _exchange.expect_memory_of_members(data)
@@ -105,7 +117,7 @@ def _as_array(data: object, wanted: _dtypes.DType | None) -> np.ndarray[Any, Any
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"tensor: data must be rectangular: {error}") from None
-    name = array.dtype.name
+    name = _name_of(array.dtype)
     if name == "bfloat16":
         raise TypeError("tensor: convert a bfloat16 array to float32, and pass dtype='bfloat16'")
     if name not in _dtypes.BY_NAME:

@@ -10,6 +10,7 @@ import functools
 import importlib.util
 import itertools
 import json
+import os
 import sys
 import threading
 import time
@@ -36,6 +37,9 @@ class _Notes(NamedTuple):
 
 _imported: dict[str, _Notes] = {}
 _importing = threading.Lock()
+os.register_at_fork(
+    before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+)
 
 
 def load(yaml: Given, sources: Given, name: str) -> ModuleType:

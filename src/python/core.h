@@ -31,6 +31,9 @@ nb::handle function_of(const detail::Op& op);
 // An op's descriptor as plain Python values, for opwright.schema.
 nb::dict describe(const detail::Op& op);
 
+// The constants of a Replay object that no graph shares. Null for any other object.
+const TensorList* own_constants_of(nb::handle object);
+
 const PyType_Slot* operator_slots();
 void bind_tensor(nb::module_& module);
 void bind_exchange(nb::module_& module);

@@ -61,6 +61,7 @@ class Search {
 
   bool is_in_scope(PyObject* object) const {
     if (Py_TYPE(object) == reinterpret_cast<PyTypeObject*>(tensor_type.ptr())) return true;
+    if (own_constants_of(object)) return true;
     // Python does not track a dict or a tuple of nothing but tensors.
     if (!PyObject_GC_IsTracked(object)) {
       return PyDict_CheckExact(object) || PyTuple_CheckExact(object);
@@ -93,6 +94,10 @@ class Search {
   void open_object(PyObject* object) {
     if (nb::handle(object).type().is(tensor_type)) {
       if (nb::inst_ready(object)) reach(Kind::tensor, TensorAccess::get(*as_tensor(object)));
+      return;
+    }
+    if (const TensorList* constants = own_constants_of(object)) {
+      for (const Tensor& each : *constants) reach(Kind::tensor, TensorAccess::get(each));
       return;
     }
     const visitproc visit = [](PyObject* member, void* self) {

@@ -13,6 +13,8 @@ struct SharedReplay {
   std::shared_ptr<const Replay> replay;
 };
 
+nb::handle replay_type;
+
 std::vector<Replay::Operand> read_operands(nb::handle operands) {
   std::vector<Replay::Operand> read;
   for (const nb::handle operand : operands) {
@@ -93,8 +95,15 @@ nb::tuple run(const SharedReplay& self, nb::tuple given) {
 
 }  // namespace
 
+const TensorList* own_constants_of(nb::handle object) {
+  if (!object.type().is(replay_type) || !nb::inst_ready(object)) return nullptr;
+  const auto& replay = nb::inst_ptr<SharedReplay>(object)->replay;
+  return replay.use_count() == 1 ? &replay->constants() : nullptr;
+}
+
 void bind_replay(nb::module_& module) {
-  nb::class_<SharedReplay>(module, "Replay").def("__init__", construct).def("run", run);
+  replay_type =
+      nb::class_<SharedReplay>(module, "Replay").def("__init__", construct).def("run", run);
 }
 
 }  // namespace opwright::python

@@ -94,11 +94,13 @@ def test_a_gradient_program_and_an_inserted_function_keep_the_guards():
             program(x)
 
 
-@pytest.mark.parametrize("part", [lambda array: array, lambda array: array[:1]])
+@pytest.mark.parametrize(
+    "part", [lambda a: a, lambda a: a[:1], lambda a: [a], lambda a: [[a], [[1, 1, 1]]]]
+)
 def test_an_array_that_was_copied_must_stay(part):
     (x,), array = tensors((3,)), np.ones(3)
     program = ir.trace(lambda x: x * opwright.tensor(part(array)), x)
-    assert_same(program(x), x)
+    assert_same(program(x), x * opwright.tensor(np.ones_like(part(array))))
     array += 1
     with pytest.raises(RuntimeError, match=f"copied an array.*{CHANGED}"):
         program(x)

@@ -209,3 +209,21 @@ def test_an_array_that_leads_back_to_its_tensor(library, derive):
     del view
     gc.collect()
     assert alive() is None
+
+
+def test_a_cycle_through_a_program_that_has_run():
+    def make():
+        model = Model()
+        model.weight = weight = leaf()
+        weight.register_hook(model.hook)
+        model.program = opwright.ir.trace(lambda v: v * weight, leaf())
+        model.program(leaf())
+        return weakref.ref(model), model.program
+
+    alive, program = make()
+    gc.collect()
+    program(leaf()).sum().backward()
+    assert alive().weight.grad.tolist() == [10, 20]
+    del program
+    gc.collect()
+    assert alive() is None

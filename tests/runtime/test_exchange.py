@@ -120,7 +120,9 @@ def test_every_float16_converts_as_in_numpy():
 
 
 def test_bfloat16_rounds_to_nearest_even():
-    values = [1 + 2**-8, 1 + 3 * 2**-8, 1 + 2**-8 + 2**-40, 3.4e38, np.nan]
+    values = np.array([1 + 2**-8, 1 + 3 * 2**-8, 1 + 2**-8 + 2**-40, 3.4e38, np.nan])
+    with pytest.raises(ValueError, match="bfloat16 cannot"):
+        opwright.tensor(values.tolist(), "bfloat16")
     assert_array_equal(
         opwright.tensor(values, "bfloat16"), [1, 1 + 2**-6, 1 + 2**-7, np.inf, np.nan]
     )

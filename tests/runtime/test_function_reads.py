@@ -195,6 +195,29 @@ def test_an_array_or_an_argument_from_a_closure_may_not_change(make, change):
 
 
 @pytest.mark.parametrize("make", [float, constant])
+@pytest.mark.parametrize(
+    ("hold", "backward"),
+    [
+        (lambda fields: fields, lambda ctx, g: (g * ctx.held["k"], None)),
+        (lambda fields: SimpleNamespace(**fields), lambda ctx, g: (g * ctx.held.k, None)),
+    ],
+)
+def test_only_the_fields_that_backward_names_must_stay(make, hold, backward):
+    def forward(ctx, x, held):
+        ctx.held = held
+        return x * 3
+
+    x, held = leaf(), hold({"k": make(3), "rate": 0.1})
+    fields = getattr(held, "__dict__", held)
+    y = function(forward, backward)(x, held)
+    fields["rate"] = 0.2
+    assert opwright.grad(y, x, retain_graph=True)[0].item() == 3
+    fields["k"] = make(5)
+    with pytest.raises(RuntimeError, match=r"ctx\.held holds values that have been modified"):
+        y.backward()
+
+
+@pytest.mark.parametrize("make", [float, constant])
 def test_a_member_of_a_kept_list_may_be_added_but_not_replaced(make):
     def forward(ctx, x, factors):
         ctx.factors = factors

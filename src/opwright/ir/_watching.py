@@ -5,7 +5,10 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
+import numpy as np
+
 from opwright import _core
+from opwright._contents import members
 from opwright._core import Tensor
 from opwright._modes import unaffected
 from opwright.ir._graph import Graph, Owner, Value
@@ -37,6 +40,10 @@ class Watcher:
             self._note_traced(subject, use, value)
         elif use == "made":
             self._made[address_of_data(subject)] = subject
+        elif use == "arrays":
+            for each in members(subject):
+                if isinstance(each, np.ndarray):
+                    self.note(each, "array", None)
         elif use == "array" and subject.base is None:
             self._arrays.append((weakref.ref(subject), FACTS[use].read(subject)))
         elif use == "set frozen":
