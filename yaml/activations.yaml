@@ -132,7 +132,8 @@
     # tanh(log(1 + exp(x))), in terms that keep both tails.
     s : sigmoid(x)
     q : sigmoid(-x)
-    out : x * (tanh(x) if x > lambda_ else s * (1 + q) / (1 + q * q))
+    # tanh's slope is zero long before 400, and a huge x times that slope's factors would overflow.
+    out : x * (tanh(min(x, 400)) if x > lambda_ else s * (1 + q) / (1 + q * q))
   backward : auto
 
 - op : softsign

@@ -62,6 +62,14 @@ def evaluate(expression: Expression, kind: Kind | None = None) -> Constant:
     return natural if kind is None else convert(natural, kind, expression)
 
 
+def check_fraction_is_kept(division: Expression) -> None:
+    """For a division of constants, where a real number is wanted."""
+    a, b = (_number(operand) for operand in division.operands)
+    if isinstance(a, int) and isinstance(b, int) and b and a % b:
+        message = "this '/' is between integers, so it drops the fraction; write '1.0 * a / b'"
+        raise LocatedError(division.at, message)
+
+
 def _evaluate_list(expression: Expression, kind: Kind | None) -> Constant:
     items = expression.operands
     if kind is None:

@@ -85,6 +85,14 @@ class Expression:
         own = [self.value] if self.operator == "name" and isinstance(self.value, Text) else []
         return own + [name for operand in self.operands for name in operand.names()]
 
+    def divisions(self) -> list[Expression]:
+        """Those whose results are part of the value, unlike one in an index or a test."""
+        if self.operator not in ("+", "-", "*", "/", "unary-", "unary+", "?", "list"):
+            return []
+        operands = self.operands[1:] if self.operator == "?" else self.operands
+        inner = [each for operand in operands for each in operand.divisions()]
+        return [*inner, self] if self.operator == "/" else inner
+
 
 class Parameter(NamedTuple):
     name: Text
@@ -99,6 +107,15 @@ class Parameter(NamedTuple):
     @property
     def is_list(self) -> bool:
         return self.kind is Kind.TENSORS
+
+    @property
+    def takes_fractions(self) -> bool:
+        """A Scalar does, unless its spelling or its default says that it is an integer."""
+        kind = ELEMENT_KIND.get(self.kind, self.kind)
+        if kind is not Kind.SCALAR:
+            return kind is Kind.FLOAT
+        has_whole_default = self.default is not None and isinstance(self.default.value, int)
+        return "int" not in self.spelling and not has_whole_default
 
 
 class Output(NamedTuple):

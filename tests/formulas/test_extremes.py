@@ -50,7 +50,9 @@ OPTIONAL = {
     "argument": "x + exp(w)",
     "tested": "x if w > 0 else -x",
     "half_guarded": "(x if w is None else x + w) * w",
+    "respelt_into_a_sum": "exp(x) * exp(w)",
     "addend": "(x - w) * (1 + w)",
+    "respelt_out_of_a_sum": "x + log(1 + w)",
     "guarded": "x if w is None else x * w",
     "guarded_in_logic": "-x if w is not None and w > 0 else x",
     "switched": "x * w if k > 2 else x",
@@ -100,6 +102,17 @@ YAML = """
   formula : exp(x) / (y + exp(x))
   dtypes : float32
   inplace : (x -> out)
+
+- op : length
+  args : (Tensor x, Tensor y)
+  output : Tensor(out), Tensor(mean), Tensor(logarithm)
+  formula : {out: sqrt(x * x + y * y), mean: (x * y) ** 0.25, logarithm: log(x * y)}
+  backward : auto
+
+- op : share
+  args : (Tensor x, int total = 1)
+  output : Tensor(out)
+  invoke : scale(x, total / x.dims()[x.dims().size() / 2])
 """
 
 
@@ -171,6 +184,27 @@ def test_a_square_that_overflows(library):
     assert_allclose(derivatives(root, [1e300], 1, "float64"), [[1e300], [1]])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "unit"), [("float32", 2.0**-76), ("float32", 2.0**-100), ("float64", 2.0**-600)]
+)
+def test_a_product_that_underflows(library, dtype, unit):
+    x, y = (tensor([each * unit, 0, each], dtype) for each in (3, 4))
+    length, mean, logarithm = library.length(x, y)
+    assert_allclose(length, [5 * unit, 0, 5], rtol=1e-6)
+    assert_allclose(mean, [12**0.25 * math.sqrt(unit), 0, 12**0.25], rtol=1e-6)
+    assert_allclose(logarithm.numpy()[0], math.log(12) + 2 * math.log(unit), rtol=1e-6)
+    one, zero = ops.full([3], 1, dtype), ops.full([3], 0, dtype)
+    slopes = [each.numpy()[0] for each in library.length_grad(x, y, one, zero, zero)]
+    assert_allclose(slopes, [0.6, 0.8], rtol=1e-6)
+
+
+def test_a_division_of_integers_drops_no_fraction_of_a_real_number(library):
+    x = tensor([1.0, 2.0])
+    assert library.share(x, 6).tolist() == [3, 6]
+    with pytest.raises(ValueError, match=r"write '1\.0 \* a / b' in 'invoke'.*0\.5"):
+        library.share(x, 1)
+
+
 def test_only_the_elements_that_overflowed_are_computed_again(library):
     calm = np.linspace(-5, 5, 6000, dtype="float32").reshape(-1, 3)
     y = tensor([1.0, 2.0, 3.0])
@@ -219,7 +253,7 @@ def test_a_gradient_that_happens_to_be_zero_still_has_a_derivative(library):
     assert found.item() == 1 / 4 + 3
 
 
-@pytest.mark.parametrize("name", list(OPTIONAL)[:6])
+@pytest.mark.parametrize("name", list(OPTIONAL)[:7])
 def test_an_absent_input_is_only_ever_an_addend(library, name, mode):
     x = tensor([2.0])
     with pytest.raises(ValueError, match=f"{name}: w is None.*'w is None'"):
@@ -228,7 +262,7 @@ def test_an_absent_input_is_only_ever_an_addend(library, name, mode):
         getattr(library, f"{name}_grad")(x, None, x)
 
 
-@pytest.mark.parametrize("name", list(OPTIONAL)[6:])
+@pytest.mark.parametrize("name", list(OPTIONAL)[7:])
 def test_an_absent_input_that_is_added_or_never_reached(library, name):
     assert derivatives(lambda x: getattr(library, name)(x, None), 3.0, 1) == [3, 1]
 

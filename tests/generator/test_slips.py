@@ -36,6 +36,7 @@ def swapped(ours, theirs, order):
 TAG = "YAML reads a leading '!' as a tag, and drops it; write 'not' in a formula, and quote any other value"
 JOINED = "YAML joins these lines, so this comment would hide the rest of the formula; start the value with '|'"
 DIFFER = "is also declared at ops.yaml:1:8, and they differ; remove or rename one"
+FRACTION = "this '/' is between integers, so it drops the fraction; write '1.0 * a / b'"
 LOWER = "Tensor x, Tensor grad_out"
 
 # fmt: off
@@ -50,6 +51,11 @@ ERRORS = [
     (op(args=BETA) + taking("double beta") + second(f"{LOWER}, double beta", ", double »betta = 2.0"), own_default("betta", "beta", "f_grad")),
     (op(args=BETA) + taking("double beta") + second(f"{LOWER}, double b", ", double »beta = 2.0"), own_default("beta", "b", "f_grad")),
     (op(args=BETA) + gradient() + second(LOWER, ", double »beta = 1.0"), "'beta' would always have its default, as 'f_grad' does not pass 'beta' on; add 'beta' to its 'args'"),
+    (SCALED + taking("int »gain = 1"), own_default("gain", "beta")),
+    (formula("n * x", args="(Tensor x, int n = 2)", backward="f_grad") + taking("int »k = 3"), own_default("k", "n")),
+    # Fractions.
+    *((op(args=f"(Tensor x, {each})"), FRACTION) for each in ("double k = 1 »/ 2", "Scalar k = 2.0 * (1 »/ 3)", "float[] k = {1, -3 »/ 2}")),
+    *((invoking(f"scale(x, {each})"), FRACTION) for each in ("1 »/ 2", "1 »/ 2 * x.numel()")),
     # Orders.
     (op() + gradient() + second("Tensor »grad_out, Tensor x"), swapped("grad_out", "x", "x, out_grad")),
     (op(args="(Tensor x, int a, int b)") + taking("int a, int b") + second(f"{LOWER}, int »b, int a"), swapped("b", "a", "x, out_grad, a, b")),
@@ -102,6 +108,7 @@ MEANT = {
     "an attribute of its own": op(args=BETA) + taking("int axis = -1"),
     "one beside the forward's": SCALED + taking("double beta, double betas = 1.0"),
     "one with another default": op(args="(Tensor x, int flag = 0)") + taking("int unsetflag = 1"),
+    "divisions that are meant": op(args="(Tensor x, int a = 7 / 2, double b = 4 / 2, double c = 1.0 / 2, Scalar(int) d = 7 / 2)"),
     "renames at a higher order": op() + gradient() + second("Tensor input, Tensor grad_out"),
     "a comment after a formula": formula("x + 1  # shifted"),
     "comments in a literal block": formula("|\n    x  # the input\n    + 1"),

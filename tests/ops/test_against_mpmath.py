@@ -224,3 +224,11 @@ def test_a_decomposed_gradient_does_not_overflow(name, attributes, x, slope):
     gradient, args = getattr(ops, f"{name}_grad"), (tensor([x]), tensor([1.0]))
     program = opwright.ir.trace(lambda *each: gradient(*each, *attributes), *args).decompose()
     assert program(*args).item() == pytest.approx(slope, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("float32", 3e38), ("float64", 1.7e308)])
+def test_mish_is_straight_at_both_ends(dtype, size):
+    x = tensor([-size, size], dtype, requires_grad=True)
+    (slope,) = opwright.grad(ops.mish(x, 20.0).sum(), x, create_graph=True)
+    assert slope.tolist() == [0, 1]
+    assert opwright.grad(slope.sum(), x)[0].tolist() == [0, 0]

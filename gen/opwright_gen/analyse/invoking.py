@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from opwright_gen.analyse.function import Function
 from opwright_gen.analyse.matching import converts
+from opwright_gen.constants import check_fraction_is_kept
 from opwright_gen.diagnostics import LocatedError
 from opwright_gen.model import Entry, Expression
 from opwright_gen.typing_rules import as_constant, kind_of
@@ -38,6 +39,10 @@ def check_invoke(function: Function, target: Function | None) -> None:
         if param.name not in target.defaults:
             raise LocatedError(name.at, f"'{name}' needs its argument '{param.name}'")
     for arg, param in zip(args, params, strict=False):
+        for division in arg.divisions() if param.takes_fractions else ():
+            if not any(each in entry.by_name for each in division.names()):
+                if as_constant(division):
+                    check_fraction_is_kept(division)
         if not any(each in entry.by_name for each in arg.names()) and as_constant(arg, param.kind):
             continue
         if not converts(kind := kind_of(arg, entry), param.kind):

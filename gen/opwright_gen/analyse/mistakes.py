@@ -71,12 +71,12 @@ def _is_named_like(arg: Parameter, *names: str) -> bool:
 def _stands_in_for(arg: Parameter, source: Parameter, lower: Function) -> bool:
     """Whether it has the type of an attribute that is not taken, and nothing sets them apart."""
     kinds = {arg.kind, source.kind}
+    if lower.formula and kinds <= _SCALAR_HOLDS:
+        return lower.formula.uses(source.name)
     if len(kinds) > 1 and not (kinds == _INTEGERS or Kind.SCALAR in kinds <= _SCALAR_HOLDS):
         return False
     if lower.formula and not lower.formula.uses(source.name):
         return False
-    if lower.formula and Kind.FLOAT in kinds:
-        return True
     default = lower.defaults.get(source.name)
     return default is None or arg.default is None or default.value == arg.default.value
 

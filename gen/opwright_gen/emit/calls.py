@@ -187,6 +187,7 @@ class Calls(Signature):
         params = target.entry.args
         args = []
         for arg, param in zip(invoke.args, params, strict=False):
+            writer.exact = arg.divisions() if param.takes_fractions else []
             is_fixed = not any(name in self.names for name in arg.names())
             kind = param.kind if is_fixed else kind_of(arg, self.entry)
             # As in C++, any number but zero is true.

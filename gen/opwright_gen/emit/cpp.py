@@ -127,6 +127,8 @@ class Expressions:
         self.names = names
         self.op = op
         self.required = required
+        # Divisions that must leave no remainder, as a real number is wanted of them.
+        self.exact: list[Expression] = []
 
     def write(self, expression: Expression, kind: Kind) -> str:
         if not any(name in self.entry.by_name for name in expression.names()):
@@ -158,7 +160,11 @@ class Expressions:
         if symbol == "?":
             return f"({parts[0]} ? {parts[1]} : {parts[2]})"
         if symbol == "/" and kind is Kind.INT64:
-            return f"quotient({self.op}, {parts[0]}, {parts[1]})"
+            whole = f"quotient({self.op}, {parts[0]}, {parts[1]})"
+            if not any(each is expression for each in self.exact):
+                return whole
+            what = "\"write '1.0 * a / b' in 'invoke', as a / b is an integer\""
+            return f"(exactly<int64_t>({what}, 1.0 * {parts[0]} / {parts[1]}), {whole})"
         if len(parts) == 1:
             return f"{symbol.removeprefix('unary')}({parts[0]})"
         return f"({parts[0]} {symbol} {parts[1]})"

@@ -19,7 +19,7 @@ from opwright_gen.emit.formula_numbers import (
 from opwright_gen.emit.terms import Block, Code, Uniforms, call, scalar_operation
 from opwright_gen.formula.functions import TRIGONOMETRIC
 from opwright_gen.formula.graph import Term, walk
-from opwright_gen.formula.overflow import Risk, overflow_risk
+from opwright_gen.formula.overflow import Risk, overflow_risk, underflow_alarm
 
 
 def passed_through(function: Function) -> dict[int, str]:
@@ -110,7 +110,8 @@ class FormulaKernel:
         output_types = ["bool" if root.is_truth else "T" for root in roots]
         used = {term.value for term in body.done if term.op == "input"}
         uses_trig = any(term.op in TRIGONOMETRIC for term in body.done)
-        params = [f"Guard& {body.guard}" if uses_trig or body.risk.hidden else "Guard&"]
+        uses_guard = uses_trig or body.risk.hidden or body.alarms
+        params = [f"Guard& {body.guard}" if uses_guard else "Guard&"]
         params += [
             f"{type_name} {calls.names[each]}" if each in used else type_name
             for type_name, each in zip(input_types, self.read, strict=True)
@@ -132,9 +133,16 @@ class _Body:
     def __init__(self, calls: Calls, uniforms: Uniforms, roots: list[Term]) -> None:
         self.calls = calls
         self.uniforms = uniforms
+        self.risk = risk_of(calls.function, roots)
+        assert calls.function.formula
+        graph = calls.function.formula.graph
+        # Integers cannot underflow, and must not be divided by.
+        faint = () if uniforms.has_integers else self.risk.faint
+        alarms = (underflow_alarm(graph, each) for each in faint)
+        self.alarms = [each for each in alarms if not each.uniform]
+        roots = [*roots, *self.alarms]
         self.block = Block(calls.scope, roots)
         self.guard = self.block.scope.fresh("guard")
-        self.risk = risk_of(calls.function, roots)
         self.members: dict[tuple[Term, str], Member] = {}
         self.done: dict[Term, Code] = {}
         terms = [term for term in walk(roots, lambda term: term.uniform) if not term.uniform]
@@ -143,6 +151,7 @@ class _Body:
         self.mirrored = {*negated, *(each.args[0] for each in negated)}
         for term in terms:
             self.done[term] = self._write(term)
+        self.block.lines += [f"{self.guard}.watch({self.done[each].text});" for each in self.alarms]
 
     def _write(self, term: Term) -> Code:
         if term.op == "input":

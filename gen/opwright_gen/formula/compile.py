@@ -94,10 +94,14 @@ def compile_formula(entry: Entry, find_op: FindOp) -> Formula:
             }
             outputs = without_idle_products(graph, outputs, incoming)
         formula = _finish(graph, at, outputs, frozenset(conditions))
-        return replace(formula, refusals=refusals(graph, entry, formula.outputs))
+        if not entry.optional:
+            return formula
+        # Respelling moves an input into a sum, or out of one.
+        written = Parser(graph, entry, arguments, find_op, spelling=lambda _, term: term).outputs()
+        return replace(formula, refusals=refusals(graph, entry, tuple(_lower(graph, written))))
 
 
-def _finish(graph: Graph, at: Position, source: list[Term], conditions: frozenset[str]) -> Formula:
+def _lower(graph: Graph, source: list[Term]) -> list[Term]:
     def lower(term: Term, args: tuple[Term, ...]) -> Term | None:
         if isinstance(term.value, OpCall):
             return graph.rewrite([term.value.result], lower)[0]
@@ -105,7 +109,11 @@ def _finish(graph: Graph, at: Position, source: list[Term], conditions: frozense
             return graph.multiply_out(args[0], term.value)
         return spell_out(graph, term.op, args)
 
-    outputs = graph.rewrite(source, lower)
+    return graph.rewrite(source, lower)
+
+
+def _finish(graph: Graph, at: Position, source: list[Term], conditions: frozenset[str]) -> Formula:
+    outputs = _lower(graph, source)
     leaves = {str(t.value): t for t in walk(outputs) if t.op in ("input", "attribute")}
     for term in walk(outputs):
         if term.op == "matches" and isinstance(term.value, tuple):

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
-from opwright_gen.formula.graph import COMPARISONS, Term, walk
+from opwright_gen.formula.graph import COMPARISONS, Graph, Term, walk
 
 
 class Reach(NamedTuple):
@@ -28,6 +28,7 @@ _BOUNDED = ("sin", "tan", "tanh", "asin", "atan", "atanh", "erf")
 _DECAYING = ("sigmoid", "erfc", "normal_cdf", "normal_pdf")
 _LOGARITHMS = ("log", "log2", "log10")
 _SHRINKING = (*_LOGARITHMS, "log1p", "sqrt", "rsqrt", "asinh", "acosh", "pow", "atan2")
+_MAGNIFYING = (*_LOGARITHMS, "sqrt", "rsqrt", "pow")
 # These can make a finite number of an infinity.
 _HIDING = (*_BOUNDED, *_DECAYING, *COMPARISONS, "exp", "expm1", "minimum", "maximum")
 
@@ -36,6 +37,8 @@ class Risk(NamedTuple):
     exists: bool
     # Inner terms to watch, besides the results.
     hidden: frozenset[Term]
+    # Terms that may underflow, and that a root, a power or a logarithm would then bring back.
+    faint: tuple[Term, ...]
 
 
 def overflow_risk(roots: Iterable[Term], gradients: Set[str]) -> Risk:
@@ -43,6 +46,7 @@ def overflow_risk(roots: Iterable[Term], gradients: Set[str]) -> Risk:
     reach: dict[Term, Reach] = {}
     spoilt: set[Term] = set()
     hidden: set[Term] = set()
+    faint: list[Term] = []
     for term in walk(roots, lambda each: each.uniform):
         if term.uniform:
             reach[term] = _MODERATE if term.op == "constant" else _ATTRIBUTE
@@ -53,12 +57,36 @@ def overflow_risk(roots: Iterable[Term], gradients: Set[str]) -> Risk:
             reach[term] = _reach(term, args)
             if _needs_range(term, args, bool(gradients)) or spoilt.intersection(term.args):
                 spoilt.add(term)
+            if term.op in _MAGNIFYING and args[0].down > 1:
+                faint.append(term.args[0])
             divisors = {"/": term.args[1:], "rsqrt": term.args, "pow": term.args[:1]}
             divisors["atan2"] = term.args
             hidden.update(a for a in divisors.get(term.op, ()) if reach[a].up > 1 or a in spoilt)
             if term.op in _HIDING:
                 hidden.update(spoilt.intersection(term.args))
-    return Risk(bool(spoilt), frozenset(hidden))
+    return Risk(bool(spoilt or faint), frozenset(hidden), tuple(dict.fromkeys(faint)))
+
+
+def underflow_alarm(graph: Graph, faint: Term) -> Term:
+    """A term that overflows where `faint` underflows, but not where its factors make it zero."""
+    f = graph.apply
+    is_zero: dict[Term, Term] = {}
+    for term in walk([faint], lambda each: each.uniform or each.is_truth):
+        if term.is_truth:
+            continue
+        if term.uniform:
+            is_zero[term] = f("==", term, 0)
+        elif term.op == "select":
+            is_zero[term] = graph.select(term.args[0], *(is_zero[a] for a in term.args[1:]))
+        elif term.op in ("exp", *_DECAYING):
+            is_zero[term] = graph.constant(False)
+        elif term.op in ("*", "+", "-"):
+            is_zero[term] = f("or" if term.op == "*" else "and", *(is_zero[a] for a in term.args))
+        elif term.op in ("/", "neg", "abs", "sqrt", "pow"):
+            is_zero[term] = is_zero[term.args[0]]
+        else:
+            is_zero[term] = f("==", term, 0)
+    return f("/", 1, graph.select(is_zero[faint], 1, faint))
 
 
 def _reach(term: Term, args: list[Reach]) -> Reach:

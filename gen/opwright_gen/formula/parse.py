@@ -112,7 +112,9 @@ class Parser:
         arguments: Mapping[str, Term],
         find_op: FindOp,
         callers: tuple[Entry, ...] = (),
+        spelling: Callable[[Graph, Term], Term] = respell,
     ) -> None:
+        self.spelling = spelling
         self.graph = graph
         self.entry = entry
         self.names = {python_name(name): term for name, term in arguments.items()}
@@ -157,7 +159,7 @@ class Parser:
             return self.name(node)
         if isinstance(node, ast.BinOp) and type(node.op) in _BINARY:
             left, right = self.value(node.left), self.value(node.right)
-            return respell(graph, graph.apply(_BINARY[type(node.op)], left, right))
+            return self.spelling(graph, graph.apply(_BINARY[type(node.op)], left, right))
         if isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.Invert):
             operand = self.value(node.operand)
             if isinstance(node.op, ast.UAdd):
@@ -245,7 +247,7 @@ class Parser:
             args = [self.value(arg) for arg in node.args]
             if name == "where":
                 return self.graph.select(*args)
-            return respell(self.graph, self.graph.apply(builtin, *args))
+            return self.spelling(self.graph, self.graph.apply(builtin, *args))
         if callee is None:
             self.fail(node, f"unknown function '{name}'{suggest(name, ARITY)}")
         if is_recursive or len(self.callers) > limits.EXPRESSION_DEPTH:
@@ -277,7 +279,7 @@ class Parser:
     def inline(self, node: ast.Call, callee: Callee) -> Term:
         graph, entry, backward = self.graph, callee.entry, callee.backward
         bound = self.bind(node, entry)
-        (result,) = Parser(graph, entry, bound, self.find_op, self.callers).outputs()
+        (result,) = Parser(graph, entry, bound, self.find_op, self.callers, self.spelling).outputs()
         if entry.backward == "auto" or result.is_truth or result.uniform:
             return result
         at = self.text.at.moved(node.col_offset)

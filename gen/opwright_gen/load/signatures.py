@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from opwright_gen import limits
-from opwright_gen.constants import UnsupportedValueError, evaluate
+from opwright_gen.constants import UnsupportedValueError, check_fraction_is_kept, evaluate
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
 from opwright_gen.load.scanner import BOOLS, Scanner
 from opwright_gen.model import (
@@ -69,7 +69,10 @@ def _parameter(scanner: Scanner, report: Report) -> Parameter:
     try:
         if parameter.is_tensor:
             raise LocatedError(default.at, "a tensor has no default; list it under 'optional'")
-        return Parameter(name, parameter.kind, spelling, evaluate(default, parameter.kind))
+        value = evaluate(default, parameter.kind)
+        for division in default.divisions() if parameter.takes_fractions else ():
+            check_fraction_is_kept(division)
+        return Parameter(name, parameter.kind, spelling, value)
     except UnsupportedValueError as error:
         report.warn(error.at, f"{error.message}, so '{name}' has no default")
     except LocatedError as error:
