@@ -16,6 +16,7 @@ YAML = """
   args : (Tensor[] x, Tensor out_grad)
   output : Tensor[](x_grad){x.size()}
   composite : total_grad(x, out_grad, x_grad)
+  checks_shapes : true
 """
 
 # Of each two gradients one is a view of the other: first the later, then the earlier.
