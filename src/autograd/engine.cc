@@ -7,12 +7,10 @@
 #include "autograd/plan.h"
 #include "autograd/read_watch.h"
 #include "autograd/wide_sums.h"
-#include "core/tensor_internals.h"
-#include "modes/check_finite.h"
-#include "modes/proxy.h"
+#include "call/primitives.h"
+#include "core/proxy.h"
+#include "core/tensor_memory.h"
 #include "opwright/autograd.h"
-#include "opwright/context.h"
-#include "opwright/dygraph_functions.h"
 
 namespace opwright {
 namespace detail {
@@ -32,6 +30,14 @@ std::string why_no_gradient(const Op& op) {
   if (op.rule_fault) return join("its composite rule was left out: ", op.rule_fault);
   return op.has(kGradient) ? "it has no backward entry and no composite rule"
                            : "it has no backward entry";
+}
+
+// The same error, with the forward call that `node` stands for.
+NonFiniteError in_backward_of(const Node& node, const NonFiniteError& error) {
+  const bool known = node.notes && !node.notes->origin.empty();
+  return NonFiniteError(error.what(), "\nin the backward of ", node.op->name,
+                        known ? ", called at " + node.notes->origin
+                              : "; run forward under check_nan_inf too, to be told its line");
 }
 
 void release_saved(Node& node) {
@@ -167,9 +173,7 @@ class Pass {
         throw RuntimeError(name_, ": the output has shape ", output.shape(),
                            ", so its gradient must be given; only a scalar's can be left out");
       }
-      Tensor one = allocate(output.meta(), output.place());
-      Context(output.place()).fill(1, &one);
-      return one;
+      return filled(output.meta(), output.place(), 1);
     }
     const std::string argument = join(name_, ": the output's gradient");
     expect_shape(argument.c_str(), given.meta(), output.shape());
@@ -195,11 +199,12 @@ class Pass {
       throw RuntimeError(from, ": the gradient of ", of, " has shape ", gradient.shape(),
                          ", but must have ", meta.shape());
     }
-    if (gradient.place() != task.node->place) gradient = ops::copy_to(gradient, task.node->place);
+    if (gradient.place() != task.node->place)
+      gradient = primitives.copy_to(gradient, task.node->place, true);
     if (gradient.pattern() || meta.pattern()) {
       gradient = in_layout_of(meta, task.node->place, !task.node->op, std::move(gradient));
     }
-    if (gradient.dtype() != meta.dtype()) gradient = ops::cast(gradient, meta.dtype());
+    if (gradient.dtype() != meta.dtype()) gradient = primitives.cast(gradient, meta.dtype());
     work_left_ -= std::min(gradient.numel(), kWorkBetweenInterruptChecks);
     Tensor& total = gradients_[task.first_slot + output];
     if (!total || !is_sole_owner(total)) std::swap(total, gradient);
@@ -392,7 +397,7 @@ TensorList grad(const TensorList& outputs, const TensorList& inputs, const Tenso
     const TensorImpl& self = impl(result);
     const bool shared = !self.unique() || (self.is_view && !is_sole_owner(result)) ||
                         (!self.requires_grad && self.storage && !self.storage->unique());
-    results[i] = shared ? ops::cast(result, result.dtype()) : std::move(result);
+    results[i] = shared ? primitives.copy(result) : std::move(result);
   }
   return results;
 }

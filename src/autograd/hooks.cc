@@ -7,7 +7,7 @@
 
 #include "autograd/layouts.h"
 #include "autograd/notes.h"
-#include "modes/proxy.h"
+#include "core/proxy.h"
 
 namespace opwright::detail {
 namespace {
@@ -73,9 +73,9 @@ void run_hooks(const Node& node, uint32_t slot, Tensor& gradient) {
   const MetaTensor& meta = node.outputs[slot].meta;
   for (const auto& hook : hooks_of(node, slot)) {
     if (hook->removed) continue;
-    if (!gradient) gradient = zeros_like(meta, node.place);
+    if (!gradient) gradient = filled(meta, node.place, 0);
     // The hook may write to it, and other tensors' gradients may be the same buffer.
-    if (!is_sole_owner(gradient)) gradient = ops::cast(gradient, gradient.dtype());
+    if (!is_sole_owner(gradient)) gradient = primitives.copy(gradient);
     if (Tensor given = hook->call(gradient)) gradient = std::move(given);
     check_replacement(node, meta, gradient);
     gradient = kept_from_user(std::move(gradient));

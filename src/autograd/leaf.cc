@@ -6,11 +6,10 @@
 
 #include "autograd/hooks.h"
 #include "autograd/read_watch.h"
-#include "core/shared_memory.h"
-#include "core/tensor_internals.h"
-#include "modes/proxy.h"
-#include "opwright/context.h"
-#include "opwright/dygraph_functions.h"
+#include "autograd/shared_memory.h"
+#include "call/primitives.h"
+#include "core/proxy.h"
+#include "core/tensor_memory.h"
 
 namespace opwright {
 namespace detail {
@@ -78,14 +77,14 @@ Tensor kept_from_user(Tensor gradient) {
   const TensorImpl& self = impl(gradient);
   if (self.proxy || !self.storage) return gradient;
   const bool is_own = self.unique() && !has_other_handles(gradient) && !is_imported(*self.storage);
-  return is_own ? gradient : ops::copy_to(gradient, gradient.place(), false);
+  return is_own ? gradient : primitives.copy_to(gradient, gradient.place(), false);
 }
 
 Tensor add_gradients(Tensor a, const Tensor& b) {
-  if (a.pattern() || b.pattern()) return ops::add_n({a, b});
+  if (a.pattern() || b.pattern()) return primitives.add_in_any_layout({a, b});
   const bool reuses =
       is_sole_owner(a) && !b.requires_grad() && !impl(b).proxy && !(thread_state().mode & kTracing);
-  return reuses ? ops::add_(a, b) : ops::add(a, b);
+  return reuses ? primitives.add_in_place(a, b) : primitives.add(a, b);
 }
 
 // Modes and back ends may run any code, so the sum is made outside the mutex, and made again if
@@ -97,7 +96,7 @@ void LeafNode::accumulate_unlocked(Tensor& gradient) {
     lock.unlock();
     Tensor total = before                    ? add_gradients(before, gradient)
                    : is_sole_owner(gradient) ? gradient
-                                             : ops::cast(gradient, gradient.dtype());
+                                             : primitives.copy(gradient);
     impl(total).is_view = impl(total).views_graph = impl(total).detached = false;
     const std::lock_guard again(grad_mutex);
     if (same_tensor(grad, before)) return std::swap(grad, total);
@@ -113,10 +112,10 @@ void LeafNode::accumulate(Tensor gradient) {
   const HostLockScope keep_host_lock(false);
   const std::lock_guard lock(grad_mutex);
   if (!grad) {
-    grad = is_sole_owner(gradient) ? std::move(gradient) : ops::cast(gradient, gradient.dtype());
+    grad = is_sole_owner(gradient) ? std::move(gradient) : primitives.copy(gradient);
     impl(grad).is_view = impl(grad).views_graph = impl(grad).detached = false;
   } else if (is_sole_owner(grad) && !gradient.pattern()) {
-    ops::add_(grad, gradient);
+    primitives.add_in_place(grad, gradient);
   } else {
     replaced = std::exchange(grad, add_gradients(grad, gradient));
   }

@@ -2,8 +2,7 @@
 #include "autograd/layouts.h"
 #include "autograd/saved.h"
 #include "autograd/state.h"
-#include "core/tensor_internals.h"
-#include "opwright/context.h"
+#include "core/tensor_memory.h"
 #include "opwright/detail/node.h"
 
 namespace opwright::detail {
@@ -28,11 +27,7 @@ Tensor NodeCall::unpack(const SavedTensor& saved, const char* name, const Edge& 
   } else if (has_changed(saved)) {
     throw_changed(node_.op->name, name, saved);
   }
-  if (!edge.node || (mode_ & kNoGrad)) return saved.tensor;
-  Tensor attached = alias(saved.tensor);
-  impl(attached).edge = edge;
-  impl(attached).requires_grad = true;
-  return attached;
+  return !edge.node || (mode_ & kNoGrad) ? saved.tensor : with_history(saved.tensor, edge);
 }
 
 Tensor NodeCall::unpack_output(size_t slot, const char* name) const {

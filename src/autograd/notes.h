@@ -10,6 +10,11 @@ namespace opwright::detail {
 
 class GradientHook;
 
+// What check_nan_inf throws. A backward pass adds the node's origin to it.
+struct NonFiniteError : Error {
+  using Error::Error;
+};
+
 struct NodeNotes {
   // The line that made the forward call, if check_nan_inf was on.
   std::string origin;

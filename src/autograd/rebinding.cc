@@ -3,12 +3,11 @@
 
 #include "autograd/hooks.h"
 #include "autograd/leaf.h"
-#include "core/shared_memory.h"
-#include "core/tensor_internals.h"
-#include "modes/dispatch.h"
-#include "modes/proxy.h"
+#include "autograd/shared_memory.h"
+#include "call/primitives.h"
+#include "core/proxy.h"
+#include "core/tensor_memory.h"
 #include "opwright/context.h"
-#include "opwright/dygraph_functions.h"
 
 namespace opwright::detail {
 namespace {
@@ -66,17 +65,17 @@ Tensor carried_grad(const Tensor& leaf, const Tensor& next) {
   Tensor grad = leaf.grad();
   if (!grad) return {};
   const ModeGuard no_grad(kNoGrad, true);
-  if (only_converts(leaf, next)) return ops::cast(grad, next.dtype());
+  if (only_converts(leaf, next)) return primitives.cast(grad, next.dtype());
   const bool repeats = std::count(leaf.strides().begin(), leaf.strides().end(), 0) > 0;
   if (impl(leaf).proxy || leaf.pattern() || leaf.numel() != next.numel() || repeats) {
     refuse("the tensor's grad cannot follow it to the shape ", next.shape(),
            "; set its grad to None first");
   }
-  if (grad.pattern()) grad = ops::sparse_to_dense(grad);
+  if (grad.pattern()) grad = primitives.to_dense(grad);
   const bool keeps_order = !shares_memory(leaf, next) || leaf.numel() == 0;
-  return ops::cast(keeps_order ? Context(grad.place()).reshape(grad, next.shape())
-                               : permuted_like(grad, leaf, next),
-                   next.dtype());
+  return primitives.cast(keeps_order ? Context(grad.place()).reshape(grad, next.shape())
+                                     : permuted_like(grad, leaf, next),
+                         next.dtype());
 }
 
 void take_elements(const Tensor& target, const Tensor& source) {

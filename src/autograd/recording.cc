@@ -2,17 +2,17 @@
 #include <algorithm>
 
 #include "autograd/hooks.h"
+#include "autograd/interception.h"
 #include "autograd/notes.h"
 #include "autograd/read_watch.h"
 #include "autograd/saved.h"
 #include "autograd/state.h"
-#include "core/tensor_internals.h"
-#include "modes/dispatch.h"
-#include "modes/proxy.h"
-#include "opwright/context.h"
+#include "call/primitives.h"
+#include "core/proxy.h"
+#include "core/tensor_memory.h"
+#include "cpu/copy.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/node.h"
-#include "opwright/dygraph_functions.h"
 
 namespace opwright::detail {
 namespace {
@@ -27,14 +27,10 @@ SavedTensor save(const Tensor& tensor, const TensorSpec& spec) {
 }
 
 SavedTensor save_copy(const Tensor& tensor) {
-  if (impl(tensor).proxy) {
-    const ModeGuard no_grad(kNoGrad, true);
-    const ModeGuard unwatched(kWatchingReads, false);
-    return {ops::cast(tensor, tensor.dtype())};
-  }
-  Tensor copy = allocate(tensor.meta(), tensor.place());
-  Context(tensor.place()).copy(tensor, &copy);
-  return {copy};
+  if (!impl(tensor).proxy) return {copy_of(tensor, tensor.place())};
+  const ModeGuard no_grad(kNoGrad, true);
+  const ModeGuard unwatched(kWatchingReads, false);
+  return {primitives.copy(tensor)};
 }
 
 // Calls visit(spec, tensor, is_output) for each tensor whose elements the op overwrites.

@@ -1,6 +1,6 @@
 #include "autograd/saved.h"
 
-#include "core/shared_memory.h"
+#include "autograd/shared_memory.h"
 
 namespace opwright::detail {
 

@@ -1,7 +1,7 @@
 // Keeping a tensor's elements for backward, and telling whether they have changed since.
 #pragma once
 
-#include "core/tensor_internals.h"
+#include "core/tensor_memory.h"
 #include "opwright/detail/node.h"
 
 namespace opwright::detail {
@@ -19,6 +19,14 @@ inline SavedTensor save_elements(const Tensor& tensor) {
     if (storage->sharing) note_sharing(saved);
   }
   return saved;
+}
+
+// The same elements, with their gradient going to `edge`.
+inline Tensor with_history(const Tensor& tensor, Edge edge) {
+  Tensor attached = alias(tensor);
+  impl(attached).requires_grad = static_cast<bool>(edge.node);
+  impl(attached).edge = std::move(edge);
+  return attached;
 }
 
 inline bool has_changed(const SavedTensor& saved) {

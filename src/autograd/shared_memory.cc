@@ -1,4 +1,4 @@
-#include "core/shared_memory.h"
+#include "autograd/shared_memory.h"
 
 #include <pthread.h>
 
@@ -9,7 +9,7 @@
 #include <unordered_map>
 
 #include "core/strided.h"
-#include "core/tensor_internals.h"
+#include "core/tensor_memory.h"
 #include "opwright/vectorized.h"
 
 namespace opwright::detail {

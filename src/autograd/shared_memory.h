@@ -16,7 +16,6 @@ bool is_imported(const Storage& storage);
 bool is_shared(const Storage& storage);
 // Rises when an export is found to have changed what had been saved before it began.
 uint64_t count_outside_writes(const Storage& storage);
-void free_sharing(Sharing* sharing) noexcept;
 
 // Another library has a CPU tensor's elements for as long as this lives.
 class Export {

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "autograd/leaf.h"
-#include "opwright/dygraph_functions.h"
+#include "call/primitives.h"
 
 namespace opwright::detail {
 
@@ -19,7 +19,7 @@ class WideSums {
   bool empty() const { return totals_.empty(); }
 
   [[gnu::noinline]] void add(uint32_t slot, const Tensor& run) {
-    Tensor wide = ops::cast(run, is_16bit(run.dtype()) ? DType::float32 : DType::float64);
+    Tensor wide = primitives.cast(run, is_16bit(run.dtype()) ? DType::float32 : DType::float64);
     Tensor& total = totals_[slot];
     total = total ? add_gradients(std::move(total), wide) : std::move(wide);
   }
@@ -28,7 +28,7 @@ class WideSums {
   [[gnu::noinline]] void finish(uint32_t slot, Tensor* last_run) {
     if (!totals_.count(slot)) return;
     add(slot, *last_run);
-    *last_run = ops::cast(totals_.extract(slot).mapped(), last_run->dtype());
+    *last_run = primitives.cast(totals_.extract(slot).mapped(), last_run->dtype());
   }
 
  private:

@@ -1,23 +1,9 @@
-// The small functions that generated code calls: list sizes, boxing, and checks on direct calls.
+// Lists of tensors, as generated code sizes, converts and boxes them.
 #include <algorithm>
 
 #include "opwright/detail/call.h"
 
 namespace opwright::detail {
-namespace {
-
-template <typename Check>
-void expect_each(const char* name, const TensorList& tensors, const MetaTensorList& expected,
-                 Check check) {
-  if (tensors.size() != expected.size()) {
-    throw ValueError(name, " must hold ", expected.size(), " tensors, but holds ", tensors.size());
-  }
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    check(join(name, "[", i, "]").c_str(), tensors[i], expected[i]);
-  }
-}
-
-}  // namespace
 
 MetaTensorList metas_of(const TensorList& tensors) {
   MetaTensorList metas;
@@ -70,54 +56,6 @@ void expect_pointers(const Op& op, const char* output, size_t pointers, size_t s
   if (pointers == 0 || pointers == size) return;
   throw ValueError(op.name, ": ", output, " has ", size, " members, but ", pointers,
                    " were asked for");
-}
-
-void expect_saved(const char* name, const Tensor& saved, const MetaTensor& expected) {
-  if (!saved || !expected) return;
-  if (!expected.is_deferred()) expect_shape(name, saved.meta(), expected.shape());
-  if (is_floating(expected.dtype())) expect_floating(name, saved.meta());
-}
-
-void expect_gradient(const char* name, const Tensor& gradient, const MetaTensor& of) {
-  if (!gradient) return;
-  if (of && !of.is_deferred()) expect_shape(name, gradient.meta(), of.shape());
-  expect_floating(name, gradient.meta());
-  if (of && !is_floating(of.dtype())) {
-    throw TypeError(name, " is the gradient of a result of ", of.dtype(),
-                    ", but only floating results have one");
-  }
-}
-
-void expect_saved(const char* name, const TensorList& saved, const MetaTensorList& expected) {
-  if (saved.empty()) return;
-  expect_each(name, saved, expected, [](const auto&... each) { expect_saved(each...); });
-}
-
-void expect_gradient(const char* name, const TensorList& gradients, const MetaTensorList& of) {
-  expect_each(name, gradients, of, [](const auto&... each) { expect_gradient(each...); });
-}
-
-void expect_gradient(const char* name, const TensorList& gradients) {
-  expect_gradient(name, gradients, MetaTensorList(gradients.size()));
-}
-
-void refuse_rule(const Op& op) {
-  throw RuntimeError(op.name, ": its composite rule was left out: ", op.rule_fault);
-}
-
-MetaTensor broadcast_meta(std::initializer_list<TensorArgument> inputs) {
-  Shape shape;
-  DType dtype = DType::undefined;
-  for (const TensorArgument& input : inputs) {
-    shape = broadcast_shapes(shape, input.tensor().shape());
-    dtype = promote(dtype, input.tensor().dtype());
-  }
-  return MetaTensor(std::move(shape), dtype);
-}
-
-const void* Value::checked(const std::type_info& wanted) const {
-  if (*type_ == wanted) return address_;
-  throw TypeError("a boxed call needs a ", wanted.name(), ", but was given a ", type_->name());
 }
 
 std::vector<TensorList> box(std::initializer_list<TensorArgument> outputs) {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/backends.h"
+#include "cpu/copy.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
 
@@ -34,8 +35,7 @@ bool set_warned(const Op& op, Place place, bool warned) {
   return warned ? seen->insert(key).second : seen->erase(key);
 }
 
-}  // namespace
-
+// Warns, once for each op and place, or throws if fallback is forbidden.
 void report_fallback(const Op& op, Place place, DType dtype) {
   const std::string lack = join(op.name, ": no kernel for ", dtype, " on ", place);
   if (thread_state().mode & kNoFallback) {
@@ -52,6 +52,8 @@ void report_fallback(const Op& op, Place place, DType dtype) {
   }
   std::fprintf(stderr, "opwright: warning: %s\n", message.c_str());
 }
+
+}  // namespace
 
 void Call::settle_place(Place requested) {
   const TensorSpec* found_by = nullptr;

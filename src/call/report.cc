@@ -1,11 +1,13 @@
-// OPWRIGHT_LOG=debug: one line on standard error for each call of a kernel or a composite rule.
+// Times a call's stages, and writes the line for each kernel or rule under OPWRIGHT_LOG=debug.
+#include "call/report.h"
+
 #include <strings.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 
-#include "core/tensor_internals.h"
-#include "opwright/detail/call.h"
+#include "core/backends.h"
 #include "opwright/detail/thread_state.h"
 
 namespace opwright::detail {
@@ -36,6 +38,41 @@ std::string describe_changes(const std::string& name, const Tensor& given, const
 }
 
 }  // namespace
+
+int64_t now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+int64_t now_with_devices_idle() {
+  synchronize_devices();
+  return now();
+}
+
+void Call::report(Stage stage) const {
+  if (stage == Stage::computing && (process_mode() & kLogging)) log(false);
+  Stopwatch* watch = stopwatch;
+  if (!watch || (watch->computing && watch->computing != this)) return;
+  Stages& stages = watch->stages;
+  switch (stage) {
+    case Stage::inferring:
+      watch->stage_start = now();
+      break;
+    case Stage::preparing:
+      stages.infer_meta += now() - watch->stage_start;
+      break;
+    case Stage::computing:
+      stages.dtype = dtype_;
+      stages.place = home_;
+      stages.fell_back |= place_ != home_ && !op_.outputs[0].has(kView);
+      watch->computing = this;
+      watch->stage_start = now_with_devices_idle();
+      break;
+    case Stage::finishing:
+      if (std::exchange(watch->computing, nullptr)) {
+        stages.kernel += now_with_devices_idle() - watch->stage_start;
+      }
+  }
+}
 
 void Call::log(bool is_rule) const {
   const KernelSlots* kernel = op_.kernels.size() && !is_rule ? op_.kernels[kernel_index_] : nullptr;

@@ -1,9 +1,8 @@
 // A call of a composite rule. Its conversions are ops, so that they can be differentiated too.
-#include "core/tensor_internals.h"
+#include "call/primitives.h"
+#include "core/tensor_memory.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
-#include "opwright/dygraph_functions.h"
-#include "opwright/operators.h"
 
 namespace opwright::detail {
 
@@ -26,7 +25,7 @@ bool Call::prepare_rule() {
       const Tensor& tensor = given_[i][member];
       if (!tensor || tensor.dtype() == compute_dtype_) continue;
       if (is_floating(tensor.dtype()) || op_.has(kFormula) || spec.has(kConverts)) {
-        own(i)[member] = ops::cast(tensor, compute_dtype_);
+        own(i)[member] = primitives.cast(tensor, compute_dtype_);
       }
     }
   }
@@ -61,7 +60,7 @@ void Call::finish_rule() {
                            ", but it must be ", meta.shape());
       }
       const DType dtype = meta ? meta.dtype() : is_16bit(dtype_) ? dtype_ : result.dtype();
-      if (result.dtype() != dtype || is_taken(result)) result = ops::cast(result, dtype);
+      if (result.dtype() != dtype || is_taken(result)) result = primitives.cast(result, dtype);
       if (!is_private(result)) taken.push_back(result);
     }
   }

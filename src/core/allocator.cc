@@ -40,7 +40,7 @@ class BufferCache {
     const std::lock_guard lock(mutex_);
     for (size_t i = entries_.size(); i-- > 0;) {
       if (entries_[i].bytes != bytes) continue;
-      void* buffer = entries_[i].buffer;
+      void* buffer = entries_[i].data;
       entries_.erase(entries_.begin() + i);
       total_ -= bytes;
       return buffer;
@@ -61,11 +61,6 @@ class BufferCache {
   }
 
  private:
-  struct Entry {
-    void* buffer;
-    size_t bytes;
-  };
-
   BufferCache() {
     entries_.reserve(kCacheBuffers);
     const auto unlock = [] { instance().mutex_.unlock(); };
@@ -73,13 +68,13 @@ class BufferCache {
   }
 
   void drop_oldest() {
-    std::free(entries_.front().buffer);
+    std::free(entries_.front().data);
     total_ -= entries_.front().bytes;
     entries_.erase(entries_.begin());
   }
 
   std::mutex mutex_;
-  std::vector<Entry> entries_;
+  std::vector<Buffer> entries_;
   size_t total_ = 0;
 };
 
@@ -165,6 +160,11 @@ void* LendingScope::lend(size_t bytes) {
 }
 
 bool is_on_loan(const void* buffer) { return Loans::instance().has(buffer); }
+
+int64_t& bytes_allocated() {
+  static thread_local int64_t bytes = 0;
+  return bytes;
+}
 
 void* allocate_buffer(size_t bytes) {
   if (bytes <= kLargestPooled) return pool_allocate(bytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 namespace opwright::detail {
@@ -9,6 +10,9 @@ namespace opwright::detail {
 // Throws MemoryError.
 void* allocate_buffer(size_t bytes);
 void free_buffer(void* buffer, size_t bytes) noexcept;
+
+// A count for the profile: this thread's tensors add to it while kProfilingSomewhere is on.
+int64_t& bytes_allocated();
 
 struct Buffer {
   void* data;

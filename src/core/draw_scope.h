@@ -1,4 +1,4 @@
-// Control over where random numbers come from, which only the runtime and the bridges use.
+// Control over where random numbers come from, for sharding and the bridges.
 #pragma once
 
 #include <cstdint>

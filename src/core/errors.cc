@@ -35,6 +35,11 @@ void append(std::string& text, const IntArray& part) {
   text += ']';
 }
 
+const void* Value::checked(const std::type_info& wanted) const {
+  if (*type_ == wanted) return address_;
+  throw TypeError("a boxed call needs a ", wanted.name(), ", but was given a ", type_->name());
+}
+
 void rethrow_from(const Op& op) {
   if (host.owns_exception && host.owns_exception()) throw;
   try {

@@ -1,12 +1,10 @@
-// Patterns, and the members of Tensor that put values on one and take them off.
 #include "opwright/pattern.h"
 
 #include <algorithm>
 #include <climits>
 #include <mutex>
 
-#include "core/tensor_internals.h"
-#include "opwright/context.h"
+#include "core/tensor_memory.h"
 
 namespace opwright {
 namespace detail {
@@ -99,17 +97,6 @@ Shape MetaTensor::values_shape() const {
 Tensor Tensor::values() const {
   const MetaTensor dense(meta().values_shape(), dtype());
   return detail::relabel(*this, dense);
-}
-
-Tensor Tensor::sparse(const Pattern& pattern, const Tensor& values) {
-  if (values.rank() == 0 || values.pattern() || values.dim(0) != pattern.size()) {
-    throw ValueError("values must be dense with ", pattern.size(), " rows, but has shape ",
-                     values.shape());
-  }
-  Shape shape = pattern.shape();
-  shape.append(values.shape().begin() + 1, values.shape().end());
-  const Tensor packed = Context(values.place()).contiguous(values);
-  return detail::relabel(packed, MetaTensor(shape, values.dtype(), pattern));
 }
 
 }  // namespace opwright

@@ -1,13 +1,28 @@
-#include "modes/proxy.h"
+#include "core/proxy.h"
 
-#include "core/tensor_internals.h"
+#include "core/tensor_memory.h"
+#include "opwright/detail/thread_state.h"
 
 namespace opwright::detail {
+namespace {
+
+thread_local const HandledCall* handled_call = nullptr;
+
+}  // namespace
 
 template <>
 void destroy<Proxy>(RefCounted* object) noexcept {
   delete static_cast<Proxy*>(object);
 }
+
+HandledCall::HandledCall(const Op& op)
+    : op(op),
+      is_recorded(!(thread_state().mode & kNoGrad)),
+      outer_(std::exchange(handled_call, this)) {}
+
+HandledCall::~HandledCall() { handled_call = outer_; }
+
+const HandledCall* HandledCall::current() { return handled_call; }
 
 Ref<Proxy>& tracer() {
   static thread_local Ref<Proxy> current;

@@ -6,9 +6,11 @@
 
 #include <optional>
 
-#include "call/invocation.h"
+#include "opwright/detail/op.h"
 
 namespace opwright::detail {
+
+struct Invocation;
 
 class Proxy : public RefCounted {
  public:
@@ -17,13 +19,31 @@ class Proxy : public RefCounted {
   // Gives the outputs, or nothing to have the function run its composite rule or `invoke`.
   // `needs_history` says that the call is recorded but has no node, so that only those can be
   // differentiated.
-  virtual std::optional<TensorLists> handle(const Invocation& call, bool needs_history) = 0;
+  virtual std::optional<std::vector<TensorList>> handle(const Invocation& call,
+                                                        bool needs_history) = 0;
   // For a node that saves only a tensor's shape, and for Tensor::detach.
   virtual Ref<Proxy> shape_only() = 0;
   virtual Ref<Proxy> detached() = 0;
   // The gradient of `like`, as the user is to get it. One of the two has this proxy.
   virtual Tensor conform(const Tensor& gradient, const Tensor& like) = 0;
   virtual std::string why_no_data() = 0;
+};
+
+// Lives while a proxy handles a call, which it may do under other modes than its caller's.
+class HandledCall {
+ public:
+  explicit HandledCall(const Op& op);
+  HandledCall(const HandledCall&) = delete;
+  ~HandledCall();
+
+  // This thread's innermost, or null.
+  static const HandledCall* current();
+
+  const Op& op;
+  const bool is_recorded;
+
+ private:
+  const HandledCall* outer_;
 };
 
 // Handles every call on this thread while kTracing is on.

@@ -9,7 +9,7 @@
 #include <random>
 #include <utility>
 
-#include "core/random_internals.h"
+#include "core/draw_scope.h"
 #include "opwright/errors.h"
 #include "opwright/math.h"
 #include "opwright/vectorized.h"

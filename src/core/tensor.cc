@@ -5,11 +5,8 @@
 
 #include "core/allocator.h"
 #include "core/backends.h"
-#include "core/shared_memory.h"
-#include "core/tensor_internals.h"
-#include "modes/profile.h"
-#include "modes/proxy.h"
-#include "opwright/context.h"
+#include "core/proxy.h"
+#include "core/tensor_memory.h"
 #include "opwright/detail/thread_state.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -151,7 +148,7 @@ Tensor allocate(const MetaTensor& meta, Place place) {
   const size_t bytes = stored * size_of(meta.dtype());
   self.storage = place == Place::cpu() ? cpu_storage(bytes) : device_storage(bytes, place);
   self.data = self.storage->data;
-  if (process_mode() & kProfilingSomewhere) count_allocation(bytes);
+  if (process_mode() & kProfilingSomewhere) bytes_allocated() += bytes;
   return tensor;
 }
 
@@ -181,12 +178,6 @@ Tensor relabel(const Tensor& tensor, const MetaTensor& meta) {
   self.epoch = impl(tensor).epoch;
   self.is_view = true;
   return result;
-}
-
-Tensor zeros_like(const MetaTensor& meta, Place place) {
-  Tensor zeros = allocate(meta, place);
-  Context(place).fill(0, &zeros);
-  return zeros;
 }
 
 Tensor adopt_memory(const Shape& shape, const IntArray& strides, DType dtype,
@@ -254,18 +245,6 @@ void expect_writable(const char* argument, const Tensor& tensor) {
 Tensor Tensor::empty(const Shape& shape, DType dtype, Place place) {
   if (dtype == DType::undefined) throw TypeError("a tensor needs a dtype, but it is undefined");
   return detail::allocate(MetaTensor(shape, dtype), place.defined() ? place : Place::cpu());
-}
-
-Scalar Tensor::item() const {
-  if (state().proxy) detail::throw_bad_read(state(), dtype());
-  if (numel() != 1) throw ValueError("item needs one element, but the shape is ", shape());
-  if (pattern())
-    return pattern().size() ? values().item() : detail::zeros_like({{}, dtype()}, place()).item();
-  if (detail::is_device(place())) return detail::moved_to(*this, Place::cpu()).item();
-  const Context context(place());
-  if (is_floating(dtype())) return *context.contiguous(*this, DType::float64).data<double>();
-  const int64_t value = *context.contiguous(*this, DType::int64).data<int64_t>();
-  return dtype() == DType::boolean ? Scalar(value != 0) : Scalar(value);
 }
 
 Tensor Tensor::as_strided(const Shape& shape, const IntArray& strides, int64_t offset) const {

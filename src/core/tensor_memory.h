@@ -1,4 +1,4 @@
-// Ways of making and comparing tensors that only the runtime uses.
+// Giving a tensor memory, and telling who else has that memory.
 #pragma once
 
 #include "opwright/tensor.h"
@@ -17,8 +17,6 @@ Tensor alias(const Tensor& tensor);
 Tensor hollow(const MetaTensor& meta, Place place);
 // The same contiguous elements, described by another meta.
 Tensor relabel(const Tensor& tensor, const MetaTensor& meta);
-// Zeros in the layout and pattern of `meta`.
-Tensor zeros_like(const MetaTensor& meta, Place place);
 
 // The lowest and highest element offsets that a non-empty tensor reaches.
 struct Reach {
@@ -36,8 +34,13 @@ struct ForeignMemory {
 // A CPU tensor over memory that `memory.owner` keeps alive. Releases it on failure too.
 Tensor adopt_memory(const Shape& shape, const IntArray& strides, DType dtype, ForeignMemory memory);
 
+// Defined by autograd, which makes them.
+void free_sharing(Sharing* sharing) noexcept;
+
 // Points a tensor at the memory and proxy of another, whose geometry it has.
 void share_buffer(TensorImpl& self, const TensorImpl& source);
+
+// Autograd defines these two, as the history must follow what a Call does in place.
 // Throws RuntimeError if giving the tensor other memory would part it from a view or an array.
 void expect_movable(const char* argument, const Tensor& tensor);
 // Makes the handle `target` mean the elements of `source`. A leaf keeps its hooks and grad. Throws

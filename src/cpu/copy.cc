@@ -1,9 +1,9 @@
-// Copying, filling and reshaping.
-#include "opwright/context.h"
+// Copying, filling and reshaping, and the members of Tensor that may need a copy.
+#include "cpu/copy.h"
 
 #include "core/backends.h"
 #include "core/strided.h"
-#include "core/tensor_internals.h"
+#include "core/tensor_memory.h"
 #include "cpu/transpose.h"
 #include "opwright/parallel.h"
 
@@ -170,6 +170,44 @@ Tensor Context::reshape(const Tensor& tensor, const Shape& shape) const {
   Tensor as_before = result.as_strided(tensor.shape(), contiguous_strides(tensor.shape()));
   copy(tensor, &as_before);
   return result;
+}
+
+Tensor detail::filled(const MetaTensor& meta, Place place, Scalar value) {
+  Tensor result = allocate(meta, place);
+  Context(place).fill(value, &result);
+  return result;
+}
+
+Tensor detail::copy_of(const Tensor& tensor, Place place) {
+  Tensor result = allocate(tensor.meta(), place);
+  Context(place).copy(tensor, &result);
+  return result;
+}
+
+Tensor detail::moved_to(const Tensor& tensor, Place place) {
+  return !tensor || tensor.place() == place ? tensor : copy_of(tensor, place);
+}
+
+Scalar Tensor::item() const {
+  if (state().proxy) throw_bad_read(state(), dtype());
+  if (numel() != 1) throw ValueError("item needs one element, but the shape is ", shape());
+  if (pattern()) return (pattern().size() ? values() : filled({{}, dtype()}, place(), 0)).item();
+  if (is_device(place())) return moved_to(*this, Place::cpu()).item();
+  const Context context(place());
+  if (is_floating(dtype())) return *context.contiguous(*this, DType::float64).data<double>();
+  const int64_t value = *context.contiguous(*this, DType::int64).data<int64_t>();
+  return dtype() == DType::boolean ? Scalar(value != 0) : Scalar(value);
+}
+
+Tensor Tensor::sparse(const Pattern& pattern, const Tensor& values) {
+  if (values.rank() == 0 || values.pattern() || values.dim(0) != pattern.size()) {
+    throw ValueError("values must be dense with ", pattern.size(), " rows, but has shape ",
+                     values.shape());
+  }
+  Shape shape = pattern.shape();
+  shape.append(values.shape().begin() + 1, values.shape().end());
+  const Tensor packed = Context(values.place()).contiguous(values);
+  return relabel(packed, MetaTensor(shape, values.dtype(), pattern));
 }
 
 }  // namespace opwright

@@ -1,6 +1,8 @@
 // Copies to, from and within a device, built on the few that a back end must have.
 #include "core/backends.h"
-#include "core/tensor_internals.h"
+#include "core/strided.h"
+#include "core/tensor_memory.h"
+#include "cpu/copy.h"
 
 namespace opwright::detail {
 namespace {
@@ -11,17 +13,12 @@ bool is_packed_like(const Tensor& a, const Tensor& b) {
   return a.is_contiguous() && b.is_contiguous() && a.dtype() == b.dtype() && a.numel() == b.numel();
 }
 
-char* address_of(const Tensor& tensor) {
-  if (!impl(tensor).has_dense_data()) throw_bad_read(impl(tensor), tensor.dtype());
-  return impl(tensor).data;
-}
-
 // A CPU copy of all the memory that a device tensor spans, gaps included.
 class Mirror {
  public:
   explicit Mirror(const Tensor& tensor) : backend_(backend_of(tensor.place())) {
     const Reach reach = reach_of(tensor.shape(), tensor.strides());
-    first_ = address_of(tensor) + reach.low * static_cast<int64_t>(size_of(tensor.dtype()));
+    first_ = bytes_of(tensor) + reach.low * static_cast<int64_t>(size_of(tensor.dtype()));
     span_ = Tensor::empty({reach.high - reach.low + 1}, tensor.dtype());
     view = span_.as_strided(tensor.shape(), tensor.strides(), -reach.low);
   }
@@ -43,12 +40,12 @@ bool copy_directly(const Tensor& source, Tensor* target) {
   if (!is_packed_like(source, *target)) return from == to && backend_of(to).convert(source, target);
   const size_t bytes = packed_bytes(source);
   if (from == Place::cpu()) {
-    backend_of(to).copy_from_cpu(address_of(*target), address_of(source), bytes);
+    backend_of(to).copy_from_cpu(bytes_of(*target), bytes_of(source), bytes);
   } else if (to == Place::cpu()) {
-    backend_of(from).copy_to_cpu(address_of(*target), address_of(source), bytes);
+    backend_of(from).copy_to_cpu(bytes_of(*target), bytes_of(source), bytes);
   } else if (from == to) {
-    if (address_of(*target) == address_of(source)) return true;
-    backend_of(to).copy_within(address_of(*target), address_of(source), bytes);
+    if (bytes_of(*target) == bytes_of(source)) return true;
+    backend_of(to).copy_within(bytes_of(*target), bytes_of(source), bytes);
   } else {
     return false;
   }
@@ -58,7 +55,7 @@ bool copy_directly(const Tensor& source, Tensor* target) {
 }  // namespace
 
 void copy_with_device(const Tensor& source, Tensor* target) {
-  address_of(source);
+  bytes_of(source);
   if (copy_directly(source, target)) return;
   const Context cpu;
   Tensor readable = source;
@@ -77,13 +74,6 @@ void copy_with_device(const Tensor& source, Tensor* target) {
   if (!target->is_contiguous()) mirror.download();
   cpu.copy(readable, &mirror.view);
   mirror.upload();
-}
-
-Tensor moved_to(const Tensor& tensor, Place place) {
-  if (!tensor || tensor.place() == place) return tensor;
-  Tensor result = allocate(tensor.meta(), place);
-  Context(place).copy(tensor, &result);
-  return result;
 }
 
 }  // namespace opwright::detail

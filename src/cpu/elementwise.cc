@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/strided.h"
-#include "core/tensor_internals.h"
+#include "core/tensor_memory.h"
 #include "opwright/context.h"
 #include "opwright/parallel.h"
 

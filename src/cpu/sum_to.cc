@@ -2,7 +2,7 @@
 // does not grow with the length. The order of additions does not depend on the thread count.
 #include "core/backends.h"
 #include "core/strided.h"
-#include "opwright/context.h"
+#include "cpu/copy.h"
 #include "opwright/parallel.h"
 #include "opwright/vectorized.h"
 

@@ -1,8 +1,8 @@
 // Casts an op's floating inputs as its `autocast` key says. The casts are recorded like any other.
 #include <algorithm>
 
+#include "call/primitives.h"
 #include "modes/dispatch.h"
-#include "opwright/dygraph_functions.h"
 
 namespace opwright::detail {
 namespace {
@@ -53,7 +53,8 @@ TensorLists autocast(Invocation call) {
   for (size_t i = 0; i < given.size(); ++i) {
     if (op.inputs[i].has(kKeepsDType | kMutated | kShapeOnly) || is_left_to_kernel(op, i)) continue;
     for (Tensor& tensor : call.inputs[i]) {
-      if (is_floating(tensor.dtype()) && tensor.dtype() != dtype) tensor = ops::cast(tensor, dtype);
+      if (is_floating(tensor.dtype()) && tensor.dtype() != dtype)
+        tensor = primitives.cast(tensor, dtype);
     }
   }
   TensorLists outputs = call.call();
@@ -64,7 +65,7 @@ TensorLists autocast(Invocation call) {
       Tensor& gradient = outputs[i][member];
       const DType own = member < given[source].size() ? given[source][member].dtype() : dtype;
       if (gradient && is_floating(own) && gradient.dtype() != own) {
-        gradient = ops::cast(gradient, own);
+        gradient = primitives.cast(gradient, own);
       }
     }
   }

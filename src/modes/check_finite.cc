@@ -1,10 +1,9 @@
-#include "modes/check_finite.h"
-
+// Stops at the first op whose result holds a NaN or an infinity.
 #include <algorithm>
 #include <cmath>
 
 #include "autograd/notes.h"
-#include "core/backends.h"
+#include "cpu/copy.h"
 #include "modes/dispatch.h"
 
 namespace opwright::detail {
@@ -82,13 +81,6 @@ TensorLists check_finite(const Invocation& call) {
   if (!updated.empty()) throw NonFiniteError(op.name, ": the updated input ", updated);
   note_origin(outputs);
   return outputs;
-}
-
-NonFiniteError in_backward_of(const Node& node, const NonFiniteError& error) {
-  const bool known = node.notes && !node.notes->origin.empty();
-  return NonFiniteError(error.what(), "\nin the backward of ", node.op->name,
-                        known ? ", called at " + node.notes->origin
-                              : "; run forward under check_nan_inf too, to be told its line");
 }
 
 }  // namespace opwright::detail

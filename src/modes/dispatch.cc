@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "modes/check_finite.h"
-#include "modes/proxy.h"
-#include "opwright/detail/node.h"
+#include "autograd/interception.h"
+#include "core/proxy.h"
 
 namespace opwright::detail {
 namespace {
-
-thread_local const HandledCall* handled_call = nullptr;
 
 // A rule is one op to its caller, so the ops inside it are not cast by their own policies.
 bool concerns_autocast(const Op& op) { return op.has(kAutocastLow | kAutocastFloat32 | kHasRule); }
@@ -67,15 +64,6 @@ void store_gradients(const Op& op, TensorLists& gradients, const Value* targets)
 }
 
 }  // namespace
-
-HandledCall::HandledCall(const Op& op)
-    : op(op),
-      is_recorded(!(thread_state().mode & kNoGrad)),
-      outer_(std::exchange(handled_call, this)) {}
-
-HandledCall::~HandledCall() { handled_call = outer_; }
-
-const HandledCall* HandledCall::current() { return handled_call; }
 
 bool intercepts(const Op& op, std::initializer_list<TensorArgument> inputs) {
   ThreadState& state = thread_state();

@@ -3,25 +3,19 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <chrono>
 
-#include "core/backends.h"
+#include "core/allocator.h"
 #include "modes/dispatch.h"
-#include "opwright/detail/call.h"
 
 namespace opwright::detail {
 namespace {
 
-// The innermost call that is being profiled.
-struct OpenEvent {
+// A call that is being profiled. Every stopwatch is one.
+struct OpenEvent : Stopwatch {
   ProfileEvent event;
   OpenEvent* parent;
-  int64_t stage_start = 0;
-  // The call whose kernel is running. Calls that the kernel makes are part of its time.
-  const Call* computing = nullptr;
+  int64_t parents_bytes;
 };
-
-thread_local OpenEvent* open_event = nullptr;
 
 std::vector<std::shared_ptr<Profile>>& active_profiles() {
   static thread_local std::vector<std::shared_ptr<Profile>> profiles;
@@ -36,15 +30,6 @@ void count_active(int change) {
   set_process_mode(kProfilingSomewhere, count > 0);
 }
 
-int64_t now() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-int64_t now_with_devices_idle() {
-  synchronize_devices();
-  return now();
-}
-
 std::vector<std::vector<TensorForm>> forms_of(const TensorLists& lists) {
   std::vector<std::vector<TensorForm>> forms;
   for (const TensorList& list : lists) {
@@ -55,7 +40,9 @@ std::vector<std::vector<TensorForm>> forms_of(const TensorLists& lists) {
 }
 
 void close(OpenEvent& open, int64_t end) {
-  open_event = open.parent;
+  stopwatch = open.parent;
+  open.event.stages = open.stages;
+  open.event.bytes = std::exchange(bytes_allocated(), open.parents_bytes);
   open.event.total = end - open.event.start;
   if (open.parent) open.parent->event.inside += open.event.total;
   for (const auto& each : active_profiles()) each->add(open.event);
@@ -88,17 +75,15 @@ std::vector<ProfileEvent> Profile::events() const {
   return events_;
 }
 
-void count_allocation(size_t bytes) {
-  if (open_event) open_event->event.bytes += bytes;
-}
-
 TensorLists profile(const Invocation& call) {
-  OpenEvent open{{call.op, forms_of(call.inputs), {}, call.attributes}, open_event};
+  OpenEvent open{{}, {call.op, forms_of(call.inputs), {}, call.attributes}};
+  open.parent = static_cast<OpenEvent*>(stopwatch);
   ProfileEvent& event = open.event;
   event.thread = reinterpret_cast<uintptr_t>((void*)pthread_self());
   event.depth = open.parent ? open.parent->event.depth + 1 : 0;
   event.start = now_with_devices_idle();
-  open_event = &open;
+  open.parents_bytes = std::exchange(bytes_allocated(), 0);
+  stopwatch = &open;
   TensorLists outputs;
   int64_t end;
   try {
@@ -111,32 +96,6 @@ TensorLists profile(const Invocation& call) {
   }
   close(open, end);
   return outputs;
-}
-
-void Call::report(Stage stage) const {
-  if (stage == Stage::computing && (process_mode() & kLogging)) log(false);
-  OpenEvent* open = open_event;
-  if (!open || (open->computing && open->computing != this)) return;
-  ProfileEvent& event = open->event;
-  switch (stage) {
-    case Stage::inferring:
-      open->stage_start = now();
-      break;
-    case Stage::preparing:
-      event.infer_meta += now() - open->stage_start;
-      break;
-    case Stage::computing:
-      event.dtype = dtype_;
-      event.place = home_;
-      event.fell_back |= place_ != home_ && !op_.outputs[0].has(kView);
-      open->computing = this;
-      open->stage_start = now_with_devices_idle();
-      break;
-    case Stage::finishing:
-      if (std::exchange(open->computing, nullptr)) {
-        event.kernel += now_with_devices_idle() - open->stage_start;
-      }
-  }
 }
 
 }  // namespace opwright::detail

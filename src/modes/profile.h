@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "call/invocation.h"
+#include "call/report.h"
 
 namespace opwright::detail {
 
@@ -24,13 +25,8 @@ struct ProfileEvent {
   int64_t start = 0;
   int64_t total = 0;
   int64_t inside = 0;  // the total of the calls that it made
-  int64_t infer_meta = 0;
-  int64_t kernel = 0;
   int64_t bytes = 0;
-  // The kernel's key. Undefined if the op ran none itself.
-  DType dtype = DType::undefined;
-  Place place;
-  bool fell_back = false;
+  Stages stages;
 };
 
 class Profile : public std::enable_shared_from_this<Profile> {
@@ -47,7 +43,5 @@ class Profile : public std::enable_shared_from_this<Profile> {
   mutable std::mutex mutex_;
   std::vector<ProfileEvent> events_;
 };
-
-void count_allocation(size_t bytes);
 
 }  // namespace opwright::detail

@@ -2,12 +2,12 @@
 #include <cstring>
 #include <memory>
 
-#include "core/random_internals.h"
-#include "core/tensor_internals.h"
-#include "opwright/context.h"
-#include "opwright/dygraph_functions.h"
-#include "python/core.h"
+#include "call/primitives.h"
+#include "core/draw_scope.h"
+#include "core/tensor_memory.h"
+#include "cpu/copy.h"
 #include "python/dlpack.h"
+#include "python/module.h"
 
 namespace opwright::python {
 namespace {
@@ -70,15 +70,12 @@ Tensor borrow(const ExchangeApi& api, nb::handle object) {
 // A framework cannot see that tensors from DLPack overlap, so each gets memory of its own.
 Tensor unshared(Tensor result) {
   // A dense table may have a gradient of only some rows.
-  if (result.layout() == Layout::selected_rows) result = ops::sparse_to_dense(result);
+  if (result.layout() == Layout::selected_rows) result = detail::primitives.to_dense(result);
   if (result.layout() != Layout::dense || result.place() != Place::cpu()) {
     throw ValueError("only dense results on the CPU can be shared, but one is ",
                      name_of(result.layout()), " on ", result.place());
   }
-  if (detail::is_sole_owner(result)) return result;
-  Tensor copy = Tensor::empty(result.shape(), result.dtype());
-  Context().copy(result, &copy);
-  return copy;
+  return detail::is_sole_owner(result) ? std::move(result) : detail::copy_of(result, Place::cpu());
 }
 
 nb::object hand_over(const ExchangeApi& api, Tensor result) {

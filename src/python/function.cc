@@ -5,7 +5,7 @@
 #include "autograd/leaf.h"
 #include "autograd/notes.h"
 #include "autograd/saved.h"
-#include "core/tensor_internals.h"
+#include "core/tensor_memory.h"
 #include "python/function_watch.h"
 #include "python/reachability.h"
 #include "python/shutdown.h"
@@ -45,13 +45,6 @@ class Snapshot {
  private:
   SavedTensor saved_;
 };
-
-Tensor with_history(const Tensor& tensor, Edge edge) {
-  Tensor attached = alias(tensor);
-  impl(attached).requires_grad = static_cast<bool>(edge.node);
-  impl(attached).edge = std::move(edge);
-  return attached;
-}
 
 Tensor as_output_of(Node* fresh, const Op& op, const Tensor& tensor) {
   Ref<Node> node(fresh);

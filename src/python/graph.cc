@@ -1,7 +1,7 @@
 // The autograd graph as plain Python values, for opwright.to_dot.
 #include "autograd/hooks.h"
 #include "autograd/plan.h"
-#include "python/core.h"
+#include "python/module.h"
 #include "python/values.h"
 
 namespace opwright::python {

@@ -3,7 +3,7 @@
 
 #include <unordered_set>
 
-#include "python/core.h"
+#include "python/module.h"
 
 namespace opwright::python {
 

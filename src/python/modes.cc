@@ -1,8 +1,8 @@
 // The modes, as the Python package turns them on and reads their results.
-#include "modes/check_finite.h"
+#include "modes/dispatch.h"
 #include "modes/profile.h"
 #include "opwright/detail/direct_call.h"
-#include "python/core.h"
+#include "python/module.h"
 #include "python/values.h"
 
 namespace opwright::python {
@@ -50,16 +50,16 @@ nb::dict describe_event(const ProfileEvent& event) {
   fields["inputs"] = describe_forms(op.inputs, event.inputs);
   fields["outputs"] = describe_forms(op.outputs, event.outputs);
   fields["attributes"] = attributes;
-  fields["dtype"] = to_python(event.dtype);
-  fields["place"] = attribute_to_python(event.place);
-  fields["fell_back"] = event.fell_back;
+  fields["dtype"] = to_python(event.stages.dtype);
+  fields["place"] = attribute_to_python(event.stages.place);
+  fields["fell_back"] = event.stages.fell_back;
   fields["thread"] = event.thread;
   fields["depth"] = event.depth;
   fields["start_ns"] = event.start;
   fields["total_ns"] = event.total;
   fields["self_ns"] = event.total - event.inside;
-  fields["infer_meta_ns"] = event.infer_meta;
-  fields["kernel_ns"] = event.kernel;
+  fields["infer_meta_ns"] = event.stages.infer_meta;
+  fields["kernel_ns"] = event.stages.kernel;
   fields["bytes"] = event.bytes;
   return fields;
 }

@@ -5,7 +5,7 @@
 
 #include "opwright/detail/formula_arguments.h"
 #include "opwright/dygraph_functions.h"
-#include "python/core.h"
+#include "python/module.h"
 
 namespace opwright::python {
 namespace {

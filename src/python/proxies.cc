@@ -1,7 +1,7 @@
 // Proxies whose work is done by a Python object. opwright/_call/proxy.py has the interface.
-#include "core/tensor_internals.h"
-#include "modes/check_finite.h"
-#include "modes/proxy.h"
+#include "autograd/notes.h"
+#include "core/proxy.h"
+#include "core/tensor_memory.h"
 #include "python/held_object.h"
 #include "python/shutdown.h"
 #include "python/tracing.h"

@@ -1,9 +1,9 @@
 // What opwright.dist needs of the runtime besides proxies.
-#include "core/random_internals.h"
-#include "core/shared_memory.h"
+#include "autograd/shared_memory.h"
+#include "core/draw_scope.h"
 #include "core/strided.h"
 #include "opwright/context.h"
-#include "python/core.h"
+#include "python/module.h"
 
 namespace opwright::python {
 namespace {

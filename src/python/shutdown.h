@@ -4,7 +4,7 @@
 
 #include <unistd.h>
 
-#include "python/core.h"
+#include "python/module.h"
 
 namespace opwright::python {
 

@@ -1,6 +1,6 @@
 // The Tensor type. Its methods that only call ops are added in opwright/_tensor/methods.py.
 #include "autograd/read_watch.h"
-#include "python/core.h"
+#include "python/module.h"
 #include "python/tracing.h"
 #include "python/values.h"
 

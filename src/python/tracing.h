@@ -1,7 +1,7 @@
 // A replay repeats only ops, so a trace must hear of all else that Python does with a tensor.
 #pragma once
 
-#include "python/core.h"
+#include "python/module.h"
 
 namespace opwright::python {
 
