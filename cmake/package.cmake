@@ -29,7 +29,7 @@ ship_folder(yaml opwright/yaml [!.]*.yaml [!.]*.yml)
 
 # The private headers of the handler that opwright.jax compiles on first use.
 _opwright_ship(copies "${PROJECT_SOURCE_DIR}/src" opwright/jax/native
-               core/allocator.h core/float_mode.h core/random_internals.h core/tensor_internals.h)
+               core/allocator.h core/float_mode.h core/draw_scope.h core/tensor_memory.h)
 
 # The generated headers that users include.
 get_target_property(headers opwright _OPWRIGHT_GENERATED)

@@ -2,18 +2,13 @@
 #include <algorithm>
 
 #include "core/backends.h"
-#include "core/tensor_internals.h"
+#include "core/tensor_memory.h"
+#include "cpu/copy.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
 
 namespace opwright::detail {
 namespace {
-
-Tensor copy_of(const Tensor& tensor) {
-  Tensor copy = allocate(tensor.meta(), tensor.place());
-  Context(tensor.place()).copy(tensor, &copy);
-  return copy;
-}
 
 // Whether an in-place op's result can be stored in its target's memory.
 bool fits(const Op& op, const TensorSpec& spec, const Shape& shape, DType dtype,
@@ -208,7 +203,8 @@ bool Call::prepare_in_place(size_t output, size_t member) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     for (size_t j = 0; j < inputs_[i].size(); ++j) {
       const Tensor& other = inputs_[i][j];
-      if (shares_memory(other, result) && !same_elements(other, result)) own(i)[j] = copy_of(other);
+      if (shares_memory(other, result) && !same_elements(other, result))
+        own(i)[j] = copy_of(other, other.place());
     }
   }
   return true;

@@ -1,5 +1,5 @@
 // The short way to a formula's kernel.
-#include "core/tensor_internals.h"
+#include "core/tensor_memory.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <functional>
 
-#include "core/tensor_internals.h"
+#include "call/primitives.h"
+#include "core/tensor_memory.h"
 #include "opwright/autograd.h"
 #include "opwright/detail/node.h"
-#include "opwright/dygraph_functions.h"
 
 namespace opwright::detail {
 namespace {
@@ -36,7 +36,7 @@ class ProgramNode final : public Node {
     for (size_t i = 0; i < wanted.size(); ++i) {
       if (!wanted[i]) continue;
       // Each gets a node of its own, as one may have been computed from another.
-      given[i] = create_graph ? ops::cast(given[i], given[i].dtype()) : given[i].detach();
+      given[i] = create_graph ? primitives.copy(given[i]) : given[i].detach();
       if (!create_graph) given[i].set_requires_grad();
       sources.push_back(given[i]);
     }

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "core/allocator.h"
-#include "core/tensor_internals.h"
-#include "modes/proxy.h"
+#include "core/proxy.h"
+#include "core/tensor_memory.h"
 #include "opwright/detail/thread_state.h"
 
 namespace opwright::detail {

@@ -2,7 +2,7 @@
 #include <climits>
 #include <unordered_map>
 
-#include "python/core.h"
+#include "python/module.h"
 
 namespace opwright::python {
 

@@ -1,6 +1,6 @@
 // Hands an op's descriptor to opwright.schema.
 #include "core/backends.h"
-#include "python/core.h"
+#include "python/module.h"
 
 namespace opwright::python {
 namespace {

@@ -1,11 +1,11 @@
 // Sharing memory with NumPy and other libraries, through DLPack.
 #include "autograd/read_watch.h"
-#include "core/shared_memory.h"
+#include "autograd/shared_memory.h"
 #include "core/strided.h"
-#include "core/tensor_internals.h"
-#include "python/core.h"
+#include "core/tensor_memory.h"
 #include "python/dlpack.h"
 #include "python/held_object.h"
+#include "python/module.h"
 
 namespace opwright::python {
 

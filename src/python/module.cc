@@ -1,13 +1,14 @@
 // opwright._core: the runtime, as the Python package sees it.
+#include "python/module.h"
+
 #include <cmath>
 
+#include "autograd/notes.h"
 #include "core/processors.h"
-#include "core/tensor_internals.h"
-#include "modes/check_finite.h"
+#include "core/tensor_memory.h"
 #include "opwright/autograd.h"
 #include "opwright/parallel.h"
 #include "opwright/random.h"
-#include "python/core.h"
 #include "python/shutdown.h"
 
 namespace opwright::python {

@@ -1,5 +1,5 @@
 // Hands a graph from opwright.ir to the runtime. opwright/ir/_replay.py writes it.
-#include "core/tensor_internals.h"
+#include "core/tensor_memory.h"
 #include "modes/deferred.h"
 #include "python/values.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "call/invocation.h"
-#include "python/core.h"
+#include "python/module.h"
 
 namespace opwright::python {
 

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "core/tensor_internals.h"
 #include "opwright/context.h"
 #include "opwright/detail/node.h"
 #include "opwright/detail/thread_state.h"

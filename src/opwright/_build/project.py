@@ -23,7 +23,7 @@ from opwright import _version
 from opwright._build.headers import SEARCH_PATHS
 from opwright._build.inputs import Inputs, Item, contents
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 _GENERATOR = Path(opwright_gen.__file__).parent
 _STEP = re.compile(r"\[(\d+/\d+)\] (?:(Building|Linking) CXX \w+(?: \w+)? .*?([^/]+?)(?:\.o)?$)?")
 # Ninja's own lines, around those of the compiler.

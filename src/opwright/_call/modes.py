@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 from opwright import _core, _dtypes
 
 AUTOCAST = _core.AUTOCAST_FLOAT16 | _core.AUTOCAST_BFLOAT16
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _Decorated = TypeVar("_Decorated", bound=Callable[..., Any])
 
 

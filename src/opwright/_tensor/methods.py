@@ -244,18 +244,14 @@ def local(self: Tensor) -> Tensor:
                 "trace: a program cannot hold local(), whose result depends on the sharding"
             )
         return self
-    from opwright.dist import _tensors
-
-    return _tensors.local(self)
+    return cast(Tensor, _core.payload_of(self).local(self))
 
 
 def full(self: Tensor) -> Tensor:
     """All of a sharded tensor, as a plain one: on meta outside its mesh. Every rank calls it."""
     if not _piece(self):
         return self
-    from opwright.dist import _tensors
-
-    return _tensors.full(self)
+    return cast(Tensor, _core.payload_of(self).full(self))
 
 
 def install() -> None:

@@ -127,6 +127,16 @@ class Sharded(Payload):
 
         return placed_like(gradient, like)
 
+    def local(self, tensor: Tensor) -> Tensor:
+        from opwright.dist._tensors import local
+
+        return local(tensor)
+
+    def full(self, tensor: Tensor) -> Tensor:
+        from opwright.dist._tensors import full
+
+        return full(tensor)
+
     def why_no_data(self) -> str:
         return "a sharded tensor cannot be read as it is; call .full() on every rank, or .local()"
 

@@ -10,9 +10,9 @@
 #include <optional>
 
 #include "core/allocator.h"
+#include "core/draw_scope.h"
 #include "core/float_mode.h"
-#include "core/random_internals.h"
-#include "core/tensor_internals.h"
+#include "core/tensor_memory.h"
 #include "opwright/autograd.h"
 #include "opwright/context.h"
 #include "opwright/dygraph_functions.h"
@@ -88,7 +88,7 @@ Tensor blank(PlanReader& plan) {
   const auto shape = plan.take<IntArray>();
   IntArray strides = shape;
   std::fill(strides.begin(), strides.end(), 0);
-  return detail::zeros_like({{}, dtype}, Place::cpu()).as_strided(shape, strides, 0);
+  return Context().zeros({}, dtype).as_strided(shape, strides, 0);
 }
 
 // Hands out the operands in order.
