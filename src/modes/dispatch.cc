@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
+#include "autograd/interception.h"
 #include "autograd/read_watch.h"
-#include "modes/check_finite.h"
-#include "modes/proxy.h"
+#include "core/proxy.h"
 #include "opwright/detail/node.h"
 
 namespace opwright::detail {
 namespace {
-
-thread_local const HandledCall* handled_call = nullptr;
 
 // A rule is one op to its caller, so the ops inside it are not cast by their own policies.
 bool concerns_autocast(const Op& op) { return op.has(kAutocastLow | kAutocastFloat32 | kHasRule); }
@@ -73,15 +71,6 @@ void store_gradients(const Op& op, TensorLists& gradients, const Value* targets)
 }
 
 }  // namespace
-
-HandledCall::HandledCall(const Op& op)
-    : op(op),
-      is_recorded(!(thread_state().mode & kNoGrad)),
-      outer_(std::exchange(handled_call, this)) {}
-
-HandledCall::~HandledCall() { handled_call = outer_; }
-
-const HandledCall* HandledCall::current() { return handled_call; }
 
 bool intercepts(const Op& op, std::initializer_list<TensorArgument> inputs) {
   ThreadState& state = thread_state();

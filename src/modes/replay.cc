@@ -6,8 +6,8 @@
 
 #include "autograd/read_watch.h"
 #include "core/allocator.h"
-#include "core/tensor_internals.h"
-#include "modes/proxy.h"
+#include "core/proxy.h"
+#include "core/tensor_memory.h"
 #include "opwright/detail/thread_state.h"
 
 namespace opwright::detail {

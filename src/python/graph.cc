@@ -3,7 +3,7 @@
 
 #include "autograd/hooks.h"
 #include "autograd/plan.h"
-#include "python/core.h"
+#include "python/module.h"
 #include "python/values.h"
 
 namespace opwright::python {
