@@ -6,15 +6,42 @@ namespace opwright::detail {
 namespace {
 
 template <size_t Index = 0>
-Attribute attribute_from(const Value& value) {
-  using Type = std::variant_alternative_t<Index, Attribute>;
+Attribute blank_alternative(size_t index) {
   if constexpr (Index + 1 < std::variant_size_v<Attribute>) {
-    if (!value.is<Type>()) return attribute_from<Index + 1>(value);
+    if (index != Index) return blank_alternative<Index + 1>(index);
   }
-  return Attribute(std::in_place_index<Index>, value.as<Type>());
+  return Attribute(std::in_place_index<Index>);
 }
 
 }  // namespace
+
+Attribute blank_attribute(AttributeKind kind) {
+  return blank_alternative(static_cast<size_t>(kind));
+}
+
+int Op::differentiated_input(size_t output) const {
+  for (size_t i = 0; roles.size() && i < inputs.size(); ++i) {
+    const int position = roles[inputs.size() + attributes.size() + output].position;
+    if (roles[i].origin == Role::kInput && roles[i].position == position) return i;
+  }
+  return -1;
+}
+
+BoxedArguments box_arguments(const Op& op, Span<TensorArgument> inputs,
+                             const std::vector<Attribute>& attributes,
+                             const std::vector<TensorPointers>& targets) {
+  BoxedArguments values;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    values.push_back(op.inputs[i].has(kList) ? Value(inputs[i].list()) : Value(inputs[i].tensor()));
+  }
+  for (const Attribute& attribute : attributes) {
+    values.push_back(std::visit([](const auto& held) { return Value(held); }, attribute));
+  }
+  for (size_t i = 0; i < targets.size(); ++i) {
+    values.push_back(op.outputs[i].has(kList) ? Value(targets[i]) : Value(targets[i][0]));
+  }
+  return values;
+}
 
 Invocation Invocation::unbox(const Op& op, const Value* next) {
   Invocation call{&op};
@@ -23,8 +50,10 @@ Invocation Invocation::unbox(const Op& op, const Value* next) {
                                           : TensorList{next->as<Tensor>()});
     ++next;
   }
-  for (size_t i = 0; i < op.attributes.size(); ++i)
-    call.attributes.push_back(attribute_from(*next++));
+  for (const AttributeSpec& spec : op.attributes) {
+    std::visit([&](auto& held) { held = next++->as<std::decay_t<decltype(held)>>(); },
+               call.attributes.emplace_back(blank_attribute(spec.kind)));
+  }
   for (size_t i = 0; op.has(kGradient) && i < op.outputs.size(); ++i, ++next) {
     if (op.outputs[i].has(kList)) {
       const TensorPointers& pointers = next->as<TensorPointers>();
@@ -37,15 +66,10 @@ Invocation Invocation::unbox(const Op& op, const Value* next) {
 }
 
 TensorLists Invocation::call() const {
-  SmallVector<Value, 16> values;
+  SmallVector<TensorArgument, 8> given;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    values.push_back(op->inputs[i].has(kList) ? Value(inputs[i]) : Value(inputs[i][0]));
+    given.push_back(op->inputs[i].has(kList) ? TensorArgument(inputs[i]) : inputs[i][0]);
   }
-  for (const Attribute& attribute : attributes) {
-    values.push_back(std::visit([](const auto& held) { return Value(held); }, attribute));
-  }
-  if (!op->has(kGradient)) return (op->whole ? op->whole : op)->boxed(values.data());
-
   TensorLists outputs(wanted.size());
   std::vector<TensorPointers> pointers(wanted.size());
   for (size_t i = 0; i < wanted.size(); ++i) {
@@ -53,8 +77,10 @@ TensorLists Invocation::call() const {
     for (size_t member = 0; member < wanted[i].size(); ++member) {
       pointers[i].push_back(wanted[i][member] ? &outputs[i][member] : nullptr);
     }
-    values.push_back(op->outputs[i].has(kList) ? Value(pointers[i]) : Value(pointers[i][0]));
   }
+  const BoxedArguments values =
+      box_arguments(*op, {given.data(), given.size()}, attributes, pointers);
+  if (!op->has(kGradient)) return (op->whole ? op->whole : op)->boxed(values.data());
   op->boxed(values.data());
   return outputs;
 }

@@ -151,7 +151,7 @@ void Call::prepare_output(size_t output, size_t member) {
   }
   if (meta.is_deferred()) {
     if (place_ == Place::meta()) {
-      throw NotImplementedError("the shape of ", spec.name, " depends on data, which meta lacks");
+      throw NeedsData("the shape of ", spec.name, " depends on data, which meta lacks");
     }
     needs_finish_ = true;
     return;
@@ -197,11 +197,11 @@ bool Call::prepare_in_place(size_t output, size_t member) {
     }
     // For a device's kernel the target may have been converted, and then cannot take bools.
     if (spec.has(kBoolean) && inputs_[spec.source][member].dtype() != DType::boolean) return false;
-  } else if (!op_.has(kKernelUpdates) || !same_shape ||
-             (!converted_ && meta.dtype() != target.dtype())) {
-    // An ordinary kernel may read an element after it has written it.
+  } else if (!same_shape || (!converted_ && meta.dtype() != target.dtype())) {
     return false;
   }
+  // Any other kernel may read an element after it has written it.
+  if (!op_.has(kElementwise | kKernelUpdates)) return false;
   result = op_.has(kStrided | kFormula) ? inputs_[spec.source][member]
                                         : context().contiguous(inputs_[spec.source][member]);
   count_write(target);
@@ -242,6 +242,9 @@ void Call::finish_output(size_t output, size_t member) {
     if (op_.inputs[spec.source].has(kMutated)) result = target;
     // A view that the kernel leaves alone is its input in the shape that infer_meta gave.
     if (!result || same_tensor(result, target)) result = context().reshape(target, meta.shape());
+    // No kernel has run, but shape inference still tells which results are views.
+    if (place_ == Place::meta() && !impl(result).storage)
+      impl(result).storage = impl(target).storage;
   }
   if (!result) throw RuntimeError("the kernel did not allocate the output ", spec.name);
   const bool in_place = target && spec.has(kInPlace) && op_.has(kWritesInPlace);

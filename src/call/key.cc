@@ -1,4 +1,6 @@
 // The first half of a call: checking the inputs and choosing a kernel.
+#include "call/key.h"
+
 #include <algorithm>
 
 #include "opwright/detail/call.h"
@@ -46,10 +48,8 @@ Call::Call(const Op& op, std::initializer_list<TensorArgument> inputs,
 }
 
 void Call::choose_key(KernelRequest request) {
-  const bool formula = op_.has(kFormula);
   bool all_on_cpu = true;
-  DType first = DType::undefined;
-  DType widest = DType::undefined;
+  DTypeChoice choice(op_);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const TensorSpec& spec = op_.inputs[i];
     for (const Tensor& tensor : inputs_[i]) {
@@ -59,20 +59,13 @@ void Call::choose_key(KernelRequest request) {
       if (spec.has(kBoolean) && tensor.dtype() != DType::boolean) {
         throw TypeError(op_.name, ": ", spec.name, " must be bool, but is ", tensor.dtype());
       }
-      if (!spec.has(kPicksDType)) continue;
-      if (first == DType::undefined) first = tensor.dtype();
-      if (formula || is_floating(tensor.dtype())) widest = promote(widest, tensor.dtype());
+      choice.add(spec, tensor.dtype());
     }
   }
   place_ = Place::cpu();
   if (!all_on_cpu || request.place.index() > Place::cpu().index()) settle_place(request.place);
   home_ = place_;
-  dtype_ = request.dtype != DType::undefined ? request.dtype
-           : widest != DType::undefined      ? widest
-           : first != DType::undefined       ? first
-                                             : DType::float32;
-  if (op_.has(kPromotesIntegers) && !is_floating(dtype_)) dtype_ = DType::float32;
-  slot_dtype_ = dtype_;
+  slot_dtype_ = dtype_ = choice.result(request.dtype);
   compute_dtype_ = op_.has(kNative16Bit) ? dtype_ : widened(dtype_);
 }
 
@@ -104,7 +97,8 @@ void Call::throw_no_kernel() const {
       const auto dtype = static_cast<DType>(i);
       if (kernel->has(Place::cpu(), dtype)) known += join(known.empty() ? "" : ", ", dtype);
     }
-    throw NotImplementedError("no kernel for ", dtype_, " on ", place_, "; there are kernels for ",
+    const Place place = place_ == Place::meta() ? Place::cpu() : place_;
+    throw NotImplementedError("no kernel for ", dtype_, " on ", place, "; there are kernels for ",
                               known);
   }
   const auto describe = [&](const auto& layout_of) {

@@ -1,4 +1,5 @@
-// The short way to a formula's kernel.
+// The short way to an elementwise formula's kernel.
+#include "call/key.h"
 #include "core/tensor_internals.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
@@ -11,7 +12,7 @@ DType prepare_plain(const Op& op, std::initializer_list<const Tensor*> inputs,
   const TensorImpl* model = TensorAccess::get(**inputs.begin());
   if (!model || model->numel >= kLongWork || op.has(kWritesInPlace)) return kNotPlain;
   const DType dtype = model->meta.dtype();
-  if (dtype < DType::float32 || !op.kernels[0]->has(Place::cpu(), dtype)) return kNotPlain;
+  if (!runs_unconverted(op, dtype)) return kNotPlain;
   if (process_mode() & (kLogging | kProfilingSomewhere)) return kNotPlain;
 
   const TensorSpec* spec = op.inputs.begin();

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "autograd/pull_back.h"
 #include "core/tensor_internals.h"
-#include "opwright/autograd.h"
 #include "opwright/detail/node.h"
 #include "opwright/dygraph_functions.h"
 
@@ -44,20 +44,13 @@ class ProgramNode final : public Node {
     TensorList roots;
     TensorList seeds;
     for (size_t i = 0; i < positions_.size(); ++i) {
-      const Tensor incoming = call.optional_output_grad(i);
-      if (!incoming || !results[positions_[i]].requires_grad()) continue;
       roots.push_back(results[positions_[i]]);
-      seeds.push_back(incoming);
+      seeds.push_back(call.optional_output_grad(i));
     }
-    if (!roots.empty()) {
-      GradOptions options;
-      options.create_graph = create_graph;
-      options.allow_unused = true;
-      TensorList gradients = grad(roots, sources, seeds, options);
-      auto next = gradients.begin();
-      for (Tensor* each : wanted) {
-        if (each) *each = std::move(*next++);
-      }
+    TensorList gradients = pull_back(roots, sources, seeds, create_graph);
+    auto next = gradients.begin();
+    for (Tensor* each : wanted) {
+      if (each) *each = std::move(*next++);
     }
     // As addends, gradients may be absent.
     call.start_addend();

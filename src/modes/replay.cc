@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "call/key.h"
 #include "core/allocator.h"
 #include "core/tensor_internals.h"
 #include "modes/proxy.h"
@@ -47,9 +48,9 @@ class Replay::Run {
         values_(replay.type_of_.size()),
         acquired_(values_.size()),
         spares_(replay.types_.size()),
-        direct_(replay.steps_.size()) {
-    for (size_t index = 0; index < direct_.size(); ++index) {
-      if (replay.plans_[index].kernel_dtype != DType::undefined) bind_arguments(index);
+        calls_(replay.steps_.size()) {
+    for (size_t index = 0; index < calls_.size(); ++index) {
+      if (replay.steps_[index].op) bind(replay.steps_[index], &calls_[index]);
     }
   }
 
@@ -65,25 +66,32 @@ class Replay::Run {
   }
 
  private:
-  // The arguments of a step's kernel, which point into `values_`.
-  struct Direct {
-    std::vector<Value> arguments;
-    std::vector<Tensor*> outputs;
+  // A step's arguments, which refer to `values_`. A list holds its members only during the call.
+  struct BoundCall {
+    TensorLists lists;
+    std::vector<TensorPointers> targets;
+    BoxedArguments arguments;
   };
 
   Tensor* target(uint32_t value) { return value == kAbsent ? nullptr : &values_[value]; }
   const Tensor& source(uint32_t value) const { return value == kAbsent ? absent : values_[value]; }
 
-  void bind_arguments(size_t index) {
-    const Step& step = replay_.steps_[index];
-    auto& [arguments, outputs] = direct_[index];
-    for (const Operand& input : step.inputs) arguments.emplace_back(source(input[0]));
-    for (const Value& attribute : replay_.plans_[index].attributes) arguments.push_back(attribute);
-    for (const Operand& output : step.outputs) {
-      const bool needs_pointer = output[0] == kAbsent && !step.op->has(kGradient);
-      outputs.push_back(needs_pointer ? &unwanted_ : target(output[0]));
+  void bind(const Step& step, BoundCall* call) {
+    const Op& op = *step.op;
+    std::vector<TensorArgument> inputs;
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const bool is_list = op.inputs[i].has(kList);
+      if (is_list) call->lists.resize(step.inputs.size());
+      inputs.push_back(is_list ? TensorArgument(call->lists[i]) : source(step.inputs[i][0]));
     }
-    for (Tensor* const& output : outputs) arguments.emplace_back(output);
+    for (const Operand& output : step.outputs) {
+      TensorPointers& pointers = call->targets.emplace_back();
+      for (const uint32_t value : output) {
+        pointers.push_back(value == kAbsent && !op.has(kGradient) ? &unwanted_ : target(value));
+      }
+    }
+    call->arguments =
+        box_arguments(op, {inputs.data(), inputs.size()}, step.attributes, call->targets);
   }
 
   void run_steps() {
@@ -92,7 +100,7 @@ class Replay::Run {
     ThreadState& state = thread_state();
     const uint32_t mode = state.mode;
     const bool unwatched = !((mode | process_mode()) & ~(kNoGrad | kNoFallback));
-    for (size_t index = 0; index < direct_.size(); ++index) {
+    for (size_t index = 0; index < calls_.size(); ++index) {
       if (index % kStepsBetweenInterruptChecks == kStepsBetweenInterruptChecks - 1 &&
           state.holds_host_lock) {
         host.check_interrupt();
@@ -104,7 +112,7 @@ class Replay::Run {
           inputs_are_ready(step, !(state.mode & kNoGrad))) {
         call_kernel(index);
       } else {
-        call_eager(step, plan);
+        call_eager(step, &calls_[index]);
       }
       expect_outputs(step);
       for (const uint32_t value : plan.hollow) {
@@ -137,52 +145,24 @@ class Replay::Run {
       for (const Operand& output : step.outputs) {
         if (output[0] != kAbsent) acquire(output[0]);
       }
-      step.op->boxed_kernel(replay_.plans_[index].kernel_dtype, direct_[index].arguments.data());
+      step.op->boxed_kernel(replay_.plans_[index].kernel_dtype, calls_[index].arguments.data());
     } catch (...) {
       rethrow_from(*step.op);
     }
     unwanted_ = Tensor();
   }
 
-  void call_eager(const Step& step, const Plan& plan) {
+  void call_eager(const Step& step, BoundCall* call) {
     if (!step.op) {
       const Tensor& self = values_[step.inputs[0][0]];
       values_[step.outputs[0][0]] = step.method ? step.method(self) : self.detach();
       return;
     }
-    const Op& op = *step.op;
-    // Reserved, as the arguments point into these.
-    SmallVector<TensorList, 4> lists;
-    SmallVector<TensorPointers, 4> pointers;
-    SmallVector<Tensor*, 4> targets;
-    lists.reserve(step.inputs.size());
-    pointers.reserve(step.outputs.size());
-    targets.reserve(step.outputs.size());
-
-    SmallVector<Value, 16> arguments;
-    for (size_t i = 0; i < step.inputs.size(); ++i) {
-      const Operand& input = step.inputs[i];
-      if (!op.inputs[i].has(kList)) {
-        arguments.push_back(Value(source(input[0])));
-        continue;
-      }
-      lists.push_back({});
-      for (const uint32_t value : input) lists.back().push_back(source(value));
-      arguments.push_back(Value(lists.back()));
+    for (size_t i = 0; i < call->lists.size(); ++i) {
+      for (const uint32_t value : step.inputs[i]) call->lists[i].push_back(source(value));
     }
-    arguments.append(plan.attributes.begin(), plan.attributes.end());
-    for (size_t i = 0; op.has(kGradient) && i < step.outputs.size(); ++i) {
-      if (!op.outputs[i].has(kList)) {
-        targets.push_back(target(step.outputs[i][0]));
-        arguments.push_back(Value(targets.back()));
-        continue;
-      }
-      pointers.push_back({});
-      for (const uint32_t value : step.outputs[i]) pointers.back().push_back(target(value));
-      arguments.push_back(Value(pointers.back()));
-    }
-
-    TensorLists outputs = op.boxed(arguments.data());
+    TensorLists outputs = step.op->boxed(call->arguments.data());
+    for (TensorList& list : call->lists) list.clear();
     for (size_t i = 0; i < outputs.size(); ++i) {
       for (size_t member = 0; member < std::min(outputs[i].size(), step.outputs[i].size());
            ++member) {
@@ -233,7 +213,7 @@ class Replay::Run {
   // For each type.
   std::vector<TensorList> spares_;
   size_t spare_bytes_ = 0;
-  std::vector<Direct> direct_;
+  std::vector<BoundCall> calls_;
   // Stands for the outputs that a forward kernel leaves absent.
   Tensor unwanted_;
 };
@@ -249,13 +229,7 @@ Replay::Replay(TensorList types, std::vector<uint32_t> type_of, size_t input_cou
       plans_(steps_.size()),
       may_defer_(suits_deferring()) {
   plan_cleanups();
-  for (size_t i = 0; i < steps_.size(); ++i) {
-    plans_[i].kernel_dtype = direct_dtype(steps_[i]);
-    for (const Attribute& attribute : steps_[i].attributes) {
-      plans_[i].attributes.push_back(
-          std::visit([](const auto& held) { return Value(held); }, attribute));
-    }
-  }
+  for (size_t i = 0; i < steps_.size(); ++i) plans_[i].kernel_dtype = direct_dtype(steps_[i]);
 }
 
 Replay::~Replay() { delete idle_.load(); }
@@ -287,19 +261,19 @@ DType Replay::direct_dtype(const Step& step) const {
   constexpr DType kNotDirect = DType::undefined;
   if (!step.op || !step.op->boxed_kernel) return kNotDirect;
   const Op& op = *step.op;
-  DType picked = DType::undefined;
+  DTypeChoice choice(op);
   bool reads_constants = false;
   bool reads_others = false;
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     const uint32_t value = step.inputs[i][0];
     if (value == kAbsent) continue;
     (value >= input_count_ && value < given_count() ? reads_constants : reads_others) = true;
-    if (op.inputs[i].has(kPicksDType)) picked = promote(picked, type(value).dtype());
+    choice.add(op.inputs[i], type(value).dtype());
   }
   // Such a kernel may choose its output's shape itself.
   if (reads_constants && !reads_others) return kNotDirect;
-  const DType dtype = picked == DType::undefined ? DType::float32 : picked;
-  if (dtype < DType::float32 || !op.kernels[0]->has(Place::cpu(), dtype)) return kNotDirect;
+  const DType dtype = choice.result();
+  if (!runs_unconverted(op, dtype)) return kNotDirect;
 
   const auto fits = [&](uint32_t value, bool converts) {
     if (value == kAbsent) return true;

@@ -42,7 +42,6 @@ class Replay {
 
  private:
   struct Plan {
-    std::vector<Value> attributes;
     // Defined if the kernel can be called with nothing but its outputs prepared.
     DType kernel_dtype = DType::undefined;
     std::vector<uint32_t> dead;

@@ -1,11 +1,20 @@
-// Hands an op's descriptor to opwright.schema.
+// What opwright/_call needs: an op's descriptor, stand-ins for inferring shapes, and the pullback.
+#include "autograd/pull_back.h"
 #include "core/backends.h"
-#include "python/core.h"
+#include "core/tensor_internals.h"
+#include "python/values.h"
 
 namespace opwright::python {
 namespace {
 
 using namespace detail;
+
+// In the order of the enums.
+constexpr const char* kKinds[] = {"bool",    "int",      "int64_t", "float",  "str",
+                                  "Scalar",  "DataType", "Place",   "bool[]", "int[]",
+                                  "float[]", "str[]",    "Scalar[]"};
+constexpr const char* kOrigins[] = {"own",       "input",       "output",
+                                    "attribute", "output_grad", "input_grad"};
 
 nb::object text_or_none(const char* text) { return text ? nb::object(nb::str(text)) : nb::none(); }
 
@@ -20,6 +29,8 @@ nb::list describe_tensors(const Op& op, Span<TensorSpec> specs) {
     entry["differentiable"] =
         spec.has(kDifferentiable | kZeroGrad | kGradientTaken | kGradientRule);
     entry["shape_only"] = spec.has(kShapeOnly);
+    entry["saved"] = spec.has(kSaved);
+    entry["picks_place"] = spec.has(kPicksPlace);
     entry["mutated"] = spec.has(kMutated);
     entry["intermediate"] = spec.has(kIntermediate);
     const char* source = spec.source < 0 ? nullptr : op.inputs[spec.source].name;
@@ -50,12 +61,16 @@ nb::list describe_kernels(const Op& op) {
   return kernels;
 }
 
-}  // namespace
-
-nb::dict describe(const Op& op) {
+nb::dict describe(const nb::capsule& descriptor) {
+  const Op& op = *static_cast<const Op*>(descriptor.data("opwright.Op"));
   nb::list attributes;
   for (const AttributeSpec& each : op.attributes) {
-    attributes.append(nb::make_tuple(each.name, each.type, text_or_none(each.default_value)));
+    attributes.append(nb::make_tuple(each.name, each.type, kKinds[static_cast<int>(each.kind)],
+                                     text_or_none(each.default_value)));
+  }
+  nb::list roles;
+  for (const Role& role : op.roles) {
+    roles.append(nb::make_tuple(kOrigins[role.origin], role.position, text_or_none(role.name)));
   }
   nb::dict fields;
   fields["library"] = op.library;
@@ -66,15 +81,48 @@ nb::dict describe(const Op& op) {
   fields["kernels"] = describe_kernels(op);
   fields["forward"] = text_or_none(op.forward);
   fields["backward"] = text_or_none(op.backward);
+  fields["roles"] = roles;
+  fields["whole"] = (op.whole ? *op.whole : op).name;
+  fields["brief"] = (op.brief ? *op.brief : op).name;
+  fields["out_of_place"] = text_or_none(op.out_of_place ? op.out_of_place->name : nullptr);
   fields["has_composite"] = op.has(kHasRule);
   fields["autocast"] = op.has(kAutocastLow)       ? "low"
                        : op.has(kAutocastFloat32) ? "float32"
                                                   : "inputs";
   fields["invokes"] = op.has(kInvokes);
   fields["has_formula"] = op.has(kFormula);
+  fields["elementwise"] = op.has(kElementwise);
   fields["pure"] = op.has(kPure);
   fields["spmd_rule"] = text_or_none(op.spmd_rule);
   return fields;
+}
+
+// On meta, but with a storage of its own, by which its views are known.
+nb::object stand_in(nb::handle shape, nb::handle dtype) {
+  Tensor tensor = hollow(meta_from_python("stand_in", shape, dtype), Place::meta());
+  impl(tensor).storage = Ref<Storage>(new Storage);
+  return bridge().wrap(std::move(tensor));
+}
+
+nb::list pull_back_lists(nb::handle outputs, nb::handle inputs, nb::handle seeds,
+                         bool create_graph) {
+  const auto read = [](nb::handle list) {
+    return bridge().tensors({"grad", "an argument"}, list, false);
+  };
+  const HostLockScope holds_lock(true);
+  nb::list gradients;
+  for (Tensor& each : pull_back(read(outputs), read(inputs), read(seeds), create_graph)) {
+    gradients.append(bridge().wrap(std::move(each)));
+  }
+  return gradients;
+}
+
+}  // namespace
+
+void bind_calls(nb::module_& module) {
+  module.def("describe", describe);
+  module.def("stand_in", stand_in);
+  module.def("pull_back", pull_back_lists);
 }
 
 }  // namespace opwright::python

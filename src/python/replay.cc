@@ -39,9 +39,9 @@ Replay::Step read_step(nb::handle fields) {
   }
   step.op = static_cast<const Op*>(nb::cast<nb::capsule>(fields[0]).data("opwright.Op"));
   for (const nb::handle attribute : fields[3]) {
-    const ArgumentName name{step.op->name, step.op->attributes[step.attributes.size()].name};
+    const AttributeSpec& spec = step.op->attributes[step.attributes.size()];
     step.attributes.push_back(
-        attribute_from_python(name, nb::cast<size_t>(attribute[0]), attribute[1]));
+        attribute_from_python({step.op->name, spec.name}, spec.kind, attribute));
   }
   return step;
 }
@@ -57,13 +57,9 @@ void construct(SharedReplay* self, nb::handle types, nb::handle type_of, size_t 
   const ArgumentName name{"Replay", "an argument"};
   TensorList examples;
   for (const nb::handle type : types) {
-    Shape shape;
-    DType dtype;
     Place place;
-    bridge().read(name, type[0], &shape);
-    bridge().read(name, type[1], &dtype);
     bridge().read(name, type[2], &place);
-    examples.push_back(hollow({shape, dtype}, place));
+    examples.push_back(hollow(meta_from_python("Replay", type[0], type[1]), place));
   }
   std::vector<Replay::Step> read;
   for (const nb::handle step : steps) read.push_back(read_step(step));

@@ -32,20 +32,21 @@ void read(detail::ArgumentName name, nb::handle value, std::vector<T>* result) {
   }
 }
 
-template <size_t Index = 0>
-detail::Attribute blank_attribute(size_t kind) {
-  if constexpr (Index + 1 < std::variant_size_v<detail::Attribute>) {
-    if (kind != Index) return blank_attribute<Index + 1>(kind);
-  }
-  return detail::Attribute(std::in_place_index<Index>);
-}
-
 }  // namespace
 
-detail::Attribute attribute_from_python(detail::ArgumentName name, size_t kind, nb::handle value) {
-  detail::Attribute attribute = blank_attribute(kind);
+detail::Attribute attribute_from_python(detail::ArgumentName name, detail::AttributeKind kind,
+                                        nb::handle value) {
+  detail::Attribute attribute = detail::blank_attribute(kind);
   std::visit([&](auto& held) { read(name, value, &held); }, attribute);
   return attribute;
+}
+
+MetaTensor meta_from_python(const char* function, nb::handle shape, nb::handle dtype) {
+  Shape sizes;
+  DType type;
+  read({function, "shape"}, shape, &sizes);
+  read({function, "dtype"}, dtype, &type);
+  return {sizes, type};
 }
 
 nb::tuple to_tuple(const IntArray& values) {

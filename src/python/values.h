@@ -1,4 +1,4 @@
-// Attributes as Python values: those that an op function would take for them.
+// Attributes and types as Python values: those that an op function would take for them.
 #pragma once
 
 #include "call/invocation.h"
@@ -6,9 +6,10 @@
 
 namespace opwright::python {
 
+MetaTensor meta_from_python(const char* function, nb::handle shape, nb::handle dtype);
 nb::tuple to_tuple(const IntArray& values);
 nb::object attribute_to_python(const detail::Attribute& attribute);
-// `kind` is the index of the alternative.
-detail::Attribute attribute_from_python(detail::ArgumentName name, size_t kind, nb::handle value);
+detail::Attribute attribute_from_python(detail::ArgumentName name, detail::AttributeKind kind,
+                                        nb::handle value);
 
 }  // namespace opwright::python

@@ -7,7 +7,7 @@ from opwright_gen.analyse.standard import chosen_params
 from opwright_gen.emit import python
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.text import cpp_string
-from opwright_gen.model import Constant, Parameter
+from opwright_gen.model import GRAD, Constant, Entry, Parameter
 from opwright_gen.spelling import cpp_name, python_name
 
 
@@ -34,6 +34,15 @@ def _picks_dtype(function: Function, arg: Parameter) -> bool:
     return arg.name not in function.shape_only or len(function.shape_only) == len(entry.inputs)
 
 
+def _picks_place(entry: Entry, name: str) -> bool:
+    if not entry.invoke:
+        return bool(entry.kernel and name in entry.kernel.backend)
+    args = entry.invoke.args
+    places = [arg for arg in args if (arg.operator, arg.value) == ("method", "place")]
+    passed = [arg for arg in args if arg.operator == "name"]
+    return any(name in arg.names() for arg in places or passed)
+
+
 def inputs(function: Function) -> list[str]:
     entry, saved = function.entry, function.saved
     match = function.backward.match if function.backward else None
@@ -47,7 +56,7 @@ def inputs(function: Function) -> list[str]:
             "kBoolean": function.formula and name in function.formula.conditions,
             "kShapeOnly": name in function.shape_only,
             "kPicksDType": _picks_dtype(function, arg),
-            "kPicksPlace": entry.kernel and name in entry.kernel.backend,
+            "kPicksPlace": _picks_place(entry, name),
             "kKeepsDType": name in entry.skip_transform or name in viewed,
             "kConverts": name in entry.support_trans_dtype,
             "kMutated": name in entry.mutates,
@@ -95,11 +104,46 @@ def outputs(function: Function) -> list[str]:
 def attributes(function: Function) -> list[str]:
     specs = []
     for arg in function.entry.attributes:
-        parts = [python_name(arg.name), arg.spelling, python.annotation(arg, function)]
+        texts = [arg.spelling, python.annotation(arg, function)]
         if default := function.defaults.get(arg.name):
-            parts.append(python.literal(default))
-        specs.append("{" + ", ".join(map(cpp_string, parts)) + "}")
+            texts.append(python.literal(default))
+        start = f'"{python_name(arg.name)}", AttributeKind::k{arg.kind.name.title()}'
+        specs.append("{" + ", ".join([start, *map(cpp_string, texts)]) + "}")
     return specs
+
+
+def roles(function: Function) -> list[str]:
+    match = function.match
+    assert match
+
+    def spec(origin: str, position: int, name: str) -> str:
+        return f'{{Role::k{origin}, {position}, "{python_name(name)}"}}'
+
+    specs = []
+    for arg in function.entry.args:
+        role = match.roles.get(arg.name)
+        if role is None:
+            specs.append("{}")
+        elif role.origin is Origin.GRADIENT:
+            specs.append(spec("OutputGrad", role.position, arg.name.removesuffix(GRAD)))
+        else:
+            specs.append(spec(role.origin.name.title(), role.position, arg.name))
+    for output, target in zip(function.entry.outputs, match.targets, strict=True):
+        specs.append(spec("InputGrad", target, output.name.removesuffix(GRAD)))
+    return specs
+
+
+def _relatives(function: Function, variant: Variant) -> dict[str, str]:
+    """The addresses of the other variants that its descriptor points to."""
+    names = {"whole": variant.full, "brief": variant.short}
+    for other in function.variants:
+        if not other.in_place and other.intermediates == variant.intermediates:
+            names["out_of_place"] = other.name
+    return {
+        field: f"&descriptors::{cpp_name(name)}"
+        for field, name in names.items()
+        if name != variant.name
+    }
 
 
 def _boxed_kernel(calls: Calls, variant: Variant) -> list[str]:
@@ -130,6 +174,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
         {
             "kGradient": function.is_gradient,
             "kFormula": function.formula,
+            "kElementwise": function.is_elementwise,
             "kPure": function.is_pure,
             "kStrided": entry.strided or function.only_views,
             "kNative16Bit": function.native_16bit,
@@ -145,8 +190,6 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
         }
     )
     texts = {
-        "forward": function.forward and python_name(function.forward.name),
-        "backward": function.backward and python_name(function.backward.name),
         "backward_fault": function.backward_fault,
         "rule_fault": function.rule_fault,
         "spmd_rule": entry.spmd_rule,
@@ -159,8 +202,11 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
         "attributes": entry.attributes and f"attributes_of_{function.name}",
         "outputs": f"outputs_of_{function.name}",
         "kernels": calls.tables and f"kernels_of_{function.name}",
+        "forward": function.forward and f'"{python_name(function.forward.name)}"',
+        "backward": function.backward and f'"{python_name(function.backward.name)}"',
+        "roles": function.match and f"roles_of_{function.name}",
         **{name: text and cpp_string(text) for name, text in texts.items()},
-        "whole": variant.name != variant.full and f"&descriptors::{cpp_name(variant.full)}",
+        **_relatives(function, variant),
         "boxed": function.is_eager and f"boxed<ops::{cpp_name(variant.name)}>",
     }
     named = [f".{name} = {value}" for name, value in found.items() if value]

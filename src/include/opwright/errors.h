@@ -65,6 +65,10 @@ struct IndexError : Error {
 struct NotImplementedError : Error {
   using Error::Error;
 };
+// On meta, for an output that only a kernel with data could describe.
+struct NeedsData : NotImplementedError {
+  using NotImplementedError::NotImplementedError;
+};
 struct RuntimeError : Error {
   using Error::Error;
 };

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from opwright import _core, ops
+from opwright import _core
 from opwright._call.modes import unaffected
-from opwright._call.schema import Argument, Schema, schema
+from opwright._call.schema import Schema, schema
 from opwright._core import Tensor
 from opwright._dtypes import DType
 
@@ -16,6 +16,11 @@ Function = Callable[..., Any]
 # An entry for each input or output: None, one item, or a tuple of those for a list.
 Slots = tuple[Any, ...]
 _LISTS = (tuple, list)
+_Result = TypeVar("_Result")
+
+
+class NeedsData(NotImplementedError):
+    """On meta, for an output that only a kernel with data could describe."""
 
 
 class Type(NamedTuple):
@@ -27,17 +32,8 @@ class Type(NamedTuple):
         return f"{self.dtype}{list(self.shape)}" + f"@{self.place}" * (self.place != "cpu")
 
 
-class Signature(NamedTuple):
-    schema: Schema
-    inputs: tuple[Argument, ...]
-    attributes: tuple[Argument, ...]
-
-
-@functools.cache
-def signature_of(function: Function) -> Signature:
-    described = schema(function)
-    count = sum(each.type.startswith("Tensor") for each in described.arguments)
-    return Signature(described, described.arguments[:count], described.arguments[count:])
+# For all but its kernels, which a back end may add to.
+schema_of = functools.cache(schema)
 
 
 def is_list(slot: object) -> bool:
@@ -82,8 +78,22 @@ def call(function: Function, inputs: Slots, attributes: Slots, needs: Slots | No
     return results if type(results) is tuple else (results,)
 
 
+def on_meta(
+    function: Function, inputs: Slots, attributes: Slots, run: Callable[[Slots, Slots], _Result]
+) -> _Result:
+    """Infers shapes: `run` gets stand-ins for the inputs' types, and the attributes for those.
+
+    Raises what the op would for such inputs, or NeedsData.
+    """
+    pairs = zip(schema_of(function).attributes, attributes, strict=True)
+    placed = tuple("meta" if each.kind == "Place" else value for each, value in pairs)
+    stand_ins = map_slots(lambda each: _core.stand_in(each.shape, each.dtype), inputs)
+    with unaffected():
+        return run(stand_ins, placed)
+
+
 def infer(function: Function, inputs: Slots, attributes: Slots, needs: Slots | None) -> Slots:
-    """The types of the outputs. Raises what the op would for such inputs."""
+    """The types of the outputs."""
     # Equality would confuse the attributes 1 and 1.0.
     return _infer(function, inputs, attributes, needs, repr(attributes))
 
@@ -92,30 +102,18 @@ def infer(function: Function, inputs: Slots, attributes: Slots, needs: Slots | N
 def _infer(
     function: Function, inputs: Slots, attributes: Slots, needs: Slots | None, _: str
 ) -> Slots:
-    place = max((each.place for each in members(inputs)), key="cpu".__ne__, default="cpu")
-    on_meta = list(attributes)
-    for index, argument in enumerate(signature_of(function).attributes):
-        if argument.type == "Place":
-            place, on_meta[index] = attributes[index] or place, "meta"
-    with unaffected():
-        metas = map_slots(lambda each: ops.full(each.shape, 0, each.dtype, "meta"), inputs)
-        results = call(function, metas, tuple(on_meta), needs)
-    places = {each.place for each in members(inputs)}
-    if len(places) > 1 and not signature_of(function).schema.kernels:
-        # With no kernel key to go by, only the function itself knows where its results go.
-        return map_slots(type_of, try_on_zeros(function, inputs, attributes, needs)[1])
+    results = on_meta(function, inputs, attributes, functools.partial(call, function, needs=needs))
+    place = _place_of_results(schema_of(function), inputs, attributes)
     return map_slots(lambda each: type_of(each)._replace(place=place), results)
 
 
-def try_on_zeros(
-    function: Function, inputs: Slots, attributes: Slots, needs: Slots | None
-) -> tuple[Slots, Slots]:
-    """Zeros of those types, and what the function gives for them."""
-    with unaffected():
-        zeros = map_slots(lambda each: ops.full(each.shape, 0, each.dtype, each.place), inputs)
-        found: list[Slots] = []
-        # The seed is lent, so that nothing is drawn.
-        _core.run_lent(
-            None, lambda: found.append(call(function, zeros, attributes, needs)), (), lambda: 0
-        )
-    return zeros, found[0]
+def _place_of_results(described: Schema, inputs: Slots, attributes: Slots) -> str:
+    pairs = zip(described.arguments, (*inputs, *attributes), strict=True)
+    picking: list[Type] = []
+    for argument, value in pairs:
+        if argument.kind == "Place" and value:
+            return str(value)
+        picking += members([value]) if argument.picks_place else ()
+    # Of those that `kernel.backend` names, the first decides.
+    deciding = (picking[:1] if described.kernels else picking) or members(inputs)
+    return str(max((each.place for each in deciding), key="cpu".__ne__, default="cpu"))

@@ -130,11 +130,6 @@ def unaffected() -> Mode:
     return Mode(0xFFFFFFFF, _core.NO_GRAD)
 
 
-def inferring() -> Mode:
-    """For finding a call's shapes for a framework, which keeps them whatever modes come later."""
-    return Mode(AUTOCAST | _core.PROFILING, 0)
-
-
 def describe_caller() -> str:
     """The innermost line that is running outside this package."""
     import linecache

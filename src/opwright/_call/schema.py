@@ -12,6 +12,21 @@ from typing import Any, NamedTuple
 from opwright import _core, _dtypes
 
 
+class Role(NamedTuple):
+    """What an argument or a result of a gradient function is to the forward function."""
+
+    origin: str = "own"
+    """One of "input", "output", "attribute", "output_grad" and "input_grad"; else "own"."""
+    position: int = -1
+    """Among the forward's inputs, outputs or attributes."""
+    name: str | None = None
+    """What the backward entry calls that input, output or attribute."""
+
+    @property
+    def gradient_of(self) -> str | None:
+        return self.name if self.origin in ("output_grad", "input_grad") else None
+
+
 class Argument(NamedTuple):
     """One parameter of an op function."""
 
@@ -27,6 +42,13 @@ class Argument(NamedTuple):
     """Its data is never read."""
     mutated: bool = False
     """The op updates it, apart from any output that overwrites it."""
+    kind: str = ""
+    """Its type, with synonyms merged: "int[]" for "IntArray" too."""
+    saved: bool = False
+    """Backward reads its data."""
+    picks_place: bool = False
+    """The results are placed by such inputs alone."""
+    role: Role = Role()
 
 
 class Output(NamedTuple):
@@ -40,6 +62,8 @@ class Output(NamedTuple):
     """Whether a gradient that reaches it can be passed on."""
     view_of: str | None
     overwrites: str | None
+    saved: bool = False
+    role: Role = Role()
 
 
 class Kernel(NamedTuple):
@@ -72,6 +96,17 @@ class Schema(NamedTuple):
     """Whether it only calls another op."""
     pure: bool
     """Whether its results are known to depend on its arguments alone."""
+    elementwise: bool
+    """Whether each element of a result comes from the inputs' elements in the same position."""
+    whole: str
+    """The variant that returns the intermediates too, which may be this one."""
+    brief: str
+    """The variant that does not."""
+    out_of_place: str | None
+    """For a function that overwrites an input, the variant that returns a new tensor."""
+    inputs: tuple[Argument, ...]
+    """The arguments that are tensors."""
+    attributes: tuple[Argument, ...]
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -106,21 +141,29 @@ def descriptor_of(op: Callable[..., Any]) -> Any:
     return descriptor
 
 
+def sibling(op: Callable[..., Any], name: str | None) -> Any:
+    """Another function of the op's library, or None."""
+    return getattr(sys.modules[op.__module__], name or "", None)
+
+
 def schema(op: Callable[..., Any]) -> Schema:
     """The arguments, defaults, outputs and kernels of an op function from any library."""
     fields = _core.describe(descriptor_of(op))
     attributes = [
-        Argument(name, kind, text is not None, evaluate_default(text or "None"))
-        for name, kind, text in fields.pop("attributes")
+        Argument(name, spelling, text is not None, evaluate_default(text or "None"), kind=kind)
+        for name, spelling, kind, text in fields["attributes"]
     ]
     inputs: list[Argument] = []
     # Like the function itself: an optional input defaults to None if nothing required follows.
     may_default = all(each.has_default for each in attributes)
-    for entry in reversed(fields.pop("inputs")):
+    for entry in reversed(fields["inputs"]):
         may_default = may_default and entry["optional"]
         inputs.insert(0, _tensor_field(Argument, {**entry, "has_default": may_default}))
-    fields["arguments"] = (*inputs, *attributes)
-    fields["outputs"] = tuple(_tensor_field(Output, entry) for entry in fields["outputs"])
+    outputs = [_tensor_field(Output, entry) for entry in fields["outputs"]]
+    roles = iter(fields.pop("roles"))
+    for name, group in ("inputs", inputs), ("attributes", attributes), ("outputs", outputs):
+        fields[name] = tuple(each._replace(role=Role(*next(roles, ()))) for each in group)
+    fields["arguments"] = fields["inputs"] + fields["attributes"]
     fields["kernels"] = tuple(
         Kernel(name, backend, tuple(layouts), tuple(dtypes))
         for name, backend, layouts, dtypes in fields["kernels"]
@@ -128,6 +171,6 @@ def schema(op: Callable[..., Any]) -> Schema:
     return Schema(doc=(op.__doc__ or "").partition("\n\n")[2], **fields)
 
 
-def _tensor_field(kind: Any, entry: dict[str, Any]) -> Any:
-    known = {key: value for key, value in entry.items() if key in kind._fields}
-    return kind(type="Tensor[]" if entry["is_list"] else "Tensor", **known)
+def _tensor_field(record: Any, entry: dict[str, Any]) -> Any:
+    entry["type"] = entry["kind"] = "Tensor[]" if entry["is_list"] else "Tensor"
+    return record(**{key: value for key, value in entry.items() if key in record._fields})

@@ -1,7 +1,7 @@
 """What a framework must save for a call, and which call then gives its gradients.
 
 The quick way is to call the op's gradient function. The general way is a pullback, which covers
-renamed arguments, `output_grads`, `invoke` and composite rules. Either is another `Call`, so the
+`output_grads`, `invoke` and composite rules. Either is another `Call`, so the
 framework differentiates it in the same way, to any order.
 
 Tensors are numbered through the call's inputs, then its outputs, then the outputs' gradients.
@@ -11,12 +11,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
+from opwright._call.boxed import map_slots, members
+from opwright._call.schema import sibling
 from opwright._dtypes import DType
 from opwright._interop.call import Call, Op, Pullback, op_of
 from opwright._interop.shapes import Form
-from opwright._interop.structure import Structure, flatten, frozen, positions
+from opwright._interop.structure import Structure, flatten, frozen
 
 
 class Step:
@@ -50,7 +53,8 @@ class Step:
     def results(self, wanted: tuple[int, ...]) -> tuple[Structure, list[int]]:
         """The places of its results if it gives all of these, and whose gradient each is."""
         targets: list[int] = []
-        return flatten(_only(wanted, self._targets), targets), targets
+        kept = map_slots(lambda place: place if place in wanted else None, self._targets)
+        return flatten(kept, targets), targets
 
     def place(self, structure: Structure, flat: Sequence[Any]) -> list[Any]:
         """The step's results as one gradient, or None, for each input."""
@@ -61,12 +65,6 @@ class Step:
         for target, place in pairs:
             gradients[target] = flat[place]
         return gradients
-
-
-def _only(wanted: tuple[int, ...], place: Any) -> Any:
-    if isinstance(place, tuple):
-        return tuple(_only(wanted, each) for each in place)
-    return place if place in wanted else None
 
 
 def _pair(targets: Structure, structure: Structure) -> Iterator[tuple[int, int]]:
@@ -80,36 +78,18 @@ def _pair(targets: Structure, structure: Structure) -> Iterator[tuple[int, int]]
 
 @functools.cache
 def _gradient_of(op: Op) -> Op | None:
-    """The gradient function, if it uses the forward's own names. The generator bars swaps."""
-    function = op.sibling(op.schema.backward)
+    """The gradient function, if it takes the forward's attributes without converting them."""
+    function = sibling(op.function, op.schema.backward)
     if function is None or op.schema.forward:
         return None
     gradient = op_of(function, in_backward=True)
-    inputs = [(each.name, each.type) for each in op.inputs]
-    outputs = [(each.name, each.type) for each in op.schema.outputs]
-    incoming = [(f"{o.name}_grad", o.type) for o in op.schema.outputs if o.differentiable]
-    attributes = [(each.name, each.type) for each in op.arguments[len(inputs) :]]
-    outgoing = [(f"{each.name}_grad", each.type) for each in op.inputs if each.differentiable]
-    taken = [(each.name, each.type) for each in gradient.arguments]
-    given = [(each.name, each.type) for each in gradient.schema.outputs]
-    known = inputs + outputs + incoming + attributes
-    # An attribute of its own keeps its default, unless it could be the forward's, renamed.
-    if set(attributes) <= set(taken):
-        own = gradient.arguments[len(gradient.inputs) :]
-        known += {(each.name, each.type) for each in own if each.has_default} - set(attributes)
-    if len({name for name, _ in known}) < len(known) or not set(taken) <= set(known):
-        return None
-    return gradient if set(given) <= set(outgoing) else None
+    passed = (each for each in gradient.attributes if each.role.origin == "attribute")
+    fits = all(each.kind == op.attributes[each.role.position].kind for each in passed)
+    return gradient if fits else None
 
 
 def _plain(default: Any) -> Any:
     return default.name if isinstance(default, DType) else frozen(default)
-
-
-def _shifted(place: Any, offset: int) -> Any:
-    if isinstance(place, tuple):
-        return tuple(_shifted(each, offset) for each in place)
-    return None if place is None else place + offset
 
 
 class Route:
@@ -120,7 +100,7 @@ class Route:
     ) -> None:
         self.call = call
         self.input_count = count = len(requires)
-        self.first_gradient = count + len(positions(outputs))
+        self.first_gradient = count + len(members(outputs))
         self.wanted = tuple(i for i in range(count) if requires[i])
         self._steps: dict[tuple[tuple[int, ...], tuple[int, ...]], Step] = {}
         self._gradient = None if reruns or call.pullbacks else _gradient_of(call.op)
@@ -128,23 +108,24 @@ class Route:
         read: set[int] = set()
         taken: set[int] = set()
         if gradient := self._gradient:
-            op = call.op
-            self._places = {a.name: place for a, place in zip(op.inputs, call.inputs, strict=True)}
-            for output, place in zip(op.schema.outputs, outputs, strict=True):
-                self._places[output.name] = _shifted(place, count)
-                self._places[f"{output.name}_grad"] = _shifted(place, self.first_gradient)
-            self._targets = tuple(
-                self._places[each.name.removesuffix("_grad")] for each in gradient.schema.outputs
+            self._incoming = map_slots(lambda place: place + self.first_gradient, outputs)
+            by_origin = {
+                "input": call.inputs,
+                "output": map_slots(lambda place: place + count, outputs),
+                "output_grad": self._incoming,
+            }
+            # Of the gradient function's inputs, and of the tensors that its outputs belong to.
+            self._sources = [by_origin[a.role.origin][a.role.position] for a in gradient.inputs]
+            self._targets = tuple(call.inputs[o.role.position] for o in gradient.schema.outputs)
+            taken = set(members(self._sources))
+            read = set(
+                members(compress(self._sources, (not a.shape_only for a in gradient.inputs)))
             )
-            taken = set(positions(self._places[a.name] for a in gradient.inputs))
-            read = set(positions(self._places[a.name] for a in gradient.inputs if not a.shape_only))
-            passed_on = positions(
-                self._places[f"{each.name}_grad"]
-                for each in op.schema.outputs
-                if each.differentiable
+            passed_on = members(
+                compress(self._incoming, (o.differentiable for o in call.op.schema.outputs))
             )
             self._can_pull_back = not (
-                set(self.wanted) <= set(positions(self._targets)) and set(passed_on) <= taken
+                set(self.wanted) <= set(members(self._targets)) and set(passed_on) <= taken
             )
         if self._can_pull_back:
             read.update(range(count))
@@ -184,12 +165,13 @@ class Route:
         call = self.call
         arrived = [self.first_gradient + i for i in reached]
         stray = set(arrived) - self._taken
-        if self._gradient and not stray and set(wanted) <= set(positions(self._targets)):
+        if self._gradient and not stray and set(wanted) <= set(members(self._targets)):
             return self._direct(self._gradient, wanted, arrived)
         if not self._can_pull_back:
-            names = [name for name, at in self._places.items() if stray & set(positions([at]))]
+            pairs = zip(call.op.schema.outputs, self._incoming, strict=True)
+            names = [output.name for output, place in pairs if stray & set(members([place]))]
             raise RuntimeError(
-                f"{call.op.name}: a gradient reached its output {names[0].removesuffix('_grad')}, "
+                f"{call.op.name}: a gradient reached its output {names[0]}, "
                 "which has no derivative; detach that output"
             )
         pullbacks = (*call.pullbacks, Pullback(wanted, reached))
@@ -197,16 +179,14 @@ class Route:
         return Step(self, pullback, [*range(self.input_count), *arrived], wanted)
 
     def _direct(self, gradient: Op, wanted: tuple[int, ...], arrived: list[int]) -> Step:
-        op = self.call.op
         places = []
-        for argument in gradient.inputs:
-            place = self._places[argument.name]
+        for argument, place in zip(gradient.inputs, self._sources, strict=True):
             missing = type(place) is int and place >= self.first_gradient and place not in arrived
             places.append(None if missing and argument.optional else place)
-        names = (each.name for each in op.arguments[len(op.inputs) :])
-        values = {name: _plain(value) for name, value in gradient.schema.defaults.items()}
-        values.update(zip(names, self.call.attributes, strict=True))
-        attributes = tuple(values[each.name] for each in gradient.arguments[len(places) :])
+        attributes = tuple(
+            _plain(a.default) if a.role.origin == "own" else self.call.attributes[a.role.position]
+            for a in gradient.attributes
+        )
         needs = tuple(
             tuple(i in wanted for i in target) if isinstance(target, tuple) else target in wanted
             for target in self._targets

@@ -6,16 +6,16 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from opwright import _core, _dtypes
-from opwright._call.modes import inferring
-from opwright._call.schema import schema
+from opwright._call.boxed import members
+from opwright._call.schema import schema, sibling
 from opwright._core import Tensor
 from opwright._interop.structure import Structure, flatten, frozen, unflatten
-from opwright._tensor.autograd import grad
 
 _PLAIN = (bool, int, float, str, type(None))
 _REQUIRED = object()
@@ -32,24 +32,21 @@ class Op:
         self.function = function
         # Names it in a traced graph, which can hold only plain values.
         self.key = f"{function.__module__}.{function.__name__}" + _IN_BACKWARD * in_backward
-        self.name = schema(function).name
+        described = schema(function)
+        self.name = described.name
         # Gradient functions take the intermediates, so they are always computed.
-        self.whole = self.sibling(f"{self.name}_intermediate") or function
+        self.whole = sibling(function, described.whole)
         self.run = self.whole
         if in_backward:
             self.run = functools.partial(_core.call_as_autograd, self.whole)
         self.schema = schema(self.whole)
-        self.arguments = self.schema.arguments
-        self.inputs = [each for each in self.arguments if each.type.startswith("Tensor")]
+        self.inputs, self.attributes = self.schema.inputs, self.schema.attributes
         names = [each.name for each in self.schema.outputs]
-        self.returned = [names.index(each.name) for each in schema(function).outputs]
+        self.returned = [names.index(each.name) for each in described.outputs]
         self._defaults = [
-            (a.name, a.default if a.has_default else _REQUIRED) for a in self.arguments
+            (a.name, a.default if a.has_default else _REQUIRED) for a in self.schema.arguments
         ]
         self._calls: dict[Any, Call] = {}
-
-    def sibling(self, name: str | None) -> Any:
-        return getattr(sys.modules[self.function.__module__], name or "", None)
 
     def bind(
         self, args: Sequence[Any], keywords: dict[str, Any], convert: Callable[[Any], Any]
@@ -64,7 +61,7 @@ class Op:
         attributes = tuple(args[count:])
         for value in attributes:
             if type(value) not in _PLAIN:
-                named = zip(self.arguments[count:], attributes, strict=True)
+                named = zip(self.attributes, attributes, strict=True)
                 attributes = tuple(self._plain(a.name, each, convert) for a, each in named)
                 break
         return self.call(inputs, attributes, needs), tensors
@@ -140,7 +137,7 @@ def _is_sparse(function: Callable[..., Any]) -> bool:
     described = schema(function)
     if described.kernels:
         return all(set(kernel.layouts) - {"dense"} for kernel in described.kernels)
-    forward = getattr(sys.modules[function.__module__], described.forward or "", None)
+    forward = sibling(function, described.forward)
     return forward is not None and _is_sparse(forward)
 
 
@@ -160,6 +157,14 @@ def safe_op(function: Callable[..., Any]) -> Op:
             "wrap a dense op"
         )
     return op_of(function)
+
+
+def flattened(values: Any) -> tuple[list[Tensor], Structure]:
+    """The tensors in what an op function returned, and their places."""
+    flat: list[Tensor] = []
+    structure = flatten(values if isinstance(values, tuple) else (values,), flat)
+    # A dense table may have a gradient of only some rows.
+    return [t.to_dense() if t.layout == "selected_rows" else t for t in flat], structure
 
 
 class Pullback(NamedTuple):
@@ -192,7 +197,7 @@ class Call:
         # Takes the flat tensors. Gives a tuple with an entry for each output, or the only entry.
         self.function: Callable[..., Any] = self._differentiated if pullbacks else self._plain
         if not pullbacks and all(type(place) is int for place in inputs):
-            names = (each.name for each in op.arguments[len(inputs) :])
+            names = (each.name for each in op.attributes)
             keywords = dict(zip(names, attributes, strict=True)) | self._keywords
             self.function = functools.partial(op.run, **keywords) if keywords else op.run
 
@@ -205,43 +210,23 @@ class Call:
                 return f"{self.op.name}: {argument.name}[{place.index(position)}]"
         return f"{self.op.name}: an input"
 
-    def evaluate(self, tensors: list[Tensor]) -> tuple[list[Tensor], Structure]:
-        with inferring():
-            return self._flattened(self.function(*tensors))
-
-    def _flattened(self, values: Any) -> tuple[list[Tensor], Structure]:
-        flat: list[Tensor] = []
-        structure = flatten(values if isinstance(values, tuple) else (values,), flat)
-        # A dense table may have a gradient of only some rows.
-        return [t.to_dense() if t.layout == "selected_rows" else t for t in flat], structure
-
     def _plain(self, *tensors: Tensor) -> Any:
         return self.op.run(*unflatten(self.inputs, tensors), *self.attributes, **self._keywords)
 
     def _differentiated(self, *tensors: Tensor) -> tuple[Tensor | None, ...]:
+        wanted = {i for each in self.pullbacks for i in each.wanted}
+        operands = [each.detach() if i in wanted else each for i, each in enumerate(tensors)]
+        for i in wanted:
+            operands[i].requires_grad = True
+        rest = iter(operands)
         was_off = _core.swap_mode(_core.NO_GRAD, False)
         try:
-            gradients = self._pull_back(list(tensors), len(self.pullbacks))
+            values = self._plain(*islice(rest, len(members(self.inputs))))
+            for order, (sources, reached) in enumerate(self.pullbacks, 1):
+                outputs, _ = flattened(values)
+                roots, inputs = [outputs[i] for i in reached], [operands[i] for i in sources]
+                seeds = list(islice(rest, len(reached)))
+                values = tuple(_core.pull_back(roots, inputs, seeds, order < len(self.pullbacks)))
         finally:
             _core.swap_mode(_core.NO_GRAD, was_off)
-        return tuple(None if each is None else each.detach() for each in gradients)
-
-    def _pull_back(self, tensors: list[Tensor], order: int) -> Any:
-        wanted, reached = self.pullbacks[order - 1]
-        inputs, incoming = tensors[: -len(reached)], tensors[-len(reached) :]
-        for i in wanted:
-            if not inputs[i].requires_grad:
-                inputs[i] = inputs[i].detach()
-                inputs[i].requires_grad = True
-        values = self._pull_back(inputs, order - 1) if order > 1 else self._plain(*inputs)
-        outputs, _ = self._flattened(values)
-        live = [k for k, i in enumerate(reached) if outputs[i].requires_grad]
-        if not live:
-            return (None,) * len(wanted)
-        return grad(
-            [outputs[reached[k]] for k in live],
-            [inputs[i] for i in wanted],
-            [incoming[k] for k in live],
-            create_graph=order < len(self.pullbacks),
-            allow_unused=True,
-        )
+        return tuple(None if each is None else each.detach() for each in values)

@@ -30,11 +30,5 @@ def unflatten(structure: Structure, flat: Sequence[Any]) -> list[Any]:
     ]
 
 
-def positions(structure: Iterable[Any]) -> list[int]:
-    found: list[int] = []
-    flatten(structure, found)
-    return found
-
-
 def frozen(value: Any) -> Any:
     return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value

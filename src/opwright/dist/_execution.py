@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 from opwright import _core, ops
 from opwright._call.boxed import (
     Function,
+    NeedsData,
     Slots,
     Type,
     call,
     infer,
     map_slots,
     members,
-    signature_of,
+    schema_of,
 )
 from opwright._call.schema import Schema
 from opwright._core import Tensor
@@ -28,7 +29,7 @@ from opwright.dist._placements import REPLICATE, Placements, Shard, box_of, size
 from opwright.dist._planning import Operand, choose, labelled
 from opwright.dist._rules import Answer, Call, LocalCall, Plan, rules
 
-_FORMULA_RULE = "ElementwiseInferSpmd"
+_ELEMENTWISE_RULE = "ElementwiseInferSpmd"
 # Odd, and with its bits well spread, so that each multiple changes a key differently.
 _KEY_STEP = 0x9E3779B97F4A7C15
 
@@ -66,13 +67,13 @@ class Decision(NamedTuple):
 
 
 def rule_name(described: Schema) -> str:
-    return described.spmd_rule or (_FORMULA_RULE if described.has_formula else "")
+    return described.spmd_rule or (_ELEMENTWISE_RULE if described.elementwise else "")
 
 
 def request_for(
     function: Function, mesh: Mesh, pieces: Slots, attributes: Slots, needs: Slots | None
 ) -> Request:
-    described = signature_of(function).schema
+    described = schema_of(function)
     name = rule_name(described)
     if name and name not in rules:
         warnings.warn(
@@ -89,40 +90,39 @@ def request_for(
 
 
 def _shape_only(function: Function, pieces: Slots) -> list[bool]:
-    pairs = zip(signature_of(function).inputs, pieces, strict=True)
+    pairs = zip(schema_of(function).inputs, pieces, strict=True)
     return [argument.shape_only for argument, slot in pairs for _ in members([slot])]
 
 
-def _named(described: Any, slots: Slots) -> list[tuple[str, Type]]:
+def _operands(described: Any, slots: Slots) -> list[Operand]:
+    pairs = zip(described, slots, strict=True)
     return [
-        (a.name, each) for a, slot in zip(described, slots, strict=True) for each in members([slot])
+        Operand(a.name, a.role.gradient_of or a.name, each)
+        for a, slot in pairs
+        for each in members([slot])
     ]
 
 
 @functools.lru_cache(4096)
 def decide(request: Request) -> Decision:
     """Raises, on every rank alike, what the op would for the whole tensors."""
-    mesh, signature = request.mesh, signature_of(request.function)
+    mesh, schema = request.mesh, schema_of(request.function)
     everywhere = (REPLICATE,) * mesh.ndim
     replicated = (everywhere,) * len(request.placements)
     try:
         types = infer(request.function, request.types, request.attributes, request.needs)
-    except NotImplementedError as error:
-        if "meta lacks" not in str(error):
-            raise NotImplementedError(str(error).replace(" on meta;", " on cpu;")) from None
+    except NeedsData as error:
         if (dense := _dense_gradients(request)) is not None:
             types = dense
         elif mesh.size < world_size():
             raise NotImplementedError(f"{error}, so ranks outside {mesh} cannot know it") from None
         else:
             return Decision(None, replicated)
-    named = zip(_named(signature.inputs, request.types), request.placements, strict=True)
-    inputs = [Operand(*each, placements) for each, placements in named]
-    outputs = [Operand(*each) for each in _named(signature.schema.outputs, types)]
+    placed = zip(_operands(schema.inputs, request.types), request.placements, strict=True)
+    inputs = [each._replace(placements=placements) for each, placements in placed]
+    outputs = _operands(schema.outputs, types)
     if places := {each.type.place for each in (*inputs, *outputs)} - {"cpu"}:
-        raise ValueError(
-            f"{signature.schema.name}: sharded tensors are on the CPU, not on {min(places)}"
-        )
+        raise ValueError(f"{schema.name}: sharded tensors are on the CPU, not on {min(places)}")
 
     answer = request.rule(_as_rule_sees_it(request, [*inputs, *outputs])) if request.rule else None
     if answer is None:
@@ -162,9 +162,9 @@ def decide(request: Request) -> Decision:
 
 def _dense_gradients(request: Request) -> Slots | None:
     """A sparse gradient is made dense, and then has its input's type whatever the data."""
-    signature = signature_of(request.function)
-    inputs = dict(zip((each.name for each in signature.inputs), request.types, strict=True))
-    types = [inputs.get(each.name.removesuffix("_grad")) for each in signature.schema.outputs]
+    schema = schema_of(request.function)
+    inputs = dict(zip((each.name for each in schema.inputs), request.types, strict=True))
+    types = [inputs.get(each.role.gradient_of or "") for each in schema.outputs]
     if request.needs is None or not all(isinstance(each, Type) for each in types):
         return None
     return tuple(
@@ -173,15 +173,15 @@ def _dense_gradients(request: Request) -> Slots | None:
 
 
 def _as_rule_sees_it(request: Request, operands: list[Operand]) -> Call:
-    signature = signature_of(request.function)
-    types = {each.name: each.type for each in reversed(operands)}
-    types = {name.removesuffix("_grad"): each for name, each in types.items()} | types
+    schema = schema_of(request.function)
+    types = {each.primal: each.type for each in reversed(operands)}
+    types |= {each.name: each.type for each in reversed(operands)}
     return Call(
-        signature.schema.name,
+        schema.name,
         {name: each.shape for name, each in types.items()},
         {name: each.dtype for name, each in types.items()},
-        {a.name: value for a, value in zip(signature.attributes, request.attributes, strict=True)},
-        signature.schema.forward is not None,
+        {a.name: value for a, value in zip(schema.attributes, request.attributes, strict=True)},
+        schema.forward is not None,
         request.mesh.size,
     )
 
@@ -229,7 +229,7 @@ def _compute(request: Request, decision: Decision, inputs: Slots) -> Slots:
     function, plan = request.function, decision.plan
     if plan is None or decision.types is None:
         return _run(request, inputs)
-    signature = signature_of(function)
+    schema = schema_of(function)
     if not decision.has_share:
         # With no share of the work, its outputs are empty or add nothing.
         shapes = iter(decision.shapes)
@@ -240,8 +240,8 @@ def _compute(request: Request, decision: Decision, inputs: Slots) -> Slots:
     else:
         given = plan.compute(
             LocalCall(
-                dict(zip((each.name for each in signature.inputs), inputs, strict=True)),
-                dict(zip((a.name for a in signature.attributes), request.attributes, strict=True)),
+                dict(zip((each.name for each in schema.inputs), inputs, strict=True)),
+                dict(zip((a.name for a in schema.attributes), request.attributes, strict=True)),
                 dict(zip(names, decision.shapes, strict=True)),
                 dict(decision.ranges),
                 function,
@@ -252,7 +252,7 @@ def _compute(request: Request, decision: Decision, inputs: Slots) -> Slots:
     for name, result, shape in zip(names, members(results), decision.shapes, strict=True):
         if result.shape != shape:
             raise RuntimeError(
-                f"{signature.schema.name}: by its sharding rule, this rank's {name} has shape "
+                f"{schema.name}: by its sharding rule, this rank's {name} has shape "
                 f"{shape}, but it came out as {result.shape}"
             )
     return results

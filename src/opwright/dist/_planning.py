@@ -14,6 +14,8 @@ from opwright.dist._rules import Plan
 
 class Operand(NamedTuple):
     name: str
+    # The name of what it is the gradient of, else its own.
+    primal: str
     type: Type
     # For an input.
     placements: Placements = ()
@@ -55,7 +57,7 @@ def labelled(plan: Plan, operands: Sequence[Operand]) -> list[Operand]:
 
 
 def _aligned(plan: Plan, operand: Operand) -> list[Hashable | None]:
-    given = plan.axes.get(operand.name, plan.axes.get(operand.name.removesuffix("_grad"), ()))
+    given = plan.axes.get(operand.name, plan.axes.get(operand.primal, ()))
     padded = [*[None] * len(operand.type.shape), *given][len(given) :]
     labels = [None if each == "." else each for each in padded]
     named = [each for each in labels if each is not None]
@@ -102,7 +104,7 @@ def _placement(
 ) -> Placement:
     if label in operand.labels:
         return Shard(operand.labels.index(label))
-    return as_addend if plan.addends.get(operand.name.removesuffix("_grad")) == label else lacking
+    return as_addend if plan.addends.get(operand.primal) == label else lacking
 
 
 def _cost(of: Type, old: Placement, new: Placement) -> float:

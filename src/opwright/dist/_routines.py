@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from opwright._call.boxed import Function, Slots, signature_of
+from opwright._call.boxed import Function, Slots, schema_of
 from opwright.dist._agreement import Terms
 from opwright.dist._execution import Decision, Request, rule_name, run_locally, shape_stand_in
 from opwright.dist._mesh import Mesh
@@ -24,14 +24,14 @@ class Routine:
 
     def __init__(self, request: Request, decision: Decision, terms: Terms) -> None:
         assert decision.types is not None
-        signature = signature_of(request.function)
+        schema = schema_of(request.function)
         self.request, self.decision, self.terms = request, decision, terms
-        self.rule_name = rule_name(signature.schema)
+        self.rule_name = rule_name(schema)
 
         # For each input, the placements that it must have, or what stands in for it.
         self._inputs: list[tuple[Any, Any]] = []
         targets = iter(decision.inputs)
-        for argument, of in zip(signature.inputs, request.types, strict=True):
+        for argument, of in zip(schema.inputs, request.types, strict=True):
             if of is None:
                 self._inputs.append((None, None))
             elif argument.shape_only:
@@ -42,13 +42,8 @@ class Routine:
         placements = iter(decision.outputs)
         self._outputs = [of and (of, request.mesh, next(placements)) for of in decision.types]
         # For each output, the position of the input whose gradient it is.
-        positions = {
-            argument.name: position
-            for position, argument in enumerate(signature.inputs)
-            if signature.schema.forward and request.types[position]
-        }
-        names = [each.name.removesuffix("_grad") for each in signature.schema.outputs]
-        self.sources = list(map(positions.get, names))
+        present = {a.name: at for at, a in enumerate(schema.inputs) if request.types[at]}
+        self.sources = [present.get(o.role.gradient_of or "") for o in schema.outputs]
 
     def run(self, pieces: Slots) -> list[Piece | None]:
         inputs = [
@@ -92,10 +87,10 @@ def learn(
     """None if the call needs the general way."""
     if key is None or decision.plan is None or request.mesh.coordinate is None:
         return None
-    signature = signature_of(request.function)
+    schema = schema_of(request.function)
     if (
-        any(each.mutated for each in signature.inputs)
-        or any(o.view_of or o.overwrites or o.type != "Tensor" for o in signature.schema.outputs)
+        any(each.mutated for each in schema.inputs)
+        or any(o.view_of or o.overwrites or o.type != "Tensor" for o in schema.outputs)
         # A copy of a Partial tensor may have to be made Partial again.
         or (decision.plan.linear and len(pieces) == 1 and PARTIAL in pieces[0].placements)
     ):

@@ -14,7 +14,7 @@ from opwright._call.boxed import (
     is_list,
     map_slots,
     members,
-    signature_of,
+    schema_of,
     type_of,
 )
 from opwright._call.modes import AUTOCAST, Mode, NonFiniteError
@@ -81,7 +81,7 @@ class Sharded(Payload):
         needs: Slots | None,
         needs_history: bool,
     ) -> Sequence[Any] | None:
-        schema, mesh = signature_of(function).schema, self.piece.mesh
+        schema, mesh = schema_of(function), self.piece.mesh
 
         def piece_on_mesh(tensor: Tensor) -> Piece:
             piece = piece_of(tensor, mesh)
@@ -151,19 +151,17 @@ def _terms_of(
     function: Function, pieces: Slots, attributes: Slots, needs: Slots | None
 ) -> tuple[Terms, list[Piece | None]]:
     """Also the pieces, with each list's members in its place."""
-    signature = signature_of(function)
+    schema = schema_of(function)
     parts: dict[str, object] = {"needs": needs}
-    parts |= {
-        each.name: value for each, value in zip(signature.attributes, attributes, strict=True)
-    }
+    parts |= {each.name: value for each, value in zip(schema.attributes, attributes, strict=True)}
     read: list[str | None] = []
     flat: list[Piece | None] = []
-    for argument, slot in zip(signature.inputs, pieces, strict=True):
+    for argument, slot in zip(schema.inputs, pieces, strict=True):
         given = slot if is_list(slot) else [slot]
         parts[argument.name] = ", ".join(described(each) for each in given if each)
         read += [None if argument.shape_only else argument.name] * len(given)
         flat += given
-    return Terms(signature.schema.name, parts, read), flat
+    return Terms(schema.name, parts, read), flat
 
 
 class _Run:
@@ -172,11 +170,11 @@ class _Run:
     def __init__(
         self, function: Function, mesh: Mesh, inputs: Slots, pieces: Slots, under_no_grad: bool
     ) -> None:
-        self.signature = signature_of(function)
+        self.schema = schema_of(function)
         self.mesh = mesh
         self.pieces = pieces
         self.under_no_grad = under_no_grad
-        names = [each.name for each in self.signature.inputs]
+        names = [each.name for each in self.schema.inputs]
         self.inputs = dict(zip(names, inputs, strict=True))
 
     def results(self, request: _execution.Request, decision: _execution.Decision) -> list[Any]:
@@ -184,13 +182,13 @@ class _Run:
             outputs = self._by_sharded_ops(decision.by_sharded_ops, decision.types or ())
         else:
             outputs = self._compute(request, decision)
-        pairs = zip(self.signature.schema.outputs, outputs, strict=True)
+        pairs = zip(self.schema.outputs, outputs, strict=True)
         return [self._deliver(output, slot) for output, slot in pairs]
 
     def _by_sharded_ops(self, function: Callable[..., Any], types: Slots) -> Slots:
         given = function(**self.inputs)
         given = given if type(given) is tuple else (given,)
-        name, outputs = self.signature.schema.name, self.signature.schema.outputs
+        name, outputs = self.schema.name, self.schema.outputs
         if len(given) != len(outputs):
             raise RuntimeError(
                 f"{name} has {len(outputs)} outputs, but its sharding rule gave {len(given)}"
@@ -228,7 +226,7 @@ class _Run:
         """A copy is placed like its original, even if it was made from the kept sum."""
         if not (decision.plan and decision.plan.linear and len(self.pieces) == len(outputs) == 1):
             return outputs
-        (source,), (result,), (output,) = self.pieces, outputs, self.signature.schema.outputs
+        (source,), (result,), (output,) = self.pieces, outputs, self.schema.outputs
         if output.overwrites or output.view_of or not isinstance(source, Piece):
             return outputs
         is_sum = isinstance(result, Piece) and result.placements == summed(source.placements)
@@ -237,7 +235,7 @@ class _Run:
     def _store_mutated(self, placements: tuple[Placements, ...], inputs: Slots) -> None:
         """The op has written to its local input, which is the tensor's own piece or a stand-in."""
         targets, locals_ = iter(placements), iter(members(inputs))
-        for argument in self.signature.inputs:
+        for argument in self.schema.inputs:
             for tensor in members([self.inputs[argument.name]]):
                 target, local = next(targets), next(locals_, None)
                 if argument.mutated:
@@ -253,19 +251,19 @@ class _Run:
         outputs: Slots,
     ) -> None:
         # A gradient is placed like its input afterwards, and then is no view of anything.
-        if self.signature.schema.forward and len(self.pieces) != 1:
+        if self.schema.forward and len(self.pieces) != 1:
             return
-        for position, output in enumerate(self.signature.schema.outputs):
+        for position, output in enumerate(self.schema.outputs):
             if not output.view_of:
                 continue
             at = list(self.inputs).index(output.view_of)
-            if self.signature.inputs[at].mutated or not isinstance(self.pieces[at], Piece):
+            if self.schema.inputs[at].mutated or not isinstance(self.pieces[at], Piece):
                 continue
             # The view stays where it is, whatever is written to the other inputs later.
             others = [
                 slot if argument.shape_only else map_slots(copied, [slot])[0]
                 for argument, slot in zip(
-                    self.signature.inputs, _replaced(inputs, at, None), strict=True
+                    self.schema.inputs, _replaced(inputs, at, None), strict=True
                 )
             ]
             placements = decision.inputs[len(members(self.pieces[:at]))]
@@ -278,15 +276,15 @@ class _Run:
     def _deliver(self, output: Output, slot: Any) -> Any:
         if slot is None:
             return None
-        if any(each.mutated and each.name == output.view_of for each in self.signature.inputs):
+        if any(each.mutated and each.name == output.view_of for each in self.schema.inputs):
             return self.inputs[output.view_of or ""]
         if output.overwrites and self.inputs[output.overwrites] is not None:
             targets = self.inputs[output.overwrites]
             for tensor, piece in zip(members([targets]), members([slot]), strict=True):
                 self._overwrite(tensor, piece, is_view=bool(output.view_of))
             return targets
-        source = self.inputs.get(output.name.removesuffix("_grad"))
-        if not self.signature.schema.forward or source is None:
+        source = self.inputs.get(output.role.gradient_of or "")
+        if source is None:
             base = self.inputs.get(output.view_of or "")
             wrap = to_tensor if base is None else functools.partial(self._view_of, base)
             return map_slots(wrap, [slot])[0]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opwright import ops
-from opwright._call.boxed import Slots, map_slots, members, signature_of
+from opwright._call.boxed import Slots, map_slots, members, schema_of
 from opwright._call.modes import composite_gradients, enable_grad, no_grad
 from opwright._core import Tensor
 from opwright.ir._graph import Graph, Operation
@@ -28,7 +28,7 @@ def is_primitive(op: Operation) -> bool:
 
 
 def is_gradient(op: Operation) -> bool:
-    return op._is_op and signature_of(op._function).schema.forward is not None
+    return op._is_op and schema_of(op._function).forward is not None
 
 
 def run_decomposed(graph: Graph, tracer: Tracer, inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -15,7 +15,7 @@ from opwright._call.boxed import (
     is_list,
     map_slots,
     members,
-    signature_of,
+    schema_of,
 )
 from opwright._core import Tensor
 from opwright._dtypes import DType
@@ -134,7 +134,7 @@ class Value:
         op = self._producer
         if op is None or not op._is_op:
             return op is not None and op._function is contiguous
-        return not (op._gives_views or signature_of(op._function).schema.has_composite)
+        return not (op._gives_views or schema_of(op._function).has_composite)
 
     def _recorded_sources(self) -> list[Value]:
         """The inputs and constants that its gradient could reach."""
@@ -205,15 +205,13 @@ class Operation:
         """As in `opwright.ops` or the op's own library, or "detach", "contiguous" or "return"."""
         if self._function is None or not self._is_op:
             return self._function.__name__ if self._function else "return"
-        name = self._function.__name__
-        hides = any(each.intermediate for each in signature_of(self._function).schema.outputs)
-        return name.removesuffix("_intermediate") if hides else name
+        return schema_of(self._function).brief
 
     @property
     def library(self) -> str:
         if self._function is None or not self._is_op:
             return "opwright"
-        return signature_of(self._function).schema.library
+        return schema_of(self._function).library
 
     @property
     def inputs(self) -> tuple[Any, ...]:
@@ -278,7 +276,7 @@ class Operation:
         """Whether it may. An entry with `invoke` does not say."""
         if not self._is_op:
             return True
-        described = signature_of(self._function).schema
+        described = schema_of(self._function)
         return described.invokes or any(each.view_of for each in described.outputs)
 
     @property
@@ -300,7 +298,7 @@ class Operation:
     def _unusual_attributes(self) -> list[str]:
         if self._function is None or not self._is_op:
             return []
-        pairs = zip(signature_of(self._function).attributes, self._attributes, strict=True)
+        pairs = zip(schema_of(self._function).attributes, self._attributes, strict=True)
         return [
             f"{each.name}={value if isinstance(value, DType) else repr(value)}"
             for each, value in pairs
@@ -326,7 +324,7 @@ class Operation:
 
 @functools.cache
 def _updates_state(function: Function) -> bool:
-    return any(each.mutated for each in signature_of(function).inputs)
+    return any(each.mutated for each in schema_of(function).inputs)
 
 
 def detach(x: Tensor) -> Tensor:
@@ -345,7 +343,7 @@ _NO_OPS = None, detach, contiguous
 class _Attributes(MutableMapping[str, Any]):
     def __init__(self, op: Operation) -> None:
         self._op = op
-        described = signature_of(op._function).attributes if op._is_op else ()
+        described = schema_of(op._function).attributes if op._is_op else ()
         self._positions = {each.name: index for index, each in enumerate(described)}
 
     def __getitem__(self, name: str) -> Any:

@@ -6,7 +6,7 @@ from bisect import bisect
 from typing import Any
 
 from opwright import ops
-from opwright._call.boxed import members, signature_of
+from opwright._call.boxed import members, schema_of
 from opwright.ir._graph import Operation, Use, Value
 from opwright.ir._program import Program, graph_of, remove_unused
 
@@ -31,7 +31,7 @@ def eliminate_common_subexpressions(program: Program) -> int:
         first = first_with.setdefault(
             (op._function, op.inputs, spelled, op._needs, op.recorded), op
         )
-        if first is op or (op._is_op and not signature_of(op._function).schema.pure):
+        if first is op or (op._is_op and not schema_of(op._function).pure):
             continue
         pairs = list(zip(members(op.outputs), members(first.outputs), strict=True))
         # Two results stay two tensors, as the caller may write to one.
@@ -68,7 +68,7 @@ def _is(op: Operation, name: str) -> bool:
 
 
 def _reads_data(use: Use) -> bool:
-    return not (use.op._is_op and signature_of(use.op._function).inputs[use.input].shape_only)
+    return not (use.op._is_op and schema_of(use.op._function).inputs[use.input].shape_only)
 
 
 def _activation_of(op: Operation) -> str | None:

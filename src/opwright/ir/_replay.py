@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from opwright import _core, ops
 from opwright._call.boxed import (
-    Function,
     Slots,
     Type,
     call,
     is_list,
     map_slots,
     members,
-    signature_of,
+    schema_of,
 )
 from opwright._call.modes import enable_grad, no_grad
 from opwright._call.schema import descriptor_of
@@ -35,17 +32,16 @@ def compile_graph(graph: Graph) -> _core.Replay | Guarded:
         numbers[value] = len(type_of)
         type_of.append(types.setdefault(value._type, len(types)))
 
-    def operands(slots: Any, described: Sequence[Any]) -> list[list[int | None]]:
+    def operands(slots: Any, specs: Sequence[Any]) -> list[list[int | None]]:
         return [
             [numbers[each] for each in (slot or () if spec.type == "Tensor[]" else [slot])]
-            for slot, spec in zip(slots, described, strict=True)
+            for slot, spec in zip(slots, specs, strict=True)
         ]
 
     steps: list[tuple[Any, ...]] = []
     for value in _renewed(graph):
-        descriptor, kinds = _describe(ops.copy_to)
-        attributes = list(zip(kinds, (value.place, False), strict=True))
-        steps.append((descriptor, True, [[numbers[value]]], attributes, [[len(type_of)]]))
+        copy = descriptor_of(ops.copy_to)
+        steps.append((copy, True, [[numbers[value]]], (value.place, False), [[len(type_of)]]))
         numbers[value] = len(type_of)
         type_of.append(types[value._type])
     for op in graph:
@@ -53,12 +49,10 @@ def compile_graph(graph: Graph) -> _core.Replay | Guarded:
             source, result = numbers[op._inputs[0]], numbers[op._outputs[0]]
             steps.append((op.name, op._recorded, [[source]], (), [[result]]))
             continue
-        descriptor, kinds = _describe(op._function)
-        signature = signature_of(op._function)
-        inputs = operands(op._inputs, signature.inputs)
-        outputs = operands(op._outputs, signature.schema.outputs)
-        attributes = list(zip(kinds, op._attributes, strict=True))
-        steps.append((descriptor, op._recorded, inputs, attributes, outputs))
+        described = schema_of(op._function)
+        inputs = operands(op._inputs, described.inputs)
+        outputs = operands(op._outputs, described.outputs)
+        steps.append((descriptor_of(op._function), op._recorded, inputs, op._attributes, outputs))
     replay = _core.Replay(
         list(types),
         type_of,
@@ -85,18 +79,7 @@ def _renewed(graph: Graph) -> list[Value]:
 
 
 def _is_written(use: Use) -> bool:
-    return signature_of(use.op._function).inputs[use.input].mutated
-
-
-@functools.cache
-def _describe(function: Function) -> tuple[object, list[int]]:
-    """The op's descriptor, and which alternative of the runtime's `Attribute` each one is."""
-    from opwright_gen.load.signatures import TYPES
-    from opwright_gen.model import Kind
-
-    order: list[Kind] = [kind for kind in Kind if kind not in (Kind.TENSOR, Kind.TENSORS)]
-    spellings = (re.sub(r"\(.*\)", "", each.type) for each in signature_of(function).attributes)
-    return descriptor_of(function), [order.index(TYPES[each]) for each in spellings]
+    return schema_of(use.op._function).inputs[use.input].mutated
 
 
 def run_op(op: Operation, inputs: Slots) -> Slots:

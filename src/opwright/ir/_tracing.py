@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -10,17 +9,19 @@ from typing import Any
 from opwright import _core, ops
 from opwright._call.boxed import (
     Function,
+    NeedsData,
     Slots,
     call,
     infer,
     map_slots,
     members,
-    signature_of,
-    try_on_zeros,
+    on_meta,
+    schema_of,
     type_of,
 )
 from opwright._call.modes import Mode, unaffected
 from opwright._call.proxy import Payload
+from opwright._call.schema import sibling
 from opwright._core import Tensor
 from opwright.ir._graph import Graph, Operation, Value, contiguous, detach
 from opwright.ir._watching import Watcher
@@ -172,11 +173,11 @@ class Tracer(Payload):
         needs: Slots | None,
         needs_history: bool,
     ) -> Sequence[Any] | None:
-        described = signature_of(function).schema
+        described = schema_of(function)
         if self._expanding is function or (self.decomposes and _gives_way(function)):
             self._expanding = None
             return None
-        for argument, slot in zip(signature_of(function).inputs, inputs, strict=True):
+        for argument, slot in zip(described.inputs, inputs, strict=True):
             for state in members([slot]) if argument.mutated else ():
                 self._note_update(described.name, argument.name, state)
         if any(each.overwrites for each in described.outputs):
@@ -223,9 +224,7 @@ class Tracer(Payload):
         values = map_slots(self.value_of, inputs)
         try:
             types = infer(function, map_slots(lambda v: v._type, values), attributes, needs)
-        except NotImplementedError as error:
-            if "meta lacks" not in str(error):
-                raise
+        except NeedsData as error:
             if any(value._constant is None for value in members(values)):
                 raise NotImplementedError(
                     f"trace: a graph's values are dense and have fixed shapes, but {error}"
@@ -249,14 +248,14 @@ class Tracer(Payload):
 
     def _add_in_place(self, function: Function, inputs: Slots, attributes: Slots) -> list[Any]:
         """Records the op that is not in place, and makes the target stand for its result."""
-        described = signature_of(function).schema
+        described = schema_of(function)
         name = described.name
         targets = [
             self._argument(function, inputs, each.overwrites) if each.overwrites else None
             for each in described.outputs
         ]
-        functional = getattr(sys.modules[function.__module__], name.removesuffix("_"), function)
-        if functional is function:
+        functional = sibling(function, described.out_of_place)
+        if functional is None:
             raise NotImplementedError(f"trace: {name} writes in place, and it has no other form")
         for target in members(targets):
             payload = _core.payload_of(target)
@@ -288,19 +287,26 @@ class Tracer(Payload):
 
     @staticmethod
     def _argument(function: Function, inputs: Slots, name: str) -> Any:
-        return inputs[[each.name for each in signature_of(function).inputs].index(name)]
+        return inputs[[each.name for each in schema_of(function).inputs].index(name)]
 
 
 def _made_views(op: Operation) -> bool:
+    def run(inputs: Slots, attributes: Slots) -> bool:
+        assert op._function
+        results = members(call(op._function, inputs, attributes, op._needs))
+        return any(_core.shares_memory(a, b) for a in members(inputs) for b in results)
+
     assert op._function
-    if not members(op._inputs):
-        return False
-    zeros, results = try_on_zeros(op._function, op._input_types, op._attributes, op._needs)
-    return any(_core.shares_memory(a, b) for a in members(zeros) for b in members(results))
+    try:
+        return on_meta(op._function, op._input_types, op._attributes, run)
+    except NeedsData:
+        # It was traced, so its inputs are constants.
+        with unaffected():
+            return run(map_slots(lambda value: value._constant, op._inputs), op._attributes)
 
 
 def _gives_way(function: Function) -> bool:
     """Whether it is a gradient that is written with other ops: a rule, a formula or `invoke`."""
-    described = signature_of(function).schema
+    described = schema_of(function)
     by_invoke = described.invokes and not described.backward
     return bool(described.forward) and (described.has_composite or by_invoke)

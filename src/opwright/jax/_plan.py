@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -10,11 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opwright import _dtypes
+from opwright._call.boxed import members
 from opwright._interop.call import Call
 from opwright._interop.shapes import Form
-from opwright._interop.structure import Structure, positions
-from opwright_gen.load.signatures import TYPES
-from opwright_gen.model import Kind
+from opwright._interop.structure import Structure
 
 Words: TypeAlias = tuple[int, ...]
 
@@ -27,12 +25,12 @@ def words(call: Call, operands: Sequence[Form], outputs: Structure) -> Words:
     )
     for place in call.inputs:
         plan += _presence(place)
-    for argument, value in zip(op.arguments[len(op.inputs) :], call.attributes, strict=True):
-        plan += _attribute(argument.type, value)
+    for argument, value in zip(op.attributes, call.attributes, strict=True):
+        plan += _attribute(argument.kind, value)
     for place in outputs if op.schema.forward else ():
         plan += _presence(place)
     hidden = [] if call.pullbacks else [p for i, p in enumerate(outputs) if i not in op.returned]
-    return plan + _integers(positions(hidden))
+    return plan + _integers(members(hidden))
 
 
 def _operand(form: Form) -> Words:
@@ -41,13 +39,12 @@ def _operand(form: Form) -> Words:
 
 def _presence(place: Any) -> Words:
     """A flag for each member of a list. A single tensor is a list of one, or of none."""
-    members = place if isinstance(place, tuple) else () if place is None else (place,)
-    return _integers([each is not None for each in members])
+    listed = place if isinstance(place, tuple) else () if place is None else (place,)
+    return _integers([each is not None for each in listed])
 
 
-def _attribute(spelling: str, value: Any) -> Words:
-    """`spelling` is the type as in YAML, and `value` one that the op has accepted."""
-    kind = TYPES[re.sub(r"\(.*\)", "", spelling)]
+def _attribute(kind: str, value: Any) -> Words:
+    """`value` is one that the op has accepted."""
     return (_CODES[kind], *_KINDS[kind](value))
 
 
@@ -93,20 +90,20 @@ def _listed(encode: Callable[[Any], Words]) -> Callable[[Iterable[Any]], Words]:
     return encode_list
 
 
-# In the order of `Kind` in plan.h.
-_KINDS: dict[Kind, Callable[[Any], Words]] = {
-    Kind.BOOL: _integer,
-    Kind.INT: _integer,
-    Kind.INT64: _integer,
-    Kind.FLOAT: _real,
-    Kind.STRING: _string,
-    Kind.SCALAR: _scalar,
-    Kind.DTYPE: _dtype,
-    Kind.PLACE: lambda place: (),
-    Kind.BOOLS: _listed(_integer),
-    Kind.INTS: _integers,
-    Kind.FLOATS: _listed(_real),
-    Kind.STRINGS: _listed(_string),
-    Kind.SCALARS: _listed(_scalar),
+# In the order of `AttributeKind` in detail/op.h.
+_KINDS: dict[str, Callable[[Any], Words]] = {
+    "bool": _integer,
+    "int": _integer,
+    "int64_t": _integer,
+    "float": _real,
+    "str": _string,
+    "Scalar": _scalar,
+    "DataType": _dtype,
+    "Place": lambda place: (),
+    "bool[]": _listed(_integer),
+    "int[]": _integers,
+    "float[]": _listed(_real),
+    "str[]": _listed(_string),
+    "Scalar[]": _listed(_scalar),
 }
 _CODES = {kind: code for code, kind in enumerate(_KINDS)}

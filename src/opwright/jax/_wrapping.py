@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from opwright import _dtypes
+from opwright._call.schema import sibling
 from opwright._interop.call import Call, safe_op
 from opwright._interop.shapes import Form, infer
 from opwright._interop.sharing import dtype_error, named_after, signed_as
@@ -22,7 +23,7 @@ _NAMES = {jnp.dtype(name): name for name in _dtypes.BY_NAME}
 def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
     bridged = safe_op(op)
     # Now, as a deserialised program calls them without being traced.
-    for function in filter(None, [bridged.whole, bridged.sibling(bridged.schema.backward)]):
+    for function in filter(None, [bridged.whole, sibling(op, bridged.schema.backward)]):
         _handler.register(function)
 
     def wrapped(*args: Any, **keywords: Any) -> Any:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 import numpy as np
 
 import opwright
 from opwright import Tensor, _core, ops
+from opwright._call.boxed import NeedsData
+from opwright._call.schema import sibling
 from opwright.testing._differences import (
     Function,
     first_mismatch,
@@ -192,16 +194,12 @@ class _Checker:
             self.check_needs(direct, direct.inputs)
 
     def direct_call(self) -> Subject | None:
-        """The call of the gradient function, if its arguments have the forward's names."""
+        """The call of the gradient function."""
         subject = self.subject
-        gradient = subject.sibling(subject.schema.backward)
+        gradient = sibling(subject.op, subject.schema.backward)
         if gradient is None:
             return None
-        name = subject.schema.name
-        whole = subject.sibling(
-            f"{name[:-1]}_intermediate_" if name[-1] == "_" else f"{name}_intermediate"
-        )
-        outputs = subject.results(self.inputs, whole)
+        outputs = subject.results(self.inputs, sibling(subject.op, subject.schema.whole))
         flat = flatten(list(outputs), list(outputs.values()))
         seeds = random_like({n: t for n, t in flat.items() if t.dtype.is_floating}, self.rng)
         seeds |= {
@@ -209,12 +207,18 @@ class _Checker:
             for n, seed in seeds.items()
             if flat[n].layout != "dense"
         }
-        known = subject.bind(self.inputs) | outputs
-        known |= {f"{name}_grad": unflatten(name, like, seeds) for name, like in outputs.items()}
-        arguments = opwright.schema(gradient).arguments
-        if any(each.name not in known and not each.has_default for each in arguments):
-            return None
-        return Subject(gradient, (), {a.name: known[a.name] for a in arguments if a.name in known})
+        bound = subject.bind(self.inputs)
+        values, count = [bound[name] for name in subject.arguments], len(subject.tensor_names)
+        known = {
+            "input": values[:count],
+            "attribute": values[count:],
+            "output": list(outputs.values()),
+            "output_grad": [unflatten(name, like, seeds) for name, like in outputs.items()],
+        }
+        passed = [each for each in opwright.schema(gradient).arguments if each.role.origin in known]
+        return Subject(
+            gradient, (), {a.name: known[a.role.origin][a.role.position] for a in passed}
+        )
 
     def check_needs(self, gradient: Subject, inputs: Tensors) -> None:
         def call(mask: tuple[bool, ...]) -> Tensors:
@@ -223,7 +227,8 @@ class _Checker:
         outputs = [each.name for each in gradient.schema.outputs]
         # A gradient that is sized by an absent list cannot be asked for.
         possible = [
-            gradient.values.get(name.removesuffix("_grad"), ()) is not None for name in outputs
+            gradient.values.get(each.role.name or "", ()) is not None
+            for each in gradient.schema.outputs
         ]
         with self.stage(f"a direct call of {gradient.schema.name}"):
             everything = call(tuple(possible))
@@ -237,11 +242,8 @@ class _Checker:
         inputs, seeds = (
             {n: _core.meta_like(t) for n, t in d.items()} for d in (self.inputs, self.seeds)
         )
-        try:
+        with suppress(NeedsData):
             self.compare(self.evaluate(inputs, seeds), expected)
-        except NotImplementedError as error:
-            if "depends on data" not in str(error):
-                raise
 
 
 def _fail(message: str) -> NoReturn:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 import opwright
-from opwright import Tensor, ops
+from opwright import _core, ops
 from opwright.testing._subject import Array, Tensors, as_array
 
 Function = Callable[[Tensors], Tensors]
@@ -40,17 +40,9 @@ def pull_back(
     outputs: Tensors, inputs: Tensors, names: list[str], seeds: Tensors, create_graph: bool = False
 ) -> Tensors:
     """The gradients of the outputs that have a seed, with zeros for an input that they ignore."""
-    live = [name for name in seeds if outputs[name].requires_grad]
     wanted = [inputs[name] for name in names]
-    found: tuple[Tensor | None, ...] = (None,) * len(names)
-    if live:
-        found = opwright.grad(
-            [outputs[name] for name in live],
-            wanted,
-            [seeds[name] for name in live],
-            create_graph=create_graph,
-            allow_unused=True,
-        )
+    roots = [outputs[name] for name in seeds]
+    found = _core.pull_back(roots, wanted, list(seeds.values()), create_graph)
     return {
         name: ops.full(like.shape, 0, like.dtype, like.place)
         if gradient is None

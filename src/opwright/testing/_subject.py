@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -56,7 +55,7 @@ class Subject:
         self.values = schema.defaults | given
         if len(given) < len(args) + len(keywords) or self.values.keys() != self.arguments.keys():
             raise TypeError(f"check_op: these arguments do not fit {str(schema).splitlines()[0]}")
-        self.tensor_names = [each.name for each in schema.arguments if "Tensor" in each.type]
+        self.tensor_names = [each.name for each in schema.inputs]
         self.inputs = flatten(self.tensor_names, [self.values[n] for n in self.tensor_names])
         for name, each in self.inputs.items():
             if each.place != "cpu" or each.mesh is not None:
@@ -71,10 +70,6 @@ class Subject:
         self.inputs |= {name: self.inputs[name].values() for name in self.patterns}
         self.written = {each.overwrites for each in schema.outputs}
         self.written |= {each.name for each in schema.arguments if each.mutated}
-
-    def sibling(self, name: str | None) -> Any:
-        """Another function of the op's library, or None."""
-        return getattr(sys.modules[self.op.__module__], name or "", None)
 
     def bind(self, inputs: Tensors) -> dict[str, Any]:
         """The op's arguments. An input that it would write to is a copy."""

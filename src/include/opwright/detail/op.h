@@ -42,7 +42,7 @@ enum TensorFlag : uint32_t {
   kMutated = 1 << 9,
   kDifferentiable = 1 << 10,  // the backward entry gives its gradient
   kZeroGrad = 1 << 11,
-  kPicksPlace = 1 << 17,  // `kernel.backend` names it
+  kPicksPlace = 1 << 17,  // `kernel.backend` names it, or `invoke` passes on its place
   // Outputs.
   kIntermediate = 1 << 12,
   kView = 1 << 13,           // it shares the buffer of its `source`
@@ -60,11 +60,40 @@ struct TensorSpec {
   bool has(uint32_t any) const { return (flags & any) != 0; }
 };
 
+// An attribute's type, with the dialect's synonyms merged.
+enum class AttributeKind : uint8_t {
+  kBool,
+  kInt,
+  kInt64,
+  kFloat,
+  kString,
+  kScalar,
+  kDtype,
+  kPlace,
+  kBools,
+  kInts,
+  kFloats,
+  kStrings,
+  kScalars,
+};
+
 struct AttributeSpec {
   const char* name;
+  AttributeKind kind;
   const char* type;  // as in YAML
   const char* python_type;
   const char* default_value = nullptr;  // as in Python
+};
+
+// What an argument or an output of a gradient function is to the forward function.
+struct Role {
+  enum Origin { kOwn, kInput, kOutput, kAttribute, kOutputGrad, kInputGrad };
+
+  // Only an attribute that the forward lacks is the gradient's own.
+  Origin origin = kOwn;
+  // Among the forward's inputs, outputs or attributes, and what the backward entry calls that one.
+  int position = -1;
+  const char* name = nullptr;
 };
 
 // One kernel's slots, without their type, so that choosing among kernels is compiled once.
@@ -141,7 +170,7 @@ class Value {
 
 enum OpFlag : uint32_t {
   kGradient = 1 << 0,
-  kFormula = 1 << 1,  // its kernel broadcasts and converts its own operands
+  kFormula = 1 << 1,  // its kernel converts its own operands, of any dtype and strides
   kStrided = 1 << 2,
   kNative16Bit = 1 << 3,
   kPromotes = 1 << 4,  // no `data_type`: mixed floats give the wider
@@ -154,6 +183,8 @@ enum OpFlag : uint32_t {
   kAutocastLow = 1 << 11,
   kAutocastFloat32 = 1 << 12,
   kPure = 1 << 13,  // its results depend on its arguments alone
+  // Inputs broadcast, and each element of a result comes from those in the same position.
+  kElementwise = 1 << 14,
 };
 
 struct Op {
@@ -167,12 +198,17 @@ struct Op {
   // The function whose gradient this is, and the one that is its gradient.
   const char* forward = nullptr;
   const char* backward = nullptr;
+  // For a gradient that fits its forward: one for each input, attribute and output, in that order.
+  Span<Role> roles;
   // Why the backward entry or the rule that the YAML names was left out.
   const char* backward_fault = nullptr;
   const char* rule_fault = nullptr;
   const char* spmd_rule = nullptr;
   // The variant that returns the intermediates too, if this one does not.
   const Op* whole = nullptr;
+  // The variant that hides them, if this one does not, and the one that overwrites no input.
+  const Op* brief = nullptr;
+  const Op* out_of_place = nullptr;
   // Calls the eager function. Takes inputs, attributes, then a Tensor* or TensorPointers for each
   // gradient. A forward function returns its outputs instead, each as a list.
   std::vector<TensorList> (*boxed)(const Value* arguments) = nullptr;
@@ -184,6 +220,8 @@ struct Op {
   bool returns(const TensorSpec& output) const {
     return !output.has(kIntermediate) || has(kReturnsIntermediates);
   }
+  // The input that an output is the gradient of. -1 if this is no gradient, or does not take it.
+  int differentiated_input(size_t output) const;
 };
 
 // Makes ops known by name, for back ends to add kernels to.

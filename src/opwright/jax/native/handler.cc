@@ -4,16 +4,15 @@
 // of one. For a product it runs the function again, and leaves the rest to our own autograd.
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
 
+#include "autograd/pull_back.h"
 #include "core/allocator.h"
 #include "core/float_mode.h"
 #include "core/random_internals.h"
 #include "core/tensor_internals.h"
-#include "opwright/autograd.h"
 #include "opwright/context.h"
 #include "opwright/dygraph_functions.h"
 #include "plan.h"
@@ -106,12 +105,6 @@ class Operands {
   Tensor next() { return tensors_.at(used_++); }
   Tensor& operator[](size_t index) { return tensors_.at(index); }
 
-  TensorList take(size_t count) {
-    TensorList taken;
-    while (taken.size() < count) taken.push_back(next());
-    return taken;
-  }
-
  private:
   TensorList tensors_;
   size_t used_ = 0;
@@ -125,63 +118,51 @@ TensorList made_dense(TensorList tensors) {
   return tensors;
 }
 
-// The gradients that the plan asks for, with lists flattened.
-TensorList call_gradient(const Op& op, PlanReader& plan, BoxedArguments& arguments) {
-  std::deque<Tensor> gradients;
-  for (const detail::TensorSpec& output : op.outputs) {
-    TensorPointers pointers;
-    for (const bool wanted : plan.take<std::vector<bool>>()) {
-      pointers.push_back(wanted ? &gradients.emplace_back() : nullptr);
-    }
-    if (output.has(detail::kList)) {
-      arguments.add(pointers);
-    } else {
-      arguments.add<Tensor*>(pointers.empty() ? nullptr : pointers[0]);
-    }
-  }
-  op.boxed(arguments.data());
-  return made_dense(TensorList(gradients.begin(), gradients.end()));
-}
-
-// The outputs that are present, with lists flattened.
+// With lists flattened: the outputs that are present, or the gradients that the plan asks for.
 TensorList call_op(const Op& op, PlanReader& plan, Operands& operands) {
-  BoxedArguments arguments;
+  // In the plan, a single tensor that is absent is a list of none.
+  const auto take_members = [&](const detail::TensorSpec& spec) {
+    auto members = plan.take<std::vector<bool>>();
+    if (!spec.has(detail::kList)) members.resize(1);
+    return members;
+  };
+  detail::Invocation call{&op};
   for (const detail::TensorSpec& input : op.inputs) {
-    TensorList given;
-    for (const bool present : plan.take<std::vector<bool>>()) {
+    TensorList& given = call.inputs.emplace_back();
+    for (const bool present : take_members(input))
       given.push_back(present ? operands.next() : Tensor());
-    }
-    if (input.has(detail::kList)) {
-      arguments.add(given);
-    } else {
-      arguments.add(given.empty() ? Tensor() : given[0]);
-    }
   }
-  for (size_t i = 0; i < op.attributes.size(); ++i) plan.take_attribute(&arguments);
-  if (op.has(detail::kGradient)) return call_gradient(op, plan, arguments);
+  while (call.attributes.size() < op.attributes.size()) {
+    call.attributes.push_back(plan.take<detail::Attribute>());
+  }
+  const bool is_gradient = op.has(detail::kGradient);
+  for (size_t i = 0; is_gradient && i < op.outputs.size(); ++i) {
+    call.wanted.push_back(take_members(op.outputs[i]));
+  }
+  detail::TensorLists outputs = call.call();
   TensorList results;
-  for (const TensorList& output : op.boxed(arguments.data())) {
-    std::copy_if(output.begin(), output.end(), std::back_inserter(results),
-                 [](const Tensor& tensor) { return tensor.defined(); });
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    for (size_t member = 0; member < outputs[i].size(); ++member) {
+      Tensor& result = outputs[i][member];
+      if (is_gradient ? call.wanted[i][member] : result.defined())
+        results.push_back(std::move(result));
+    }
   }
-  return results;
+  return is_gradient ? made_dense(std::move(results)) : std::move(results);
 }
 
 // An undefined tensor stands for zeros, in `earlier` and in the result.
-TensorList pull_back(const TensorList& earlier, const Level& level, Operands& operands,
-                     bool create_graph) {
-  const TensorList cotangents = operands.take(level.seeded.size());
+TensorList differentiate(const TensorList& earlier, const Level& level, Operands& operands,
+                         bool create_graph) {
   TensorList outputs, seeds, inputs;
-  for (size_t i = 0; i < cotangents.size(); ++i) {
-    const Tensor& output = earlier.at(level.seeded[i]);
-    if (!output || !output.requires_grad()) continue;
-    outputs.push_back(output);
-    const bool narrowed = cotangents[i].dtype() != output.dtype();
-    seeds.push_back(narrowed ? ops::cast(cotangents[i], output.dtype()) : cotangents[i]);
+  for (const size_t index : level.seeded) {
+    const Tensor& output = outputs.emplace_back(earlier.at(index));
+    const Tensor seed = operands.next();
+    const bool narrowed = output && seed.dtype() != output.dtype();
+    seeds.push_back(narrowed ? ops::cast(seed, output.dtype()) : seed);
   }
   for (const size_t index : level.wanted) inputs.push_back(operands[index]);
-  if (outputs.empty()) return TensorList(inputs.size());
-  return made_dense(grad(outputs, inputs, seeds, {create_graph, std::nullopt, true}));
+  return made_dense(detail::pull_back(outputs, inputs, seeds, create_graph));
 }
 
 // JAX holds 64-bit results in 32 bits, unless told otherwise.
@@ -302,7 +283,7 @@ TensorList compute(const Op& op, PlanReader& plan, const ffi::RemainingArgs& giv
   for (const Level& level : levels) {
     const bool is_last = &level == &levels.back();
     if (is_last) lending.emplace(targets.buffers());
-    results = pull_back(results, level, operands, !is_last);
+    results = differentiate(results, level, operands, !is_last);
   }
   return results;
 }

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <cstring>
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "opwright/detail/op.h"
+#include "call/invocation.h"
 
 namespace opwright::jax {
 
@@ -16,40 +15,6 @@ using Indices = std::vector<size_t>;
 struct Level {
   Indices wanted;  // the operands whose gradients are its results
   Indices seeded;  // the earlier level's results that get a cotangent
-};
-
-// The attributes' C++ types, in the order of _plan.py's `_KINDS`.
-enum class Kind : int64_t {
-  boolean,
-  int32,
-  int64,
-  real,
-  string,
-  scalar,
-  dtype,
-  place,
-  booleans,
-  integers,
-  reals,
-  strings,
-  scalars,
-};
-
-// The arguments of a boxed call, and the values that they refer to.
-class BoxedArguments {
- public:
-  template <typename T>
-  void add(T value) {
-    const auto held = std::make_shared<T>(std::move(value));
-    values_.emplace_back(*held);
-    held_.push_back(held);
-  }
-
-  const detail::Value* data() const { return values_.data(); }
-
- private:
-  std::vector<std::shared_ptr<void>> held_;
-  std::vector<detail::Value> values_;
 };
 
 // Reads, in order: the operands that are blank, the levels, the tensors present in each input, the
@@ -64,38 +29,6 @@ class PlanReader {
     T value{};
     read(&value);
     return value;
-  }
-
-  void take_attribute(BoxedArguments* arguments) {
-    switch (take<Kind>()) {
-      case Kind::boolean:
-        return arguments->add(take<bool>());
-      case Kind::int32:
-        return arguments->add(take<int>());
-      case Kind::int64:
-        return arguments->add(take<int64_t>());
-      case Kind::real:
-        return arguments->add(take<double>());
-      case Kind::string:
-        return arguments->add(take<std::string>());
-      case Kind::scalar:
-        return arguments->add(take<Scalar>());
-      case Kind::dtype:
-        return arguments->add(take<DType>());
-      case Kind::place:
-        return arguments->add(Place::cpu());
-      case Kind::booleans:
-        return arguments->add(take<std::vector<bool>>());
-      case Kind::integers:
-        return arguments->add(take<IntArray>());
-      case Kind::reals:
-        return arguments->add(take<std::vector<double>>());
-      case Kind::strings:
-        return arguments->add(take<std::vector<std::string>>());
-      case Kind::scalars:
-        return arguments->add(take<std::vector<Scalar>>());
-    }
-    throw RuntimeError("the plan has an attribute of unknown kind");
   }
 
  private:
@@ -115,10 +48,17 @@ class PlanReader {
   }
 
   void read(Scalar* value) {
-    const Kind kind = take<Kind>();
-    *value = kind == Kind::boolean ? Scalar(take<bool>())
-             : kind == Kind::real  ? Scalar(take<double>())
-                                   : Scalar(take<int64_t>());
+    const auto kind = take<detail::AttributeKind>();
+    *value = kind == detail::AttributeKind::kBool    ? Scalar(take<bool>())
+             : kind == detail::AttributeKind::kFloat ? Scalar(take<double>())
+                                                     : Scalar(take<int64_t>());
+  }
+
+  void read(Place* place) { *place = Place::cpu(); }
+
+  void read(detail::Attribute* attribute) {
+    *attribute = detail::blank_attribute(take<detail::AttributeKind>());
+    std::visit([this](auto& held) { read(&held); }, *attribute);
   }
 
   void read(Level* level) {
