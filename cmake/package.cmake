@@ -29,6 +29,7 @@ ship_folder(yaml opwright/yaml [!.]*.yaml [!.]*.yml)
 
 # The private headers of the handler that opwright.jax compiles on first use.
 _opwright_ship(copies "${PROJECT_SOURCE_DIR}/src" opwright/jax/native
+               autograd/pull_back.h call/invocation.h
                core/allocator.h core/float_mode.h core/random_internals.h core/tensor_internals.h)
 
 # The generated headers that users include.

@@ -61,7 +61,7 @@ Tensor add_n_impl(const TensorList& inputs) {
                   input.pattern().rank() == first.pattern().rank();
   }
   if (all_sparse && place == Place::meta()) {
-    throw NotImplementedError("the pattern of out depends on data, which meta lacks");
+    throw NeedsData("the pattern of out depends on data, which meta lacks");
   }
   // Patterns are merged by the CPU, wherever the values are.
   const Tensor total =

@@ -37,13 +37,9 @@ TensorLists run_rule(const Invocation& call, bool needs_history) {
   const Op& op = *call.op;
   if (!needs_history || !op.has(kGradient) || (thread_state().mode & kTracing)) return outputs;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    // By name, as the `source` of a gradient that is a view is the tensor that it views.
-    const auto input =
-        std::find_if(op.inputs.begin(), op.inputs.end(), [&](const TensorSpec& each) {
-          return std::string(each.name) + "_grad" == op.outputs[i].name;
-        });
-    if (input == op.inputs.end()) continue;
-    const TensorList& sources = call.inputs[input - op.inputs.begin()];
+    const int input = op.differentiated_input(i);
+    if (input < 0) continue;
+    const TensorList& sources = call.inputs[input];
     for (size_t member = 0; member < std::min(outputs[i].size(), sources.size()); ++member) {
       Tensor& gradient = outputs[i][member];
       if (!gradient || !sources[member] || gradient.shape() != sources[member].shape()) continue;

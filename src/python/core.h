@@ -28,11 +28,10 @@ void set_python_error(const std::exception_ptr& exception) noexcept;
 const detail::PythonBridge& bridge();
 // The Python function of an op whose module has been imported.
 nb::handle function_of(const detail::Op& op);
-// An op's descriptor as plain Python values, for opwright.schema.
-nb::dict describe(const detail::Op& op);
 
 const PyType_Slot* operator_slots();
 void bind_tensor(nb::module_& module);
+void bind_calls(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_modes(nb::module_& module);
 void bind_proxies(nb::module_& module);

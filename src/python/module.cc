@@ -25,6 +25,8 @@ void translate(const std::exception_ptr& exception, void*) {
     std::rethrow_exception(exception);
   } catch (const detail::NonFiniteError& error) {
     PyErr_Format(helper("_call.modes", "NonFiniteError").ptr(), "%s", error.what());
+  } catch (const NeedsData& error) {
+    PyErr_Format(helper("_call.boxed", "NeedsData").ptr(), "%s", error.what());
   } catch (const Error& error) {
     set_if<TypeError>(error, PyExc_TypeError) || set_if<ValueError>(error, PyExc_ValueError) ||
         set_if<IndexError>(error, PyExc_IndexError) ||
@@ -111,6 +113,7 @@ NB_MODULE(_core, module) {
   bind_hooks(module);
   bind_function(module);
   bind_graph(module);
+  bind_calls(module);
   bind_exchange(module);
   bind_lending(module);
   bind_sharding(module);
@@ -125,9 +128,6 @@ NB_MODULE(_core, module) {
              "Set how many threads a large kernel uses.");
   module.def("processor_quota", [] { return detail::processor_quota().value_or(INFINITY); });
   module.def("seed", seed);
-  module.def("describe", [](const nb::capsule& descriptor) {
-    return describe(*static_cast<const detail::Op*>(descriptor.data("opwright.Op")));
-  });
   module.def("meta_like", [](const Tensor& tensor) {
     return bridge().wrap(detail::allocate(tensor.meta(), Place::meta()));
   });

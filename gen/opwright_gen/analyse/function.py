@@ -142,6 +142,11 @@ class Function:
         return self.entry.autocast or (self.forward.autocast if self.forward else "inputs")
 
     @property
+    def is_elementwise(self) -> bool:
+        """Whether each element of a result comes from the inputs' elements in the same position."""
+        return self.formula is not None
+
+    @property
     def is_pure(self) -> bool:
         """Whether its results are known to depend on its arguments alone."""
         if self.invoked:

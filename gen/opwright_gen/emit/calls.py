@@ -143,11 +143,11 @@ class Calls(Signature):
 
     @property
     def may_be_plain(self) -> bool:
-        """Whether it is a formula whose inputs and outputs can all have one floating dtype."""
+        """Whether it is an elementwise formula whose tensors can all have one floating dtype."""
         formula = self.function.formula
         if formula is None or formula.conditions or not self.entry.inputs or not self.tables:
             return False
-        return not any(output.is_truth for output in formula.outputs)
+        return self.function.is_elementwise and not any(each.is_truth for each in formula.outputs)
 
     def plain_operands(self, op: str) -> list[str]:
         inputs = [f"&{self.names[arg.name]}" for arg in self.entry.inputs]

@@ -139,7 +139,7 @@ class Checks:
         entry = self.calls.entry
         if len(entry.inputs) > 1:
             return False
-        if self.forward.function.formula or not (self.refuses or entry.checks_shapes):
+        if self.forward.function.is_elementwise or not (self.refuses or entry.checks_shapes):
             return True
         return bool(generic_params(entry)) and len(self.extra) == len(entry.attributes)
 

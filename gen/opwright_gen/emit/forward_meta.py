@@ -29,7 +29,7 @@ def generic_params(entry: Entry) -> list[str]:
 
 def _broadcasts(function: Function) -> bool:
     entry = function.entry
-    return bool(function.formula) or len(generic_params(entry)) > len(entry.outputs)
+    return function.is_elementwise or len(generic_params(entry)) > len(entry.outputs)
 
 
 class ForwardMeta:
@@ -52,7 +52,7 @@ class ForwardMeta:
                 )
 
     def from_arguments(self, indent: str) -> Inferred | None:
-        if self.forward.function.formula:
+        if self.forward.function.is_elementwise:
             tensors = [self.known.get(arg.name, "") for arg in self.forward.entry.inputs]
             return self._broadcast(tensors, indent) if all(tensors) else None
         return self._run(self.known, indent)
