@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "autograd/pull_back.h"
 #include "call/primitives.h"
 #include "core/tensor_memory.h"
 #include "opwright/autograd.h"
@@ -44,20 +45,13 @@ class ProgramNode final : public Node {
     TensorList roots;
     TensorList seeds;
     for (size_t i = 0; i < positions_.size(); ++i) {
-      const Tensor incoming = call.optional_output_grad(i);
-      if (!incoming || !results[positions_[i]].requires_grad()) continue;
       roots.push_back(results[positions_[i]]);
-      seeds.push_back(incoming);
+      seeds.push_back(call.optional_output_grad(i));
     }
-    if (!roots.empty()) {
-      GradOptions options;
-      options.create_graph = create_graph;
-      options.allow_unused = true;
-      TensorList gradients = grad(roots, sources, seeds, options);
-      auto next = gradients.begin();
-      for (Tensor* each : wanted) {
-        if (each) *each = std::move(*next++);
-      }
+    TensorList gradients = pull_back(roots, sources, seeds, create_graph);
+    auto next = gradients.begin();
+    for (Tensor* each : wanted) {
+      if (each) *each = std::move(*next++);
     }
     // As addends, gradients may be absent.
     call.start_addend();
