@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -11,12 +11,6 @@ from opwright_gen import limits
 from opwright_gen.diagnostics import Position, Report, Source
 from opwright_gen.model import Family
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # The files of Paddle's compiler, from the highest precedence down. Many entries repeat an op.
 _STATIC_ONLY = tuple(
     re.compile(rf"({names})\.ya?ml$")
@@ -79,7 +73,8 @@ def read(path: str, report: Report) -> Source | None:
     if len(data) > limits.FILE_BYTES:
         report.error(start, f"this file is larger than the limit of {limits.FILE_BYTES >> 20} MiB")
         return None
-    encoding = _encoding_of(data)
+    # YAML tells its encodings apart as JSON does. The mark is stripped below, to keep offsets true.
+    encoding = json.detect_encoding(data).removesuffix("-sig")
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -93,13 +88,3 @@ def read(path: str, report: Report) -> Source | None:
         report.error(source.at_offset(control.start()), message)
         return None
     return source
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of a first ASCII character.
-    if len(data) >= 2 and (data[0] == 0) != (data[1] == 0):
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
