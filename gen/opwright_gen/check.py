@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest
+from opwright_gen.load import Loaded
 from opwright_gen.model import DTYPES, Constant, Entry, Kind, Pairs
 from opwright_gen.spelling import python_name
 from opwright_gen.typing_rules import kind_of
@@ -16,7 +18,33 @@ DTYPE_GROUPS = {
 }
 
 
-def check_entry(entry: Entry, report: Report, complete: bool) -> None:
+def check(loaded: Loaded, report: Report) -> tuple[list[Entry], set[str]]:
+    """The sound entries, and the names of those with errors."""
+    entries, broken = [], set()
+    for name, (entry, complete), found, excuse in loaded.items:
+        if entry:
+            entry = _without_stale_infer_meta(entry, found)
+            _check_entry(entry, found, complete)
+        report.adopt(found, excuse)
+        if entry and not found.errors:
+            entries.append(entry)
+        elif name:
+            broken.add(name)
+    return entries, broken
+
+
+def _without_stale_infer_meta(entry: Entry, report: Report) -> Entry:
+    """Paddle never reads an infer_meta beside `invoke`, so some name arguments that are gone."""
+    if entry.invoke and entry.infer_meta and not entry.composite:
+        for name in entry.infer_meta.params or ():
+            if isinstance(name, Text) and name not in entry.by_name:
+                message = f"'{name}' is not an argument of '{entry.name}'"
+                report.warn(name.at, f"{message}; 'invoke' needs no 'infer_meta', so it is ignored")
+                return replace(entry, infer_meta=None)
+    return entry
+
+
+def _check_entry(entry: Entry, report: Report, complete: bool) -> None:
     """`complete` is false if a key was unreadable, in which case none is called missing."""
     _check_signature(entry, report)
     _check_names(entry, report)

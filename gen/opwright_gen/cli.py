@@ -13,26 +13,20 @@ from typing import TextIO
 
 from opwright_gen import show
 from opwright_gen.analyse import Library, analyse, standard
-from opwright_gen.diagnostics import Report, suggest
+from opwright_gen.diagnostics import CommandError, Report, suggest
 from opwright_gen.emit import Emitter, layout
 from opwright_gen.load import load
-from opwright_gen.spelling import can_name_library, python_name
+from opwright_gen.project import installed_package
+from opwright_gen.spelling import library_name_fault, python_name
 from opwright_gen.write import write_files
 
 # Formulas are walked by recursion, within limits of their own.
 _RECURSION_LIMIT = 12_000
 
 
-class CommandError(Exception):
-    """A mistake that is not in any file."""
-
-
-def library_name(text: str) -> str:
-    if not can_name_library(text):
-        raise argparse.ArgumentTypeError(
-            f"'{text}' cannot name both a Python module and a C++ namespace; "
-            "use letters, digits and underscores, and no keyword or name from C's library"
-        )
+def _library_name(text: str) -> str:
+    if fault := library_name_fault(text):
+        raise argparse.ArgumentTypeError(fault)
     return text
 
 
@@ -48,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--strict", action="store_true", help="make warnings errors")
         command.add_argument(
             "--name",
-            type=library_name,
+            type=_library_name,
             default="myops",
             help="the library's Python module and C++ namespace (default: %(default)s)",
         )
@@ -138,6 +132,7 @@ def _show(options: argparse.Namespace) -> int:
 
 
 def _new(options: argparse.Namespace) -> int:
+    # Imported here, as it loads much that generating does not need.
     from opwright_gen.project.new import create
 
     create(options.folder, options.opwright)
@@ -145,8 +140,6 @@ def _new(options: argparse.Namespace) -> int:
 
 
 def _cmake_dir(options: argparse.Namespace) -> int:
-    from opwright_gen.project import installed_package
-
     print(installed_package() / "cmake")
     return 0
 

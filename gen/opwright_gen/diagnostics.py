@@ -6,8 +6,7 @@ import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-
-from opwright_gen.caching import cached_property
+from functools import cached_property
 
 LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 _SHOWN_COLUMNS = 160
@@ -85,6 +84,10 @@ def text_at(value: str, at: Position) -> Text:
     text = Text(value)
     text.at = at
     return text
+
+
+class CommandError(Exception):
+    """A mistake that is not in any file."""
 
 
 class LocatedError(Exception):

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
-from opwright_gen.caching import cached_property
 from opwright_gen.diagnostics import Position, Text
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")

@@ -70,11 +70,15 @@ def cpp_namespace(name: str) -> str:
     return f"{name}_" if name in ("std", "opwright") else cpp_name(name)
 
 
-def can_name_library(name: str) -> bool:
-    """Whether it can be both a Python module and a global C++ namespace."""
+def library_name_fault(name: str) -> str | None:
     is_word = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) is not None
     is_free = name not in CPP_KEYWORDS and name not in _GLOBALS.split()
-    return is_word and is_free and python_name(name) == name
+    if is_word and is_free and python_name(name) == name:
+        return None
+    return (
+        f"'{name}' cannot name both a Python module and a C++ namespace; "
+        "use letters, digits and underscores, and no keyword or name from C's library"
+    )
 
 
 def python_name(name: str) -> str:

@@ -10,6 +10,7 @@ from opwright_gen.analyse import repeats, standard
 from opwright_gen.analyse.function import Function
 from opwright_gen.analyse.invoking import check_invoke
 from opwright_gen.analyse.matching import link_backward
+from opwright_gen.check import check
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
 from opwright_gen.formula.compile import compile_formula, derive, integer_obstacle
 from opwright_gen.formula.parse import Callee
@@ -61,7 +62,9 @@ class _Linker:
         self.report = report
         self.standard = standard.StandardOps()
         self.searches = 0
-        self.functions = repeats.choose(map(_forward_function, loaded.entries), report)
+        # What refers to an entry with errors is not reported too.
+        entries, self.broken = check(loaded, report)
+        self.functions = repeats.choose(map(_forward_function, entries), report)
         for function in self.functions.values():
             entry = function.entry
             if entry.inplace and not entry.is_backward and f"{function.name}_" in self.functions:
@@ -71,7 +74,7 @@ class _Linker:
 
     def missing(self, entry: Entry, name: Text, message: str, backward: bool | None) -> str:
         """Warns of a name that no entry has, unless an error has already hidden that entry."""
-        if self.loaded.complete and entry.family.prefix + name not in self.loaded.broken:
+        if self.loaded.complete and entry.family.prefix + name not in self.broken:
             self.searches += 1
             known = (
                 each.entry.name
@@ -230,8 +233,6 @@ class _Linker:
         for name in self.loaded.primitives:
             if name in seen:
                 self.report.warn(name.at, f"'{name}' is listed twice")
-            elif (
-                ops and name not in ops and name not in self.loaded.broken and self.loaded.complete
-            ):
+            elif ops and name not in ops and name not in self.broken and self.loaded.complete:
                 self.report.warn(name.at, f"'{name}' is not an op{suggest(name, ops, 0.8)}")
             seen.add(name)

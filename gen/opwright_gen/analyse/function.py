@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
-from opwright_gen.caching import cached_property
 from opwright_gen.check import DTYPE_GROUPS
 from opwright_gen.formula.compile import Formula
 from opwright_gen.model import DTYPES, FLOATS, Constant, Entry, Family, Kind, Output

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 
-from opwright_gen.caching import cached_property
 from opwright_gen.diagnostics import Report, Text
 from opwright_gen.load import files, tree
 from opwright_gen.load.entries import entry_key, read_entry
@@ -86,7 +86,7 @@ class StandardOps:
         if name is None or name not in self._items:
             return None
         if name not in self._entries:
-            self._entries[name] = read_entry(*self._items[name], Report())
+            self._entries[name] = read_entry(*self._items[name], Report()).entry
         return self._entries[name]
 
     def has_infer_meta(self, signature: MetaSignature) -> bool:

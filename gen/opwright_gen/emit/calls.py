@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 from opwright_gen.analyse.invoking import output_index
 from opwright_gen.analyse.standard import chosen_params
-from opwright_gen.caching import cached_property
 from opwright_gen.diagnostics import Text
 from opwright_gen.emit import cpp
 from opwright_gen.emit.signature import Signature

@@ -6,11 +6,11 @@ Declarations and calls come from the same lists here, so they cannot disagree.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from opwright_gen.analyse.function import Function, Variant
 from opwright_gen.analyse.invoking import output_index
 from opwright_gen.analyse.standard import chosen_params
-from opwright_gen.caching import cached_property
 from opwright_gen.diagnostics import Text
 from opwright_gen.emit import cpp, python
 from opwright_gen.emit.text import braced, comment, wrap

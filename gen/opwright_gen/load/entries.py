@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from opwright_gen.check import check_entry
 from opwright_gen.constants import UnsupportedValueError
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
 from opwright_gen.load import formula_text, signatures
@@ -28,6 +26,14 @@ _AUTOCAST_POLICIES = ("low", "float32", "inputs")
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
+class Draft(NamedTuple):
+    """An entry as it was read, before it is checked."""
+
+    entry: Entry | None
+    # False if the value of some key could not be read.
+    complete: bool = False
+
+
 def entry_key(item: Mapping) -> str | None:
     return next((key for key in (*_FORWARD_KEYS, *_BACKWARD_KEYS) if key in item), None)
 
@@ -37,16 +43,16 @@ def is_compiler_table(document: Node) -> bool:
     return bool(keys & _TABLE_KEYS) and not keys & {"args", "output", "kernel", "formula"}
 
 
-def read_entry(item: Node, family: Family, report: Report) -> Entry | None:
+def read_entry(item: Node, family: Family, report: Report) -> Draft:
     if not isinstance(item, Mapping):
         report.error(item.at, "expected an entry that starts with 'op : NAME'")
-        return None
+        return Draft(None)
     key = entry_key(item)
     if key is None:
         hints = (suggest(each, ("op", "backward_op"), 0.5) for each in item if each not in KEYS)
         hint = next((each for each in hints if each), "")
         report.error(item.at, f"this entry has neither 'op' nor 'backward_op'{hint}")
-        return None
+        return Draft(None)
     return _Reader(item, key, report).read(family)
 
 
@@ -76,17 +82,6 @@ def _autocast(text: Text) -> str:
         known = ", ".join(_AUTOCAST_POLICIES)
         raise LocatedError(text.at, f"expected one of {known}, but found '{text}'")
     return str(text)
-
-
-def _without_stale_infer_meta(entry: Entry, report: Report) -> Entry:
-    """Paddle never reads an infer_meta beside `invoke`, so some name arguments that are gone."""
-    if entry.invoke and entry.infer_meta and not entry.composite:
-        for name in entry.infer_meta.params or ():
-            if isinstance(name, Text) and name not in entry.by_name:
-                message = f"'{name}' is not an argument of '{entry.name}'"
-                report.warn(name.at, f"{message}; 'invoke' needs no 'infer_meta', so it is ignored")
-                return replace(entry, infer_meta=None)
-    return entry
 
 
 class _Reader:
@@ -173,7 +168,7 @@ class _Reader:
         formula_text.check(steps, [output.name for output in outputs])
         return steps
 
-    def read(self, family: Family) -> Entry | None:
+    def read(self, family: Family) -> Draft:
         item, report = self.item, self.report
         is_backward = self.key in _BACKWARD_KEYS
         check_unknown(item, (*KEYS, self.key), "", report)
@@ -226,8 +221,6 @@ class _Reader:
         for key in SUBKEYS["data_transform"] if transform else ():
             fields[key] = transform and self.listed(transform, key, signatures.names)
         if name is None or args is None or outputs is None:
-            return None
+            return Draft(None)
         entry = Entry(name, family, args, outputs, **{k: v for k, v in fields.items() if v})
-        entry = _without_stale_infer_meta(entry, report)
-        check_entry(entry, report, complete=not self.unreadable)
-        return entry
+        return Draft(entry, complete=not self.unreadable)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Callable
+from functools import cached_property
 from typing import NoReturn, TypeVar
 
 from opwright_gen import limits
-from opwright_gen.caching import cached_property
 from opwright_gen.diagnostics import LocatedError, Position, Text
 from opwright_gen.model import Expression
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from opwright_gen.cli import CommandError
+from opwright_gen.diagnostics import CommandError
 
 
 def installed_package() -> Path:

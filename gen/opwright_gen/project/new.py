@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import re
@@ -11,8 +10,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from opwright_gen.cli import CommandError, library_name
+from opwright_gen.diagnostics import CommandError
 from opwright_gen.project import requirement
+from opwright_gen.spelling import library_name_fault
 
 _SCAFFOLD = Path(__file__).with_name("scaffold")
 # Installing a project of one of these names would replace what it is built or tested with.
@@ -48,10 +48,8 @@ def create(folder: Path, opwright: str | None) -> None:
 
 
 def _checked_name(name: str) -> str:
-    try:
-        library_name(name)
-    except argparse.ArgumentTypeError as error:
-        raise CommandError(str(error)) from None
+    if fault := library_name_fault(name):
+        raise CommandError(fault)
     if name.endswith("_"):
         raise CommandError(f"pip refuses a name that ends in an underscore, as '{name}' does")
     if name in sys.stdlib_module_names or name.lower() in _NEEDED_PACKAGES:

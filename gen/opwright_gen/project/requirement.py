@@ -22,7 +22,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from opwright_gen.cli import CommandError
+from opwright_gen.diagnostics import CommandError
 from opwright_gen.project import installed_package
 
 # pyproject.toml's, for a build tree, which has no metadata of its own.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import hashlib
 import os
 import re
@@ -10,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
-from opwright_gen.cli import library_name
 from opwright_gen.diagnostics import Report
 from opwright_gen.load import files
+from opwright_gen.spelling import library_name_fault
 
 Given: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # A file, or the text of one.
@@ -30,10 +29,9 @@ class Inputs:
     def __init__(self, name: str, yaml: Given, sources: Given) -> None:
         if not isinstance(name, str):
             raise TypeError(f"load: name must be a str, but is {type(name).__name__}")
-        try:
-            self.name = library_name(name)
-        except argparse.ArgumentTypeError as error:
-            raise ValueError(f"load: {error}") from None
+        if fault := library_name_fault(name):
+            raise ValueError(f"load: {fault}")
+        self.name = name
         if name == "opwright":
             raise ValueError("load: the name 'opwright' is the standard library's")
         self.yaml = [each for item in _items("yaml", yaml) for each in _yaml_in(item)]
