@@ -21,15 +21,16 @@ DTYPE_GROUPS = {
 def check(loaded: Loaded, report: Report) -> tuple[list[Entry], set[str]]:
     """The sound entries, and the names of those with errors."""
     entries, broken = [], set()
-    for name, (entry, complete), found, excuse in loaded.items:
+    for draft in loaded.drafts:
+        entry, found = draft.entry, draft.found
         if entry:
             entry = _without_stale_infer_meta(entry, found)
-            _check_entry(entry, found, complete)
-        report.adopt(found, excuse)
+            check_entry(entry, found, draft.complete)
+        report.adopt(found, draft.excuse)
         if entry and not found.errors:
             entries.append(entry)
-        elif name:
-            broken.add(name)
+        elif draft.name:
+            broken.add(draft.name)
     return entries, broken
 
 
@@ -44,7 +45,7 @@ def _without_stale_infer_meta(entry: Entry, report: Report) -> Entry:
     return entry
 
 
-def _check_entry(entry: Entry, report: Report, complete: bool) -> None:
+def check_entry(entry: Entry, report: Report, complete: bool) -> None:
     """`complete` is false if a key was unreadable, in which case none is called missing."""
     _check_signature(entry, report)
     _check_names(entry, report)
@@ -55,11 +56,11 @@ def _check_entry(entry: Entry, report: Report, complete: bool) -> None:
     if entry.view:
         _check_pairs(entry, "view", entry.view, report)
     _check_kernel(entry, report)
-    if complete:
+    if complete and not entry.on_values:
         _check_implementation(entry, report)
 
 
-def check_known(
+def _check_known(
     names: Iterable[Text | Constant],
     known: Collection[str],
     what: str,
@@ -112,13 +113,13 @@ def _check_names(entry: Entry, report: Report) -> None:
     outputs = [output.name for output in entry.outputs]
     transforms = entry.skip_transform + entry.support_trans_dtype
     listed = entry.no_need_buffer + entry.mutates + entry.zero_grad
-    check_known(listed + transforms, inputs, "a tensor input", entry, report)
-    check_known(entry.optional, inputs + outputs, "a tensor input or output", entry, report)
-    check_known(entry.intermediate, outputs, "an output", entry, report)
+    _check_known(listed + transforms, inputs, "a tensor input", entry, report)
+    _check_known(entry.optional, inputs + outputs, "a tensor input or output", entry, report)
+    _check_known(entry.intermediate, outputs, "an output", entry, report)
     if entry.intermediate and set(outputs) <= set(entry.intermediate):
         report.error(entry.intermediate[0].at, "at least one output must not be an intermediate")
     if entry.infer_meta:
-        check_known(entry.infer_meta.params or (), entry.by_name, "an argument", entry, report)
+        _check_known(entry.infer_meta.params or (), entry.by_name, "an argument", entry, report)
     for dtype in entry.dtypes:
         if dtype not in DTYPES and dtype not in DTYPE_GROUPS:
             hint = suggest(dtype, [*DTYPES, *DTYPE_GROUPS])
@@ -131,8 +132,8 @@ def _check_names(entry: Entry, report: Report) -> None:
 def _check_pairs(entry: Entry, key: str, pairs: Pairs, report: Report) -> None:
     inputs: dict[str, bool] = {arg.name: arg.is_list for arg in entry.inputs}
     outputs: dict[str, bool] = {output.name: output.is_list for output in entry.outputs}
-    check_known((first for first, _ in pairs), inputs, "a tensor input", entry, report)
-    check_known((second for _, second in pairs), outputs, "an output", entry, report)
+    _check_known((first for first, _ in pairs), inputs, "a tensor input", entry, report)
+    _check_known((second for _, second in pairs), outputs, "an output", entry, report)
     _check_unique((second for _, second in pairs), f"'{key}' output", report)
     for first, second in pairs:
         if first in inputs and second in outputs and inputs[first] != outputs[second]:
@@ -146,7 +147,7 @@ def _check_kernel(entry: Entry, report: Report) -> None:
     if kernel is None:
         return
     named = (*(kernel.params or ()), *kernel.data_type, *kernel.backend, *kernel.layout)
-    check_known(named, entry.by_name, "an argument", entry, report)
+    _check_known(named, entry.by_name, "an argument", entry, report)
     for key, choices, kind in (
         ("data_type", kernel.data_type, Kind.DTYPE),
         ("backend", kernel.backend, Kind.PLACE),

@@ -76,9 +76,6 @@ class Text(str):
     def part(self, start: int, end: int | None = None) -> Text:
         return text_at(self[start:end], self.at.moved(start))
 
-    def stripped(self) -> Text:
-        return text_at(self.strip(), self.at.moved(len(self) - len(self.lstrip())))
-
 
 def text_at(value: str, at: Position) -> Text:
     text = Text(value)

@@ -64,8 +64,7 @@ ELEMENT_KIND = {
 }
 
 
-@dataclass(frozen=True)
-class Constant:
+class Constant(NamedTuple):
     """A value of its kind. A dtype or place is its name, or None if undefined; a list a tuple."""
 
     kind: Kind
@@ -109,8 +108,7 @@ class Output(NamedTuple):
     is_numbered: bool = False
 
 
-@dataclass(frozen=True)
-class ForwardLine:
+class ForwardLine(NamedTuple):
     """A backward entry's view of its forward. Without arguments, it borrows the op's own."""
 
     name: Text
@@ -118,27 +116,23 @@ class ForwardLine:
     outputs: tuple[Output, ...] = ()
 
 
-@dataclass(frozen=True)
-class Invocation:
+class Invocation(NamedTuple):
     name: Text
     args: tuple[Expression, ...]
 
 
-@dataclass(frozen=True)
-class InferMeta:
+class InferMeta(NamedTuple):
     name: Text
     params: tuple[Text | Constant, ...] | None = None
 
 
-@dataclass(frozen=True)
-class KernelName:
+class KernelName(NamedTuple):
     name: Text
     input_layouts: tuple[str, ...] | None = None
     output_layouts: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Kernel:
+class Kernel(NamedTuple):
     names: tuple[KernelName, ...]
     params: tuple[Text | Constant, ...] | None = None
     data_type: tuple[Text | Constant, ...] = ()
@@ -166,6 +160,8 @@ class Entry:
     composite: Invocation | None = None
     output_grads: Invocation | None = None
     formula: Pairs = ()
+    # The dense op, or its gradient, that a sparse one applies to its values.
+    on_values: Text | None = None
     inplace: Pairs = ()
     view: Pairs = ()
     optional: tuple[Text, ...] = ()

@@ -34,6 +34,8 @@ def _summary(function: Function, emitter: Emitter) -> str:
         lines.append(wrap(f"{python_name(variant.name)}(", params, f") -> {outputs}"))
     notes = entry.doc.splitlines()
     notes += [f"formula: {name} = {' '.join(text.split())}" for name, text in entry.formula]
+    if entry.on_values:
+        notes.append(f"on_values: {entry.on_values}")
     if entry.kernel or function.formula:
         notes.append(f"dtypes: {', '.join(function.dtypes)}")
     if not function.is_eager:
@@ -68,7 +70,7 @@ def _backward_note(function: Function) -> str:
 
 def _to_implement(chain: list[Function], emitter: Emitter) -> str:
     library = emitter.library
-    functions = [emitter.calls[each] for each in chain]
+    functions = [emitter.calls[each] for each in chain if not each.dense]
     found = emitter.declarations.of(functions, macros=False)
     if not found:
         return "There is no C++ to write."

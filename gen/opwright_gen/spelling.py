@@ -47,6 +47,7 @@ rewind rint round select setter signbit sin sincos sinh sleep sqrt stat swab syn
 tgamma time timezone tm trunc truncate uint unlink write y0 y1
 """
 CPP_KEYWORDS = frozenset((_CPP_KEYWORDS + _MACROS).split())
+_PYTHON_KEYWORDS = frozenset((*keyword.kwlist, "__debug__"))
 _RESERVED = CPP_KEYWORDS | frozenset(_GENERATED.split())
 _RESERVED_SHAPE = re.compile(
     r"""[A-Z][A-Z0-9_]+$ | [A-Z]+_ | Py[A-Z_] | (PRI|SCN)[a-zX]  # macros
@@ -82,7 +83,7 @@ def library_name_fault(name: str) -> str | None:
 
 
 def python_name(name: str) -> str:
-    return f"{name}_" if keyword.iskeyword(name) or name == "__debug__" else name
+    return f"{name}_" if name in _PYTHON_KEYWORDS else name
 
 
 class Scope:

@@ -17,8 +17,7 @@ MANIFEST = ".opwright-files"
 _STAGE_PREFIX = ".opwright-stage-"
 
 
-def write_files(folder: Path, files: dict[str, str]) -> int:
-    """Returns how many files changed."""
+def write_files(folder: Path, files: dict[str, str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     before = _read_manifest(folder)
     contents = {name: text.encode() for name, text in files.items()}
@@ -26,7 +25,7 @@ def write_files(folder: Path, files: dict[str, str]) -> int:
     for abandoned in folder.glob(f"{_STAGE_PREFIX}*"):
         shutil.rmtree(abandoned, ignore_errors=True)
     if not changed and before == set(files):
-        return 0
+        return
     with tempfile.TemporaryDirectory(prefix=_STAGE_PREFIX, dir=folder) as stage:
         staged = {name: os.path.join(stage, str(index)) for index, name in enumerate(changed)}
         for name, path in staged.items():
@@ -44,7 +43,6 @@ def write_files(folder: Path, files: dict[str, str]) -> int:
                 with contextlib.suppress(OSError):
                     (folder / name).parent.rmdir()
         _write_manifest(folder, set(files), stage)
-    return len(changed)
 
 
 def _read(path: Path | str) -> bytes | None:

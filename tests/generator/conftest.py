@@ -5,11 +5,9 @@ import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 import pytest
 
 from opwright_gen.cli import main
-from opwright_gen.emit.rendering import Templates
 
 
 class Run(NamedTuple):
@@ -65,18 +63,7 @@ class Project:
         return self.generate(self.write(text, name))
 
 
-_compiled_templates = {}
-
-
-def _compile_once(templates, source, *details):
-    """Compiling the templates is most of a small run, and these tests make hundreds."""
-    if source not in _compiled_templates:
-        _compiled_templates[source] = jinja2.Environment.compile(templates, source, *details)
-    return _compiled_templates[source]
-
-
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Templates, "compile", _compile_once)
     return Project()

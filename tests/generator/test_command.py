@@ -156,3 +156,9 @@ def test_an_interrupted_run_leaves_whole_files_and_the_next_tidies_up(project, r
 def test_an_output_path_that_is_a_file_is_an_error(project):
     run = project.run("generate", project.write(op()), "--out", "ops.yaml")
     assert run.status == 1 and run.stderr.startswith("opwright: error: ")
+
+
+def test_generating_needs_no_temporary_folder(project, monkeypatch):
+    expected = project.output_of(op())
+    monkeypatch.setattr("tempfile.tempdir", "no such folder")
+    assert project.generate("ops.yaml", out="again") == expected

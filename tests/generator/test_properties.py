@@ -27,7 +27,7 @@ def test_random_entries_round_trip(project, seed):
     random = Random(seed)
     ops = [random_op(random, f"op{index}") for index in range(40)]
     assert project.check("".join(op.text for op in ops)).findings == []
-    entries = {item.name: item.draft.entry for item in load(["ops.yaml"], Report()).items}
+    entries = {draft.name: draft.entry for draft in load(["ops.yaml"], Report()).drafts}
     stub = ast.parse(project.generate("ops.yaml")["__init__.pyi"])
     functions = {node.name: node for node in stub.body if isinstance(node, ast.FunctionDef)}
     for op in ops:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from opwright_gen import limits
-from opwright_gen.analyse import repeats, standard
+from opwright_gen.analyse import on_values, repeats, standard
 from opwright_gen.analyse.function import Function
 from opwright_gen.analyse.invoking import check_invoke
 from opwright_gen.analyse.matching import link_backward
-from opwright_gen.check import check
+from opwright_gen.check import check, check_entry
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
 from opwright_gen.formula.compile import compile_formula, derive, integer_obstacle
 from opwright_gen.formula.parse import Callee
@@ -22,8 +23,7 @@ from opwright_gen.spelling import cpp_name, python_name
 _MOST_SEARCHES = 30
 
 
-@dataclass(frozen=True)
-class Library:
+class Library(NamedTuple):
     name: str
     # In the order of their names.
     functions: tuple[Function, ...]
@@ -36,6 +36,7 @@ class Library:
 
 def analyse(name: str, loaded: Loaded, report: Report) -> Library:
     linker = _Linker(name == standard.LIBRARY, loaded, report)
+    linker.expand_on_values()
     linker.compile_formulas()
     linker.link_gradients()
     linker.link_invokes()
@@ -91,8 +92,41 @@ class _Linker:
         if own := self.functions.get(name):
             backward = self.functions.get(own.entry.backward or "")
             return Callee(own.entry, backward.entry if backward else None)
-        entry = None if is_builtin or self.is_standard else self.standard.entry(name)
-        return Callee(entry, self.standard.entry(entry.backward)) if entry else None
+        return None if self.is_standard else self.standard.callee(name, is_builtin)
+
+    def expand_on_values(self) -> None:
+        for function in [each for each in self.functions.values() if each.entry.on_values]:
+            try:
+                expanded = self._on_values(function.entry)
+            except LocatedError as error:
+                self.report.error(error.at, error.message)
+                expanded = []
+            if not expanded:
+                del self.functions[function.name]
+                self.broken.add(function.name)
+            self.functions.update((each.name, each) for each in expanded)
+
+    def _on_values(self, entry: Entry) -> list[Function]:
+        """Nothing, if an error that is reported elsewhere is in the way."""
+        name = entry.on_values
+        assert name
+        if self.report.errors and (name in self.broken or not self.loaded.complete):
+            return []
+        is_own = name in self.functions
+        find = self.find_callee if is_own or self.is_standard else self.standard.callee
+        if not (callee := find(name, False)):
+            known = [key for key, each in self.functions.items() if each.entry.formula]
+            raise LocatedError(name.at, f"no dense op is called '{name}'{suggest(name, known)}")
+        expanded = list(map(_forward_function, on_values.expand(entry, callee, find)))
+        errors = self.report.errors
+        for each in expanded:
+            check_entry(each.entry, self.report, complete=True)
+            dense = callee.backward if each.is_gradient else None
+            each.dense = Function(dense or callee.entry, is_standard=not is_own)
+            if each.is_gradient and (other := self.functions.get(each.name)):
+                message = f"'on_values' derives '{other.name}', which is declared at"
+                raise LocatedError(name.at, f"{message} {other.entry.name.at}")
+        return expanded if self.report.errors == errors else []
 
     def compile_formulas(self) -> None:
         derived: list[tuple[Function, Function]] = []

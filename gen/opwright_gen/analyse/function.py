@@ -68,6 +68,8 @@ class Function:
     invoked: Function | None = None
     invokes_by_hand: bool = False
     is_standard: bool = False
+    # The dense entry behind `on_values`. For a gradient that is derived, its forward's.
+    dense: Function | None = None
     defaults: dict[str, Constant] = field(default_factory=dict)
     # Why this gradient, its own gradient, or its composite rule was left out.
     fault: str | None = None
@@ -76,17 +78,11 @@ class Function:
     # The names that `output_grads` takes from the forward.
     extra_roles: dict[str, Role] = field(default_factory=dict)
 
-    @cached_property
-    def name(self) -> str:
-        return str(self.entry.full_name)
-
-    @cached_property
-    def is_gradient(self) -> bool:
-        return self.entry.is_backward
-
-    @cached_property
-    def is_eager(self) -> bool:
-        return self.entry.family is not Family.FUSED or self.entry.support_dygraph_mode
+    def __post_init__(self) -> None:
+        entry = self.entry
+        self.name = str(entry.full_name)
+        self.is_gradient = entry.is_backward
+        self.is_eager = entry.family is not Family.FUSED or entry.support_dygraph_mode
 
     @property
     def root(self) -> Function:

@@ -6,7 +6,9 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
+from opwright_gen.analyse import on_values
 from opwright_gen.diagnostics import Report, Text
+from opwright_gen.formula.parse import Callee
 from opwright_gen.load import files, tree
 from opwright_gen.load.entries import entry_key, read_entry
 from opwright_gen.model import Constant, Entry, Family, Kind
@@ -23,7 +25,7 @@ def _like_inputs(name: str, count: int) -> MetaSignature:
 
 # Those that belong to no op. src/ops/common/generic_infer_meta.cc defines them.
 GENERIC_INFER_META = (
-    _like_inputs("UnchangedInferMeta", 1),
+    _like_inputs(on_values.LIKE_INPUT, 1),
     _like_inputs("GeneralUnaryGradInferMeta", 1),
     _like_inputs("GeneralBinaryGradInferMeta", 2),
     _like_inputs("GeneralTernaryGradInferMeta", 3),
@@ -31,6 +33,8 @@ GENERIC_INFER_META = (
     _like_inputs("GeneralQuinaryGradInferMeta", 5),
     ("UnchangedMultiInferMeta", (Kind.TENSORS,), (True,)),
     ("ElementwiseInferMeta", (Kind.TENSOR, Kind.TENSOR), (False,)),
+    # With the other functions for sparse values, in src/ops/sparse_values.
+    _like_inputs(on_values.TRUTHS, 1),
 )
 
 
@@ -86,8 +90,15 @@ class StandardOps:
         if name is None or name not in self._items:
             return None
         if name not in self._entries:
-            self._entries[name] = read_entry(*self._items[name], Report()).entry
+            entry = read_entry(*self._items[name]).entry
+            if entry and entry.on_values and (dense := self.callee(entry.on_values)):
+                entry = on_values.expand(entry, dense, self.callee)[0]
+            self._entries[name] = entry
         return self._entries[name]
+
+    def callee(self, name: str, is_builtin: bool = False) -> Callee | None:
+        entry = None if is_builtin else self.entry(name)
+        return Callee(entry, self.entry(entry.backward)) if entry else None
 
     def has_infer_meta(self, signature: MetaSignature) -> bool:
         if signature in GENERIC_INFER_META:

@@ -72,6 +72,17 @@ class Emitter:
         }
         return [self.calls[found[name]] for name in sorted(found)]
 
+    def invokes_standard(self, functions: list[Calls]) -> bool:
+        return any(
+            each.function.invoked and each.function.invoked.is_standard for each in functions
+        )
+
+    def with_kernels(self, functions: list[Calls]) -> list[str]:
+        return [f"&{each.op}" for each in functions if each.tables]
+
+    def variant_names(self, functions: list[Calls]) -> list[str]:
+        return [cpp_name(variant.name) for each in functions for variant in each.function.variants]
+
     def standard_infer_metas(self, functions: list[Calls]) -> list[Calls]:
         """One user of each infer_meta function that the standard ops have too."""
         users = (each for each in functions if each.entry.infer_meta and not each.function.formula)
@@ -84,6 +95,7 @@ class Emitter:
 
         library = self.library
         names = {python_name(v.name) for each in library.functions for v in each.variants}
+        filters = (text.wrap, text.braced, text.cpp_string, cpp_name, python_name)
         templates = Templates(
             {
                 **settings,
@@ -94,12 +106,8 @@ class Emitter:
                 "descriptors": descriptors,
                 "python": python,
                 "stubs": python.Stubs(names),
-                "wrap": text.wrap,
-                "braced": text.braced,
-                "cpp_string": text.cpp_string,
-                "cpp_name": cpp_name,
-                "python_name": python_name,
-            }
+            },
+            (*filters, Calls.head, Calls.pointer_head),
         )
         return {
             file.path: templates.render(

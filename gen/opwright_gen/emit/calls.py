@@ -26,12 +26,13 @@ class Table(NamedTuple):
     layouts: list[str]
 
 
-class Local(NamedTuple):
-    """A variable that holds an output, in a function that returns it."""
+class LocalList(NamedTuple):
+    """A variable that holds a list output, in a function that returns it."""
 
+    position: int
     name: str
-    # For a list: its length, and the variable with its members' addresses.
-    size: str | None
+    size: str
+    # The variable with its members' addresses.
     pointers: str
 
 
@@ -39,6 +40,11 @@ def meta_of(name: str, kind: Kind) -> str:
     if kind is Kind.TENSORS:
         return f"metas_of({name})"
     return f"{name}.meta()" if kind is Kind.TENSOR else name
+
+
+def _moved(names: list[str]) -> list[str]:
+    moved = [f"std::move({name})" for name in names]
+    return moved if len(moved) == 1 else braced(moved)
 
 
 class Calls(Signature):
@@ -49,18 +55,18 @@ class Calls(Signature):
             self.scope.fresh(f"{name}_pointers") if each.is_list else "" for each, name in pairs
         ]
 
-    def locals(self, op: str) -> list[Local]:
-        def size(index: int) -> str:
-            output = self.entry.outputs[index]
-            required = self.function.is_gradient or output.name not in self.entry.optional
-            return self.size(index, op, required)
+    @property
+    def single_outputs(self) -> list[str]:
+        return [name for name, p in zip(self.outputs, self.pointer_names, strict=True) if not p]
 
-        return [
-            Local(name, size(index) if pointers else None, pointers)
-            for index, (name, pointers) in enumerate(
-                zip(self.outputs, self.pointer_names, strict=True)
-            )
-        ]
+    def local_lists(self, op: str) -> list[LocalList]:
+        lists = []
+        for index, output in enumerate(self.entry.outputs):
+            if output.is_list:
+                required = self.function.is_gradient or output.name not in self.entry.optional
+                size = self.size(index, op, required)
+                lists.append(LocalList(index, self.outputs[index], size, self.pointer_names[index]))
+        return lists
 
     def addresses(self) -> list[str]:
         """Where the outputs go: a gradient's own parameters, or a forward function's variables."""
@@ -79,15 +85,14 @@ class Calls(Signature):
     def table_addresses(self) -> list[str]:
         return [f"&tables::{table.variable}" for table in self.tables]
 
-    def returned(self, names: list[str] | None = None) -> list[str]:
-        names = names or self.outputs
-        return (
-            names
-            if len(self.outputs) == 1
-            else [f"std::move({names[0]})"]
-            if len(names) == 1
-            else braced([f"std::move({name})" for name in names])
-        )
+    @property
+    def returned(self) -> list[str]:
+        return self.outputs if len(self.outputs) == 1 else _moved(self.outputs)
+
+    @property
+    def returned_visible(self) -> list[str]:
+        pairs = zip(self.entry.outputs, self.outputs, strict=True)
+        return _moved([name for output, name in pairs if output in self.function.visible_outputs])
 
     def call_arguments(self, op: str) -> list[str]:
         """What a Call is built from."""
@@ -136,6 +141,7 @@ class Calls(Signature):
             )
         ]
 
+    @property
     def kernel_arguments(self) -> list[str]:
         params = chosen_params(self.entry, self.entry.kernel.params if self.entry.kernel else None)
         args = [self._value(each, self._prepared) for each in params]
@@ -198,6 +204,22 @@ class Calls(Signature):
                 args.append(writer.write(arg, param.kind))
         args += [cpp.typed_constant(target.defaults[param.name]) for param in params[len(args) :]]
         return f"{'::opwright::' * target.is_standard}{layer}::{cpp_name(target.name)}", args
+
+    def call_on_values(self) -> tuple[str, list[str]]:
+        """The dense function that an `on_values` kernel calls, and its arguments."""
+        entry, dense = self.entry, self.function.dense
+        assert entry.on_values and entry.infer_meta and dense
+        args = []
+        for arg in entry.args:
+            name = self.names[arg.name]
+            if arg.name in entry.no_need_buffer:
+                continue
+            if arg.name in (entry.infer_meta.params or ()):
+                name += ".values()"
+            elif arg.is_tensor:
+                name = f"opwright::detail::values_like(ctx, {name}, *{self.outputs[0]})"
+            args.append(name)
+        return f"{'::opwright::' * dense.is_standard}api::{cpp_name(entry.on_values)}", args
 
     @cached_property
     def results(self) -> list[str]:

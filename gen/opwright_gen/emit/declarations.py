@@ -43,8 +43,8 @@ class Declarations:
                 # An op and its gradient often share one, under other names for its parameters.
                 identity = (name, *(param.rpartition(" ")[0] for param in calls.meta_params))
                 add(namespace, wrap(f"void {name}(", calls.meta_params, ");"), identity)
-            for table in calls.tables if entry.kernel else ():
-                for declaration in self._kernel(table.name, macros):
+            for kernel in dict.fromkeys(table.name for table in calls.tables if entry.kernel):
+                for declaration in self._kernel(kernel, macros):
                     add("kernels", declaration)
             if entry.composite and function.has_own_rule:
                 add("composite", calls.pointer_head(";", cpp_name(entry.composite.name)))
@@ -56,7 +56,7 @@ class Declarations:
 
     def _kernel(self, kernel: str, macros: bool) -> list[str]:
         name, users = cpp_name(kernel), self.users[kernel]
-        overloads = list({tuple(each.kernel_types): each for each in users}.values())
+        overloads = {tuple(each.kernel_types): each for each in users}.values()
         lines = [
             "template <typename T>\n" + wrap(f"void {name}(", each.kernel_params, ");")
             for each in overloads

@@ -10,7 +10,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from opwright_gen.analyse import Library
 from opwright_gen.analyse.function import Function
@@ -28,8 +28,7 @@ class File:
     context: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(NamedTuple):
     """A header for users, and the sources that define what it declares."""
 
     name: str
@@ -137,12 +136,22 @@ def plan(library: Library) -> list[File]:
         files.append(File(path, "umbrella.h", (), {"about": about, "includes": includes}))
     if not library.is_standard:
         files.append(File("standard_infer_meta.cc", "standard_infer_meta.cc", library.functions))
+    if on_values := [each for each in library.functions if each.dense]:
+        includes = sorted({path for each in on_values for path in _on_values_headers(each)})
+        files.append(File("on_values.cc", "on_values.cc", on_values, {"includes": includes}))
     if count > 1 or not bound:
         files.append(
             File("bindings_module.cc", "bindings.cc", (), {"suffix": None, "shards": bound})
         )
     files += [File("__init__.py", "init.py"), File("__init__.pyi", "init.pyi", eager)]
     return [*files, File("py.typed", "py.typed")]
+
+
+def _on_values_headers(function: Function) -> list[str]:
+    dense = function.dense
+    assert dense
+    layer = _api_layers(dense.entry.family)[function.is_gradient]
+    return [f"op/{function.root.name}.h", f"{'opwright/' * dense.is_standard}{layer.name}.h"]
 
 
 def _shard_files(suffix: str, functions: list[Function]) -> list[File]:

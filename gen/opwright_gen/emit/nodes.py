@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from opwright_gen.analyse.function import Origin, Role
 from opwright_gen.emit import cpp
 from opwright_gen.emit.calls import Calls
@@ -11,14 +9,6 @@ from opwright_gen.emit.descriptors import gradient_source
 from opwright_gen.emit.formula_kernels import passed_through
 from opwright_gen.model import Kind
 from opwright_gen.spelling import cpp_name
-
-
-class Stored(NamedTuple):
-    """An attribute that the node keeps."""
-
-    name: str
-    type: str
-    value: str
 
 
 class Node:
@@ -34,22 +24,22 @@ class Node:
             name: scope.fresh(name) for name in function.extra_roles if name not in calls.names
         }
         roles = function.match.roles | function.extra_roles
-        self.stored = [
-            self._stored(n, role) for n, role in roles.items() if role.origin is Origin.ATTRIBUTE
-        ]
+        kept = {name: role for name, role in roles.items() if role.origin is Origin.ATTRIBUTE}
+        # The attributes that the node keeps.
+        self.stored = [self.names[name] for name in kept]
+        self.stored_types = [cpp.VALUE_TYPES[self._kind(*each)] for each in kept.items()]
+        self.stored_values = [self._stored_value(*each) for each in kept.items()]
 
     def _kind(self, name: str, role: Role) -> Kind:
         own = self.calls.entry.by_name.get(name)
         return own.kind if own else self.forward.function.kind_of(role)
 
-    def _stored(self, name: str, role: Role) -> Stored:
+    def _stored_value(self, name: str, role: Role) -> str:
         source, kind = self.forward.entry.attributes[role.position], self._kind(name, role)
         value = self.forward.names[source.name]
         if cpp.narrows(source.kind, kind):
-            value = cpp.exactly(value, kind, self.calls.function.name, name)
-        else:
-            value = cpp.converted(value, source.kind, kind)
-        return Stored(self.names[name], cpp.VALUE_TYPES[kind], value)
+            return cpp.exactly(value, kind, self.calls.function.name, name)
+        return cpp.converted(value, source.kind, kind)
 
     def _fetch(self, name: str, role: Role, optional: bool) -> str:
         is_list = self.forward.function.kind_of(role) is Kind.TENSORS
@@ -79,11 +69,13 @@ class Node:
             if ((role := self.match.roles[arg.name]).origin is Origin.GRADIENT) == incoming
         ]
 
+    @property
     def passes(self) -> list[tuple[int, str]]:
         """The forward inputs whose gradient is an incoming one, with that one's variable."""
         passed = passed_through(self.calls.function)
         return [(self.match.targets[index], self.names[name]) for index, name in passed.items()]
 
+    @property
     def arguments(self) -> list[str]:
         function = self.calls.function
         args = [
@@ -94,6 +86,7 @@ class Node:
         ]
         return args + [self._wanted(index) for index in range(len(function.entry.outputs))]
 
+    @property
     def output_grads_call(self) -> tuple[str, list[str]] | None:
         function = self.calls.function
         rule = function.entry.output_grads

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -70,10 +71,10 @@ def returned(function: Function, variant: Variant) -> tuple[Output, ...]:
 
 
 def docstring(text: str) -> str:
-    escaped = "".join(
-        each if each == "\n" or (each.isprintable() and each not in '"\\') else ascii(each)[1:-1]
-        for each in text
-    ).replace('"', '\\"')
+    def escape(match: re.Match[str]) -> str:
+        return match[0] if match[0].isprintable() else ascii(match[0])[1:-1]
+
+    escaped = re.sub(r"[^ -~\n]", escape, text.replace("\\", "\\\\").replace('"', '\\"'))
     lines = escaped.split("\n")
     body = "\n".join([lines[0], *(f"    {line}".rstrip() for line in lines[1:])])
     return f'    """{body}"""'

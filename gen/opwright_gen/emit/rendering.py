@@ -2,45 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from jinja2 import compiler, nodes
 
 _EMPTY_NAMESPACE = re.compile(r"\nnamespace \S+ \{\n+\}  // namespace \S+(?=\n)")
 _BLANK_LINES = re.compile(r"\n\n\n+")
 
 
-class _DirectCode(compiler.CodeGenerator):
-    """Compiles `a.b` and `f(x)` as Python does. Jinja's own forms took half of the rendering."""
-
-    def visit_Getattr(self, node: nodes.Getattr, frame: compiler.Frame) -> None:
-        self.visit(node.node, frame)
-        self.write(f".{node.attr}")
-
-    def visit_Call(self, node: nodes.Call, frame: compiler.Frame, *_: Any) -> None:
-        assert not (node.kwargs or node.dyn_args or node.dyn_kwargs), "only positional arguments"
-        self.visit(node.node, frame)
-        self.write("(")
-        for argument in node.args:
-            self.visit(argument, frame)
-            self.write(", ")
-        self.write(")")
-
-    def _output_child_to_const(self, node: nodes.Expr, *rest: Any) -> str:
-        # Trying to fold each expression costs more than all that it could save.
-        if not isinstance(node, nodes.TemplateData):
-            raise nodes.Impossible
-        return node.data
-
-
 class Templates(jinja2.Environment):
-    code_generator_class = _DirectCode
+    # `a.b` is only ever an attribute here, so Jinja need not be ready to try `a["b"]`.
+    getattr = staticmethod(getattr)  # type: ignore[assignment]
 
-    def __init__(self, names: Mapping[str, object]) -> None:
+    def __init__(self, names: Mapping[str, object], filters: Iterable[Callable[..., Any]]) -> None:
+        """What templates use most is a filter, which Jinja calls far faster than a function."""
         super().__init__(
             loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
             undefined=jinja2.StrictUndefined,
@@ -49,8 +28,14 @@ class Templates(jinja2.Environment):
             keep_trailing_newline=True,
             auto_reload=False,
             optimized=False,
+            cache_size=-1,
         )
+        # Compiling the templates is half of a small run. Jinja keeps the result in a private
+        # temporary folder, checked against the source, and refuses if it can have none.
+        with contextlib.suppress(OSError, RuntimeError):
+            self.bytecode_cache = jinja2.FileSystemBytecodeCache(pattern="opwright-%s.cache")
         self.globals.update(names)
+        self.filters.update({each.__name__: each for each in filters})
 
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
         # A plain dict, as every file's context is a copy of it.

@@ -46,14 +46,6 @@ class Signature:
         self.has_list_output = any(output.is_list for output in entry.outputs)
 
     @property
-    def variant_names(self) -> list[str]:
-        return [cpp_name(variant.name) for variant in self.function.variants]
-
-    @property
-    def descriptor_address(self) -> str:
-        return f"&{self.op}"
-
-    @property
     def result_name(self) -> str:
         """The result's type, short enough to leave room on a line."""
         fits = len(self.result) < 36
@@ -62,11 +54,6 @@ class Signature:
     @property
     def full_variants(self) -> list[Variant]:
         return [variant for variant in self.function.variants if variant.name == variant.full]
-
-    @property
-    def visible_names(self) -> list[str]:
-        pairs = zip(self.entry.outputs, self.outputs, strict=True)
-        return [name for output, name in pairs if output in self.function.visible_outputs]
 
     @cached_property
     def schema(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import textwrap
 from collections.abc import Iterable
 
@@ -11,25 +12,19 @@ WIDTH = 100
 
 def wrap(head: str, items: Iterable[str], tail: str) -> str:
     """`head`, the items with commas between them, and `tail`, in lines that fit."""
-    items = list(items)
-    line = f"{head}{', '.join(items)}{tail}"
-    if len(line) <= WIDTH or not items:
-        return line
+    # A NUL, which no literal holds unescaped, stands for each space at which a line may break.
+    listed = ",\0".join(items)
+    rest = f"{head}{listed}{tail}"
+    if len(rest) <= WIDTH or not listed:
+        return rest.replace("\0", " ")
     indent = " " * (len(head) - len(head.lstrip()) + 4)
-    pieces = [item + "," for item in items]
-    pieces[-1] = items[-1] + tail
-    line = head + pieces[0]
-    lines = []
-    if len(line) > WIDTH:
-        lines, line = [head], indent + pieces[0]
-    for piece in pieces[1:]:
-        if len(line) + len(piece) < WIDTH:
-            line = f"{line} {piece}"
-        else:
-            lines.append(line)
-            line = indent + piece
-    lines.append(line)
-    return "\n".join(lines)
+    done = ""
+    if "\0" not in rest[: WIDTH + 1]:
+        done, rest = f"{head}\n", indent + listed + tail
+    while len(rest) > WIDTH and "\0" in rest:
+        end = max(rest.rfind("\0", 0, WIDTH + 1), rest.find("\0"))
+        done, rest = f"{done}{rest[:end]}\n", indent + rest[end + 1 :]
+    return (done + rest).replace("\0", " ")
 
 
 def braced(items: list[str]) -> list[str]:
@@ -57,14 +52,15 @@ def comment(text: str) -> str:
 
 
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
+_UNSAFE = re.compile(r'[^ -~]|["\\]')
+
+
+def _escape(match: re.Match[str]) -> str:
+    octal = "".join(f"\\{byte:03o}" for byte in match[0].encode(errors="replace"))
+    return _ESCAPES.get(match[0], octal)
 
 
 @functools.cache
 def cpp_string(text: str) -> str:
-    escaped = "".join(
-        _ESCAPES.get(each, each)
-        if " " <= each <= "~" or each in _ESCAPES
-        else "".join(f"\\{byte:03o}" for byte in each.encode(errors="replace"))
-        for each in text
-    )
+    escaped = _UNSAFE.sub(_escape, text)
     return '"' + escaped.replace("??", "?\\?").replace("\\??", "\\?\\?") + '"'

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from opwright_gen import limits
 from opwright_gen.diagnostics import LocatedError, Position, text_at
@@ -22,8 +23,7 @@ _SPECIALISED_TESTS = 7
 _MOST_CASES = 8
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     """The outputs where each of some tests on attributes has a known result."""
 
     tests: tuple[tuple[Term, bool], ...]

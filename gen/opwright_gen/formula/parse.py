@@ -8,8 +8,7 @@ import keyword
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from opwright_gen import limits
 from opwright_gen.diagnostics import LocatedError, Position, Text, suggest
@@ -32,8 +31,7 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Callee:
+class Callee(NamedTuple):
     """An op that a formula may call, with its backward entry if it has one."""
 
     entry: Entry

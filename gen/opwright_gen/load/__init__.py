@@ -4,26 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from opwright_gen.diagnostics import Report, Text
-from opwright_gen.load import files, keys, tree
-from opwright_gen.load.entries import Draft, entry_key, is_compiler_table, read_entry
-
-
-class Item(NamedTuple):
-    """One item of a file's list. Its findings are held back, as checking decides their weight."""
-
-    name: str | None
-    draft: Draft
-    found: Report
-    # In a lenient file, what is said of an error in place of stopping.
-    excuse: str | None
+from opwright_gen.load import files, tree
+from opwright_gen.load.entries import Draft, is_compiler_table, read_entry
 
 
 @dataclass
 class Loaded:
-    items: list[Item] = field(default_factory=list)
+    drafts: list[Draft] = field(default_factory=list)
     primitives: list[Text] = field(default_factory=list)
     complete: bool = True
 
@@ -57,12 +46,7 @@ def _load_document(document: tree.Node, path: str, loaded: Loaded, report: Repor
         return
     family, lenient = files.family_of(path), files.is_lenient(path)
     sort = "static-graph" if files.precedence(path) else "legacy"
-    excuse = f"; this {sort} entry is left out" if lenient else None
     for item in document:
-        found, name = Report(), None
-        draft = read_entry(item, family, found)
-        if isinstance(item, tree.Mapping):
-            keys.check_repeated(item, found, may_repeat_itself=lenient)
-            if key := entry_key(item):
-                name = family.prefix + str(item[key])
-        loaded.items.append(Item(name, draft, found, excuse))
+        draft = read_entry(item, family, may_repeat_itself=lenient)
+        draft.excuse = f"; this {sort} entry is left out" if lenient else None
+        loaded.drafts.append(draft)

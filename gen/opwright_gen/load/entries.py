@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from opwright_gen.constants import UnsupportedValueError
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
-from opwright_gen.load import formula_text, signatures
-from opwright_gen.load.keys import BACKWARD_ONLY, KEYS, NAME_LISTS, SUBKEYS, SWITCHES, check_unknown
+from opwright_gen.load import formula_text, keys, signatures
+from opwright_gen.load.keys import BACKWARD_ONLY, KEYS, NAME_LISTS, SUBKEYS, SWITCHES
 from opwright_gen.load.tree import NULLS, Mapping, Node, Sequence
 from opwright_gen.model import Entry, Family, InferMeta, Kernel, Output, Pairs, Parameter
 
@@ -26,12 +27,17 @@ _AUTOCAST_POLICIES = ("low", "float32", "inputs")
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-class Draft(NamedTuple):
-    """An entry as it was read, before it is checked."""
+@dataclass
+class Draft:
+    """An entry as it was read. Its findings are held back, as checking decides what they weigh."""
 
-    entry: Entry | None
+    found: Report
+    name: str | None = None
+    entry: Entry | None = None
     # False if the value of some key could not be read.
     complete: bool = False
+    # In a lenient file, what an error says in place of stopping the run.
+    excuse: str | None = None
 
 
 def entry_key(item: Mapping) -> str | None:
@@ -39,21 +45,25 @@ def entry_key(item: Mapping) -> str | None:
 
 
 def is_compiler_table(document: Node) -> bool:
-    keys = {key for item in document if isinstance(item, Mapping) for key in item}
-    return bool(keys & _TABLE_KEYS) and not keys & {"args", "output", "kernel", "formula"}
+    used = {key for item in document if isinstance(item, Mapping) for key in item}
+    return bool(used & _TABLE_KEYS) and not used & {"args", "output", "kernel", "formula"}
 
 
-def read_entry(item: Node, family: Family, report: Report) -> Draft:
+def read_entry(item: Node, family: Family, may_repeat_itself: bool = False) -> Draft:
+    found = Report()
     if not isinstance(item, Mapping):
-        report.error(item.at, "expected an entry that starts with 'op : NAME'")
-        return Draft(None)
+        found.error(item.at, "expected an entry that starts with 'op : NAME'")
+        return Draft(found)
+    keys.check_repeated(item, found, may_repeat_itself)
     key = entry_key(item)
     if key is None:
         hints = (suggest(each, ("op", "backward_op"), 0.5) for each in item if each not in KEYS)
         hint = next((each for each in hints if each), "")
-        report.error(item.at, f"this entry has neither 'op' nor 'backward_op'{hint}")
-        return Draft(None)
-    return _Reader(item, key, report).read(family)
+        found.error(item.at, f"this entry has neither 'op' nor 'backward_op'{hint}")
+        return Draft(found)
+    reader = _Reader(item, key, found)
+    entry = reader.read(family)
+    return Draft(found, family.prefix + str(item[key]), entry, not reader.unreadable)
 
 
 def _text(node: Node) -> Text:
@@ -121,7 +131,7 @@ class _Reader:
     def section(self, node: Node, key: str) -> Mapping:
         if not isinstance(node, Mapping):
             raise LocatedError(node.at, f"expected keys under '{key}', such as '{SUBKEYS[key][0]}'")
-        check_unknown(node, SUBKEYS[key], key, self.report)
+        keys.check_unknown(node, SUBKEYS[key], key, self.report)
         if key != "data_transform" and "func" not in node:
             raise LocatedError(self.item.key(key).at, f"'{key}' needs 'func'")
         return node
@@ -168,10 +178,20 @@ class _Reader:
         formula_text.check(steps, [output.name for output in outputs])
         return steps
 
-    def read(self, family: Family) -> Draft:
+    def check_beside_on_values(self, family: Family) -> None:
+        if family is not Family.SPARSE or self.key in _BACKWARD_KEYS:
+            message = "'on_values' belongs to an 'op' in a file whose name starts with 'sparse_'"
+            self.report.error(self.item.key("on_values").at, message)
+            return
+        for key in self.item.located_keys():
+            if key in KEYS and key not in (self.key, "on_values", "doc", "args"):
+                message = f"'{key}' cannot stand beside 'on_values'; only 'doc' and 'args' can"
+                self.report.error(key.at, message)
+
+    def read(self, family: Family) -> Entry | None:
         item, report = self.item, self.report
         is_backward = self.key in _BACKWARD_KEYS
-        check_unknown(item, (*KEYS, self.key), "", report)
+        keys.check_unknown(item, (*KEYS, self.key), "", report)
         if not is_backward and "backward_op" in item:
             report.error(item.key("backward_op").at, "a new entry starts with '- '")
         for key in () if is_backward else BACKWARD_ONLY:
@@ -190,10 +210,19 @@ class _Reader:
         args = self.value(item, "args", self.arguments)
         outputs = signatures.numbered(self.listed(item, "output", signatures.outputs) or ()) or None
         self.require(self.key, name, "NAME")
+        doc = single("doc", lambda text: text.strip()) or ""
+        if "on_values" in item:
+            dense = single("on_values", signatures.name)
+            self.require("on_values", dense, "sin")
+            self.check_beside_on_values(family)
+            if not (name and dense):
+                return None
+            # Analysis fills in the rest.
+            return Entry(name, family, args or (), (), doc=doc, on_values=dense)
         self.require("args", args, "(Tensor x)")
         self.require("output", outputs, "Tensor(out)")
         fields: dict[str, Any] = {
-            "doc": single("doc", lambda text: text.strip()),
+            "doc": doc,
             "backward": single("backward", signatures.name),
             "infer_meta": self.value(item, "infer_meta", self.infer_meta),
             "kernel": self.value(item, "kernel", self.kernel),
@@ -221,6 +250,5 @@ class _Reader:
         for key in SUBKEYS["data_transform"] if transform else ():
             fields[key] = transform and self.listed(transform, key, signatures.names)
         if name is None or args is None or outputs is None:
-            return Draft(None)
-        entry = Entry(name, family, args, outputs, **{k: v for k, v in fields.items() if v})
-        return Draft(entry, complete=not self.unreadable)
+            return None
+        return Entry(name, family, args, outputs, **{k: v for k, v in fields.items() if v})
