@@ -1,462 +1,67 @@
-# Ops on the stored values of sparse tensors. Each runs the dense op of the same name on them.
-
-- op : acos
-  doc : The acos of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_acos{sparse_coo -> sparse_coo},
-      sparse_acos{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : acos_grad
-
-- backward_op : acos_grad
-  forward : acos
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_acos_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_acos_grad{sparse_csr, sparse_csr -> sparse_csr}
-
-- op : acosh
-  doc : The acosh of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_acosh{sparse_coo -> sparse_coo},
-      sparse_acosh{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : acosh_grad
-
-- backward_op : acosh_grad
-  forward : acosh
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_acosh_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_acosh_grad{sparse_csr, sparse_csr -> sparse_csr}
-
-- op : asin
-  doc : The asin of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_asin{sparse_coo -> sparse_coo},
-      sparse_asin{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : asin_grad
-
-- backward_op : asin_grad
-  forward : asin
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_asin_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_asin_grad{sparse_csr, sparse_csr -> sparse_csr}
-
-- op : asinh
-  doc : The asinh of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_asinh{sparse_coo -> sparse_coo},
-      sparse_asinh{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : asinh_grad
-
-- backward_op : asinh_grad
-  forward : asinh
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_asinh_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_asinh_grad{sparse_csr, sparse_csr -> sparse_csr}
-
-- op : atan
-  doc : The atan of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_atan{sparse_coo -> sparse_coo},
-      sparse_atan{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : atan_grad
-
-- backward_op : atan_grad
-  forward : atan
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_atan_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_atan_grad{sparse_csr, sparse_csr -> sparse_csr}
-
-- op : atanh
-  doc : The atanh of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_atanh{sparse_coo -> sparse_coo},
-      sparse_atanh{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : atanh_grad
-
-- backward_op : atanh_grad
-  forward : atanh
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_atanh_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_atanh_grad{sparse_csr, sparse_csr -> sparse_csr}
-
-- op : log1p
-  doc : The log1p of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_log1p{sparse_coo -> sparse_coo},
-      sparse_log1p{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : log1p_grad
-
-- backward_op : log1p_grad
-  forward : log1p
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_log1p_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_log1p_grad{sparse_csr, sparse_csr -> sparse_csr}
-
-- op : sin
-  doc : The sin of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_sin{sparse_coo -> sparse_coo},
-      sparse_sin{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : sin_grad
-
-- backward_op : sin_grad
-  forward : sin
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_sin_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_sin_grad{sparse_csr, sparse_csr -> sparse_csr}
-
-- op : sinh
-  doc : The sinh of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_sinh{sparse_coo -> sparse_coo},
-      sparse_sinh{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : sinh_grad
-
-- backward_op : sinh_grad
-  forward : sinh
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_sinh_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_sinh_grad{sparse_csr, sparse_csr -> sparse_csr}
-
-- op : tan
-  doc : The tan of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_tan{sparse_coo -> sparse_coo},
-      sparse_tan{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : tan_grad
-
-- backward_op : tan_grad
-  forward : tan
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_tan_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_tan_grad{sparse_csr, sparse_csr -> sparse_csr}
+# Ops on the stored values of sparse tensors. Each runs a dense op on them.
 
 - op : abs
-  doc : The abs of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_abs{sparse_coo -> sparse_coo},
-      sparse_abs{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : integers, floats
-  backward : abs_grad
+  on_values : abs
 
-- backward_op : abs_grad
-  forward : abs
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_abs_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_abs_grad{sparse_csr, sparse_csr -> sparse_csr}
+- op : acos
+  on_values : acos
 
-- op : square
-  doc : The square of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_square{sparse_coo -> sparse_coo},
-      sparse_square{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : integers, floats
-  backward : square_grad
+- op : acosh
+  on_values : acosh
 
-- backward_op : square_grad
-  forward : square
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_square_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_square_grad{sparse_csr, sparse_csr -> sparse_csr}
+- op : asin
+  on_values : asin
+
+- op : asinh
+  on_values : asinh
+
+- op : atan
+  on_values : atan
+
+- op : atanh
+  on_values : atanh
 
 - op : expm1
-  doc : The expm1 of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_expm1{sparse_coo -> sparse_coo},
-      sparse_expm1{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : expm1_grad
+  on_values : expm1
 
-- backward_op : expm1_grad
-  forward : expm1
-  args : (Tensor out, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [out]
-  kernel :
-    func : sparse_expm1_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_expm1_grad{sparse_csr, sparse_csr -> sparse_csr}
+- op : log1p
+  on_values : log1p
 
 - op : relu
-  doc : The relu of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_relu{sparse_coo -> sparse_coo},
-      sparse_relu{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : relu_grad
-
-- backward_op : relu_grad
-  forward : relu
-  args : (Tensor out, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [out]
-  kernel :
-    func : sparse_relu_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_relu_grad{sparse_csr, sparse_csr -> sparse_csr}
+  on_values : relu
 
 - op : relu6
-  doc : The relu6 of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_relu6{sparse_coo -> sparse_coo},
-      sparse_relu6{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : relu6_grad
+  on_values : relu6
 
-- backward_op : relu6_grad
-  forward : relu6
-  args : (Tensor out, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [out]
-  kernel :
-    func : sparse_relu6_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_relu6_grad{sparse_csr, sparse_csr -> sparse_csr}
+- op : sin
+  on_values : sin
+
+- op : sinh
+  on_values : sinh
 
 - op : sqrt
-  doc : The sqrt of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_sqrt{sparse_coo -> sparse_coo},
-      sparse_sqrt{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : sqrt_grad
+  on_values : sqrt
 
-- backward_op : sqrt_grad
-  forward : sqrt
-  args : (Tensor out, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [out]
-  kernel :
-    func : sparse_sqrt_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_sqrt_grad{sparse_csr, sparse_csr -> sparse_csr}
+- op : square
+  on_values : square
+
+- op : tan
+  on_values : tan
 
 - op : tanh
-  doc : The tanh of each stored value.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-  kernel :
-    func : sparse_tanh{sparse_coo -> sparse_coo},
-      sparse_tanh{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : tanh_grad
+  on_values : tanh
 
-- backward_op : tanh_grad
-  forward : tanh
-  args : (Tensor out, Tensor out_grad)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [out]
-  kernel :
-    func : sparse_tanh_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_tanh_grad{sparse_csr, sparse_csr -> sparse_csr}
+- op : isnan
+  doc : Whether each stored value is NaN.
+  on_values : isnan
 
 - op : leaky_relu
-  doc : The leaky_relu of each stored value.
   args : (Tensor x, float alpha)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_leaky_relu{sparse_coo -> sparse_coo},
-      sparse_leaky_relu{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : floats
-  backward : leaky_relu_grad
-
-- backward_op : leaky_relu_grad
-  forward : leaky_relu
-  args : (Tensor x, Tensor out_grad, float alpha)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_leaky_relu_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_leaky_relu_grad{sparse_csr, sparse_csr -> sparse_csr}
+  on_values : leaky_relu
 
 - op : pow
-  doc : The pow of each stored value.
   args : (Tensor x, float factor)
-  output : Tensor(out)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_pow{sparse_coo -> sparse_coo},
-      sparse_pow{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : integers, floats
-  backward : pow_grad
-
-- backward_op : pow_grad
-  forward : pow
-  args : (Tensor x, Tensor out_grad, float factor)
-  output : Tensor(x_grad)
-  infer_meta :
-    func : UnchangedInferMeta
-    param : [x]
-  kernel :
-    func : sparse_pow_grad{sparse_coo, sparse_coo -> sparse_coo},
-      sparse_pow_grad{sparse_csr, sparse_csr -> sparse_csr}
+  on_values : pow
 
 - op : scale
   doc : The scale of each stored value.
@@ -499,18 +104,6 @@
   args : (Tensor out_grad, float scalar)
   output : Tensor(x_grad)
   invoke : divide_scalar(out_grad, scalar)
-
-- op : isnan
-  doc : Whether each stored value is NaN.
-  args : (Tensor x)
-  output : Tensor(out)
-  infer_meta :
-    func : sparse::TruthInferMeta
-  kernel :
-    func : sparse_isnan{sparse_coo -> sparse_coo},
-      sparse_isnan{sparse_csr -> sparse_csr}
-  pure : true
-  dtypes : all
 
 - op : full_like
   doc : The pattern of x, with `value` at every stored position.
