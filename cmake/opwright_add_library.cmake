@@ -260,7 +260,7 @@ function(opwright_add_library name)
 
   list(TRANSFORM outputs PREPEND "${folder}/" OUTPUT_VARIABLE units)
   set(loops ${units})
-  list(FILTER units INCLUDE REGEX "/(unit[_0-9]*|standard_infer_meta)\\.cc$")
+  list(FILTER units INCLUDE REGEX "/(unit[_0-9]*|standard_infer_meta|on_values)\\.cc$")
   list(FILTER loops INCLUDE REGEX "/formulas[_0-9]*\\.cc$")
   # The layers only pass arguments along, and gain nothing from the slower levels.
   set_property(SOURCE ${units} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
