@@ -6,8 +6,7 @@ import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-
-from opwright_gen.caching import cached_property
+from functools import cached_property
 
 LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 _SHOWN_COLUMNS = 160
@@ -77,14 +76,15 @@ class Text(str):
     def part(self, start: int, end: int | None = None) -> Text:
         return text_at(self[start:end], self.at.moved(start))
 
-    def stripped(self) -> Text:
-        return text_at(self.strip(), self.at.moved(len(self) - len(self.lstrip())))
-
 
 def text_at(value: str, at: Position) -> Text:
     text = Text(value)
     text.at = at
     return text
+
+
+class CommandError(Exception):
+    """A mistake that is not in any file."""
 
 
 class LocatedError(Exception):

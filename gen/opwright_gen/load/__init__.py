@@ -6,17 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from opwright_gen.diagnostics import Report, Text
-from opwright_gen.load import files, keys, tree
-from opwright_gen.load.entries import entry_key, is_compiler_table, read_entry
-from opwright_gen.model import Entry
+from opwright_gen.load import files, tree
+from opwright_gen.load.entries import Draft, is_compiler_table, read_entry
 
 
 @dataclass
 class Loaded:
-    entries: list[Entry] = field(default_factory=list)
+    drafts: list[Draft] = field(default_factory=list)
     primitives: list[Text] = field(default_factory=list)
-    # Entries with errors. What refers to one is not reported too.
-    broken: set[str] = field(default_factory=set)
     complete: bool = True
 
 
@@ -50,12 +47,6 @@ def _load_document(document: tree.Node, path: str, loaded: Loaded, report: Repor
     family, lenient = files.family_of(path), files.is_lenient(path)
     sort = "static-graph" if files.precedence(path) else "legacy"
     for item in document:
-        found = Report()
-        entry = read_entry(item, family, found)
-        if isinstance(item, tree.Mapping):
-            keys.check_repeated(item, found, may_repeat_itself=lenient)
-        report.adopt(found, f"; this {sort} entry is left out" if lenient else None)
-        if entry and not found.errors:
-            loaded.entries.append(entry)
-        elif isinstance(item, tree.Mapping) and (key := entry_key(item)):
-            loaded.broken.add(family.prefix + str(item[key]))
+        draft = read_entry(item, family, may_repeat_itself=lenient)
+        draft.excuse = f"; this {sort} entry is left out" if lenient else None
+        loaded.drafts.append(draft)
