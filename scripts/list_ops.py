@@ -6,14 +6,11 @@ from pathlib import Path
 
 import opwright
 from opwright import ops
+from opwright_gen.dtypes import FLOATS, INTEGERS
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 MARK = "<!-- scripts/list_ops.py writes what follows. -->\n"
-_GROUPS = {
-    "all": {"bool", "integers", "floats"},
-    "integers": {"uint8", "int32", "int64"},
-    "floats": {"float16", "bfloat16", "float32", "float64"},
-}
+_GROUPS = {"all": {"bool", "integers", "floats"}, "integers": {*INTEGERS}, "floats": {*FLOATS}}
 
 
 def signature(schema: opwright.Schema) -> str:

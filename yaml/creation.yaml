@@ -51,7 +51,7 @@
   pure : true
   data_transform :
     skip_transform : start, end, step
-  dtypes : floats, int32, int64
+  dtypes : integers, floats
 
 - op : cast
   doc : A contiguous copy of x in that dtype. A sparse tensor keeps its pattern.

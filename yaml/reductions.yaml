@@ -226,7 +226,8 @@
   native_16bit : true
 
 - op : prod
-  doc : The product over some axes, or over all with `reduce_all`. bool and uint8 give int64.
+  doc : The product over some axes, or over all with `reduce_all`. Integers narrower than int32 give
+    int64, and so do bools.
   args : (Tensor x, IntArray axis, bool keepdim, bool reduce_all)
   output : Tensor(out)
   infer_meta :

@@ -5,15 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest
-from opwright_gen.model import DTYPES, Constant, Entry, Kind, Pairs
+from opwright_gen.dtypes import DTYPE_GROUPS, DTYPES
+from opwright_gen.model import Constant, Entry, Kind, Pairs
 from opwright_gen.spelling import python_name
 from opwright_gen.typing_rules import kind_of
-
-DTYPE_GROUPS = {
-    "floats": ("float16", "bfloat16", "float32", "float64"),
-    "integers": ("uint8", "int32", "int64"),
-    "all": DTYPES,
-}
 
 
 def check_entry(entry: Entry, report: Report, complete: bool) -> None:

@@ -9,7 +9,8 @@ import sys
 from typing import Any
 
 from opwright_gen.diagnostics import LocatedError, suggest
-from opwright_gen.model import DTYPES, ELEMENT_KIND, NUMBERS, Constant, Expression, Kind
+from opwright_gen.dtypes import DTYPES
+from opwright_gen.model import ELEMENT_KIND, NUMBERS, Constant, Expression, Kind
 
 NAMED: dict[str, Any] = {
     "INT_MAX": 2**31 - 1,
@@ -31,7 +32,7 @@ NAMED: dict[str, Any] = {
 }
 _DTYPES = {name.upper(): name for name in DTYPES} | {"UNDEFINED": None}
 # Paddle has these, and opwright does not.
-_OTHER_DTYPES = ("INT8", "INT16", "UINT16", "UINT32", "UINT64", "COMPLEX", "FLOAT8", "PSTRING")
+_OTHER_DTYPES = ("UINT16", "UINT32", "UINT64", "COMPLEX", "FLOAT8", "PSTRING")
 _ARITHMETIC = {
     "+": operator.add,
     "-": operator.sub,

@@ -12,8 +12,6 @@ from typing import NamedTuple
 from opwright_gen.caching import cached_property
 from opwright_gen.diagnostics import Position, Text
 
-FLOATS = ("float16", "bfloat16", "float32", "float64")
-DTYPES = ("bool", "uint8", "int32", "int64", *FLOATS)
 LAYOUTS = ("dense", "selected_rows", "sparse_coo", "sparse_csr")
 GRAD = "_grad"
 

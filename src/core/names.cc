@@ -4,8 +4,9 @@
 namespace opwright {
 
 const char* name_of(DType dtype) {
-  constexpr const char* kNames[] = {"undefined", "bool",     "uint8",   "int32",  "int64",
-                                    "float16",   "bfloat16", "float32", "float64"};
+#define ROW(id, name, ...) name,
+  constexpr const char* kNames[] = {"undefined", OPWRIGHT_DTYPE_TABLE(ROW)};
+#undef ROW
   return kNames[static_cast<int>(dtype)];
 }
 

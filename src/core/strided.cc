@@ -45,31 +45,12 @@ void copy_row(const char* source_bytes, int64_t source_stride, char* target_byte
   }
 }
 
-// In the order of DType.
+#define TO(id, name, T, ...) copy_row<From, T>,
 template <typename From>
-constexpr RowCopy kCopiesFrom[kDTypeCount] = {
-    nullptr,
-    copy_row<From, bool>,
-    copy_row<From, uint8_t>,
-    copy_row<From, int32_t>,
-    copy_row<From, int64_t>,
-    copy_row<From, float16>,
-    copy_row<From, bfloat16>,
-    copy_row<From, float>,
-    copy_row<From, double>,
-};
+constexpr RowCopy kCopiesFrom[] = {nullptr, OPWRIGHT_DTYPE_TABLE(TO)};
 
-constexpr const RowCopy* kCopies[kDTypeCount] = {
-    nullptr,
-    kCopiesFrom<bool>,
-    kCopiesFrom<uint8_t>,
-    kCopiesFrom<int32_t>,
-    kCopiesFrom<int64_t>,
-    kCopiesFrom<float16>,
-    kCopiesFrom<bfloat16>,
-    kCopiesFrom<float>,
-    kCopiesFrom<double>,
-};
+#define FROM(id, name, T, ...) kCopiesFrom<T>,
+constexpr const RowCopy* kCopies[] = {nullptr, OPWRIGHT_DTYPE_TABLE(FROM)};
 
 }  // namespace
 

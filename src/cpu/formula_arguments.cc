@@ -1,24 +1,13 @@
 #include "opwright/detail/formula_arguments.h"
 
 #include <cmath>
-#include <utility>
 
 #include "opwright/errors.h"
 
 namespace opwright::detail {
-namespace {
-
-std::pair<int64_t, int64_t> range_of(DType dtype) {
-  if (dtype == DType::boolean) return {0, 1};
-  if (dtype == DType::uint8) return {0, UINT8_MAX};
-  if (dtype == DType::int32) return {INT32_MIN, INT32_MAX};
-  return {INT64_MIN, INT64_MAX};
-}
-
-}  // namespace
 
 int64_t integer_for(const math::Wide& wide, DType dtype, const char* name, UsedAs use) {
-  const auto [lowest, highest] = range_of(dtype);
+  const int64_t lowest = lowest_of(dtype), highest = highest_of(dtype);
   const long double value = wide.value();
   if (use == UsedAs::lower_limit && value <= lowest) return lowest;
   if (use == UsedAs::upper_limit && value >= highest) return highest;

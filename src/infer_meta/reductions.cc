@@ -50,7 +50,7 @@ void ReduceToBoolInferMeta(const MetaTensor& x, const IntArray& axis, bool keepd
 
 void ProdInferMeta(const MetaTensor& x, const IntArray& axis, bool keepdim, bool reduce_all,
                    MetaTensor* out) {
-  const bool is_narrow = x.dtype() == DType::boolean || x.dtype() == DType::uint8;
+  const bool is_narrow = !is_floating(x.dtype()) && size_of(x.dtype()) < 4;
   *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim, reduce_all),
                     is_narrow ? DType::int64 : x.dtype());
 }

@@ -21,7 +21,18 @@ from opwright._call.modes import (
 from opwright._call.profile import Profile, profile
 from opwright._call.schema import Schema, schema
 from opwright._core import Tensor, get_num_threads, set_num_threads
-from opwright._dtypes import DType, bfloat16, float16, float32, float64, int32, int64, uint8
+from opwright._dtypes import (
+    DType,
+    bfloat16,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
 from opwright._dtypes import bool_ as bool
 from opwright._tensor import methods as _methods
 from opwright._tensor.autograd import grad
@@ -61,6 +72,8 @@ __all__ = [
     "from_dlpack",
     "get_num_threads",
     "grad",
+    "int8",
+    "int16",
     "int32",
     "int64",
     "load",

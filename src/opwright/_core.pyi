@@ -113,6 +113,7 @@ class HookHandle:
     def __enter__(self) -> HookHandle: ...
     def __exit__(self, *exception: object) -> None: ...
 
+DTYPES: list[tuple[str, int, bool]]
 NO_GRAD: int
 COMPOSITE_GRADIENTS: int
 NO_FALLBACK: int

@@ -6,20 +6,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from opwright import _core
+
 
 class DType:
     """An element type. It equals its name, and NumPy's dtype of that name."""
 
     __module__ = "opwright"
-    __slots__ = ("itemsize", "name")
+    __slots__ = ("is_floating", "itemsize", "name")
 
-    def __init__(self, name: str, itemsize: int) -> None:
+    def __init__(self, name: str, itemsize: int, is_floating: bool) -> None:
         self.name = name
         self.itemsize = itemsize
-
-    @property
-    def is_floating(self) -> bool:
-        return "float" in self.name
+        self.is_floating = is_floating
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -44,18 +43,22 @@ class DType:
 
 DTypeLike: TypeAlias = "DType | str | np.dtype[Any] | type[Any]"
 
-bool_ = DType("bool", 1)
-uint8 = DType("uint8", 1)
-int32 = DType("int32", 4)
-int64 = DType("int64", 8)
-float16 = DType("float16", 2)
-bfloat16 = DType("bfloat16", 2)
-float32 = DType("float32", 4)
-float64 = DType("float64", 8)
-
+BY_NAME = {row[0]: DType(*row) for row in _core.DTYPES}
 # In the order of the C++ enum.
-BY_CODE = (None, bool_, uint8, int32, int64, float16, bfloat16, float32, float64)
-BY_NAME = {dtype.name: dtype for dtype in BY_CODE if dtype is not None}
+BY_CODE = (None, *BY_NAME.values())
+INTEGERS = tuple(name for name in BY_NAME if name != "bool" and not BY_NAME[name].is_floating)
+
+# Spelt out for type checkers.
+bool_ = BY_NAME["bool"]
+uint8 = BY_NAME["uint8"]
+int8 = BY_NAME["int8"]
+int16 = BY_NAME["int16"]
+int32 = BY_NAME["int32"]
+int64 = BY_NAME["int64"]
+float16 = BY_NAME["float16"]
+bfloat16 = BY_NAME["bfloat16"]
+float32 = BY_NAME["float32"]
+float64 = BY_NAME["float64"]
 
 
 def _find(value: object) -> DType | None:

@@ -11,11 +11,9 @@ namespace opwright::python {
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
   using Code = nb::dlpack::dtype_code;
-  const Code code = dtype == DType::boolean    ? Code::Bool
-                    : dtype == DType::uint8    ? Code::UInt
-                    : dtype == DType::bfloat16 ? Code::Bfloat
-                    : is_floating(dtype)       ? Code::Float
-                                               : Code::Int;
+  constexpr Code kByKind[] = {Code::Int, Code::Bool, Code::UInt, Code::Int, Code::Float};
+  const Code code =
+      dtype == DType::bfloat16 ? Code::Bfloat : kByKind[static_cast<int>(detail::kind_of(dtype))];
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
@@ -24,9 +22,12 @@ DType from_dlpack(nb::dlpack::dtype given) {
     if (to_dlpack(static_cast<DType>(code)) == given) return static_cast<DType>(code);
   }
   constexpr const char* kKinds[] = {"int", "uint", "float", "opaque", "bfloat", "complex"};
-  throw TypeError("from_dlpack: the dtype must be bool, uint8, int32, int64, float16, bfloat16, ",
-                  "float32 or float64, but is ", given.code < 6 ? kKinds[given.code] : "other",
-                  given.bits);
+  std::string known = name_of(DType(1));
+  for (size_t code = 2; code < detail::kDTypeCount; ++code) {
+    known += detail::join(code + 1 < detail::kDTypeCount ? ", " : " or ", DType(code));
+  }
+  throw TypeError("from_dlpack: the dtype must be ", known, ", but is ",
+                  given.code < 6 ? kKinds[given.code] : "other", given.bits);
 }
 
 namespace {

@@ -77,6 +77,15 @@ void excuse_daemon_threads() {
   }
 }
 
+nb::list dtype_rows() {
+  nb::list rows;
+  for (size_t code = 1; code < detail::kDTypeCount; ++code) {
+    const auto dtype = static_cast<DType>(code);
+    rows.append(nb::make_tuple(name_of(dtype), size_of(dtype), is_floating(dtype)));
+  }
+  return rows;
+}
+
 }  // namespace
 
 void set_python_error(const std::exception_ptr& exception) noexcept {
@@ -119,6 +128,7 @@ NB_MODULE(_core, module) {
   bind_modes(module);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(excuse_daemon_threads));
   module.attr("bridge") = nb::capsule(&bridge());
+  module.attr("DTYPES") = dtype_rows();
   module.def("grad", compute_grad);
   module.def("get_num_threads", get_num_threads, "How many threads a large kernel uses.");
   module.def("set_num_threads", set_num_threads, "n"_a,

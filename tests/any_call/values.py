@@ -7,9 +7,10 @@ import numpy as np
 
 import opwright
 from opwright import ops
+from opwright._dtypes import INTEGERS
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
-DTYPES = [*FLOATS, "float32", "float64", "int32", "int64", "uint8", "bool"]
+DTYPES = [*FLOATS, "float32", "float64", *INTEGERS, "bool"]
 LAYOUTS = ["contiguous", "reversed", "transposed", "gapped", "broadcast"]
 SIZES = [0, 1, 1, 2, 2, 3, 3, 4, 5, 17]
 HUGE_INT32 = [2**31 - 1, -(2**31), 2**31 - 2, 1 - 2**31, 2**30]

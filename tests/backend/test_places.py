@@ -8,11 +8,12 @@ import pytest
 
 import opwright
 from opwright import ops
+from opwright._dtypes import BY_NAME
 
 pytestmark = pytest.mark.builds
 
 TOY = "toy:0"
-DTYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+DTYPES = list(BY_NAME)
 GRID = [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]
 
 

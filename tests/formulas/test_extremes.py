@@ -63,6 +63,7 @@ INTEGERS = {
     "below": "x < s",
     "below_300": "x < 300",
     "floored": "s if x < s else x",
+    "times_200": "x * 200",
     "times_300": "x * 300",
 }
 
@@ -248,13 +249,21 @@ def test_integers_never_pass_through_doubles(library):
     assert library.below(tensor([big - 1, big]), s=big).tolist() == [True, False]
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "int64"])
 def test_integers_compare_with_any_number(library, dtype):
     x = tensor([0, 2, 3, 255], dtype)
     for s in (2.5, -1, 256, 1e39, -np.inf, np.nan):
         assert library.below(x, s=s).tolist() == [each < s for each in x.tolist()]
     assert library.below_300(x).tolist() == [True] * 4
     assert library.floored(x, s=-np.inf).tolist() == x.tolist()
+
+
+def test_only_the_dtypes_that_cannot_hold_a_literal_refuse_it(library):
+    for dtype in ("uint8", "int16", "int32"):
+        assert library.times_200(tensor(1, dtype)).item() == 200
+    with pytest.raises(ValueError, match=r"times_200: a number in the formula is 200.* int8"):
+        library.times_200(tensor(1, "int8"))
+    assert library.below_300(tensor([-128, 127], "int8")).tolist() == [True, True]
 
 
 def test_a_number_that_integers_cannot_hold_is_refused(library):

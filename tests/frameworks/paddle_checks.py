@@ -238,3 +238,12 @@ def test_bad_arguments():
             tanh(x)
     finally:
         paddle.disable_static()
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("int8", "uint8"), ("int8", "int8"), ("int16", "int8")]
+)
+def test_narrow_integers(first, second):
+    x, y = np.array([-128, 127], first), np.array([127, 3], second)
+    found = wrap(ops.multiply)(paddle.to_tensor(x), paddle.to_tensor(y))
+    np.testing.assert_array_equal(found.numpy(), x * y, strict=True)

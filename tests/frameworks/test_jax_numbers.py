@@ -80,3 +80,12 @@ def test_xlas_float_mode_reaches_no_op_and_is_put_back():
     """In a new process, so that the wrapped call is the one that starts the worker threads."""
     printed = run(sys.executable, "-c", SUBNORMALS, env=environment(OPWRIGHT_NUM_THREADS=2))
     assert printed.split()[-3:] == [str(2**20), str(2**20), "True"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("int8", "uint8"), ("int8", "int8"), ("int16", "int8")]
+)
+def test_narrow_integers(first, second):
+    x, y = np.array([-128, 127], first), np.array([127, 3], second)
+    found = jax.jit(wrap(ops.multiply))(x, y)
+    np.testing.assert_array_equal(np.asarray(found), x * y, strict=True)

@@ -21,7 +21,7 @@ VIEWS = {
 
 
 @pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int32", "int64"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int16", "int32", "int64"])
 def test_unaligned_values(dtype, view):
     x = view(torch.from_numpy(unaligned(np.arange(12, dtype=dtype).reshape(3, 4))))
     assert wrap(ops.add)(x, x).tolist() == (x.clone() * 2).tolist()
@@ -35,3 +35,12 @@ def test_unaligned_inputs_and_gradients_at_two_orders(compiled):
     (first,) = torch.autograd.grad(sin(x), x, seed, create_graph=True)
     torch.testing.assert_close(first, x.cos() * seed)
     torch.testing.assert_close(torch.autograd.grad(first, x, seed)[0], -x.sin() * seed * seed)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("int8", "uint8"), ("int8", "int8"), ("int16", "int8")]
+)
+def test_narrow_integers(first, second):
+    x, y = np.array([-128, 127], first), np.array([127, 3], second)
+    found = wrap(ops.multiply)(torch.from_numpy(x), torch.from_numpy(y))
+    np.testing.assert_array_equal(found.numpy(), x * y, strict=True)

@@ -121,7 +121,7 @@ WARNINGS = [
     (op() + "  »composite : g(x)\n", "'composite' belongs in a backward_op; it is ignored"),
     (default("DataType t = »DataType::COMPLEX64"), "opwright has no dtype COMPLEX64, so 't' has no default"),
     (default("Place p = »GPUPlace()"), "opwright has no place GPUPlace, so 'p' has no default"),
-    (kernel(data_type="»DataType::INT8"), "opwright has no dtype INT8, so 'data_type' is ignored"),
+    (kernel(data_type="»DataType::UINT16"), "opwright has no dtype UINT16, so 'data_type' is ignored"),
     (formula("x", infer_meta={"func": "»M"}), "a formula needs no 'infer_meta'; it is ignored"),
     (op() + gradient(composite="r(»x = 1, out_grad, x_grad)"), "a call takes no default; it is ignored"),
     (invoking("g(x)", inplace="(»x -> out)"), "'inplace' is ignored beside 'invoke'"),

@@ -11,7 +11,7 @@ import pytest
 
 from generator.entries import NO_KERNEL, formula, gradient, invoking, op
 from generator.random_entries import random_op
-from opwright_gen.model import DTYPES
+from opwright_gen.dtypes import DTYPES
 from opwright_gen.spelling import python_name
 
 _AWKWARD = """

@@ -7,11 +7,11 @@ import pytest
 
 from opwright_gen import constants, limits
 from opwright_gen.analyse.standard import GENERIC_INFER_META
-from opwright_gen.check import DTYPE_GROUPS
+from opwright_gen.dtypes import DTYPE_GROUPS, DTYPES
 from opwright_gen.formula.functions import ARITY, CONSTANTS
 from opwright_gen.load.keys import KEYS, SUBKEYS
 from opwright_gen.load.signatures import TYPES
-from opwright_gen.model import DTYPES, LAYOUTS
+from opwright_gen.model import LAYOUTS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "yaml.md").read_text(encoding="utf-8")
 # Each example, with the command that follows it before the next.

@@ -77,7 +77,7 @@ ERRORS = [
     (invoking("g(x)") + "  »composite : r(x)\n", "'composite' belongs in a backward_op; here the gradient would be that of the invoked op"),
     (op("g") + invoking("g(x)", zero_grad="»x"), "'zero_grad' needs a 'backward', as the gradient is otherwise that of 'g'"),
     (invoking("g(x)", "f_", inplace="(»x -> out)"), "'f_' would not write to its input, as 'invoke' cannot; give it a 'kernel' or a 'formula'"),
-    (op(kernel={"func": "f", "param": "[x, »DataType::INT8]"}), "opwright has no dtype INT8"),
+    (op(kernel={"func": "f", "param": "[x, »DataType::UINT16]"}), "opwright has no dtype UINT16"),
     # Two entries.
     (invoking("g(x, 2)") + invoking("g(x, 3)", "»f"), f"'f' {DIFFER}"),
     (invoking("g(x, 1 / 2)") + invoking("g(x, 1.0 / 2)", "»f"), f"'f' {DIFFER}"),

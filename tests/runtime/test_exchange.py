@@ -6,8 +6,9 @@ from numpy.testing import assert_array_equal
 
 import opwright
 from opwright import ops
+from opwright._dtypes import BY_NAME
 
-DTYPES = ["bool", "uint8", "int32", "int64", "float16", "float32", "float64"]
+DTYPES = [name for name in BY_NAME if name != "bfloat16"]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_a_dtype_has_three_spellings_and_loses_no_digits():
         ("text", None, TypeError),
         (None, None, TypeError),
         ([1j], "float32", TypeError),
-        (np.ones(2, "int16"), None, TypeError),
+        (np.ones(2, "uint16"), None, TypeError),
         ([1.0], "float128", TypeError),
         ([300], "uint8", ValueError),
         ([float("nan")], "int32", ValueError),

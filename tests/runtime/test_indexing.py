@@ -7,8 +7,9 @@ import pytest
 
 import opwright
 from opwright import ops, tensor
+from opwright._dtypes import BY_NAME
 
-DTYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+DTYPES = list(BY_NAME)
 
 
 def iota(*shape):

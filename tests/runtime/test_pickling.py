@@ -8,8 +8,9 @@ import pytest
 
 import opwright
 from opwright import tensor
+from opwright._dtypes import BY_NAME
 
-DTYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+DTYPES = list(BY_NAME)
 PROTOCOLS = range(pickle.HIGHEST_PROTOCOL + 1)
 DUPLICATORS = [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
 

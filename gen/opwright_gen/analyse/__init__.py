@@ -11,10 +11,11 @@ from opwright_gen.analyse.function import Function
 from opwright_gen.analyse.invoking import check_invoke
 from opwright_gen.analyse.matching import link_backward
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
+from opwright_gen.dtypes import FLOATS
 from opwright_gen.formula.compile import compile_formula, derive, integer_obstacle
 from opwright_gen.formula.parse import Callee
 from opwright_gen.load import Loaded
-from opwright_gen.model import FLOATS, Entry, Family
+from opwright_gen.model import Entry, Family
 from opwright_gen.spelling import cpp_name, python_name
 
 # Looking for a close name reads them all. With this many missing, a whole file is.

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opwright_gen.caching import cached_property
-from opwright_gen.check import DTYPE_GROUPS
+from opwright_gen.dtypes import DTYPE_GROUPS, DTYPES, FLOATS
 from opwright_gen.formula.compile import Formula
-from opwright_gen.model import DTYPES, FLOATS, Constant, Entry, Family, Kind, Output
+from opwright_gen.model import Constant, Entry, Family, Kind, Output
 
 
 class Origin(enum.Enum):

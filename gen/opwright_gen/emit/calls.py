@@ -9,6 +9,7 @@ from opwright_gen.analyse.invoking import output_index
 from opwright_gen.analyse.standard import chosen_params
 from opwright_gen.caching import cached_property
 from opwright_gen.diagnostics import Text
+from opwright_gen.dtypes import DTYPES
 from opwright_gen.emit import cpp
 from opwright_gen.emit.signature import Signature
 from opwright_gen.emit.text import braced
@@ -242,7 +243,7 @@ class Calls(Signature):
         function = self.function
         if function.formula and function.formula.is_logical:
             return dict.fromkeys(function.dtypes, "bool")
-        types = {dtype: cpp.ELEMENT_TYPES[dtype] for dtype in function.dtypes}
+        types = {dtype: DTYPES[dtype].element_type for dtype in function.dtypes}
         if not function.native_16bit:
             types |= {dtype: "float" for dtype in types if dtype.endswith("float16")}
         return types

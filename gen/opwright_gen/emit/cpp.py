@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from opwright_gen.dtypes import DTYPES
 from opwright_gen.emit.text import cpp_string
 from opwright_gen.model import ELEMENT_KIND, Constant, Entry, Expression, Kind
 from opwright_gen.typing_rules import as_constant, kind_of
@@ -35,16 +36,6 @@ META_TYPES = PARAMETER_TYPES | {
     Kind.TENSOR: "const MetaTensor&",
     Kind.TENSORS: "const MetaTensorList&",
 }
-ELEMENT_TYPES = {
-    "bool": "bool",
-    "uint8": "uint8_t",
-    "int32": "int32_t",
-    "int64": "int64_t",
-    "float16": "::opwright::float16",
-    "bfloat16": "::opwright::bfloat16",
-    "float32": "float",
-    "float64": "double",
-}
 
 
 def pointer_type(is_list: bool) -> str:
@@ -56,7 +47,7 @@ def meta_pointer_type(is_list: bool) -> str:
 
 
 def dtype(name: object) -> str:
-    return f"DType::{'boolean' if name == 'bool' else name or 'undefined'}"
+    return f"DType::{DTYPES[str(name)].enumerator if name else 'undefined'}"
 
 
 def number(value: float) -> str:

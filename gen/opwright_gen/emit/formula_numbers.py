@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from opwright_gen.dtypes import DTYPES, FLOATS
 from opwright_gen.emit.terms import Uniforms
 from opwright_gen.formula.compile import Formula
 from opwright_gen.formula.graph import COMPARISONS, Term, walk
@@ -12,12 +13,6 @@ from opwright_gen.spelling import python_name
 
 VALUE = "value"
 COMPARAND = "comparand"
-_INTEGER_RANGES = {
-    "bool": (0, 1),
-    "uint8": (0, 255),
-    "int32": (-(2**31), 2**31 - 1),
-    "int64": (-(2**53), 2**53),
-}
 _FLOAT32_RANGE = (2.0**-126, 3.4028234663852886e38)
 
 
@@ -38,7 +33,9 @@ def use_of(parent: Term, position: int) -> str:
 
 
 def fits_integers(constant: Term, dtypes: Iterable[str], use: str) -> bool:
-    ranges = [_INTEGER_RANGES[each] for each in dtypes if each in _INTEGER_RANGES]
+    ranges = [DTYPES[each].range for each in dtypes if each not in FLOATS]
+    if ranges:
+        ranges.append((-(2**53), 2**53))  # a constant is written as a double
     is_negative_power = use == "exponent" and constant.amount < 0
     return not is_negative_power and all(low <= constant.amount <= high for low, high in ranges)
 

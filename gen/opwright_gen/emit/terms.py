@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from opwright_gen.dtypes import FLOATS
 from opwright_gen.emit import cpp
 from opwright_gen.emit.signature import Signature
 from opwright_gen.emit.text import cpp_string
 from opwright_gen.formula.graph import COMPARISONS, Term, walk
-from opwright_gen.model import FLOATS, Kind
+from opwright_gen.model import Kind
 from opwright_gen.spelling import Scope, python_name
 
 ATOM = 9

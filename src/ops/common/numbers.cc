@@ -15,9 +15,8 @@ double overflow_threshold(DType dtype) {
 bool is_in_range(Scalar value, DType dtype) {
   const double real = value.to<double>();
   if (is_floating(dtype)) return !std::isfinite(real) || std::abs(real) < overflow_threshold(dtype);
-  if (dtype == DType::uint8) return real >= 0 && real < 0x1p8;
-  if (dtype == DType::int32) return real >= -0x1p31 && real < 0x1p31;
-  return dtype != DType::int64 || !value.is_floating() || (real >= -0x1p63 && real < 0x1p63);
+  if (!is_integer(dtype) || (dtype == DType::int64 && !value.is_floating())) return true;
+  return real >= detail::lowest_of(dtype) && real < detail::highest_of(dtype) + 1.0;
 }
 
 }  // namespace

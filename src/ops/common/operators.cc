@@ -33,8 +33,8 @@ Tensor divide_number(const Tensor& tensor, Scalar value, bool number_first) {
 }
 
 bool holds(DType dtype, int64_t value) {
-  if (dtype == DType::uint8) return value == static_cast<uint8_t>(value);
-  return dtype != DType::int32 || value == static_cast<int32_t>(value);
+  return !is_integer(dtype) ||
+         (value >= detail::lowest_of(dtype) && value <= detail::highest_of(dtype));
 }
 
 // Unlike arithmetic, a comparison has an answer for a number that the dtype cannot hold.

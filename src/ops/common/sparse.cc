@@ -37,34 +37,11 @@ Keys find_all(const Keys& sorted, const Keys& wanted) {
   return found;
 }
 
-// Calls run(T()) with the dtype's element type.
-template <typename Run>
-void with_element_type(DType dtype, const Run& run) {
-  switch (dtype) {
-    case DType::boolean:
-      return run(bool());
-    case DType::uint8:
-      return run(uint8_t());
-    case DType::int32:
-      return run(int32_t());
-    case DType::int64:
-      return run(int64_t());
-    case DType::float16:
-      return run(float16());
-    case DType::bfloat16:
-      return run(bfloat16());
-    case DType::float32:
-      return run(float());
-    default:
-      return run(double());
-  }
-}
-
 Tensor take_blocks(const Context& ctx, const Tensor& blocks, const Keys& rows, const Shape& shape) {
   Tensor result = ctx.empty(shape, blocks.dtype());
   if (result.numel() == 0) return result;
   const int64_t width = result.numel() / shape[0];
-  with_element_type(blocks.dtype(), [&](auto zero) {
+  detail::with_element_type(blocks.dtype(), [&](auto zero) {
     using T = decltype(zero);
     const T* from = blocks.data<T>();
     T* to = result.data<T>();
@@ -163,7 +140,7 @@ void densify(const Context& ctx, const Tensor& sparse, Tensor* dense) {
   const Tensor values = sparse.values();
   if (values.numel() == 0) return;
   const int64_t width = values.numel() / values.dim(0);
-  with_element_type(values.dtype(), [&](auto zero) {
+  detail::with_element_type(values.dtype(), [&](auto zero) {
     using T = decltype(zero);
     const T* from = values.data<T>();
     T* to = dense->data<T>();

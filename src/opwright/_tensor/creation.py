@@ -79,7 +79,7 @@ def _expect_to_fit(data: object, array: np.ndarray[Any, Any], wanted: _dtypes.DT
     if name in _OVERFLOWS:
         sizes = np.abs(array, dtype=np.float64)
         fits = not np.any((sizes >= _OVERFLOWS[name]) & (sizes < np.inf))
-    elif name in ("uint8", "int32", "int64"):
+    elif name in _dtypes.INTEGERS:
         limits = np.iinfo(name)
         fits = limits.min - 1 < array.min().item() <= array.max().item() < limits.max + 1
     else:

@@ -13,15 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from opwright._dtypes import BY_NAME, INTEGERS
 from opwright.dist._job import MPI
 
 _MOST_BYTES = 1 << 30
 
 # Unsigned sums wrap as those of one process do, whereas C leaves a signed overflow undefined.
 SUMMED_AS = {
-    "uint8": MPI.UINT8_T,
-    "int32": MPI.UINT32_T,
-    "int64": MPI.UINT64_T,
+    **{name: getattr(MPI, f"UINT{8 * BY_NAME[name].itemsize}_T") for name in INTEGERS},
     "float32": MPI.FLOAT,
     "float64": MPI.DOUBLE,
 }
@@ -87,10 +86,10 @@ def _parts(buffer: Any) -> list[Any]:
 
 @functools.cache
 def _sum_for(dtype: str) -> Any:
-    """Open MPI's own sum of bytes saturates in its vector loops, and wraps in the rest."""
-    return MPI.Op.Create(_add_bytes, commute=True) if dtype == "uint8" else MPI.SUM
+    """Open MPI's own sums of 8 and 16 bits saturate in its vector loops, and wrap in the rest."""
 
+    def add(addend: Any, total: Any, _: object) -> None:
+        sums = np.frombuffer(total, dtype)
+        sums += np.frombuffer(addend, dtype)
 
-def _add_bytes(addend: Any, total: Any, _: object) -> None:
-    sums = np.frombuffer(total, np.uint8)
-    sums += np.frombuffer(addend, np.uint8)
+    return MPI.Op.Create(add, commute=True) if BY_NAME[dtype].itemsize < 4 else MPI.SUM

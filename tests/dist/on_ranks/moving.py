@@ -17,9 +17,10 @@ from dist.on_ranks.common import (
     place,
 )
 from opwright import dist, ops
+from opwright._dtypes import BY_NAME
 from opwright.dist import Mesh, Partial, Replicate, Shard
 
-DTYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+DTYPES = list(BY_NAME)
 
 
 def numbered(shape, dtype="float64"):

@@ -1,4 +1,4 @@
-"""Collectives on an MPI library whose sums of bytes saturate, and whose counts are 32-bit."""
+"""Collectives on an MPI library whose narrow sums saturate, and whose counts are 32-bit."""
 
 import itertools
 
@@ -8,6 +8,7 @@ import pytest
 import opwright
 from dist.on_ranks.common import LINE, all_placements, assert_same, leaf, place
 from opwright import dist, ops
+from opwright._dtypes import INTEGERS
 from opwright.dist import Partial, Replicate, Shard, _mesh
 from opwright.dist._job import MPI
 
@@ -15,15 +16,16 @@ from opwright.dist._job import MPI
 LIMIT = 64
 
 
-def saturate(addend, total, _):
-    sums = np.frombuffer(total, np.uint8)
-    sums[:] = np.minimum(sums.astype(int) + np.frombuffer(addend, np.uint8), 255)
+def saturate(addend, total, kind):
+    dtype = f"uint{8 * kind.size}"
+    sums = np.frombuffer(total, dtype)
+    sums[:] = np.minimum(sums.astype(int) + np.frombuffer(addend, dtype), np.iinfo(dtype).max)
 
 
 def saturating(name, before_op):
     def reduce(self, *arguments):
         sent, (op, *rest) = arguments[0], arguments[before_op:] or [MPI.SUM]
-        if op == MPI.SUM and sent[1] == MPI.UINT8_T:
+        if op == MPI.SUM and sent[1] in (MPI.UINT8_T, MPI.UINT16_T):
             op = MPI.Op.Create(saturate, commute=True)
         return getattr(MPI.Intracomm, name)(self, *arguments[:before_op], op, *rest)
 
@@ -39,11 +41,12 @@ def limited(name):
 
 
 @pytest.mark.parametrize("imitated", [False, True])
-@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
+@pytest.mark.parametrize("dtype", INTEGERS)
 def test_integer_sums_wrap(dtype, imitated, monkeypatch):
     for name, before_op in [("Allreduce", 2), ("Reduce_scatter", 3)] * imitated:
         monkeypatch.setattr(_mesh._Communicator, name, saturating(name, before_op))
-    addend = opwright.tensor(np.full(1001, np.iinfo(dtype).max - 55, dtype))
+    large = np.iinfo(dtype).max - 55
+    addend = opwright.tensor(np.resize(np.array([large, -3]).astype(dtype), 1001))
     expected = ops.add_n([addend] * LINE.size).tolist()
     for placement in (Replicate(), Shard(0)):
         total = dist.reshard(dist.from_local(addend, LINE, [Partial()]), [placement])

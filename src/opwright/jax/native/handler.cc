@@ -53,26 +53,11 @@ class Registry {
 Registry& registry = *new Registry;
 
 DType dtype_for(ffi::DataType type) {
-  switch (type) {
-    case ffi::DataType::PRED:
-      return DType::boolean;
-    case ffi::DataType::U8:
-      return DType::uint8;
-    case ffi::DataType::S32:
-      return DType::int32;
-    case ffi::DataType::S64:
-      return DType::int64;
-    case ffi::DataType::F16:
-      return DType::float16;
-    case ffi::DataType::BF16:
-      return DType::bfloat16;
-    case ffi::DataType::F32:
-      return DType::float32;
-    case ffi::DataType::F64:
-      return DType::float64;
-    default:
-      throw TypeError("an array has a dtype that opwright lacks");
-  }
+#define ROW(id, name, T, kind, size, xla) \
+  if (type == ffi::DataType::xla) return DType::id;
+  OPWRIGHT_DTYPE_TABLE(ROW)
+#undef ROW
+  throw TypeError("an array has a dtype that opwright lacks");
 }
 
 // XLA keeps the buffer alive until the handler returns, and no tensor lives longer.
