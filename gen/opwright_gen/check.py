@@ -6,16 +6,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest
+from opwright_gen.dtypes import DTYPE_GROUPS, DTYPES
 from opwright_gen.load import Loaded
-from opwright_gen.model import DTYPES, Constant, Entry, Kind, Pairs
+from opwright_gen.model import Constant, Entry, Kind, Pairs
 from opwright_gen.spelling import python_name
 from opwright_gen.typing_rules import kind_of
-
-DTYPE_GROUPS = {
-    "floats": ("float16", "bfloat16", "float32", "float64"),
-    "integers": ("uint8", "int32", "int64"),
-    "all": DTYPES,
-}
 
 
 def check(loaded: Loaded, report: Report) -> tuple[list[Entry], set[str]]:
