@@ -166,3 +166,28 @@
   args : (Tensor x, Tensor out_grad)
   output : Tensor(x_grad)
   formula : out_grad * tanh(x) ** 2
+
+- op : swiglu
+  doc : silu(x) * y. Without y, the two are the halves of the last axis of x.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : SwiGLUInferMeta
+  kernel :
+    func : swiglu
+  pure : true
+  dtypes : floats
+  optional : y
+  backward : swiglu_grad
+
+- backward_op : swiglu_grad
+  forward : swiglu
+  args : (Tensor x, Tensor y, Tensor out_grad)
+  output : Tensor(x_grad), Tensor(y_grad)
+  infer_meta :
+    func : GeneralBinaryGradInferMeta
+    param : [x, y]
+  kernel :
+    func : swiglu_grad
+  optional : y
+  composite : swiglu_grad(x, y, out_grad, x_grad, y_grad)

@@ -1,5 +1,5 @@
 # Ops that read or write at the places that a tensor of indices names. A negative index counts from
-# the end.
+# the end, except in embedding.
 
 - op : gather
   doc : The slices of x at some indices along an axis. `index` has shape (n,) or (n, 1); a 0-d one
@@ -136,3 +136,44 @@
     param : [arr, values]
   composite : put_along_axis_grad(arr, indices, values, out, out_grad, axis, reduce, include_self, arr_grad, values_grad)
   no_need_buffer : arr, values, out
+
+- op : embedding
+  doc : The row of `weight` for each id in x. The id `padding_idx` gives zeros and no gradient; -1
+    means there is no such id. With `sparse`, the gradient is SelectedRows. So may the table be,
+    and a row that it does not store is zeros.
+  args : (Tensor x, Tensor weight, int64_t padding_idx = -1, bool sparse = false)
+  output : Tensor(out)
+  infer_meta :
+    func : EmbeddingInferMeta
+    param : [x, weight, padding_idx]
+    spmd_rule : EmbeddingInferSpmd
+  kernel :
+    func : embedding{dense, dense -> dense}, embedding{dense, selected_rows -> dense}
+    param : [x, weight, padding_idx]
+    data_type : weight
+  pure : true
+  dtypes : floats
+  native_16bit : true
+  backward : embedding_grad
+
+- backward_op : embedding_grad
+  forward : embedding
+  args : (Tensor x, Tensor weight, Tensor out_grad, int64_t padding_idx, bool sparse)
+  output : Tensor(weight_grad)
+  infer_meta :
+    func : EmbeddingGradInferMeta
+    param : [weight, sparse]
+    spmd_rule : EmbeddingGradInferSpmd
+  kernel :
+    func : embedding_grad{dense, dense, dense -> dense},
+      embedding_grad{dense, selected_rows, dense -> dense}
+    param : [x, weight, out_grad, padding_idx, sparse]
+    data_type : out_grad
+  no_need_buffer : weight
+  backward : embedding_double_grad
+
+- backward_op : embedding_double_grad
+  forward : embedding_grad (Tensor x, Tensor weight, Tensor grad_out, int64_t padding_idx, bool sparse) -> Tensor(grad_weight)
+  args : (Tensor x, Tensor grad_weight_grad, int64_t padding_idx)
+  output : Tensor(grad_out_grad)
+  invoke : embedding(x, grad_weight_grad, padding_idx)

@@ -27,3 +27,33 @@
     func : matmul_grad
   strided : true
   composite : matmul_grad(x, y, out_grad, transpose_x, transpose_y, x_grad, y_grad)
+
+- op : addmm
+  doc : beta * input + alpha * (x @ y), for matrices x and y. `input` is broadcast, and is not read
+    if beta is zero.
+  args : (Tensor input, Tensor x, Tensor y, float beta = 1.0, float alpha = 1.0)
+  output : Tensor(out)
+  infer_meta :
+    func : AddmmInferMeta
+  kernel :
+    func : addmm
+  pure : true
+  dtypes : floats
+  strided : true
+  inplace : (input -> out)
+  autocast : low
+  backward : addmm_grad
+
+- backward_op : addmm_grad
+  forward : addmm
+  args : (Tensor input, Tensor x, Tensor y, Tensor out_grad, float alpha, float beta)
+  output : Tensor(input_grad), Tensor(x_grad), Tensor(y_grad)
+  infer_meta :
+    func : GeneralTernaryGradInferMeta
+    param : [input, x, y]
+  kernel :
+    func : addmm_grad
+    param : [x, y, out_grad, alpha, beta]
+  strided : true
+  composite : addmm_grad(input, x, y, out_grad, alpha, beta, input_grad, x_grad, y_grad)
+  no_need_buffer : input
