@@ -1,6 +1,6 @@
 #include "opwright/op/dropout.h"
 
-#include "ops/common/dropout.h"
+#include "ops/random/dropout.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/operators.h"
 

@@ -1,4 +1,4 @@
-#include "ops/common/matrices.h"
+#include "ops/linalg/matrices.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/matmul.h"
 #include "opwright/operators.h"

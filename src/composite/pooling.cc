@@ -1,4 +1,4 @@
-#include "ops/common/sliding.h"
+#include "ops/sliding_windows/sliding.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/op/max_pool2d_with_index.h"
 #include "opwright/op/pool2d.h"

@@ -1,4 +1,4 @@
-#include "ops/common/sliding.h"
+#include "ops/sliding_windows/sliding.h"
 #include "opwright/op/conv2d.h"
 
 namespace opwright::infer_meta {

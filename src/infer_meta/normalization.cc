@@ -1,4 +1,4 @@
-#include "ops/common/normalization.h"
+#include "ops/normalization/normalization.h"
 
 #include "opwright/op/batch_norm.h"
 #include "opwright/op/layer_norm.h"

@@ -3,10 +3,10 @@
 
 #include <cmath>
 
-#include "ops/common/dropout.h"
-#include "ops/common/dropout_mask.h"
+#include "ops/random/dropout.h"
+#include "ops/random/dropout_mask.h"
 #include "ops/common/fused.h"
-#include "ops/common/softmax_rows.h"
+#include "ops/softmax/softmax_rows.h"
 #include "opwright/gemm.h"
 
 namespace opwright::support {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ops/common/picks.h"
-#include "ops/common/sliding.h"
+#include "ops/sliding_windows/sliding.h"
 #include "opwright/math.h"
 #include "opwright/op/max_pool2d_with_index.h"
 #include "opwright/op/pool2d.h"

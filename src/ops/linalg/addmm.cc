@@ -1,6 +1,6 @@
 #include "opwright/op/addmm.h"
 
-#include "ops/common/matrices.h"
+#include "ops/linalg/matrices.h"
 
 namespace opwright::kernels {
 namespace {

@@ -1,7 +1,7 @@
 #include "opwright/op/softmax.h"
 
 #include "ops/common/paired_sums.h"
-#include "ops/common/softmax_rows.h"
+#include "ops/softmax/softmax_rows.h"
 #include "opwright/op/log_softmax.h"
 
 namespace opwright::kernels {

@@ -1,6 +1,6 @@
-#include "ops/common/dropout.h"
-#include "ops/common/dropout_mask.h"
-#include "ops/common/layer_norm_rows.h"
+#include "ops/random/dropout.h"
+#include "ops/random/dropout_mask.h"
+#include "ops/normalization/layer_norm_rows.h"
 #include "opwright/op/fused_bias_dropout_residual_layer_norm.h"
 #include "opwright/op/fused_dropout_add.h"
 

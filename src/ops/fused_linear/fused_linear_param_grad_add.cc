@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/common/dropout.h"
+#include "ops/random/dropout.h"
 #include "ops/common/numbers.h"
 #include "opwright/op/dropout.h"
 #include "opwright/op/fused_bias_dropout_residual_layer_norm.h"

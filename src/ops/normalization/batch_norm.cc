@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/common/normalization.h"
+#include "ops/normalization/normalization.h"
 #include "ops/common/paired_sums.h"
-#include "ops/common/wide_norm.h"
+#include "ops/normalization/wide_norm.h"
 #include "opwright/op/sync_batch_norm_.h"
 
 namespace opwright::kernels {

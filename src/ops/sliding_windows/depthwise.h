@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ops/common/long_sums.h"
-#include "ops/common/sliding.h"
+#include "ops/sliding_windows/sliding.h"
 #include "opwright/kernel.h"
 
 namespace opwright::support {

@@ -1,5 +1,5 @@
 // A sample's hard label, its loss and its row of scores all have the same position.
-#include "ops/common/softmax_rows.h"
+#include "ops/softmax/softmax_rows.h"
 #include "opwright/op/cross_entropy_with_softmax.h"
 
 namespace opwright::kernels {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "ops/common/sliding.h"
+#include "ops/sliding_windows/sliding.h"
 #include "opwright/kernel.h"
 
 namespace opwright::support {

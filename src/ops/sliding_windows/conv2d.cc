@@ -1,8 +1,8 @@
 // Convolution as matrix products: for each image and group, the filters times the patches.
 #include "ops/common/axes.h"
 #include "ops/common/long_sums.h"
-#include "ops/convolution/depthwise.h"
-#include "ops/convolution/patches.h"
+#include "ops/sliding_windows/depthwise.h"
+#include "ops/sliding_windows/patches.h"
 #include "opwright/gemm.h"
 #include "opwright/op/conv2d.h"
 

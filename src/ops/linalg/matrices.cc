@@ -1,4 +1,4 @@
-#include "ops/common/matrices.h"
+#include "ops/linalg/matrices.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "opwright/op/layer_norm.h"
 
-#include "ops/common/layer_norm_rows.h"
+#include "ops/normalization/layer_norm_rows.h"
 
 namespace opwright::kernels {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "ops/common/normalization.h"
+#include "ops/normalization/normalization.h"
 
 namespace opwright::support {
 

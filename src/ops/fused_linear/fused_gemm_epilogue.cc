@@ -1,6 +1,6 @@
 #include "ops/common/column_sums.h"
 #include "ops/common/fused.h"
-#include "ops/common/matrices.h"
+#include "ops/linalg/matrices.h"
 #include "opwright/gemm.h"
 #include "opwright/math.h"
 #include "opwright/op/fused_gemm_epilogue.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/common/dropout.h"
-#include "ops/common/dropout_mask.h"
+#include "ops/random/dropout.h"
+#include "ops/random/dropout_mask.h"
 #include "opwright/op/dropout.h"
 #include "opwright/op/gaussian.h"
 #include "opwright/op/uniform.h"

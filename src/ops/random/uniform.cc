@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "ops/common/dropout.h"
+#include "ops/random/dropout.h"
 #include "ops/common/numbers.h"
 #include "opwright/op/dropout.h"
 #include "opwright/op/gaussian.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/common/axes.h"
-#include "ops/common/softmax_rows.h"
+#include "ops/softmax/softmax_rows.h"
 #include "ops/common/sparse.h"
 #include "ops/common/window.h"
 #include "opwright/api.h"
