@@ -1,17 +1,16 @@
 // add_n chooses its method by the layouts in a list, which `kernel.func` cannot say.
-#include "opwright/op/add_n.h"
-
 #include "ops/common/long_sums.h"
+#include "ops/common/op.h"
 #include "ops/common/sparse.h"
 #include "opwright/api.h"
 #include "opwright/sparse_api.h"
 
-namespace opwright::manual {
+namespace opwright {
 namespace {
 
 Tensor sum_sparse(const Context& ctx, const TensorList& inputs, DType dtype) {
   const Pattern& first = inputs[0].pattern();
-  support::Keys keys;
+  Keys keys;
   for (const Tensor& input : inputs) {
     keys.insert(keys.end(), input.pattern().keys().begin(), input.pattern().keys().end());
   }
@@ -25,12 +24,12 @@ Tensor sum_sparse(const Context& ctx, const TensorList& inputs, DType dtype) {
     ctx.copy(values, &part);
     done += values.numel();
   }
-  return support::assemble(ctx, first.layout(), first.shape(), keys, blocks, first.index_dtype());
+  return assemble(ctx, first.layout(), first.shape(), keys, blocks, first.index_dtype());
 }
 
 // Many inputs add up by halves, so that the error does not grow with their number.
 Tensor sum_dense(const Tensor* inputs, size_t count, DType dtype) {
-  if (count > support::kLongestRun) {
+  if (count > kLongestRun) {
     const size_t half = count / 2;
     return api::add_(sum_dense(inputs, half, dtype), sum_dense(inputs + half, count - half, dtype));
   }
@@ -44,7 +43,13 @@ Tensor sum_dense(const Tensor* inputs, size_t count, DType dtype) {
 
 }  // namespace
 
-Tensor add_n_impl(const TensorList& inputs) {
+void infer_meta::AddNGradInferMeta(const MetaTensorList& inputs, const MetaTensor& out_grad,
+                                   MetaTensorList* inputs_grad) {
+  for (const MetaTensor& input : inputs) expect_shape("out_grad", out_grad, input.shape());
+  *inputs_grad = inputs;
+}
+
+Tensor manual::add_n_impl(const TensorList& inputs) {
   if (inputs.empty()) throw ValueError("inputs must hold at least one tensor");
   const Tensor& first = inputs[0];
   DType dtype = first.dtype();
@@ -71,4 +76,13 @@ Tensor add_n_impl(const TensorList& inputs) {
   return total.place() == place ? total : api::copy_to(total, place, false);
 }
 
-}  // namespace opwright::manual
+void composite::add_n_grad(const TensorList& inputs, const Tensor& out_grad,
+                           const TensorPointers& inputs_grad) {
+  for (size_t i = 0; i < inputs_grad.size(); ++i) {
+    if (inputs_grad[i] && is_floating(inputs[i].dtype())) {
+      *inputs_grad[i] = in_layout_of(inputs[i], out_grad);
+    }
+  }
+}
+
+}  // namespace opwright

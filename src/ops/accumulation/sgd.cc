@@ -1,9 +1,22 @@
-#include <algorithm>
-
+#include "ops/common/op.h"
 #include "ops/common/sparse.h"
-#include "opwright/op/sgd_.h"
 
-namespace opwright::kernels {
+namespace opwright {
+
+void infer_meta::SgdInferMeta(const MetaTensor& param, const MetaTensor& learning_rate,
+                              const MetaTensor& grad, const MetaTensor& master_param,
+                              bool multi_precision, MetaTensor* param_out, MetaTensor*) {
+  if (master_param || multi_precision)
+    throw NotImplementedError("master weights are not supported");
+  if (learning_rate.numel() != 1) {
+    throw ValueError("learning_rate must have one element, but has shape ", learning_rate.shape());
+  }
+  expect_shape("grad", grad, param.shape());
+  expect_floating("grad", grad);
+  *param_out = param;
+}
+
+namespace kernels {
 
 template <typename T>
 void sgd(const Context&, const Tensor& learning_rate, const Tensor& grad, Tensor* param, Tensor*) {
@@ -11,10 +24,10 @@ void sgd(const Context&, const Tensor& learning_rate, const Tensor& grad, Tensor
   const Tensor steps = grad.pattern() ? grad.values() : grad;
   if (steps.numel() == 0) return;
   // A dense gradient is one long row.
-  support::Keys rows = grad.pattern() ? grad.pattern().keys() : support::Keys{0};
+  Keys rows = grad.pattern() ? grad.pattern().keys() : Keys{0};
   Tensor table = *param;
   if (param->pattern()) {
-    const support::Keys& stored = param->pattern().keys();
+    const Keys& stored = param->pattern().keys();
     for (int64_t& row : rows) {
       const auto at = std::lower_bound(stored.begin(), stored.end(), row);
       if (at == stored.end() || *at != row) throw IndexError("param does not store the row ", row);
@@ -33,4 +46,5 @@ void sgd(const Context&, const Tensor& learning_rate, const Tensor& grad, Tensor
 }
 OPWRIGHT_INSTANTIATE(sgd);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+}  // namespace opwright

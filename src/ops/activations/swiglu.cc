@@ -1,10 +1,22 @@
-#include "opwright/op/swiglu.h"
+#include "ops/common/op.h"
 
-#include <algorithm>
+namespace opwright {
 
-#include "opwright/math.h"
+void infer_meta::SwiGLUInferMeta(const MetaTensor& x, const MetaTensor& y, MetaTensor* out) {
+  expect_floating("x", x);
+  Shape shape = x.shape();
+  if (y) {
+    expect_floating("y", y);
+    expect_shape("y", y, shape);
+  } else if (shape.empty() || shape.back() % 2 != 0) {
+    throw ValueError("without y, x needs a last axis of even size, but has shape ", shape);
+  } else {
+    shape.back() /= 2;
+  }
+  *out = MetaTensor(shape, promote(x.dtype(), y.dtype()));
+}
 
-namespace opwright::kernels {
+namespace kernels {
 namespace {
 
 // Calls body(gate, value, result, count) on runs that cover the result. The first three are where
@@ -67,4 +79,24 @@ void swiglu_grad(const Context&, const Tensor& x, const Tensor& y, const Tensor&
 }
 OPWRIGHT_INSTANTIATE(swiglu_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+void composite::swiglu_grad(const Tensor& x, const Tensor& y, const Tensor& out_grad,
+                            Tensor* x_grad, Tensor* y_grad) {
+  if (y) {
+    const Tensor s = ops::sigmoid(x);
+    if (x_grad) *x_grad = out_grad * (y * (s * (1 + x * (1 - s))));
+    if (y_grad) *y_grad = out_grad * (x * s);
+    return;
+  }
+  const int64_t last = x.rank() - 1;
+  const int64_t half = out_grad.dim(last);
+  const auto part = [&](int64_t start) {
+    return ops::slice(x, {last}, {start}, {start + half}, {}, {});
+  };
+  TensorList grads(2);
+  swiglu_grad(part(0), part(half), out_grad, &grads[0], &grads[1]);
+  *x_grad = ops::concat(grads, last);
+}
+
+}  // namespace opwright

@@ -25,4 +25,10 @@ Shape expanded_shape(const Shape& from, const IntArray& wanted);
 // Throws TypeError for a float.
 int64_t integer_of(const char* argument, Scalar value);
 
+// The shape of x as a matrix, one of whose axes is its first (if `transposed`) or its last.
+inline Shape as_matrix(const Shape& x, bool transposed) {
+  if (transposed) return {x[0], numel_of(Shape(x.begin() + 1, x.end()))};
+  return {numel_of(Shape(x.begin(), x.end() - 1)), x.back()};
+}
+
 }  // namespace opwright::support

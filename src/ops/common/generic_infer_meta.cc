@@ -1,10 +1,9 @@
 // The infer_meta functions that belong to no op. Any library's YAML may name them.
-#include "opwright/meta_tensor.h"
+#include "ops/common/checks.h"
 
 namespace opwright::infer_meta {
 
-using In = const MetaTensor&;
-using Out = MetaTensor*;
+using namespace support;
 
 void UnchangedInferMeta(In x, Out out) { *out = x; }
 
@@ -35,6 +34,11 @@ void GeneralQuinaryGradInferMeta(In a, In b, In c, In d, In e, Out da, Out db, O
                                  Out de) {
   GeneralQuaternaryGradInferMeta(a, b, c, d, da, db, dc, dd);
   *de = e;
+}
+
+void FloatingGradInferMeta(const MetaTensor& x, MetaTensor* x_grad) {
+  expect_floating("x", x);
+  *x_grad = x;
 }
 
 }  // namespace opwright::infer_meta

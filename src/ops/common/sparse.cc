@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "opwright/dygraph_functions.h"
+
 namespace opwright::support {
 namespace {
 
@@ -171,6 +173,11 @@ void densify(const Context& ctx, const Tensor& sparse, Tensor* dense) {
       std::copy_n(std::exchange(from, from + width), width, to + key * width);
     }
   });
+}
+
+Tensor in_layout_of(const Tensor& like, const Tensor& tensor) {
+  if (like.pattern()) return ops::sparse_mask_as(tensor, like);
+  return tensor.pattern() ? ops::sparse_to_dense(tensor) : tensor;
 }
 
 }  // namespace opwright::support

@@ -51,4 +51,7 @@ Keys map_keys(Keys keys, const Shape& shape, const Change& change) {
 // Each element's position once its indices are weighted by `strides`.
 Keys restride(const MetaTensor& sparse, const IntArray& strides);
 
+// For composite rules: `tensor` with the layout and the pattern of `like`.
+Tensor in_layout_of(const Tensor& like, const Tensor& tensor);
+
 }  // namespace opwright::support

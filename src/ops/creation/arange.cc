@@ -1,10 +1,19 @@
-#include "opwright/op/arange.h"
+#include "ops/common/op.h"
 
-#include <cmath>
+namespace opwright {
 
-#include "ops/common/numbers.h"
+void infer_meta::ArangeInferMeta(const MetaTensor& start, const MetaTensor& end,
+                                 const MetaTensor& step, DType dtype, MetaTensor* out) {
+  for (const auto& [name, bound] : {std::pair{"start", &start}, {"end", &end}, {"step", &step}}) {
+    if (bound->numel() != 1) {
+      throw ValueError(name, " must hold one element, but has shape ", bound->shape());
+    }
+  }
+  const DType promoted = promote(start.dtype(), promote(end.dtype(), step.dtype()));
+  *out = MetaTensor::deferred(dtype == DType::undefined ? promoted : dtype);
+}
 
-namespace opwright::kernels {
+namespace kernels {
 namespace {
 
 constexpr int64_t kLongest = int64_t{1} << 60;
@@ -57,16 +66,16 @@ void arange(const Context& ctx, const Tensor& start, const Tensor& end, const Te
   const Wide first = checked_bound<Number>("start", start.item());
   const Wide stride = checked_bound<Number>("step", step.item());
   if (stride == 0) throw ValueError("step cannot be zero as ", dtype_of<T>);
-  support::expect_fits("start", start.item(), dtype_of<Number>);
-  support::expect_fits("step", step.item(), dtype_of<Number>);
+  expect_fits("start", start.item(), dtype_of<Number>);
+  expect_fits("step", step.item(), dtype_of<Number>);
   const Number stop = checked_bound<Number>("end", reachable_end<Number>(end.item(), stride > 0));
   const uint64_t length = length_of<Number>(first, stop, stride);
   if (length >= kLongest) throw ValueError("start, end and step give too many elements");
   const auto count = static_cast<int64_t>(length);
   if (dtype == DType::undefined) dtype = promote(start.dtype(), promote(end.dtype(), step.dtype()));
   if (count > 0) {
-    support::expect_fits("start", first, dtype);
-    support::expect_fits("the last number", first + (count - 1) * stride, dtype);
+    expect_fits("start", first, dtype);
+    expect_fits("the last number", first + (count - 1) * stride, dtype);
   }
   *out = ctx.empty({count}, dtype_of<Number>);
   Number* values = out->data<Number>();
@@ -76,4 +85,5 @@ void arange(const Context& ctx, const Tensor& start, const Tensor& end, const Te
 }
 OPWRIGHT_INSTANTIATE(arange);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+}  // namespace opwright

@@ -1,11 +1,10 @@
 // copy_to involves two places, so it is no kernel of either.
-#include "opwright/op/copy_to.h"
-
+#include "ops/common/op.h"
 #include "opwright/backend.h"
 
-namespace opwright::manual {
+namespace opwright {
 
-Tensor copy_to_impl(const Tensor& x, Place place, bool blocking) {
+Tensor manual::copy_to_impl(const Tensor& x, Place place, bool blocking) {
   if (!place.defined()) place = x.place();
   if (x.place() == Place::meta() && place != Place::meta()) {
     throw ValueError("x is on meta, so it has no data to copy to ", place);
@@ -18,4 +17,4 @@ Tensor copy_to_impl(const Tensor& x, Place place, bool blocking) {
   return x.pattern() ? Tensor::sparse(x.pattern(), copy) : copy;
 }
 
-}  // namespace opwright::manual
+}  // namespace opwright

@@ -1,27 +1,16 @@
-#include "opwright/op/cast.h"
-#include "opwright/op/full.h"
-#include "opwright/op/full_like.h"
-#include "opwright/op/one_hot.h"
+#include "ops/common/op.h"
 
-namespace opwright::kernels {
+namespace opwright {
 
-template <typename T>
-void full(const Context& ctx, Scalar value, Tensor* out) {
-  ctx.fill(value, out);
+void infer_meta::OneHotInferMeta(const MetaTensor& x, Scalar num_classes, MetaTensor* out) {
+  expect_indices("x", x);
+  Shape shape = x.shape();
+  shape.push_back(integer_of("num_classes", num_classes));
+  if (shape.back() < 0) throw ValueError("num_classes cannot be negative, but is ", shape.back());
+  *out = MetaTensor(shape, DType::float32);
 }
-OPWRIGHT_INSTANTIATE(full);
 
-template <typename T>
-void full_like(const Context& ctx, Scalar value, Tensor* out) {
-  ctx.fill(value, out);
-}
-OPWRIGHT_INSTANTIATE(full_like);
-
-template <typename T>
-void cast(const Context& ctx, const Tensor& x, Tensor* out) {
-  ctx.copy(x, out);
-}
-OPWRIGHT_INSTANTIATE(cast);
+namespace kernels {
 
 template <typename T>
 void one_hot(const Context& ctx, const Tensor& x, Tensor* out) {
@@ -39,4 +28,5 @@ void one_hot(const Context& ctx, const Tensor& x, Tensor* out) {
 }
 OPWRIGHT_INSTANTIATE(one_hot);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+}  // namespace opwright

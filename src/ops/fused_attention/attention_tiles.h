@@ -5,11 +5,23 @@
 
 #include "ops/random/dropout.h"
 #include "ops/random/dropout_mask.h"
-#include "ops/common/fused.h"
 #include "ops/softmax/softmax_rows.h"
 #include "opwright/gemm.h"
 
 namespace opwright::support {
+
+struct AttentionMask {
+  explicit AttentionMask(const std::string& name)
+      : causal(name == "causal" || name == "padding_causal"),
+        padded(name == "padding" || name == "padding_causal") {
+    if (causal || padded || name == "none") return;
+    throw ValueError("mask_type_str must be 'none', 'causal', 'padding' or 'padding_causal', but ",
+                     "is '", name, "'");
+  }
+
+  bool causal;
+  bool padded;
+};
 
 inline constexpr int64_t kMostTileRows = 256;
 

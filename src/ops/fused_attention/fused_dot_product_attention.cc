@@ -1,13 +1,76 @@
 // Attention goes through one head's queries a tile at a time, so that the scores stay in the cache
 // and are never stored. The gradient computes them again.
 #include "ops/common/long_sums.h"
+#include "ops/common/op.h"
 #include "ops/fused_attention/attention_tiles.h"
-#include "opwright/op/fused_dot_product_attention.h"
+#include "ops/fused_attention/paired_arguments.h"
 
-namespace opwright::kernels {
+namespace opwright {
 namespace {
 
-using namespace support;
+void check_attention_bias(In bias, const std::string& type, const Shape& scores) {
+  if (type != "none" && type != "pre_scale_bias" && type != "post_scale_bias") {
+    throw ValueError(
+        "bias_type_str must be 'none', 'pre_scale_bias' or 'post_scale_bias', but is '", type, "'");
+  }
+  if (!bias) return;
+  if (type == "none") throw ValueError("bias is given, so bias_type_str cannot be 'none'");
+  expect_floating("bias", bias);
+  if (!broadcasts_to(bias.shape(), scores)) {
+    throw ValueError("bias must broadcast to ", scores, ", but has shape ", bias.shape());
+  }
+}
+
+}  // namespace
+
+void infer_meta::FusedDotProductAttentionInferMeta(In q, In k, In v, In bias, In cu_seqlen_q,
+                                                   In cu_seqlen_kv, double scaling_factor,
+                                                   double dropout_probability,
+                                                   const std::string& mask_type,
+                                                   const std::string& bias_type, Out out,
+                                                   Out softmax_out, Out rng_state) {
+  expect_rank("q", q, 4);
+  expect_rank("k", k, 4);
+  expect_rank("v", v, 4);
+  const int64_t batch = q.dim(0);
+  const int64_t heads = q.dim(2);
+  expect_shape("k", k, {batch, k.dim(1), k.dim(2), q.dim(3)});
+  expect_shape("v", v, {batch, k.dim(1), k.dim(2), v.dim(3)});
+  if (k.dim(2) ? heads % k.dim(2) : heads) {
+    throw ValueError("the heads of q must be a multiple of the ", k.dim(2), " of k, but are ",
+                     heads);
+  }
+  expect_factor("scaling_factor", scaling_factor,
+                promote(q.dtype(), promote(k.dtype(), v.dtype())));
+  expect_probability("dropout_probability", dropout_probability);
+  check_attention_bias(bias, bias_type, {batch, heads, q.dim(1), k.dim(1)});
+  expect_both_or_neither("cu_seqlen_q", cu_seqlen_q, "cu_seqlen_kv", cu_seqlen_kv);
+  if (AttentionMask(mask_type).padded && !cu_seqlen_q) {
+    throw ValueError("the mask '", mask_type, "' needs cu_seqlen_q and cu_seqlen_kv");
+  }
+  if (cu_seqlen_q) {
+    expect_indices("cu_seqlen_q", cu_seqlen_q);
+    expect_indices("cu_seqlen_kv", cu_seqlen_kv);
+    expect_shape("cu_seqlen_q", cu_seqlen_q, {batch + 1});
+    expect_shape("cu_seqlen_kv", cu_seqlen_kv, {batch + 1});
+  }
+  *out = MetaTensor({batch, q.dim(1), heads, v.dim(3)}, q.dtype());
+  *softmax_out = MetaTensor({batch, heads, q.dim(1), 1}, widened(q.dtype()));
+  *rng_state = MetaTensor({2}, DType::int64);
+}
+
+void infer_meta::FusedDotProductAttentionGradInferMeta(In q, In k, In v, In bias, In rng_state,
+                                                       Out q_grad, Out k_grad, Out v_grad,
+                                                       Out bias_grad) {
+  expect_dtype("rng_state", rng_state, DType::int64);
+  *q_grad = q;
+  *k_grad = k;
+  *v_grad = v;
+  *bias_grad = bias;
+}
+
+namespace kernels {
+namespace {
 
 // Turns the gradient of a tile's weights into that of its scores. A row's mean is also the dot
 // product of `out` and its gradient, but `out` may have been rounded to 16 bits.
@@ -165,4 +228,5 @@ void fused_dot_product_attention_grad(const Context& ctx, const Tensor& q, const
 }
 OPWRIGHT_INSTANTIATE(fused_dot_product_attention_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+}  // namespace opwright

@@ -1,8 +1,67 @@
-#include <cmath>
+#include "ops/common/op.h"
+#include "ops/fused_attention/paired_arguments.h"
 
-#include "opwright/op/fused_rotary_position_embedding.h"
+namespace opwright {
+namespace {
 
-namespace opwright::kernels {
+using Names = const char* const (&)[3];
+
+void check_rotary(Names names, In q, In k, In v, In sin, In cos, In position_ids, bool time_major,
+                  double base) {
+  expect_rank(names[0], q, 4);
+  const int64_t batch = q.dim(time_major ? 1 : 0);
+  const int64_t length = q.dim(time_major ? 0 : 1);
+  const int64_t size = q.dim(3);
+  if (size % 2) throw ValueError(names[0], " must have an even head size, but has ", size);
+  for (const auto& [name, other] : {std::pair{names[1], &k}, std::pair{names[2], &v}}) {
+    if (!*other) continue;
+    expect_rank(name, *other, 4);
+    expect_shape(name, *other, {q.dim(0), q.dim(1), other->dim(2), size});
+  }
+  if (position_ids) {
+    expect_indices("position_ids", position_ids);
+    expect_shape("position_ids", position_ids, {batch, length});
+  }
+  expect_both_or_neither("sin", sin, "cos", cos);
+  if (!sin) {
+    if (base > 0 && std::isfinite(base)) return;
+    throw ValueError("rotary_emb_base must be positive and finite, but is ", base);
+  }
+  expect_floating("sin", sin);
+  const bool fits =
+      sin.rank() == 2 ||
+      (sin.rank() == 4 && (sin.dim(0) == 1 || sin.dim(0) == batch) && sin.dim(2) == 1);
+  if (!fits || sin.dim(-1) != size) {
+    throw ValueError("sin must have shape [positions, ", size, "] or [1 or ", batch,
+                     ", positions, 1, ", size, "], but has ", sin.shape());
+  }
+  expect_floats("cos", cos, sin.shape());
+  if (!position_ids && sin.dim(sin.rank() == 4) < length) {
+    throw ValueError("sin must cover ", length, " positions, but has shape ", sin.shape());
+  }
+}
+
+}  // namespace
+
+void infer_meta::FusedRopeInferMeta(In q, In k, In v, In sin, In cos, In position_ids,
+                                    bool time_major, double base, Out out_q, Out out_k, Out out_v) {
+  check_rotary({"q", "k", "v"}, q, k, v, sin, cos, position_ids, time_major, base);
+  *out_q = q;
+  if (k) *out_k = MetaTensor(k.shape(), q.dtype());
+  if (v) *out_v = MetaTensor(v.shape(), q.dtype());
+}
+
+void infer_meta::FusedRopeGradInferMeta(In sin, In cos, In position_ids, In out_q_grad,
+                                        In out_k_grad, In out_v_grad, bool time_major, double base,
+                                        Out q_grad, Out k_grad, Out v_grad) {
+  check_rotary({"out_q_grad", "out_k_grad", "out_v_grad"}, out_q_grad, out_k_grad, out_v_grad, sin,
+               cos, position_ids, time_major, base);
+  *q_grad = out_q_grad;
+  *k_grad = out_k_grad;
+  *v_grad = out_v_grad;
+}
+
+namespace kernels {
 namespace {
 
 // The tables of sines and cosines, and the row of them that belongs to each token.
@@ -144,4 +203,5 @@ void fused_rotary_position_embedding_grad(const Context& ctx, const Tensor& sin,
 }
 OPWRIGHT_INSTANTIATE(fused_rotary_position_embedding_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+}  // namespace opwright

@@ -1,61 +1,42 @@
+#include "ops/common/op.h"
+#include "ops/normalization/layer_norm_rows.h"
 #include "ops/random/dropout.h"
 #include "ops/random/dropout_mask.h"
-#include "ops/normalization/layer_norm_rows.h"
-#include "opwright/op/fused_bias_dropout_residual_layer_norm.h"
-#include "opwright/op/fused_dropout_add.h"
 
-namespace opwright::kernels {
+namespace opwright {
 
-using namespace support;
-
-template <typename T>
-void fused_dropout_add(const Context&, const Tensor& x, const Tensor& y, const Tensor& seed_tensor,
-                       Scalar p, bool is_test, const std::string& mode, int seed, bool fix_seed,
-                       Tensor* out, Tensor* seed_offset) {
-  int64_t* state = seed_offset->data<int64_t>();
-  state[0] = is_test ? 0 : dropout_seed(seed_tensor, seed, fix_seed);
-  state[1] = 0;
-  const DropoutMask mask(state[0], is_test ? 0 : p.to<double>());
-  const T factor = dropout_factor(p, is_test, mode);
-  mask.for_each_block(x.numel(), [&](int64_t first, int64_t count) {
-    uint8_t kept[DropoutMask::kBlock];
-    mask.draw(first, count, kept);
-    const T* a = x.data<T>() + first;
-    const T* b = y.data<T>() + first;
-    T* sums = out->data<T>() + first;
-    vectorized([=, kept = +kept] {
-      OPWRIGHT_INDEPENDENT
-      for (int64_t i = 0; i < count; ++i) sums[i] = kept_or_zero(kept[i], a[i] * factor) + b[i];
-    });
-  });
+void infer_meta::FusedBiasDropoutResidualLnInferMeta(In x, In residual, In bias, In ln_scale,
+                                                     In ln_bias, double rate,
+                                                     const std::string& mode, double epsilon, Out y,
+                                                     Out sum, Out mask, Out mean, Out variance) {
+  expect_rank("x", x, 1, true);
+  expect_floats("residual", residual, x.shape());
+  expect_floats("bias", bias, {x.dim(-1)});
+  expect_floats("ln_scale", ln_scale, {x.dim(-1)});
+  expect_floats("ln_bias", ln_bias, {x.dim(-1)});
+  expect_probability("dropout_rate", rate);
+  dropout_factor(rate, false, mode, "dropout_implementation");
+  if (!(epsilon >= 0)) throw ValueError("ln_epsilon must be at least 0, but is ", epsilon);
+  *y = x;
+  // The gradient normalises the sum again, so that is kept as precise as its statistics.
+  *sum = x.with_dtype(widened(x.dtype()));
+  *mask = MetaTensor(x.shape(), DType::uint8);
+  *mean = *variance = MetaTensor({as_matrix(x.shape(), false)[0]}, widened(x.dtype()));
 }
-OPWRIGHT_INSTANTIATE(fused_dropout_add);
 
-template <typename T>
-void fused_dropout_add_grad(const Context& ctx, const Tensor& seed_offset, const Tensor& out_grad,
-                            Scalar p, bool is_test, const std::string& mode, Tensor* x_grad,
-                            Tensor* y_grad) {
-  if (!x_grad) return ctx.copy(out_grad, y_grad);
-  const int64_t* state = seed_offset.data<int64_t>();
-  const DropoutMask mask(static_cast<uint64_t>(state[0]) + state[1], is_test ? 0 : p.to<double>());
-  const T factor = dropout_factor(p, is_test, mode);
-  mask.for_each_block(out_grad.numel(), [&](int64_t first, int64_t count) {
-    uint8_t kept[DropoutMask::kBlock];
-    mask.draw(first, count, kept);
-    const T* g = out_grad.data<T>() + first;
-    T* dx = x_grad->data<T>() + first;
-    T* dy = y_grad ? y_grad->data<T>() + first : nullptr;
-    vectorized([=, kept = +kept] {
-      OPWRIGHT_INDEPENDENT
-      for (int64_t i = 0; i < count; ++i) {
-        const T incoming = g[i];
-        dx[i] = kept_or_zero(kept[i], incoming * factor);
-        if (dy) dy[i] = incoming;
-      }
-    });
-  });
+void infer_meta::FusedBiasDropoutResidualLnGradInferMeta(In x, In residual, In bias, In ln_scale,
+                                                         In ln_bias, In mask, Out x_grad,
+                                                         Out residual_grad, Out bias_grad,
+                                                         Out ln_scale_grad, Out ln_bias_grad) {
+  expect_dtype("dropout_mask_out", mask, DType::uint8);
+  *x_grad = x;
+  *residual_grad = residual;
+  *bias_grad = bias;
+  *ln_scale_grad = ln_scale;
+  *ln_bias_grad = ln_bias;
 }
-OPWRIGHT_INSTANTIATE(fused_dropout_add_grad);
+
+namespace kernels {
 
 template <typename T>
 void fused_bias_dropout_residual_layer_norm(const Context& ctx, const Tensor& x,
@@ -159,4 +140,50 @@ void fused_bias_dropout_residual_layer_norm_grad(
 }
 OPWRIGHT_INSTANTIATE(fused_bias_dropout_residual_layer_norm_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+namespace {
+
+Tensor as_rows(const Tensor& x) { return ops::reshape(x, as_matrix(x.shape(), false)); }
+
+// From the gradient of residual + dropout(x + bias).
+void through_sum(const Tensor& sum_grad, const Tensor& mask, double rate, bool is_test,
+                 const std::string& mode, Tensor* x_grad, Tensor* residual_grad,
+                 Tensor* bias_grad) {
+  if (residual_grad) *residual_grad = sum_grad;
+  if (!x_grad && !bias_grad) return;
+  Tensor kept;
+  composite::dropout_grad(mask, sum_grad, rate, is_test, mode, &kept);
+  if (x_grad) *x_grad = kept;
+  if (bias_grad) *bias_grad = sum_to(kept, {kept.dim(-1)});
+}
+
+}  // namespace
+
+void composite::fused_bias_dropout_residual_layer_norm_grad(
+    const Tensor& /*x*/, const Tensor& /*residual*/, const Tensor& /*bias*/, const Tensor& ln_scale,
+    const Tensor& ln_bias, const Tensor& mean, const Tensor& variance, const Tensor& sum,
+    const Tensor& mask, const Tensor& y_grad, double rate, bool is_test, bool /*fix_seed*/,
+    int /*seed*/, const std::string& mode, double epsilon, Tensor* x_grad, Tensor* residual_grad,
+    Tensor* bias_grad, Tensor* ln_scale_grad, Tensor* ln_bias_grad) {
+  const bool needs_sum = x_grad || residual_grad || bias_grad;
+  Tensor rows_grad;
+  layer_norm_grad(as_rows(sum), ln_scale, ln_bias, mean, variance, as_rows(y_grad), epsilon, 1,
+                  needs_sum ? &rows_grad : nullptr, ln_scale_grad, ln_bias_grad);
+  if (!needs_sum) return;
+  through_sum(ops::reshape(rows_grad, sum.shape()), mask, rate, is_test, mode, x_grad,
+              residual_grad, bias_grad);
+}
+
+void composite::fused_bias_dropout_residual_layer_norm_through_intermediates(
+    const Tensor& sum, const Tensor& mask, const Tensor& mean, const Tensor& sum_grad,
+    const Tensor& mean_grad, const Tensor& variance_grad, double rate, bool is_test,
+    const std::string& mode, Tensor* x_grad, Tensor* residual_grad, Tensor* bias_grad) {
+  Tensor total;
+  layer_norm_through_statistics(as_rows(sum), mean, mean_grad, variance_grad, &total);
+  total = ops::reshape(total, sum.shape());
+  through_sum(sum_grad ? total + sum_grad : total, mask, rate, is_test, mode, x_grad, residual_grad,
+              bias_grad);
+}
+
+}  // namespace opwright

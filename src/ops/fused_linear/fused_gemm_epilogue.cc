@@ -1,15 +1,67 @@
 #include "ops/common/column_sums.h"
-#include "ops/common/fused.h"
+#include "ops/common/op.h"
 #include "ops/linalg/matrices.h"
 #include "opwright/gemm.h"
-#include "opwright/math.h"
-#include "opwright/op/fused_gemm_epilogue.h"
-#include "opwright/op/fused_linear_param_grad_add.h"
 
-namespace opwright::kernels {
+namespace opwright {
 namespace {
 
-using namespace support;
+enum class Activation { none, relu, gelu };
+
+inline Activation activation_named(const std::string& name) {
+  if (name == "none") return Activation::none;
+  if (name == "relu") return Activation::relu;
+  if (name == "gelu") return Activation::gelu;
+  throw ValueError("activation must be 'none', 'relu' or 'gelu', but is '", name, "'");
+}
+
+// gelu(x) is approximated by x * sigmoid(x * (kGeluLinear + kGeluCubic * x^2)).
+inline constexpr double kGeluLinear = 1.5957691216057308;  // 2 * sqrt(2 / pi)
+inline constexpr double kGeluCubic = 0.044715 * kGeluLinear;
+// Further out its derivative is 0 or 1 even in double, and x^2 could overflow.
+inline constexpr double kGeluReach = 30;
+
+Shape product_shape(In x, In y, bool trans_x, bool trans_y) {
+  expect_rank("x", x, 2, true);
+  expect_rank("y", y, 2);
+  if (x.dim(trans_x ? 0 : -1) != y.dim(trans_y ? 1 : 0)) {
+    throw ValueError("the ", trans_x ? "first" : "last", " axis of x must match the ",
+                     trans_y ? "last" : "first", " of y, but their shapes are ", x.shape(), " and ",
+                     y.shape());
+  }
+  Shape shape(x.shape().begin() + trans_x, x.shape().end() - !trans_x);
+  shape.push_back(y.dim(trans_y ? 0 : 1));
+  return shape;
+}
+
+}  // namespace
+
+void infer_meta::FusedGemmEpilogueInferMeta(In x, In y, In bias, bool trans_x, bool trans_y,
+                                            const std::string& activation, Out out,
+                                            Out reserve_space) {
+  const Shape shape = product_shape(x, y, trans_x, trans_y);
+  expect_floats("bias", bias, {shape.back()});
+  *out = MetaTensor(shape, promote(promote(x.dtype(), y.dtype()), bias.dtype()));
+  if (activation_named(activation) != Activation::none) *reserve_space = *out;
+}
+
+void infer_meta::FusedGemmEpilogueGradInferMeta(In x, In y, In reserve_space, In out_grad,
+                                                bool trans_x, bool trans_y,
+                                                const std::string& activation, Out x_grad,
+                                                Out y_grad, Out bias_grad) {
+  const Shape shape = product_shape(x, y, trans_x, trans_y);
+  expect_floats("out_grad", out_grad, shape);
+  expect_floats("reserve_space", reserve_space, shape);
+  if (activation_named(activation) != Activation::none && !reserve_space) {
+    throw TypeError("reserve_space must be a tensor for '", activation, "', but is None");
+  }
+  *x_grad = x;
+  *y_grad = y;
+  *bias_grad = MetaTensor({shape.back()}, out_grad.dtype());
+}
+
+namespace kernels {
+namespace {
 
 template <typename T>
 [[gnu::always_inline]] inline T gelu_gate(T x) {
@@ -139,18 +191,43 @@ void fused_gemm_epilogue_grad(const Context& ctx, const Tensor& x, const Tensor&
 }
 OPWRIGHT_INSTANTIATE(fused_gemm_epilogue_grad);
 
-template <typename T>
-void fused_linear_param_grad_add(const Context& ctx, const Tensor& x, const Tensor& dout,
-                                 const Tensor& dweight, const Tensor& dbias, Tensor* dweight_out,
-                                 Tensor* dbias_out) {
-  const Tensor a = ctx.reshape(x, as_matrix(x.shape(), false));
-  const Tensor g = ctx.reshape(dout, as_matrix(dout.shape(), false));
-  if (dweight) ctx.copy(dweight, dweight_out);
-  add_product<T>(ctx, 1, transposed(a), g, dweight ? 1 : 0, dweight_out);
-  if (!*dbias_out) return;
-  ctx.sum_to(g, dbias_out);
-  if (dbias) add_row(dbias.data<T>(), dbias.numel(), dbias_out->data<T>());
-}
-OPWRIGHT_INSTANTIATE(fused_linear_param_grad_add);
+}  // namespace kernels
 
-}  // namespace opwright::kernels
+namespace {
+
+Tensor through_activation(Activation activation, const Tensor& x, const Tensor& g) {
+  if (activation == Activation::none) return g;
+  if (activation == Activation::relu) return ops::where(x <= 0, constant(0, g), g);
+  const Tensor near =
+      ops::minimum(ops::maximum(x, constant(-kGeluReach, x)), constant(kGeluReach, x));
+  const Tensor gate = ops::sigmoid(near * (kGeluLinear + kGeluCubic * near * near));
+  return g * (gate + gate * (1 - gate) * near * (kGeluLinear + 3 * kGeluCubic * near * near));
+}
+
+}  // namespace
+
+void composite::fused_gemm_epilogue_through_product(const Tensor& x, const Tensor& y,
+                                                    const Tensor& product_grad, bool trans_x,
+                                                    bool trans_y, Tensor* x_grad, Tensor* y_grad,
+                                                    Tensor* bias_grad) {
+  const Tensor g = ops::reshape(product_grad, as_matrix(product_grad.shape(), false));
+  if (x_grad) {
+    *x_grad = ops::reshape(
+        trans_x ? ops::matmul(y, g, trans_y, true) : ops::matmul(g, y, false, !trans_y), x.shape());
+  }
+  if (y_grad) {
+    const Tensor a = ops::reshape(x, as_matrix(x.shape(), trans_x));
+    *y_grad = trans_y ? ops::matmul(g, a, true, trans_x) : ops::matmul(a, g, !trans_x, false);
+  }
+  if (bias_grad) *bias_grad = ops::sum(g, {0});
+}
+
+void composite::fused_gemm_epilogue_grad(const Tensor& x, const Tensor& y,
+                                         const Tensor& reserve_space, const Tensor& out_grad,
+                                         bool trans_x, bool trans_y, const std::string& activation,
+                                         Tensor* x_grad, Tensor* y_grad, Tensor* bias_grad) {
+  const Tensor g = through_activation(activation_named(activation), reserve_space, out_grad);
+  fused_gemm_epilogue_through_product(x, y, g, trans_x, trans_y, x_grad, y_grad, bias_grad);
+}
+
+}  // namespace opwright

@@ -1,12 +1,31 @@
-#include "opwright/op/embedding.h"
-
-#include <algorithm>
 #include <cstring>
 
 #include "ops/common/long_sums.h"
+#include "ops/common/op.h"
 #include "ops/common/sparse.h"
 
-namespace opwright::kernels {
+namespace opwright {
+
+void infer_meta::EmbeddingGradInferMeta(const MetaTensor& weight, bool sparse,
+                                        MetaTensor* weight_grad) {
+  *weight_grad = sparse ? MetaTensor::deferred(weight.dtype()) : weight;
+}
+
+void infer_meta::EmbeddingInferMeta(const MetaTensor& x, const MetaTensor& weight,
+                                    int64_t padding_idx, MetaTensor* out) {
+  expect_indices("x", x);
+  expect_floating("weight", weight);
+  if (weight.rank() != 2)
+    throw ValueError("weight must be a matrix, but has shape ", weight.shape());
+  if (padding_idx < -1 || padding_idx >= weight.dim(0)) {
+    throw IndexError("padding_idx must be -1 or in [0, ", weight.dim(0), "), but is ", padding_idx);
+  }
+  Shape shape = x.shape();
+  shape.push_back(weight.dim(1));
+  *out = MetaTensor(shape, weight.dtype());
+}
+
+namespace kernels {
 namespace {
 
 Tensor checked_ids(const Context& ctx, const Tensor& x, int64_t rows) {
@@ -18,8 +37,8 @@ Tensor checked_ids(const Context& ctx, const Tensor& x, int64_t rows) {
   return ids;
 }
 
-support::Keys row_keys(const Tensor& ids, int64_t padding_idx) {
-  support::Keys keys(ids.data<int64_t>(), ids.data<int64_t>() + ids.numel());
+Keys row_keys(const Tensor& ids, int64_t padding_idx) {
+  Keys keys(ids.data<int64_t>(), ids.data<int64_t>() + ids.numel());
   std::replace(keys.begin(), keys.end(), padding_idx, int64_t{-1});
   return keys;
 }
@@ -32,7 +51,7 @@ void embedding(const Context& ctx, const Tensor& x, const Tensor& weight, int64_
   const Tensor checked = checked_ids(ctx, x, weight.dim(0));
   if (out->numel() == 0) return;
   if (weight.pattern()) {
-    const Tensor rows = support::blocks_at(ctx, weight, 1, row_keys(checked, padding_idx));
+    const Tensor rows = blocks_at(ctx, weight, 1, row_keys(checked, padding_idx));
     return ctx.copy(ctx.reshape(rows, out->shape()), out);
   }
   const int64_t* ids = checked.data<int64_t>();
@@ -58,9 +77,8 @@ void embedding_grad(const Context& ctx, const Tensor& x, const Tensor& weight,
   const int64_t width = weight.dim(1);
   const Tensor checked = checked_ids(ctx, x, rows);
   if (sparse) {
-    *weight_grad =
-        support::assemble(ctx, Layout::selected_rows, {rows}, row_keys(checked, padding_idx),
-                          ctx.reshape(out_grad, {x.numel(), width}));
+    *weight_grad = assemble(ctx, Layout::selected_rows, {rows}, row_keys(checked, padding_idx),
+                            ctx.reshape(out_grad, {x.numel(), width}));
     return;
   }
   if (weight_grad->numel() == 0) return;
@@ -68,7 +86,7 @@ void embedding_grad(const Context& ctx, const Tensor& x, const Tensor& weight,
   const int64_t count = x.numel();
   const T* g = out_grad.data<T>();
   T* table = weight_grad->data<T>();
-  support::RowSums<T> sums(table, {1, rows, width}, ids, count);
+  RowSums<T> sums(table, {1, rows, width}, ids, count);
   const auto add = sums.adder();
   // Each thread owns some rows of the table, so every row adds up in the order of the ids.
   parallel_for(rows, grain_for(width * (1 + count / rows)), [=](int64_t begin, int64_t end) {
@@ -84,4 +102,5 @@ void embedding_grad(const Context& ctx, const Tensor& x, const Tensor& weight,
 }
 OPWRIGHT_INSTANTIATE(embedding_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+}  // namespace opwright

@@ -1,17 +1,51 @@
-#include "opwright/dygraph_functions.h"
-#include "opwright/op/gather.h"
-#include "opwright/op/gather_nd.h"
-#include "opwright/op/put_along_axis.h"
-#include "opwright/op/scatter_nd_add.h"
-#include "opwright/op/take_along_axis.h"
-#include "opwright/operators.h"
+#include "ops/common/op.h"
+#include "ops/common/picks.h"
+#include "ops/gathering/updates.h"
 
-namespace opwright::composite {
-namespace {
+namespace opwright {
 
-Tensor zeros(const Shape& shape, const Tensor& like) {
-  return ops::full(shape, 0, like.dtype(), like.place());
+void infer_meta::PutAlongAxisInferMeta(const MetaTensor& arr, const MetaTensor& indices,
+                                       const MetaTensor& values, int axis,
+                                       const std::string& reduce, MetaTensor* out) {
+  TakeAlongAxisInferMeta(arr, indices, axis, out);
+  if (!broadcasts_to(values.shape(), indices.shape())) {
+    throw ValueError("values has shape ", values.shape(),
+                     ", which cannot be broadcast to that of indices, ", indices.shape());
+  }
+  expect_same_kind("values", values, "arr", arr);
+  for (const char* known : {"mul", "multiply", "mean", "amin", "amax"}) {
+    if (reduce != known) continue;
+    throw NotImplementedError("reduce '", reduce, "' is not supported; 'assign' and 'add' are");
+  }
+  if (reduce != "assign" && reduce != "add") {
+    throw ValueError("reduce must be 'assign' or 'add', but is '", reduce, "'");
+  }
+  *out = arr;
 }
+
+namespace kernels {
+
+template <typename T>
+void put_along_axis(const Context& ctx, const Tensor& arr, const Tensor& indices,
+                    const Tensor& values, int axis, const std::string& reduce, bool include_self,
+                    Tensor* out) {
+  const Picks picks = picks_by_element(ctx, arr.shape(), indices, axis);
+  Tensor spread = values;
+  if (values.shape() != indices.shape()) {
+    spread = ctx.empty(indices.shape(), values.dtype());
+    ctx.copy(values, &spread);
+  }
+  ctx.copy(arr, out);
+  if (reduce == "assign")
+    return write_picks<T>(picks, spread, [](T, T value) { return value; }, out);
+  if (!include_self) write_picks<T>(picks, spread, [](T, T) { return T{}; }, out);
+  add_picks<T>(picks, spread, out);
+}
+OPWRIGHT_INSTANTIATE(put_along_axis);
+
+}  // namespace kernels
+
+namespace {
 
 // True where no later element of `indices` names the same place in a tensor of that shape.
 Tensor is_last_to_write(const Shape& shape, const Tensor& indices, int axis) {
@@ -24,35 +58,10 @@ Tensor is_last_to_write(const Shape& shape, const Tensor& indices, int axis) {
 
 }  // namespace
 
-void gather_grad(const Tensor& x, const Tensor& index, const Tensor& out_grad, Scalar axis,
-                 Tensor* x_grad) {
-  // scatter_nd_add indexes leading axes, so the gathered axis goes to the front and back again.
-  const auto [outer, size, inner] = split_at_axis(x.shape(), axis.to<int64_t>());
-  const Tensor rows =
-      ops::transpose(ops::reshape(out_grad, {outer, index.numel(), inner}), {1, 0, 2});
-  const Tensor total = ops::scatter_nd_add(zeros({size, outer, inner}, out_grad),
-                                           ops::reshape(index, {index.numel(), 1}), rows);
-  *x_grad = ops::reshape(ops::transpose(total, {1, 0, 2}), x.shape());
-}
-
-void gather_nd_grad(const Tensor& x, const Tensor& index, const Tensor& out_grad, Tensor* x_grad) {
-  *x_grad = ops::scatter_nd_add(zeros(x.shape(), out_grad), index, out_grad);
-}
-
-void scatter_nd_add_grad(const Tensor& index, const Tensor&, const Tensor& out_grad, Tensor* x_grad,
-                         Tensor* updates_grad) {
-  if (x_grad) *x_grad = out_grad;
-  if (updates_grad) *updates_grad = ops::gather_nd(out_grad, index);
-}
-
-void take_along_axis_grad(const Tensor& arr, const Tensor& indices, const Tensor& out_grad,
-                          int axis, Tensor* arr_grad) {
-  *arr_grad = ops::put_along_axis(zeros(arr.shape(), out_grad), indices, out_grad, axis, "add");
-}
-
-void put_along_axis_grad(const Tensor& arr, const Tensor& indices, const Tensor& values,
-                         const Tensor&, const Tensor& out_grad, int axis, const std::string& reduce,
-                         bool include_self, Tensor* arr_grad, Tensor* values_grad) {
+void composite::put_along_axis_grad(const Tensor& arr, const Tensor& indices, const Tensor& values,
+                                    const Tensor&, const Tensor& out_grad, int axis,
+                                    const std::string& reduce, bool include_self, Tensor* arr_grad,
+                                    Tensor* values_grad) {
   const Tensor zero = constant(0, out_grad);
   if (arr_grad) {
     const bool survives = reduce == "add" && include_self;
@@ -65,4 +74,4 @@ void put_along_axis_grad(const Tensor& arr, const Tensor& indices, const Tensor&
   *values_grad = sum_to(taken, values.shape());
 }
 
-}  // namespace opwright::composite
+}  // namespace opwright

@@ -1,13 +1,32 @@
+#include "ops/common/op.h"
 #include "ops/common/window.h"
-#include "opwright/op/concat.h"
-#include "opwright/op/split.h"
-#include "opwright/op/stack.h"
-#include "opwright/op/unstack.h"
+#include "ops/joining/pieces.h"
 
-namespace opwright::kernels {
+namespace opwright {
 
-using support::narrowed;
+void infer_meta::StackInferMeta(const MetaTensorList& x, int axis, MetaTensor* out) {
+  const DType dtype = common_dtype(x);
+  Shape shape = x[0].shape();
+  for (size_t i = 1; i < x.size(); ++i) {
+    if (x[i].shape() == shape) continue;
+    throw ValueError("x[", i, "] must have x[0]'s shape ", shape, ", but has ", x[i].shape());
+  }
+  shape.insert(shape.begin() + normalize_axis(axis, shape.size() + 1), x.size());
+  *out = MetaTensor(shape, dtype);
+}
 
+void infer_meta::UnstackInferMeta(const MetaTensor& x, int axis, int num, MetaTensorList* out) {
+  const int64_t along = existing_axis(x, axis);
+  Shape shape = x.shape();
+  const int64_t count = shape[along];
+  if (num != 0 && num != count) {
+    throw ValueError("num must be 0 or ", count, ", the size of axis ", along, ", but is ", num);
+  }
+  shape.erase(shape.begin() + along);
+  out->assign(count, MetaTensor(shape, x.dtype()));
+}
+
+namespace kernels {
 namespace {
 
 // A view of one position along an axis, without that axis.
@@ -18,41 +37,6 @@ Tensor layer_of(const Context& ctx, const Tensor& tensor, int64_t axis, int64_t 
 }
 
 }  // namespace
-
-template <typename T>
-void concat(const Context& ctx, const TensorList& x, Scalar axis, Tensor* out) {
-  const int64_t along = normalize_axis(axis.to<int64_t>(), out->rank());
-  int64_t start = 0;
-  for (const Tensor& member : x) {
-    Tensor part = narrowed(*out, along, start, member.dim(along));
-    ctx.copy(member, &part);
-    start += member.dim(along);
-  }
-}
-OPWRIGHT_INSTANTIATE(concat);
-
-template <typename T>
-void concat_grad(const Context& ctx, const TensorList& x, const Tensor& out_grad, Scalar axis,
-                 const TensorPointers& x_grad) {
-  const int64_t along = normalize_axis(axis.to<int64_t>(), out_grad.rank());
-  int64_t start = 0;
-  for (size_t i = 0; i < x_grad.size(); ++i) {
-    if (x_grad[i]) ctx.copy(narrowed(out_grad, along, start, x[i].dim(along)), x_grad[i]);
-    start += x[i].dim(along);
-  }
-}
-OPWRIGHT_INSTANTIATE(concat_grad);
-
-template <typename T>
-void split(const Context& ctx, const Tensor& x, Scalar axis, const TensorPointers& out) {
-  const int64_t along = normalize_axis(axis.to<int64_t>(), x.rank());
-  int64_t start = 0;
-  for (Tensor* piece : out) {
-    ctx.copy(narrowed(x, along, start, piece->dim(along)), piece);
-    start += piece->dim(along);
-  }
-}
-OPWRIGHT_INSTANTIATE(split);
 
 template <typename T>
 void stack(const Context& ctx, const TensorList& x, int axis, Tensor* out) {
@@ -74,4 +58,11 @@ void unstack(const Context& ctx, const Tensor& x, int axis, const TensorPointers
 }
 OPWRIGHT_INSTANTIATE(unstack);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+void composite::stack_grad(const TensorList&, const Tensor& out_grad, int axis,
+                           const TensorPointers& x_grad) {
+  hand_out(ops::unstack(out_grad, axis), x_grad);
+}
+
+}  // namespace opwright

@@ -1,8 +1,27 @@
-#include "opwright/op/addmm.h"
-
+#include "ops/common/op.h"
 #include "ops/linalg/matrices.h"
 
-namespace opwright::kernels {
+namespace opwright {
+
+void infer_meta::AddmmInferMeta(const MetaTensor& input, const MetaTensor& x, const MetaTensor& y,
+                                double beta, double alpha, MetaTensor* out) {
+  expect_floating("input", input);
+  expect_floating("x", x);
+  expect_floating("y", y);
+  if (x.rank() != 2 || y.rank() != 2 || x.dim(1) != y.dim(0)) {
+    throw ValueError("x and y must have shapes [m, k] and [k, n], but have ", x.shape(), " and ",
+                     y.shape());
+  }
+  const Shape shape{x.dim(0), y.dim(1)};
+  if (!broadcasts_to(input.shape(), shape)) {
+    throw ValueError("input must broadcast to ", shape, ", but has shape ", input.shape());
+  }
+  *out = MetaTensor(shape, promote(input.dtype(), promote(x.dtype(), y.dtype())));
+  expect_factor("beta", beta, out->dtype());
+  expect_factor("alpha", alpha, out->dtype());
+}
+
+namespace kernels {
 namespace {
 
 template <typename T>
@@ -15,9 +34,6 @@ void multiply_by(T factor, Tensor* tensor) {
 }
 
 }  // namespace
-
-using support::add_product;
-using support::transposed;
 
 template <typename T>
 void addmm(const Context& ctx, const Tensor& input, const Tensor& x, const Tensor& y, double beta,
@@ -39,4 +55,14 @@ void addmm_grad(const Context& ctx, const Tensor& x, const Tensor& y, const Tens
 }
 OPWRIGHT_INSTANTIATE(addmm_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+void composite::addmm_grad(const Tensor& input, const Tensor& x, const Tensor& y,
+                           const Tensor& out_grad, double alpha, double beta, Tensor* input_grad,
+                           Tensor* x_grad, Tensor* y_grad) {
+  if (input_grad) *input_grad = sum_to(out_grad, input.shape()) * beta;
+  if (x_grad) *x_grad = ops::matmul(out_grad, y, false, true) * alpha;
+  if (y_grad) *y_grad = ops::matmul(x, out_grad, true, false) * alpha;
+}
+
+}  // namespace opwright

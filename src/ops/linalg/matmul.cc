@@ -1,11 +1,36 @@
-#include "opwright/op/matmul.h"
-
+#include "ops/common/op.h"
 #include "ops/linalg/matrices.h"
 
-namespace opwright::kernels {
-namespace {
+namespace opwright {
 
-using namespace support;
+void infer_meta::MatmulInferMeta(const MetaTensor& x, const MetaTensor& y, bool transpose_x,
+                                 bool transpose_y, MetaTensor* out) {
+  if (x.rank() == 0 || y.rank() == 0) {
+    throw ValueError("x and y need at least one axis, but have shapes ", x.shape(), " and ",
+                     y.shape());
+  }
+  if (is_floating(x.dtype()) != is_floating(y.dtype())) {
+    expect_floating("x", x);
+    expect_floating("y", y);
+  }
+  const int64_t x_inner = x.dim(x.rank() > 1 && transpose_x ? -2 : -1);
+  const int64_t y_inner = y.dim(y.rank() > 1 && !transpose_y ? -2 : -1);
+  if (x_inner != y_inner) {
+    throw ValueError("x of shape ", x.shape(), transpose_x ? ", transposed," : "", " has ", x_inner,
+                     " columns, but y of shape ", y.shape(), transpose_y ? ", transposed," : "",
+                     " has ", y_inner, " rows");
+  }
+  const auto batch = [](const MetaTensor& tensor) {
+    return Shape(tensor.shape().begin(), tensor.shape().end() - (tensor.rank() > 1 ? 2 : 1));
+  };
+  Shape shape = broadcast_shapes(batch(x), batch(y));
+  if (x.rank() > 1) shape.push_back(x.dim(transpose_x ? -1 : -2));
+  if (y.rank() > 1) shape.push_back(y.dim(transpose_y ? -2 : -1));
+  *out = MetaTensor(shape, promote(x.dtype(), y.dtype()));
+}
+
+namespace kernels {
+namespace {
 
 Tensor as_matrices(const Context& ctx, const Tensor& tensor, const Shape& shape,
                    bool transpose = false) {
@@ -46,4 +71,29 @@ void matmul_grad(const Context& ctx, const Tensor& x, const Tensor& y, const Ten
 }
 OPWRIGHT_INSTANTIATE(matmul_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+void composite::matmul_grad(const Tensor& x, const Tensor& y, const Tensor& out_grad,
+                            bool transpose_x, bool transpose_y, Tensor* x_grad, Tensor* y_grad) {
+  const MatrixShapes shapes(x.shape(), y.shape(), out_grad.shape());
+  const auto shaped = [](const Tensor& tensor, const Shape& shape) {
+    return tensor.shape() == shape ? tensor : ops::reshape(tensor, shape);
+  };
+  const Tensor g = shaped(out_grad, shapes.out);
+  transpose_x &= x.rank() > 1;
+  transpose_y &= y.rank() > 1;
+  if (x_grad) {
+    const Tensor b = shaped(y, shapes.y);
+    const Tensor product =
+        transpose_x ? ops::matmul(b, g, transpose_y, true) : ops::matmul(g, b, false, !transpose_y);
+    *x_grad = shaped(sum_to(product, shapes.x), x.shape());
+  }
+  if (y_grad) {
+    const Tensor a = shaped(x, shapes.x);
+    const Tensor product =
+        transpose_y ? ops::matmul(g, a, true, transpose_x) : ops::matmul(a, g, !transpose_x, false);
+    *y_grad = shaped(sum_to(product, shapes.y), y.shape());
+  }
+}
+
+}  // namespace opwright

@@ -1,17 +1,74 @@
-#include "opwright/op/batch_norm.h"
-
-#include <algorithm>
-#include <cmath>
-
-#include "ops/normalization/normalization.h"
+#include "ops/common/op.h"
 #include "ops/common/paired_sums.h"
+#include "ops/normalization/rule_steps.h"
 #include "ops/normalization/wide_norm.h"
-#include "opwright/op/sync_batch_norm_.h"
 
-namespace opwright::kernels {
+namespace opwright {
 namespace {
 
-using namespace support;
+// Checks what batch_norm and its gradient share, and returns the shape of a channel statistic.
+Shape channels_of(const MetaTensor& x, const MetaTensor& scale, const MetaTensor& bias,
+                  double epsilon, const std::string& data_format) {
+  expect_floating("x", x);
+  expect_epsilon(epsilon);
+  const Shape channels{x.dim(channel_axis(x.shape(), data_format))};
+  expect_floats("scale", scale, channels);
+  expect_floats("bias", bias, channels);
+  return channels;
+}
+
+}  // namespace
+
+void infer_meta::BatchNormInferMeta(const MetaTensor& x, const MetaTensor& mean,
+                                    const MetaTensor& variance, const MetaTensor& scale,
+                                    const MetaTensor& bias, double epsilon,
+                                    const std::string& data_format, MetaTensor* out,
+                                    MetaTensor* mean_out, MetaTensor* variance_out,
+                                    MetaTensor* saved_mean, MetaTensor* saved_variance,
+                                    MetaTensor* /*reserve_space*/) {
+  const Shape channels = channels_of(x, scale, bias, epsilon, data_format);
+  expect_floats("mean", mean, channels);
+  expect_floats("variance", variance, channels);
+  *out = x;
+  *mean_out = mean;
+  *variance_out = variance;
+  *saved_mean = *saved_variance = MetaTensor(channels, widened(x.dtype()));
+}
+
+void infer_meta::BatchNormGradInferMeta(
+    const MetaTensor& x, const MetaTensor& scale, const MetaTensor& bias,
+    const MetaTensor& mean_out, const MetaTensor& variance_out, const MetaTensor& saved_mean,
+    const MetaTensor& saved_variance, const MetaTensor& out_grad, double epsilon,
+    const std::string& data_format, bool is_test, bool use_global_stats, bool trainable_statistics,
+    MetaTensor* x_grad, MetaTensor* scale_grad, MetaTensor* bias_grad) {
+  SyncBatchNormGradInferMeta(x, scale, bias, saved_mean, saved_variance, out_grad, epsilon,
+                             data_format, x_grad, scale_grad, bias_grad);
+  expect_floats("mean_out", mean_out, saved_mean.shape());
+  expect_floats("variance_out", variance_out, saved_mean.shape());
+  if (uses_running_statistics(is_test, use_global_stats, trainable_statistics) &&
+      !(mean_out && variance_out)) {
+    throw TypeError(mean_out ? "variance_out" : "mean_out",
+                    " must be a tensor when the running statistics are used, but is None");
+  }
+}
+
+void infer_meta::SyncBatchNormGradInferMeta(const MetaTensor& x, const MetaTensor& scale,
+                                            const MetaTensor& bias, const MetaTensor& saved_mean,
+                                            const MetaTensor& saved_variance,
+                                            const MetaTensor& out_grad, double epsilon,
+                                            const std::string& data_format, MetaTensor* x_grad,
+                                            MetaTensor* scale_grad, MetaTensor* bias_grad) {
+  const Shape channels = channels_of(x, scale, bias, epsilon, data_format);
+  expect_floats("saved_mean", saved_mean, channels);
+  expect_floats("saved_variance", saved_variance, channels);
+  expect_shape("out_grad", out_grad, x.shape());
+  *x_grad = x;
+  *scale_grad = scale;
+  *bias_grad = bias;
+}
+
+namespace kernels {
+namespace {
 
 // Adds up channels [begin, end) where the channels are last. Each tile adds up in T, and tiles add
 // up in double.
@@ -290,4 +347,67 @@ void sync_batch_norm_grad(const Context&, const Tensor& x, const Tensor& scale,
 }
 OPWRIGHT_INSTANTIATE(sync_batch_norm_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+namespace {
+
+void channels_grad(const Tensor& x, const std::string& data_format, const Tensor& scale,
+                   const Tensor& bias, const Tensor& mean, const Tensor& inverse_deviation,
+                   bool frozen, const Tensor& out_grad, Tensor* x_grad, Tensor* scale_grad,
+                   Tensor* bias_grad) {
+  const Grouping groups = Grouping::by_channel(x, mean, data_format);
+  const Tensor centered =
+      frozen ? x - groups.spread(mean)
+             : centered_on(groups, x, mean, statistics_serve(mean, inverse_deviation));
+  normalization_grad(groups, centered, scale, bias, groups.spread(inverse_deviation), frozen,
+                     out_grad, x_grad, scale_grad, bias_grad);
+}
+
+}  // namespace
+
+void composite::batch_norm_grad(const Tensor& x, const Tensor& scale, const Tensor& bias,
+                                const Tensor& mean_out, const Tensor& variance_out,
+                                const Tensor& saved_mean, const Tensor& saved_variance,
+                                const Tensor& /*reserve_space*/, const Tensor& out_grad,
+                                double /*momentum*/, double epsilon, const std::string& data_format,
+                                bool is_test, bool use_global_stats, bool trainable_statistics,
+                                Tensor* x_grad, Tensor* scale_grad, Tensor* bias_grad) {
+  const bool frozen = uses_running_statistics(is_test, use_global_stats, trainable_statistics);
+  channels_grad(x, data_format, scale, bias, frozen ? mean_out : saved_mean,
+                frozen ? ops::rsqrt(variance_out + epsilon) : saved_variance, frozen, out_grad,
+                x_grad, scale_grad, bias_grad);
+}
+
+void composite::sync_batch_norm_grad(const Tensor& x, const Tensor& scale, const Tensor& bias,
+                                     const Tensor& saved_mean, const Tensor& saved_variance,
+                                     const Tensor& /*reserve_space*/, const Tensor& out_grad,
+                                     double /*momentum*/, double /*epsilon*/,
+                                     const std::string& data_format, bool is_test,
+                                     bool use_global_stats, bool trainable_statistics,
+                                     Tensor* x_grad, Tensor* scale_grad, Tensor* bias_grad) {
+  channels_grad(x, data_format, scale, bias, saved_mean, saved_variance,
+                uses_running_statistics(is_test, use_global_stats, trainable_statistics), out_grad,
+                x_grad, scale_grad, bias_grad);
+}
+
+void composite::batch_norm_through_statistics(const Tensor& x, const Tensor& saved_mean,
+                                              const Tensor& saved_variance,
+                                              const Tensor& saved_mean_grad,
+                                              const Tensor& saved_variance_grad,
+                                              const std::string& data_format, bool is_test,
+                                              bool use_global_stats, bool trainable_statistics,
+                                              Tensor* x_grad) {
+  if (!x_grad) return;
+  if (uses_running_statistics(is_test, use_global_stats, trainable_statistics)) {
+    *x_grad = ops::full_like(x, 0);
+    return;
+  }
+  // saved_variance is (variance + epsilon)^(-1/2).
+  const Tensor& inverse = saved_variance;
+  const Tensor variance_grad =
+      saved_variance_grad ? -0.5 * saved_variance_grad * inverse * inverse * inverse : Tensor();
+  *x_grad = through_moments(Grouping::by_channel(x, saved_mean, data_format), x, saved_mean,
+                            saved_mean_grad, variance_grad);
+}
+
+}  // namespace opwright

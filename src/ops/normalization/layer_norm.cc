@@ -1,10 +1,25 @@
-#include "opwright/op/layer_norm.h"
-
+#include "ops/common/op.h"
 #include "ops/normalization/layer_norm_rows.h"
+#include "ops/normalization/rule_steps.h"
 
-namespace opwright::kernels {
+namespace opwright {
 
-using namespace support;
+void infer_meta::LayerNormInferMeta(const MetaTensor& x, const MetaTensor& scale,
+                                    const MetaTensor& bias, double epsilon, int begin_norm_axis,
+                                    MetaTensor* out, MetaTensor* mean, MetaTensor* variance) {
+  expect_floating("x", x);
+  expect_epsilon(epsilon);
+  const Shape& shape = x.shape();
+  const auto split = shape.begin() + normalize_axis(begin_norm_axis, x.rank(), "begin_norm_axis");
+  const Shape normalized(split, shape.end());
+  const Shape flat{numel_of(normalized)};
+  expect_floats("scale", scale, scale.rank() == 1 ? flat : normalized);
+  expect_floats("bias", bias, bias.rank() == 1 ? flat : normalized);
+  *out = x;
+  *mean = *variance = MetaTensor(Shape(shape.begin(), split), widened(x.dtype()));
+}
+
+namespace kernels {
 
 template <typename T>
 void layer_norm(const Context& ctx, const Tensor& x, const Tensor& scale, const Tensor& bias,
@@ -68,4 +83,41 @@ void layer_norm_grad(const Context& ctx, const Tensor& x, const Tensor& scale, c
 }
 OPWRIGHT_INSTANTIATE(layer_norm_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+namespace {
+
+// 1 / sqrt(variance + epsilon), from values that are scaled so that their squares stay in range.
+Tensor inverse_deviation_of(const Grouping& groups, const Tensor& centered, double epsilon) {
+  const Tensor root = ops::full({}, std::sqrt(epsilon), centered.dtype(), centered.place());
+  const Tensor spread = ops::maximum(groups.average(ops::abs(centered.detach())), root);
+  const Tensor unit = ops::where(spread == 0, constant(1, spread), spread);
+  const Tensor scaled = centered / unit, floor = root / unit;
+  return ops::rsqrt(groups.average(scaled * scaled) + floor * floor) / unit;
+}
+
+}  // namespace
+
+void composite::layer_norm_grad(const Tensor& x, const Tensor& scale, const Tensor& bias,
+                                const Tensor& mean, const Tensor& variance, const Tensor& out_grad,
+                                double epsilon, int, Tensor* x_grad, Tensor* scale_grad,
+                                Tensor* bias_grad) {
+  const Grouping groups = Grouping::by_row(x, mean);
+  const Tensor serves = statistics_serve(mean, ops::rsqrt(variance.detach() + epsilon));
+  const Tensor centered = centered_on(groups, x, mean, serves);
+  // A variance that does not serve may be zero, which would send NaN back through rsqrt.
+  const Tensor saved = ops::rsqrt(ops::where(serves, variance + epsilon, constant(1, variance)));
+  const Tensor factor = ops::where(groups.spread(serves), groups.spread(saved),
+                                   inverse_deviation_of(groups, centered, epsilon));
+  normalization_grad(groups, centered, scale, bias, factor, false, out_grad, x_grad, scale_grad,
+                     bias_grad);
+}
+
+void composite::layer_norm_through_statistics(const Tensor& x, const Tensor& mean,
+                                              const Tensor& mean_grad, const Tensor& variance_grad,
+                                              Tensor* x_grad) {
+  if (!x_grad) return;
+  *x_grad = through_moments(Grouping::by_row(x, mean), x, mean, mean_grad, variance_grad);
+}
+
+}  // namespace opwright

@@ -41,4 +41,8 @@ struct NormLimits {
   }
 };
 
+inline void expect_epsilon(double epsilon) {
+  if (!(epsilon >= 0)) throw ValueError("epsilon must be at least 0, but is ", epsilon);
+}
+
 }  // namespace opwright::support

@@ -1,14 +1,10 @@
-#include <cmath>
+#include "ops/common/op.h"
+#include "ops/random/draws.h"
 
-#include "ops/random/dropout.h"
-#include "ops/common/numbers.h"
-#include "opwright/op/dropout.h"
-#include "opwright/op/gaussian.h"
-#include "opwright/op/uniform.h"
+namespace opwright {
 
-namespace opwright::infer_meta {
-
-void UniformInferMeta(const IntArray& shape, DType dtype, Scalar min, Scalar max, MetaTensor* out) {
+void infer_meta::UniformInferMeta(const IntArray& shape, DType dtype, Scalar min, Scalar max,
+                                  MetaTensor* out) {
   *out = MetaTensor(shape, dtype == DType::undefined ? DType::float32 : dtype);
   const double low = min.to<double>();
   const double high = max.to<double>();
@@ -17,38 +13,46 @@ void UniformInferMeta(const IntArray& shape, DType dtype, Scalar min, Scalar max
                      " and ", high);
   }
   if (!is_floating(out->dtype())) return;
-  support::expect_fits("min", min, out->dtype());
-  support::expect_fits("max", max, out->dtype());
+  expect_fits("min", min, out->dtype());
+  expect_fits("max", max, out->dtype());
 }
 
-void GaussianInferMeta(const IntArray& shape, double mean, double deviation, DType dtype,
-                       MetaTensor* out) {
-  if (!(deviation >= 0)) throw ValueError("std must be at least 0, but is ", deviation);
-  *out = MetaTensor(shape, dtype == DType::undefined ? DType::float32 : dtype);
-  if (!is_floating(out->dtype())) return;
-  support::expect_fits("mean", mean, out->dtype());
-  support::expect_fits("std", deviation, out->dtype());
+namespace kernels {
+namespace {
+
+// The largest number of this floating dtype that is not above `value`.
+double rounded_down(double value, DType dtype) {
+  if (dtype == DType::float64) return value;
+  const int digits = dtype == DType::float16 ? 11 : dtype == DType::bfloat16 ? 8 : 24;
+  const int exponent = std::max(std::ilogb(value), dtype == DType::float16 ? -14 : -126);
+  const double spacing = std::ldexp(1.0, exponent - digits + 1);
+  return std::floor(value / spacing) * spacing;
 }
 
-void DropoutInferMeta(const MetaTensor& x, const MetaTensor& seed_tensor, Scalar p,
-                      const std::string& mode, MetaTensor* out, MetaTensor* mask) {
-  support::dropout_factor(p, false, mode);
-  if (seed_tensor) {
-    expect_indices("seed_tensor", seed_tensor);
-    if (seed_tensor.numel() != 1) {
-      throw ValueError("seed_tensor must hold one element, but has shape ", seed_tensor.shape());
-    }
-  }
-  *out = x;
-  *mask = MetaTensor(x.shape(), DType::uint8);
-}
+}  // namespace
 
-void DropoutGradInferMeta(const MetaTensor& mask, const MetaTensor& out_grad, Scalar p,
-                          const std::string& mode, MetaTensor* x_grad) {
-  support::dropout_factor(p, false, mode);
-  if (mask.dtype() != DType::uint8) throw TypeError("mask must be uint8, but is ", mask.dtype());
-  expect_shape("out_grad", out_grad, mask.shape());
-  *x_grad = out_grad;
+template <typename T>
+void uniform(const Context&, DType dtype, Scalar min, Scalar max, int seed, Tensor* out) {
+  const RandomStream stream = stream_for(seed);
+  const double low = min.to<double>();
+  const double high = max.to<double>();
+  // Rounding to the dtype must not leave the interval, if that holds any of the dtype's numbers.
+  T smallest = 0 - rounded_down(-low, dtype);
+  T largest = rounded_down(std::nextafter(high, -HUGE_VAL), dtype);
+  if (smallest > largest) smallest = largest = low;
+  for_each_block(out->numel(), [&](int64_t first, int64_t count) {
+    T* values = out->data<T>() + first;
+    stream.uniform(first, count, values);
+    vectorized([=] {
+      for (int64_t i = 0; i < count; ++i) {
+        const T value = low + values[i] * (high - low);
+        const T raised = value < smallest ? smallest : value;
+        values[i] = raised > largest ? largest : raised;
+      }
+    });
+  });
 }
+OPWRIGHT_INSTANTIATE(uniform);
 
-}  // namespace opwright::infer_meta
+}  // namespace kernels
+}  // namespace opwright

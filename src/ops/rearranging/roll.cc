@@ -1,19 +1,19 @@
-#include <algorithm>
-#include <cstring>
-
+#include "ops/common/op.h"
 #include "ops/common/window.h"
-#include "ops/rearranging/tiling.h"
-#include "opwright/op/assign.h"
-#include "opwright/op/flip.h"
-#include "opwright/op/roll.h"
-#include "opwright/op/tile.h"
-#include "opwright/op/tril.h"
-#include "opwright/op/triu.h"
 
-namespace opwright::kernels {
+namespace opwright {
 
-using namespace support;
+void infer_meta::RollInferMeta(const MetaTensor& x, const IntArray& shifts, const IntArray& axis,
+                               MetaTensor* out) {
+  if (shifts.size() != (axis.empty() ? 1 : axis.size())) {
+    throw ValueError("shifts must hold one shift for each of axis ", axis,
+                     ", or one if that is empty, but is ", shifts);
+  }
+  for (const int64_t each : axis) normalize_axis(each, x.rank());
+  *out = x;
+}
 
+namespace kernels {
 namespace {
 
 // Each shifted axis from `axis` on cuts the copy in two: what moves along, and what wraps round.
@@ -41,66 +41,7 @@ void roll_any(const Context& ctx, const Tensor& x, const IntArray& shifts, const
   copy_rolled(ctx, ctx.reshape(x, shape), totals, 0, ctx.reshape(*out, shape));
 }
 
-// Keeps, of each row r, the columns before r + offset, or else those from there on.
-void copy_triangle(const Tensor& x, const void* source, int64_t offset, bool keeps_left,
-                   void* target) {
-  if (x.numel() == 0) return;
-  const int64_t rows = x.dim(-2);
-  const int64_t columns = x.dim(-1);
-  const int64_t item = size_of(x.dtype());
-  const int64_t width = columns * item;
-  parallel_for(x.numel() / columns, grain_for(columns), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const char* from = static_cast<const char*>(source) + row * width;
-      char* to = static_cast<char*>(target) + row * width;
-      const int64_t cut = std::clamp<int64_t>(row % rows + offset, 0, columns) * item;
-      if (keeps_left) {
-        std::memcpy(to, from, cut);
-        std::memset(to + cut, 0, width - cut);
-      } else {
-        std::memset(to, 0, cut);
-        std::memcpy(to + cut, from + cut, width - cut);
-      }
-    }
-  });
-}
-
 }  // namespace
-
-template <typename T>
-void assign(const Context& ctx, const Tensor& x, Tensor* out) {
-  ctx.copy(x, out);
-}
-OPWRIGHT_INSTANTIATE(assign);
-
-template <typename T>
-void tile(const Context& ctx, const Tensor& x, const IntArray& repeat_times, Tensor* out) {
-  if (out->numel() == 0) return;
-  const Tiling tiling = tiling_of(x.shape(), repeat_times);
-  Tensor target = ctx.reshape(*out, tiling.split_result);
-  ctx.copy(ctx.reshape(x, tiling.split_source), &target);
-}
-OPWRIGHT_INSTANTIATE(tile);
-
-template <typename T>
-void tile_grad(const Context& ctx, const Tensor& out_grad, const IntArray& repeat_times,
-               Tensor* x_grad) {
-  if (out_grad.numel() == 0) return ctx.fill(0, x_grad);
-  const Tiling tiling = tiling_of(x_grad->shape(), repeat_times);
-  Tensor target = ctx.reshape(*x_grad, tiling.split_source);
-  ctx.sum_to(ctx.reshape(out_grad, tiling.split_result), &target);
-}
-OPWRIGHT_INSTANTIATE(tile_grad);
-
-template <typename T>
-void flip(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
-  if (x.rank() == 0) return ctx.copy(x, out);
-  const IntArray minus_ones(axis.size(), -1);
-  const Window reversed =
-      sliced(x.shape(), axis, minus_ones, IntArray(axis.size(), INT64_MIN), minus_ones);
-  ctx.copy(reversed.of(x), out);
-}
-OPWRIGHT_INSTANTIATE(flip);
 
 template <typename T>
 void roll(const Context& ctx, const Tensor& x, const IntArray& shifts, const IntArray& axis,
@@ -109,16 +50,16 @@ void roll(const Context& ctx, const Tensor& x, const IntArray& shifts, const Int
 }
 OPWRIGHT_INSTANTIATE(roll);
 
-template <typename T>
-void tril(const Context&, const Tensor& x, int diagonal, Tensor* out) {
-  copy_triangle(x, x.data<T>(), int64_t{diagonal} + 1, true, out->data<T>());
-}
-OPWRIGHT_INSTANTIATE(tril);
+}  // namespace kernels
 
-template <typename T>
-void triu(const Context&, const Tensor& x, int diagonal, Tensor* out) {
-  copy_triangle(x, x.data<T>(), diagonal, false, out->data<T>());
+void composite::roll_grad(const Tensor& x, const Tensor& out_grad, const IntArray& shifts,
+                          const IntArray& axis, Tensor* x_grad) {
+  IntArray back = shifts;
+  for (size_t i = 0; i < back.size(); ++i) {
+    const int64_t period = axis.empty() || x.rank() == 0 ? x.numel() : x.dim(axis[i]);
+    back[i] = period > 0 ? -(shifts[i] % period) : 0;
+  }
+  *x_grad = ops::roll(out_grad, back, axis);
 }
-OPWRIGHT_INSTANTIATE(triu);
 
-}  // namespace opwright::kernels
+}  // namespace opwright

@@ -1,9 +1,26 @@
+#include <climits>
 #include <functional>
 
-#include "opwright/op/argmax.h"
-#include "opwright/op/argmin.h"
+#include "ops/common/op.h"
 
-namespace opwright::kernels {
+namespace opwright {
+
+void infer_meta::ArgMinMaxInferMeta(const MetaTensor& x, Scalar axis, bool keepdims, bool flatten,
+                                    DType dtype, MetaTensor* out) {
+  if (dtype == DType::undefined) dtype = DType::int64;
+  expect_indices("dtype", MetaTensor({}, dtype));
+  const int64_t along = integer_of("axis", axis);
+  const int64_t size = flatten ? x.numel() : split_at_axis(x.shape(), along).size;
+  if (size == 0)
+    throw ValueError("x has shape ", x.shape(), ", so there is nothing to choose from");
+  if (dtype == DType::int32 && size > INT_MAX) {
+    throw ValueError("int32 cannot index ", size, " elements");
+  }
+  *out =
+      MetaTensor(reduced_shape(x.shape(), flatten ? IntArray{} : IntArray{along}, keepdims), dtype);
+}
+
+namespace kernels {
 namespace {
 
 // The first element that no other beats. NaN beats everything.
@@ -45,4 +62,5 @@ void argmin(const Context& ctx, const Tensor& x, Scalar axis, bool flatten, Tens
 }
 OPWRIGHT_INSTANTIATE(argmin);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+}  // namespace opwright

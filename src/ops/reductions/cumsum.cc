@@ -1,11 +1,16 @@
-#include "opwright/op/cumsum.h"
-
+#include "ops/common/op.h"
 #include "ops/reductions/reduction.h"
 
-namespace opwright::kernels {
-namespace {
+namespace opwright {
 
-using namespace support;
+void infer_meta::CumsumInferMeta(const MetaTensor& x, Scalar axis, bool flatten, MetaTensor* out) {
+  *out = MetaTensor(flatten ? Shape{x.numel()} : x.shape(),
+                    x.dtype() == DType::boolean ? DType::int64 : x.dtype());
+  normalize_axis(integer_of("axis", axis), out->rank());
+}
+
+namespace kernels {
+namespace {
 
 template <typename T>
 void running_sum(const Tensor& x, Scalar axis, bool flatten, bool exclusive, bool reverse,
@@ -54,4 +59,11 @@ void cumsum_grad(const Context&, const Tensor& out_grad, Scalar axis, bool flatt
 }
 OPWRIGHT_INSTANTIATE(cumsum_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+void composite::cumsum_grad(const Tensor& x, const Tensor& out_grad, Scalar axis, bool flatten,
+                            bool exclusive, bool reverse, Tensor* x_grad) {
+  *x_grad = ops::reshape(ops::cumsum(out_grad, axis, flatten, exclusive, !reverse), x.shape());
+}
+
+}  // namespace opwright

@@ -1,13 +1,16 @@
-#include "opwright/op/logsumexp.h"
-
 #include <functional>
 
+#include "ops/common/op.h"
 #include "ops/reductions/reduction.h"
-#include "opwright/math.h"
 
-namespace opwright::kernels {
+namespace opwright {
 
-using namespace support;
+void infer_meta::LogsumexpInferMeta(const MetaTensor& x, const IntArray& axis, bool keepdim,
+                                    bool reduce_all, MetaTensor* out) {
+  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim, reduce_all), x.dtype());
+}
+
+namespace kernels {
 
 template <typename T>
 void logsumexp(const Context& ctx, const Tensor& x, const IntArray& axis, bool reduce_all,
@@ -71,4 +74,18 @@ void logsumexp_grad(const Context& ctx, const Tensor& x, const Tensor& /*out*/,
 }
 OPWRIGHT_INSTANTIATE(logsumexp_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+// The softmax of x. `out` is too coarse for it: beside a large x, the logarithm is rounded away.
+void composite::logsumexp_grad(const Tensor& x, const Tensor&, const Tensor& out_grad,
+                               const IntArray& axis, bool keepdim, bool reduce_all,
+                               Tensor* x_grad) {
+  if (x.numel() == 0) return sum_grad(x, out_grad, axis, keepdim, reduce_all, x_grad);
+  const Tensor weights = ops::exp(x - ops::max(x.detach(), reduce_all ? IntArray{} : axis, true));
+  const Tensor total = sum_keeping_axes(weights, axis, reduce_all);
+  // Beside an infinite element, the finite ones still get zero.
+  const Tensor divisor = ops::where(ops::isnan(total), constant(1, total), total);
+  *x_grad = weights * (with_kept_axes(out_grad, x, axis, reduce_all) / divisor);
+}
+
+}  // namespace opwright

@@ -2,19 +2,30 @@
 #include <functional>
 #include <limits>
 
+#include "ops/common/op.h"
 #include "ops/reductions/reduction.h"
-#include "opwright/math.h"
-#include "opwright/op/all.h"
-#include "opwright/op/amax.h"
-#include "opwright/op/amin.h"
-#include "opwright/op/any.h"
-#include "opwright/op/max.h"
-#include "opwright/op/min.h"
 
-namespace opwright::kernels {
+namespace opwright {
+
+void infer_meta::ExtremeInferMeta(const MetaTensor& x, const IntArray& axis, bool keepdim,
+                                  MetaTensor* out) {
+  const uint64_t reduced = reduced_axes(x.rank(), axis);
+  for (int64_t i = 0; i < x.rank(); ++i) {
+    if (((reduced >> i) & 1) && x.dim(i) == 0) {
+      throw ValueError("x has shape ", x.shape(), ", so there is nothing to choose from on axis ",
+                       i);
+    }
+  }
+  ReduceIntArrayAxisInferMeta(x, axis, keepdim, out);
+}
+
+void infer_meta::ReduceToBoolInferMeta(const MetaTensor& x, const IntArray& axis, bool keepdim,
+                                       MetaTensor* out) {
+  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim), DType::boolean);
+}
+
+namespace kernels {
 namespace {
-
-using namespace support;
 
 enum class Extreme { smallest, largest };
 
@@ -154,4 +165,41 @@ void any(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out)
 }
 OPWRIGHT_INSTANTIATE(any);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+namespace {
+
+// Where nothing is tied, the gradient is NaN.
+Tensor share_among(const Tensor& tied, const Tensor& out_grad, const IntArray& axis,
+                   bool reduce_all) {
+  const Tensor ties = sum_keeping_axes(tied, axis, reduce_all);
+  const Tensor g = with_kept_axes(out_grad, tied, axis, reduce_all);
+  const Tensor others = ops::where(ties == 0, constant(__builtin_nan(""), g), constant(0, g));
+  return ops::where(tied, g / ops::cast(ties, g.dtype()), others);
+}
+
+}  // namespace
+
+void composite::max_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad,
+                         const IntArray& axis, bool, bool reduce_all, Tensor* x_grad) {
+  const Tensor extreme = with_kept_axes(out, x, axis, reduce_all);
+  *x_grad = share_among(ops::logical_or(x == extreme, ops::isnan(x)), out_grad, axis, reduce_all);
+}
+
+void composite::min_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad,
+                         const IntArray& axis, bool keepdim, bool reduce_all, Tensor* x_grad) {
+  max_grad(x, out, out_grad, axis, keepdim, reduce_all, x_grad);
+}
+
+void composite::amax_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad,
+                          const IntArray& axis, bool, bool reduce_all, Tensor* x_grad) {
+  const Tensor extreme = with_kept_axes(out, x, axis, reduce_all);
+  *x_grad = share_among(x == extreme, out_grad, axis, reduce_all);
+}
+
+void composite::amin_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad,
+                          const IntArray& axis, bool keepdim, bool reduce_all, Tensor* x_grad) {
+  amax_grad(x, out, out_grad, axis, keepdim, reduce_all, x_grad);
+}
+
+}  // namespace opwright

@@ -1,14 +1,20 @@
 // Products run in double or in 64-bit integers, which wrap around.
-#include "opwright/op/prod.h"
-
 #include <functional>
 
+#include "ops/common/op.h"
 #include "ops/reductions/reduction.h"
 
-namespace opwright::kernels {
-namespace {
+namespace opwright {
 
-using namespace support;
+void infer_meta::ProdInferMeta(const MetaTensor& x, const IntArray& axis, bool keepdim,
+                               bool reduce_all, MetaTensor* out) {
+  const bool is_narrow = x.dtype() == DType::boolean || x.dtype() == DType::uint8;
+  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim, reduce_all),
+                    is_narrow ? DType::int64 : x.dtype());
+}
+
+namespace kernels {
+namespace {
 
 template <typename T>
 void multiply_floats(AxisSplit split, const T* values, double* totals) {
@@ -85,4 +91,34 @@ void prod_grad(const Context& ctx, const Tensor& x, const Tensor& out_grad, cons
 }
 OPWRIGHT_INSTANTIATE(prod_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+namespace {
+
+// For each element of each row, `factor` times the product of the row's other elements. The halves
+// of a row are multiplied until one element is left. Nothing is divided, so zeros are no special
+// case at any order.
+Tensor product_of_others(const Tensor& rows, const Tensor& factor) {
+  const int64_t length = rows.dim(1);
+  if (length == 1) return factor;
+  const int64_t half = length / 2;
+  const TensorList parts = ops::split(rows, {half, half, length % 2}, 1);
+  const Tensor pairs = ops::concat({parts[0] * parts[1], parts[2]}, 1);
+  const TensorList outside = ops::split(product_of_others(pairs, factor), {half, length % 2}, 1);
+  return ops::concat({outside[0] * parts[1], outside[0] * parts[0], outside[1]}, 1);
+}
+
+}  // namespace
+
+void composite::prod_grad(const Tensor& x, const Tensor&, const Tensor& out_grad,
+                          const IntArray& axis, bool keepdim, bool reduce_all, Tensor* x_grad) {
+  if (x.numel() == 0) return sum_grad(x, out_grad, axis, keepdim, reduce_all, x_grad);
+  const IntArray order = reduced_axes_last(x.rank(), axis, reduce_all);
+  const Tensor moved = ops::transpose(x, order);
+  const int64_t count = out_grad.numel();
+  const Tensor rows = product_of_others(ops::reshape(moved, {count, x.numel() / count}),
+                                        ops::reshape(out_grad, {count, 1}));
+  *x_grad = ops::transpose(ops::reshape(rows, moved.shape()), inverse_permutation(x.rank(), order));
+}
+
+}  // namespace opwright

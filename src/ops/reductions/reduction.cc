@@ -1,8 +1,6 @@
 #include "ops/reductions/reduction.h"
 
-#include "ops/common/axes.h"
-
-namespace opwright::support {
+namespace opwright {
 
 Reduction::Reduction(const Shape& shape, const IntArray& axis, bool reduce_all) {
   const uint64_t mask = reduced_axes(shape.size(), axis, reduce_all);
@@ -44,4 +42,25 @@ void Reduction::commit(const Context& ctx, const Tensor& buffer, Tensor* x_grad)
   ctx.copy(buffer, &target);
 }
 
-}  // namespace opwright::support
+void infer_meta::ReduceIntArrayAxisInferMeta(const MetaTensor& x, const IntArray& axis,
+                                             bool keepdim, MetaTensor* out) {
+  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim), x.dtype());
+}
+
+void infer_meta::ReduceGradInferMeta(const MetaTensor& x, const MetaTensor& out_grad,
+                                     const IntArray& axis, bool keepdim, bool reduce_all,
+                                     MetaTensor* x_grad) {
+  expect_floating("x", x);
+  expect_shape("out_grad", out_grad, reduced_shape(x.shape(), axis, keepdim, reduce_all));
+  *x_grad = x;
+}
+
+void infer_meta::ReduceWithOutGradInferMeta(const MetaTensor& x, const MetaTensor& out,
+                                            const MetaTensor& out_grad, const IntArray& axis,
+                                            bool keepdim, bool reduce_all, MetaTensor* x_grad) {
+  ReduceGradInferMeta(x, out_grad, axis, keepdim, reduce_all, x_grad);
+  expect_floating("out", out);
+  expect_shape("out", out, out_grad.shape());
+}
+
+}  // namespace opwright

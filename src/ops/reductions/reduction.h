@@ -2,10 +2,9 @@
 // result as [outer, inner]. An `element` is a position in the first, and a `slot` in the second.
 #pragma once
 
-#include <algorithm>
 #include <memory>
 
-#include "opwright/kernel.h"
+#include "ops/common/op.h"
 
 namespace opwright::support {
 
@@ -137,6 +136,16 @@ void fold(AxisSplit split, Total identity, Term term, Combine combine, Total* to
       totals[slot] = combine(totals[slot], parts[slot * runs + run]);
     }
   }
+}
+
+// A reduction's result or its gradient, in a shape that broadcasts against x.
+inline Tensor with_kept_axes(const Tensor& reduced, const Tensor& x, const IntArray& axis,
+                             bool reduce_all) {
+  return ops::reshape(reduced, reduced_shape(x.shape(), axis, true, reduce_all));
+}
+
+inline Tensor sum_keeping_axes(const Tensor& x, const IntArray& axis, bool reduce_all) {
+  return ops::sum(x, reduce_all ? IntArray{} : axis, DType::undefined, true);
 }
 
 }  // namespace opwright::support

@@ -1,18 +1,21 @@
-#include "opwright/op/sum.h"
+#include "ops/common/op.h"
+#include "ops/reductions/reduction.h"
 
-#include <algorithm>
-#include <cmath>
+namespace opwright {
 
-#include "ops/common/axes.h"
-#include "opwright/op/mean.h"
+void infer_meta::SumInferMeta(const MetaTensor& x, const IntArray& axis, DType dtype, bool keepdim,
+                              MetaTensor* out) {
+  if (dtype == DType::undefined) dtype = is_floating(x.dtype()) ? x.dtype() : DType::int64;
+  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim), dtype);
+}
 
-namespace opwright::kernels {
+namespace kernels {
 namespace {
 
 // `reduced` with the axes that `full` lost put back, with size one.
 Tensor with_kept_axes(const Context& ctx, const Tensor& reduced, const Shape& full,
                       const IntArray& axis, bool reduce_all = false) {
-  return ctx.reshape(reduced, support::reduced_shape(full, axis, true, reduce_all));
+  return ctx.reshape(reduced, reduced_shape(full, axis, true, reduce_all));
 }
 
 template <typename T>
@@ -70,4 +73,17 @@ void mean_grad(const Context& ctx, const Tensor& out_grad, const IntArray& axis,
 }
 OPWRIGHT_INSTANTIATE(mean_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+void composite::sum_grad(const Tensor& x, const Tensor& out_grad, const IntArray& axis, bool,
+                         bool reduce_all, Tensor* x_grad) {
+  *x_grad = ops::expand(with_kept_axes(out_grad, x, axis, reduce_all), x.shape());
+}
+
+void composite::mean_grad(const Tensor& x, const Tensor& out_grad, const IntArray& axis,
+                          bool keepdim, bool reduce_all, Tensor* x_grad) {
+  const int64_t count = x.numel() > 0 ? x.numel() / out_grad.numel() : 1;
+  sum_grad(x, out_grad / count, axis, keepdim, reduce_all, x_grad);
+}
+
+}  // namespace opwright

@@ -1,53 +1,46 @@
-#include "ops/common/window.h"
-#include "opwright/dygraph_functions.h"
-#include "opwright/op/pad.h"
-#include "opwright/op/set_value_with_tensor.h"
-#include "opwright/op/slice.h"
-#include "opwright/op/strided_slice.h"
-#include "opwright/operators.h"
+#include "ops/common/op.h"
+#include "ops/slicing/placing.h"
 
-namespace opwright::composite {
+namespace opwright {
 
-using namespace support;
-
-void slice_grad(const Tensor& input, const Tensor& out_grad, const IntArray& axes,
-                const IntArray& starts, const IntArray& ends, const IntArray&,
-                const IntArray& decrease_axis, Tensor* input_grad) {
-  const Window window = sliced_densely(input.shape(), axes, starts, ends, decrease_axis);
-  IntArray paddings;
-  for (int64_t axis = 0; axis < input.rank(); ++axis) {
-    paddings.push_back(window.starts[axis]);
-    paddings.push_back(input.shape()[axis] - window.starts[axis] - window.sizes[axis]);
+void infer_meta::PadInferMeta(const MetaTensor& x, const IntArray& paddings, Scalar pad_value,
+                              MetaTensor* out) {
+  expect_fits("pad_value", pad_value, x.dtype());
+  if (paddings.size() != 2 * x.shape().size()) {
+    throw ValueError("paddings must hold two widths for each axis of shape ", x.shape(),
+                     ", but is ", paddings);
   }
-  *input_grad = ops::pad(ops::reshape(out_grad, window.sizes), paddings, 0);
-}
-
-void strided_slice_grad(const Tensor& x, const Tensor& out_grad, const IntArray& axes,
-                        const IntArray& starts, const IntArray& ends, const IntArray& strides,
-                        Tensor* x_grad) {
-  const Tensor zeros = ops::expand(constant(0, out_grad), x.shape());
-  *x_grad = ops::set_value_with_tensor(zeros, out_grad, starts, ends, strides, axes, {}, {});
-}
-
-void set_value_with_tensor_grad(const Tensor& values, const Tensor& out_grad,
-                                const IntArray& starts, const IntArray& ends, const IntArray& steps,
-                                const IntArray& axes, const IntArray& decrease_axes,
-                                const IntArray& none_axes, Tensor* x_grad, Tensor* values_grad) {
-  if (x_grad) {
-    *x_grad = ops::set_value_with_tensor(out_grad, constant(0, out_grad), starts, ends, steps, axes,
-                                         decrease_axes, none_axes);
+  Shape shape = x.shape();
+  for (size_t i = 0; i < paddings.size(); ++i) {
+    if (paddings[i] < 0) throw ValueError("paddings cannot be negative, but is ", paddings);
+    if (__builtin_add_overflow(shape[i / 2], paddings[i], &shape[i / 2])) {
+      throw ValueError("paddings ", paddings, " are too large");
+    }
   }
-  if (!values_grad) return;
-  const Window window = sliced(out_grad.shape(), axes, starts, ends, steps, decrease_axes);
-  const Shape shape = with_unit_axes(window.shape, none_axes, "none_axes");
-  const Tensor part = ops::strided_slice(out_grad, axes, starts, ends, steps);
-  const Tensor total =
-      sum_to(ops::reshape(part, shape), without_leading_units(values.shape(), shape.size()));
-  *values_grad = ops::reshape(total, values.shape());
+  numel_of(shape);
+  *out = MetaTensor(shape, x.dtype());
 }
 
-void pad_grad(const Tensor& x, const Tensor& out_grad, const IntArray& paddings, Scalar,
+namespace kernels {
+
+template <typename T>
+void pad(const Context& ctx, const Tensor& x, const IntArray& paddings, Scalar pad_value,
+         Tensor* out) {
+  place_in(ctx, x, inside_padding(x.shape(), paddings), pad_value, out);
+}
+OPWRIGHT_INSTANTIATE(pad);
+
+template <typename T>
+void pad_grad(const Context& ctx, const Tensor& out_grad, const IntArray& paddings,
               Tensor* x_grad) {
+  ctx.copy(inside_padding(x_grad->shape(), paddings).of(out_grad), x_grad);
+}
+OPWRIGHT_INSTANTIATE(pad_grad);
+
+}  // namespace kernels
+
+void composite::pad_grad(const Tensor& x, const Tensor& out_grad, const IntArray& paddings, Scalar,
+                         Tensor* x_grad) {
   IntArray axes, starts, ends;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     axes.push_back(axis);
@@ -57,4 +50,4 @@ void pad_grad(const Tensor& x, const Tensor& out_grad, const IntArray& paddings,
   *x_grad = ops::slice(out_grad, axes, starts, ends, {}, {});
 }
 
-}  // namespace opwright::composite
+}  // namespace opwright

@@ -1,28 +1,13 @@
-#include "ops/common/numbers.h"
+#include "ops/common/op.h"
 #include "ops/common/window.h"
-#include "opwright/op/pad.h"
-#include "opwright/op/set_value_with_tensor.h"
-#include "opwright/op/slice.h"
-#include "opwright/op/strided_slice.h"
 
-namespace opwright::infer_meta {
+namespace opwright {
 
-using namespace support;
-
-void SliceInferMeta(const MetaTensor& input, const IntArray& axes, const IntArray& starts,
-                    const IntArray& ends, const IntArray& decrease_axis, MetaTensor* out) {
-  const Window window = sliced_densely(input.shape(), axes, starts, ends, decrease_axis);
-  *out = MetaTensor(window.shape, input.dtype());
-}
-
-void StridedSliceInferMeta(const MetaTensor& x, const IntArray& axes, const IntArray& starts,
-                           const IntArray& ends, const IntArray& strides, MetaTensor* out) {
-  *out = MetaTensor(sliced(x.shape(), axes, starts, ends, strides).shape, x.dtype());
-}
-
-void SetValueInferMeta(const MetaTensor& x, const MetaTensor& values, const IntArray& starts,
-                       const IntArray& ends, const IntArray& steps, const IntArray& axes,
-                       const IntArray& decrease_axes, const IntArray& none_axes, MetaTensor* out) {
+void infer_meta::SetValueInferMeta(const MetaTensor& x, const MetaTensor& values,
+                                   const IntArray& starts, const IntArray& ends,
+                                   const IntArray& steps, const IntArray& axes,
+                                   const IntArray& decrease_axes, const IntArray& none_axes,
+                                   MetaTensor* out) {
   const Window window = sliced(x.shape(), axes, starts, ends, steps, decrease_axes);
   const Shape shape = with_unit_axes(window.shape, none_axes, "none_axes");
   if (!broadcasts_to(without_leading_units(values.shape(), shape.size()), shape)) {
@@ -31,30 +16,54 @@ void SetValueInferMeta(const MetaTensor& x, const MetaTensor& values, const IntA
   *out = x;
 }
 
-void SetValueGradInferMeta(const MetaTensor& values, const MetaTensor& out_grad,
-                           const IntArray& starts, const IntArray& ends, const IntArray& steps,
-                           const IntArray& axes, const IntArray& decrease_axes,
-                           const IntArray& none_axes, MetaTensor* x_grad, MetaTensor* values_grad) {
+void infer_meta::SetValueGradInferMeta(const MetaTensor& values, const MetaTensor& out_grad,
+                                       const IntArray& starts, const IntArray& ends,
+                                       const IntArray& steps, const IntArray& axes,
+                                       const IntArray& decrease_axes, const IntArray& none_axes,
+                                       MetaTensor* x_grad, MetaTensor* values_grad) {
   SetValueInferMeta(out_grad, values, starts, ends, steps, axes, decrease_axes, none_axes, x_grad);
   *values_grad = values;
 }
 
-void PadInferMeta(const MetaTensor& x, const IntArray& paddings, Scalar pad_value,
-                  MetaTensor* out) {
-  expect_fits("pad_value", pad_value, x.dtype());
-  if (paddings.size() != 2 * x.shape().size()) {
-    throw ValueError("paddings must hold two widths for each axis of shape ", x.shape(),
-                     ", but is ", paddings);
+namespace kernels {
+
+template <typename T>
+void set_value_with_tensor(const Context& ctx, const Tensor& x, const Tensor& values,
+                           const IntArray& starts, const IntArray& ends, const IntArray& steps,
+                           const IntArray& axes, const IntArray& decrease_axes,
+                           const IntArray& none_axes, Tensor* out) {
+  if (out->numel() == 0) return;
+  if (out->data<T>() != x.data<T>()) ctx.copy(x, out);
+  const Window window = sliced(x.shape(), axes, starts, ends, steps, decrease_axes);
+  Tensor part = ctx.reshape(window.of(*out), with_unit_axes(window.shape, none_axes, "none_axes"));
+  Tensor source = values;
+  // An input that overlaps the output arrives as a copy, unless it has the very same elements.
+  if (values.dtype() == x.dtype() && values.data<T>() == out->data<T>()) {
+    source = ctx.empty(values.shape(), values.dtype());
+    ctx.copy(values, &source);
   }
-  Shape shape = x.shape();
-  for (size_t i = 0; i < paddings.size(); ++i) {
-    if (paddings[i] < 0) throw ValueError("paddings cannot be negative, but is ", paddings);
-    if (__builtin_add_overflow(shape[i / 2], paddings[i], &shape[i / 2])) {
-      throw ValueError("paddings ", paddings, " are too large");
-    }
+  ctx.copy(ctx.reshape(source, without_leading_units(values.shape(), part.rank())), &part);
+}
+OPWRIGHT_INSTANTIATE(set_value_with_tensor);
+
+}  // namespace kernels
+
+void composite::set_value_with_tensor_grad(const Tensor& values, const Tensor& out_grad,
+                                           const IntArray& starts, const IntArray& ends,
+                                           const IntArray& steps, const IntArray& axes,
+                                           const IntArray& decrease_axes, const IntArray& none_axes,
+                                           Tensor* x_grad, Tensor* values_grad) {
+  if (x_grad) {
+    *x_grad = ops::set_value_with_tensor(out_grad, constant(0, out_grad), starts, ends, steps, axes,
+                                         decrease_axes, none_axes);
   }
-  numel_of(shape);
-  *out = MetaTensor(shape, x.dtype());
+  if (!values_grad) return;
+  const Window window = sliced(out_grad.shape(), axes, starts, ends, steps, decrease_axes);
+  const Shape shape = with_unit_axes(window.shape, none_axes, "none_axes");
+  const Tensor part = ops::strided_slice(out_grad, axes, starts, ends, steps);
+  const Tensor total =
+      sum_to(ops::reshape(part, shape), without_leading_units(values.shape(), shape.size()));
+  *values_grad = ops::reshape(total, values.shape());
 }
 
-}  // namespace opwright::infer_meta
+}  // namespace opwright

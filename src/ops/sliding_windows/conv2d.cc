@@ -1,15 +1,35 @@
 // Convolution as matrix products: for each image and group, the filters times the patches.
-#include "ops/common/axes.h"
-#include "ops/common/long_sums.h"
+#include "ops/common/op.h"
 #include "ops/sliding_windows/depthwise.h"
 #include "ops/sliding_windows/patches.h"
+#include "opwright/dygraph_grad_functions.h"
 #include "opwright/gemm.h"
-#include "opwright/op/conv2d.h"
 
-namespace opwright::kernels {
+namespace opwright {
+
+void infer_meta::ConvInferMeta(const MetaTensor& input, const MetaTensor& filter,
+                               const IntArray& strides, const IntArray& paddings,
+                               const std::string& padding_algorithm, const IntArray& dilations,
+                               int groups, const std::string& data_format, MetaTensor* out) {
+  if (is_floating(input.dtype()) != is_floating(filter.dtype())) {
+    expect_floating("input", input);
+    expect_floating("filter", filter);
+  }
+  const Sliding sliding = read_convolution(input.shape(), filter.shape(), strides, paddings,
+                                           padding_algorithm, dilations, groups, data_format);
+  *out = MetaTensor(sliding.out.shape(), promote(input.dtype(), filter.dtype()));
+}
+
+void infer_meta::ConvGradInferMeta(const MetaTensor& input, const MetaTensor& filter,
+                                   MetaTensor* input_grad, MetaTensor* filter_grad) {
+  expect_floating("input", input);
+  expect_floating("filter", filter);
+  *input_grad = input;
+  *filter_grad = filter;
+}
+
+namespace kernels {
 namespace {
-
-using namespace support;
 
 // A view of the images in NCHW.
 Tensor channels_first(const Tensor& images, const Sliding& sliding) {
@@ -203,4 +223,37 @@ void conv2d_grad(const Context& ctx, const Tensor& input, const Tensor& filter,
 }
 OPWRIGHT_INSTANTIATE(conv2d_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+// A convolution is linear in each operand, so every order is made of itself and its first gradient.
+void composite::conv2d_grad_grad(const Tensor& input, const Tensor& filter, const Tensor& grad_out,
+                                 const Tensor& grad_input_grad, const Tensor& grad_filter_grad,
+                                 const IntArray& strides, const IntArray& paddings,
+                                 const std::string& padding_algorithm, const IntArray& dilations,
+                                 int groups, const std::string& data_format, Tensor* input_grad,
+                                 Tensor* filter_grad, Tensor* grad_out_grad) {
+  const auto convolve = [&](const Tensor& images, const Tensor& weights) {
+    return ops::conv2d(images, weights, strides, paddings, padding_algorithm, dilations, groups,
+                       data_format);
+  };
+  // Each operand's gradient depends on the other operand, and on its own only for the shape.
+  ops::conv2d_grad(grad_input_grad ? grad_input_grad : input.detach(),
+                   grad_filter_grad ? grad_filter_grad : filter.detach(), grad_out, strides,
+                   paddings, padding_algorithm, dilations, groups, data_format,
+                   grad_filter_grad ? input_grad : nullptr,
+                   grad_input_grad ? filter_grad : nullptr);
+  if (grad_out_grad && grad_input_grad) *grad_out_grad = convolve(grad_input_grad, filter);
+  if (grad_out_grad && grad_filter_grad) {
+    const Tensor term = convolve(input, grad_filter_grad);
+    *grad_out_grad = grad_input_grad ? *grad_out_grad + term : term;
+  }
+
+  const auto zeros_unless_set = [](Tensor* gradient, const Tensor& like) {
+    if (gradient && !*gradient) *gradient = ops::full(like.shape(), 0, like.dtype(), like.place());
+  };
+  zeros_unless_set(input_grad, input);
+  zeros_unless_set(filter_grad, filter);
+  zeros_unless_set(grad_out_grad, grad_out);
+}
+
+}  // namespace opwright

@@ -1,18 +1,47 @@
 // Both data formats are seen as planes of [height, width, depth], where NCHW has a depth of one.
-#include <algorithm>
+#include <climits>
 #include <cstring>
-#include <vector>
 
+#include "ops/common/op.h"
 #include "ops/common/picks.h"
 #include "ops/sliding_windows/sliding.h"
-#include "opwright/math.h"
-#include "opwright/op/max_pool2d_with_index.h"
-#include "opwright/op/pool2d.h"
 
-namespace opwright::kernels {
+namespace opwright {
+
+void infer_meta::Pool2DInferMeta(const MetaTensor& x, const IntArray& kernel_size,
+                                 const IntArray& strides, const IntArray& paddings, bool ceil_mode,
+                                 bool exclusive, const std::string& data_format,
+                                 const std::string& pooling_type, bool global_pooling,
+                                 bool adaptive, const std::string& padding_algorithm,
+                                 MetaTensor* out) {
+  const Pooling pooling =
+      read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
+                   pooling_type, global_pooling, adaptive, padding_algorithm);
+  *out = MetaTensor(pooling.out.shape(), x.dtype());
+}
+
+void infer_meta::MaxPoolWithIndexInferMeta(const MetaTensor& x, const IntArray& kernel_size,
+                                           const IntArray& strides, const IntArray& paddings,
+                                           bool global_pooling, bool adaptive, bool ceil_mode,
+                                           MetaTensor* out, MetaTensor* mask) {
+  const Pooling pooling = read_indexed_pooling(x.shape(), kernel_size, strides, paddings,
+                                               global_pooling, adaptive, ceil_mode);
+  if (pooling.in.height * pooling.in.width > INT_MAX) {
+    throw ValueError("an int32 mask cannot index the planes of x, which has shape ", x.shape());
+  }
+  *out = MetaTensor(pooling.out.shape(), x.dtype());
+  *mask = MetaTensor(out->shape(), DType::int32);
+}
+
+void infer_meta::MaxPoolWithIndexGradInferMeta(const MetaTensor& x, const MetaTensor& mask,
+                                               MetaTensor* x_grad) {
+  expect_floating("x", x);
+  expect_indices("mask", mask);
+  *x_grad = x;
+}
+
+namespace kernels {
 namespace {
-
-using namespace support;
 
 struct Window {
   Span span;
@@ -320,4 +349,50 @@ void max_pool2d_with_index_grad(const Context& ctx, const Tensor& mask, const Te
 }
 OPWRIGHT_INSTANTIATE(max_pool2d_with_index_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+namespace {
+
+// Images in NCHW, with one row for each plane.
+Shape as_rows(const Shape& images) { return {images[0] * images[1], images[2] * images[3]}; }
+Tensor as_rows(const Tensor& images) { return ops::reshape(images, as_rows(images.shape())); }
+
+}  // namespace
+
+// A mean is linear, and so is the choice of the elements at which x is largest.
+void composite::pool2d_double_grad(const Tensor& x, const Tensor& grad_x_grad,
+                                   const IntArray& kernel_size, const IntArray& strides,
+                                   const IntArray& paddings, bool ceil_mode, bool exclusive,
+                                   const std::string& data_format, const std::string& pooling_type,
+                                   bool global_pooling, bool adaptive,
+                                   const std::string& padding_algorithm, Tensor* grad_out_grad) {
+  const Pooling pooling =
+      read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
+                   pooling_type, global_pooling, adaptive, padding_algorithm);
+  if (pooling.result != Pooled::largest) {
+    *grad_out_grad =
+        ops::pool2d(grad_x_grad, kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
+                    pooling_type, global_pooling, adaptive, padding_algorithm);
+    return;
+  }
+  const auto channels_first = [&](const Tensor& images) {
+    return pooling.in.channels_last ? ops::transpose(images, {0, 3, 1, 2}) : images;
+  };
+  const IntArray sides = {pooling.rows.pad_before, pooling.rows.pad_after,
+                          pooling.columns.pad_before, pooling.columns.pad_after};
+  const Tensor mask = std::get<1>(ops::max_pool2d_with_index(
+      channels_first(x), kernel_size, strides, sides, global_pooling, adaptive, ceil_mode));
+  const Tensor rows = ops::take_along_axis(as_rows(channels_first(grad_x_grad)), as_rows(mask), 1);
+  const Tensor chosen = ops::reshape(rows, mask.shape());
+  *grad_out_grad = pooling.in.channels_last ? ops::transpose(chosen, {0, 2, 3, 1}) : chosen;
+}
+
+void composite::max_pool2d_with_index_grad(const Tensor& x, const Tensor& mask,
+                                           const Tensor& out_grad, const IntArray&, const IntArray&,
+                                           const IntArray&, bool, bool, bool, Tensor* x_grad) {
+  const Tensor zeros = ops::full(as_rows(x.shape()), 0, out_grad.dtype(), out_grad.place());
+  const Tensor rows = ops::put_along_axis(zeros, as_rows(mask), as_rows(out_grad), 1, "add");
+  *x_grad = ops::reshape(rows, x.shape());
+}
+
+}  // namespace opwright

@@ -1,11 +1,43 @@
 // A sample's hard label, its loss and its row of scores all have the same position.
+#include "ops/common/op.h"
 #include "ops/softmax/softmax_rows.h"
-#include "opwright/op/cross_entropy_with_softmax.h"
 
-namespace opwright::kernels {
+namespace opwright {
+
+void infer_meta::CrossEntropyWithSoftmaxInferMeta(const MetaTensor& input, const MetaTensor& label,
+                                                  bool soft_label, int axis, MetaTensor* softmax,
+                                                  MetaTensor* loss) {
+  if (input.rank() == 0 || input.dim(axis) == 0) {
+    throw ValueError("the scores need an axis of classes, but have shape ", input.shape());
+  }
+  const Shape kept = reduced_shape(input.shape(), {axis}, true);
+  if (soft_label) {
+    expect_floating("with soft_label, label", label);
+    expect_shape("with soft_label, label", label, input.shape());
+  } else {
+    expect_indices("without soft_label, label", label);
+    const Shape dropped = reduced_shape(input.shape(), {axis}, false);
+    if (label.shape() != kept && label.shape() != dropped) {
+      throw ValueError("label must have shape ", kept, " or ", dropped, ", but has ",
+                       label.shape());
+    }
+  }
+  *softmax = input;
+  *loss = MetaTensor(kept, input.dtype());
+}
+
+void infer_meta::CrossEntropyWithSoftmaxGradInferMeta(const MetaTensor& label,
+                                                      const MetaTensor& softmax,
+                                                      const MetaTensor& loss_grad, bool soft_label,
+                                                      int axis, MetaTensor* input_grad) {
+  expect_floating("softmax", softmax);
+  MetaTensor loss;
+  CrossEntropyWithSoftmaxInferMeta(softmax, label, soft_label, axis, input_grad, &loss);
+  expect_shape("loss_grad", loss_grad, loss.shape());
+}
+
+namespace kernels {
 namespace {
-
-using namespace support;
 
 class HardLabels {
  public:
@@ -119,4 +151,62 @@ void cross_entropy_with_softmax_grad(const Context& ctx, const Tensor& label, co
 }
 OPWRIGHT_INSTANTIATE(cross_entropy_with_softmax_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+namespace {
+
+// Rows of zeros with a one at each label, laid out like `scores`.
+Tensor as_weights(const Tensor& labels, const Tensor& scores, int axis) {
+  const Shape samples = reduced_shape(scores.shape(), {axis}, false);
+  IntArray perm;
+  for (int64_t i = 0; i + 1 < scores.rank(); ++i) perm.push_back(i);
+  perm.insert(perm.begin() + normalize_axis(axis, scores.rank()), scores.rank() - 1);
+  const Tensor rows = ops::one_hot(ops::reshape(labels, samples), scores.dim(axis));
+  return ops::cast(ops::transpose(rows, perm), scores.dtype());
+}
+
+}  // namespace
+
+void composite::cross_entropy_with_softmax_grad(const Tensor& label, const Tensor& softmax,
+                                                const Tensor& loss_grad, bool soft_label,
+                                                bool use_softmax, bool, int ignore_index, int axis,
+                                                Tensor* input_grad) {
+  const Tensor zero = constant(0, softmax);
+  Tensor weights = label;
+  Tensor g = loss_grad;
+  Tensor p = softmax;
+  if (!soft_label) {
+    const Tensor labels = ops::reshape(label, loss_grad.shape());
+    const Tensor counts = labels != ignore_index;
+    weights = as_weights(ops::where(counts, labels, constant(0, labels)), softmax, axis);
+    weights = ops::where(counts, weights, zero);
+    g = ops::where(counts, g, zero);
+    p = ops::where(counts, p, zero);
+  }
+  if (use_softmax && soft_label) {
+    *input_grad = g * (p * (sum_along(weights, axis) / divisor_for(p, axis)) - weights);
+  } else if (use_softmax) {
+    // 1 - p would cancel where p is near one, so there the other classes are added up.
+    const Tensor others = p * (1 - weights);
+    const Tensor rest = ops::where(p > 0.5, sum_along(others, axis), 1 - p);
+    *input_grad = g * (others - weights * rest);
+  } else {
+    // A class with no weight may be impossible, and must not give 0 / 0.
+    const Tensor is_idle = ops::logical_and(weights == 0, ops::logical_not(p > 0));
+    *input_grad = -g * weights / ops::where(is_idle, constant(1, p), p);
+  }
+}
+
+void composite::cross_entropy_through_softmax(const Tensor& softmax, const Tensor& incoming,
+                                              bool use_softmax, int axis, Tensor* input_grad) {
+  if (!use_softmax) {
+    *input_grad = incoming;
+    return;
+  }
+  const auto wide = [](const Tensor& x) {
+    return is_16bit(x.dtype()) ? ops::cast(x, DType::float32) : x;
+  };
+  softmax_grad(wide(softmax), wide(incoming), axis, input_grad);
+}
+
+}  // namespace opwright

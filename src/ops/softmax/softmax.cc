@@ -1,12 +1,15 @@
-#include "opwright/op/softmax.h"
-
+#include "ops/common/op.h"
 #include "ops/common/paired_sums.h"
 #include "ops/softmax/softmax_rows.h"
-#include "opwright/op/log_softmax.h"
 
-namespace opwright::kernels {
+namespace opwright {
 
-using namespace support;
+void infer_meta::SoftmaxInferMeta(const MetaTensor& x, int axis, MetaTensor* out) {
+  normalize_axis(axis, x.rank());
+  *out = x;
+}
+
+namespace kernels {
 
 template <typename T>
 void softmax(const Context& ctx, const Tensor& x, int axis, Tensor* out) {
@@ -88,4 +91,16 @@ void log_softmax_grad(const Context& ctx, const Tensor& out, const Tensor& out_g
 }
 OPWRIGHT_INSTANTIATE(log_softmax_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+void composite::softmax_grad(const Tensor& out, const Tensor& out_grad, int axis, Tensor* x_grad) {
+  *x_grad = out * (out_grad - sum_along(out_grad * out, axis) / divisor_for(out, axis));
+}
+
+void composite::log_softmax_grad(const Tensor& out, const Tensor& out_grad, int axis,
+                                 Tensor* x_grad) {
+  const Tensor p = ops::exp(out);
+  *x_grad = out_grad - p * (sum_along(out_grad, axis) / divisor_for(p, axis));
+}
+
+}  // namespace opwright

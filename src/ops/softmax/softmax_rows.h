@@ -1,11 +1,8 @@
 // The steps that softmax and its relatives share.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-
+#include "ops/common/op.h"
 #include "ops/common/rows.h"
-#include "opwright/math.h"
 
 namespace opwright::support {
 
@@ -94,6 +91,16 @@ void softmax_rows(const Rows<T>& x, T* out, const Done& done) {
       for (int64_t row = 0; row < rows; ++row) done(first + row, largest[row], sums[row]);
     }
   });
+}
+
+inline Tensor sum_along(const Tensor& x, int axis) {
+  return ops::sum(x, {axis}, DType::undefined, true);
+}
+
+// Saved probabilities have been rounded, perhaps to 16 bits, so they need not sum to one.
+inline Tensor divisor_for(const Tensor& probabilities, int axis) {
+  const Tensor total = sum_along(probabilities, axis);
+  return ops::where(total == 0, constant(1, total), total);
 }
 
 }  // namespace opwright::support

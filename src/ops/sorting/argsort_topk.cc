@@ -1,16 +1,41 @@
 // Every dtype and both directions go through one sort of unsigned integers.
-#include <algorithm>
-#include <vector>
-
+#include "ops/common/op.h"
 #include "ops/common/picks.h"
 #include "ops/common/rows.h"
-#include "opwright/op/argsort.h"
-#include "opwright/op/topk.h"
 
-namespace opwright::kernels {
+namespace opwright {
+
+void infer_meta::ArgsortInferMeta(const MetaTensor& x, int axis, MetaTensor* out,
+                                  MetaTensor* indices) {
+  normalize_axis(axis, x.rank());
+  *out = x;
+  *indices = MetaTensor(x.shape(), DType::int64);
+}
+
+void infer_meta::TopKInferMeta(const MetaTensor& x, Scalar k, int axis, MetaTensor* out,
+                               MetaTensor* indices) {
+  const int64_t count = integer_of("k", k);
+  const int64_t size = split_at_axis(x.shape(), axis).size;
+  const int64_t least = x.rank() == 0 ? 1 : 0;
+  if (count < least || count > size) {
+    throw ValueError("k must be in [", least, ", ", size, "] for axis ", axis, " of shape ",
+                     x.shape(), ", but is ", count);
+  }
+  Shape shape = x.shape();
+  if (x.rank() > 0) shape[normalize_axis(axis, x.rank())] = count;
+  *out = MetaTensor(shape, x.dtype());
+  *indices = MetaTensor(shape, DType::int64);
+}
+
+void infer_meta::SortGradInferMeta(const MetaTensor& x, const MetaTensor& indices,
+                                   MetaTensor* x_grad) {
+  expect_floating("x", x);
+  expect_indices("indices", indices);
+  *x_grad = x;
+}
+
+namespace kernels {
 namespace {
-
-using namespace support;
 
 // An element's key above its index. No two are equal, which makes any sort stable.
 __extension__ using Entry = unsigned __int128;
@@ -101,4 +126,26 @@ void topk_grad(const Context& ctx, const Tensor& indices, const Tensor& out_grad
 }
 OPWRIGHT_INSTANTIATE(topk_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+namespace {
+
+// Adds each gradient to the element of x that it came from.
+Tensor send_back(const Tensor& x, const Tensor& indices, const Tensor& out_grad, int axis) {
+  const Tensor zeros = ops::full(x.shape(), 0, out_grad.dtype(), out_grad.place());
+  return ops::put_along_axis(zeros, indices, out_grad, axis, "add");
+}
+
+}  // namespace
+
+void composite::argsort_grad(const Tensor& indices, const Tensor& x, const Tensor& out_grad,
+                             int axis, bool, bool, Tensor* x_grad) {
+  *x_grad = send_back(x, indices, out_grad, axis);
+}
+
+void composite::topk_grad(const Tensor& x, const Tensor& indices, const Tensor& out_grad, Scalar,
+                          int axis, bool, bool, Tensor* x_grad) {
+  *x_grad = send_back(x, indices, out_grad, axis);
+}
+
+}  // namespace opwright

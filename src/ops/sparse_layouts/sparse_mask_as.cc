@@ -1,34 +1,28 @@
-#include "opwright/dygraph_functions.h"
-#include "opwright/op/add_n.h"
-#include "opwright/op/sparse_mask_as.h"
-#include "opwright/op/sparse_with_values.h"
+#include "ops/common/op.h"
+#include "ops/common/sparse.h"
 
-namespace opwright::composite {
-namespace {
+namespace opwright {
 
-Tensor in_layout_of(const Tensor& like, const Tensor& tensor) {
-  if (like.pattern()) return ops::sparse_mask_as(tensor, like);
-  return tensor.pattern() ? ops::sparse_to_dense(tensor) : tensor;
+void infer_meta::sparse::MaskAsInferMeta(In x, In mask, Out out) {
+  expect_shape("x", x, mask.shape());
+  *out = mask.with_dtype(x.dtype());
 }
 
-}  // namespace
+namespace kernels {
 
-void add_n_grad(const TensorList& inputs, const Tensor& out_grad,
-                const TensorPointers& inputs_grad) {
-  for (size_t i = 0; i < inputs_grad.size(); ++i) {
-    if (inputs_grad[i] && is_floating(inputs[i].dtype())) {
-      *inputs_grad[i] = in_layout_of(inputs[i], out_grad);
-    }
-  }
+// Fills the output, whatever its layout and pattern, with what x holds there.
+template <typename T>
+void sparse_project(const Context& ctx, const Tensor& x, Tensor* out) {
+  if (!out->pattern()) return densify(ctx, x, out);
+  store_values(ctx, values_on(ctx, x, out->meta()), out);
 }
+OPWRIGHT_INSTANTIATE(sparse_project);
 
-void sparse_mask_as_grad(const Tensor& x, const Tensor& mask, const Tensor& out_grad,
-                         Tensor* x_grad) {
+}  // namespace kernels
+
+void composite::sparse_mask_as_grad(const Tensor& x, const Tensor& mask, const Tensor& out_grad,
+                                    Tensor* x_grad) {
   *x_grad = in_layout_of(x, ops::sparse_mask_as(out_grad, mask));
 }
 
-void sparse_with_values_grad(const Tensor& mask, const Tensor& out_grad, Tensor* values_grad) {
-  *values_grad = ops::sparse_values(ops::sparse_mask_as(out_grad, mask));
-}
-
-}  // namespace opwright::composite
+}  // namespace opwright

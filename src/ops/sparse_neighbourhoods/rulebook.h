@@ -1,6 +1,7 @@
 // Which stored sites of a sparse tensor a sliding window takes to which sites of its output.
 #pragma once
 
+#include "ops/common/op.h"
 #include "ops/common/sparse.h"
 
 namespace opwright::support {
@@ -53,5 +54,19 @@ class Rulebook {
   void append_rules(const Keys& indices, const SiteWindow& window, int64_t position);
   void number_targets(const Keys& out_keys);
 };
+
+inline void describe_rules(const SiteWindow& window, Out rulebook, Out counter) {
+  *rulebook = MetaTensor::deferred(DType::int64);
+  *counter = {{window.volume()}, DType::int64};
+}
+
+inline void expect_rules(In rulebook, In counter, int64_t volume) {
+  expect_indices("rulebook", rulebook);
+  expect_indices("counter", counter);
+  if (rulebook.rank() != 2 || rulebook.dim(0) != 3) {
+    throw ValueError("rulebook must have shape [3, rules], but has ", rulebook.shape());
+  }
+  expect_shape("counter", counter, {volume});
+}
 
 }  // namespace opwright::support

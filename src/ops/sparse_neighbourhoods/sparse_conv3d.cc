@@ -1,18 +1,45 @@
-#include <algorithm>
-#include <cmath>
-
 #include "ops/common/long_sums.h"
+#include "ops/common/op.h"
 #include "ops/sparse_neighbourhoods/rulebook.h"
 #include "opwright/gemm.h"
-#include "opwright/op/batch_norm.h"
-#include "opwright/op/sparse_batch_norm_.h"
-#include "opwright/op/sparse_conv3d.h"
-#include "opwright/op/sparse_maxpool.h"
 
-namespace opwright::kernels {
+namespace opwright {
 namespace {
 
-using namespace support;
+Shape window_of(In kernel) { return Shape(kernel.shape().begin(), kernel.shape().end() - 2); }
+
+}  // namespace
+
+void infer_meta::sparse::Conv3dInferMeta(In x, In kernel, const IntArray& paddings,
+                                         const IntArray& dilations, const IntArray& strides,
+                                         int groups, bool subm, Out out, Out rulebook,
+                                         Out counter) {
+  expect_sites("x", x);
+  expect_floating("kernel", kernel);
+  if (groups < 1) throw ValueError("groups must be positive, but is ", groups);
+  if (kernel.rank() != x.rank() || x.dim(-1) % groups || kernel.dim(-1) % groups ||
+      kernel.dim(-2) != x.dim(-1) / groups) {
+    throw ValueError("kernel must have ", x.rank() - 2, " spatial axes, then x's ", x.dim(-1),
+                     " channels / groups, then a multiple of groups, but has shape ",
+                     kernel.shape(), " and groups is ", groups);
+  }
+  const SiteWindow window(x, "kernel's window", window_of(kernel), paddings, dilations, strides,
+                          subm);
+  *out = {window.out_shape(kernel.dim(-1)), promote(x.dtype(), kernel.dtype())};
+  describe_rules(window, rulebook, counter);
+}
+
+// The generated code has run the forward's checks, and has compared the shape of `out`.
+void infer_meta::sparse::Conv3dGradInferMeta(In x, In kernel, In out, In rulebook, In counter,
+                                             Out x_grad, Out kernel_grad) {
+  expect_sites("out", out);
+  expect_rules(rulebook, counter, numel_of(window_of(kernel)));
+  *x_grad = x;
+  *kernel_grad = kernel;
+}
+
+namespace kernels {
+namespace {
 
 // A convolution multiplies the rows of this many rules at a time, while they are in the cache.
 constexpr int64_t kRulesAtOnce = 1024;
@@ -61,15 +88,6 @@ class SiteRows {
  private:
   Tensor buffer_;
 };
-
-// Calls visit(element of x's values, element of the output's values) for each rule and channel.
-template <typename Visit>
-void for_each_element(const Rulebook& rules, int64_t channels, const Visit& visit) {
-  for (size_t rule = 0; rule < rules.sources.size(); ++rule) {
-    const int64_t source = rules.sources[rule] * channels, target = rules.targets[rule] * channels;
-    for (int64_t c = 0; c < channels; ++c) visit(source + c, target + c);
-  }
-}
 
 }  // namespace
 
@@ -135,73 +153,5 @@ void sparse_conv3d_grad(const Context& ctx, const Tensor& x, const Tensor& kerne
 }
 OPWRIGHT_INSTANTIATE(sparse_conv3d_grad);
 
-template <typename T>
-void sparse_maxpool(const Context& ctx, const Tensor& x, const IntArray& kernel_sizes,
-                    const IntArray& paddings, const IntArray& dilations, const IntArray& strides,
-                    Tensor* out, Tensor* rulebook, Tensor* counter) {
-  const SiteWindow window(x.meta(), "kernel_sizes", kernel_sizes, paddings, dilations, strides,
-                          false);
-  Pattern pattern;
-  const Rulebook rules(x.pattern(), window, &pattern);
-  rules.store(ctx, rulebook, counter);
-  *out = Tensor::sparse(pattern, ctx.empty({pattern.size(), x.dim(-1)}, dtype_of<T>));
-  const T* values = x.values().data<T>();
-  T* largest = out->values().data<T>();
-  std::fill_n(largest, pattern.size() * x.dim(-1), -INFINITY);
-  for_each_element(rules, x.dim(-1), [=](int64_t from, int64_t to) {
-    const T value = values[from];
-    largest[to] = value > largest[to] || std::isnan(value) ? value : largest[to];
-  });
-}
-OPWRIGHT_INSTANTIATE(sparse_maxpool);
-
-template <typename T>
-void sparse_maxpool_grad(const Context& ctx, const Tensor& x, const Tensor& rulebook,
-                         const Tensor& counter, const Tensor& out, const Tensor& out_grad,
-                         Tensor* x_grad) {
-  const Rulebook rules(ctx, rulebook, counter, x.pattern(), out.pattern());
-  Tensor unclaimed = ctx.empty(out.meta().values_shape(), dtype_of<T>);
-  ctx.copy(values_on(ctx, out_grad, out.meta()), &unclaimed);
-  ctx.fill(0, x_grad);
-  const T* values = x.values().data<T>();
-  const T* largest = out.values().data<T>();
-  T* incoming = unclaimed.data<T>();
-  T* grad = x_grad->values().data<T>();
-  for_each_element(rules, x.dim(-1), [=](int64_t from, int64_t to) {
-    if (values[from] == largest[to] || std::isnan(values[from])) {
-      grad[from] += std::exchange(incoming[to], 0);
-    }
-  });
-}
-OPWRIGHT_INSTANTIATE(sparse_maxpool_grad);
-
-template <typename T>
-void sparse_batch_norm(const Context& ctx, const Tensor& x, Tensor& mean, Tensor& variance,
-                       const Tensor& scale, const Tensor& bias, bool is_test, double momentum,
-                       double epsilon, const std::string& data_format, bool use_global_stats,
-                       bool trainable_statistics, Tensor* out, Tensor* mean_out,
-                       Tensor* variance_out, Tensor* saved_mean, Tensor* saved_variance,
-                       Tensor* reserve_space) {
-  Tensor values = out->values();
-  batch_norm<T>(ctx, x.values(), mean, variance, scale, bias, is_test, momentum, epsilon,
-                data_format, use_global_stats, trainable_statistics, &values, mean_out,
-                variance_out, saved_mean, saved_variance, reserve_space);
-}
-OPWRIGHT_INSTANTIATE(sparse_batch_norm);
-
-template <typename T>
-void sparse_batch_norm_grad(const Context& ctx, const Tensor& x, const Tensor& scale,
-                            const Tensor& mean_out, const Tensor& variance_out,
-                            const Tensor& saved_mean, const Tensor& saved_variance,
-                            const Tensor& out_grad, double epsilon, const std::string& data_format,
-                            bool is_test, bool use_global_stats, bool trainable_statistics,
-                            Tensor* x_grad, Tensor* scale_grad, Tensor* bias_grad) {
-  Tensor values = x_grad ? x_grad->values() : Tensor();
-  batch_norm_grad<T>(ctx, x.values(), scale, mean_out, variance_out, saved_mean, saved_variance,
-                     values_on(ctx, out_grad, x.meta()), epsilon, data_format, is_test,
-                     use_global_stats, trainable_statistics, x_grad ? &values : nullptr, scale_grad,
-                     bias_grad);
-}
-OPWRIGHT_INSTANTIATE(sparse_batch_norm_grad);
-
-}  // namespace opwright::kernels
+}  // namespace kernels
+}  // namespace opwright

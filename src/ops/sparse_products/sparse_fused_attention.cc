@@ -1,14 +1,49 @@
-#include <algorithm>
-#include <cmath>
-
+#include "ops/common/op.h"
 #include "ops/sparse_products/sparse_matrices.h"
-#include "opwright/math.h"
-#include "opwright/op/sparse_fused_attention.h"
 
-namespace opwright::kernels {
+namespace opwright {
 namespace {
 
-using support::SparseMatrices;
+// Checks the operands against each other, and returns the shape of the result.
+Shape attention_shape(In query, In key, In value, const char* weights_name, In weights) {
+  for (const auto& [name, each] : {std::pair("query", &query), {"key", &key}, {"value", &value}}) {
+    expect_floating(name, *each);
+    if (each->rank() == 4) continue;
+    throw ValueError(name, " must have shape [batch, heads, length, width], but has ",
+                     each->shape());
+  }
+  const int64_t batch = query.dim(0), heads = query.dim(1), keys = key.dim(2);
+  expect_shape("key", key, {batch, heads, keys, query.dim(3)});
+  expect_shape("value", value, {batch, heads, keys, value.dim(3)});
+  expect_shape(weights_name, weights, {numel_of({batch, heads}), query.dim(2), keys});
+  return {batch, heads, query.dim(2), value.dim(3)};
+}
+
+}  // namespace
+
+void infer_meta::sparse::FusedAttentionInferMeta(In query, In key, In value, In sparse_mask,
+                                                 In key_padding_mask, In attn_mask, Out out,
+                                                 Out softmax) {
+  *out = {attention_shape(query, key, value, "sparse_mask", sparse_mask), query.dtype()};
+  if (key_padding_mask) {
+    expect_shape("key_padding_mask", key_padding_mask, {query.dim(0), key.dim(2)});
+  }
+  if (attn_mask) expect_shape("attn_mask", attn_mask, {query.dim(2), key.dim(2)});
+  *softmax = sparse_mask.with_dtype(widened(query.dtype()));
+}
+
+void infer_meta::sparse::FusedAttentionGradInferMeta(In query, In key, In value, In softmax,
+                                                     In out_grad, Out query_grad, Out key_grad,
+                                                     Out value_grad) {
+  expect_floating("softmax", softmax);
+  expect_shape("out_grad", out_grad, attention_shape(query, key, value, "softmax", softmax));
+  *query_grad = query;
+  *key_grad = key;
+  *value_grad = value;
+}
+
+namespace kernels {
+namespace {
 
 double scale_for(const Tensor& query) { return 1 / std::sqrt(std::max<double>(query.dim(-1), 1)); }
 
@@ -95,4 +130,5 @@ void sparse_fused_attention_grad(const Context& ctx, const Tensor& query, const 
 }
 OPWRIGHT_INSTANTIATE(sparse_fused_attention_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+}  // namespace opwright

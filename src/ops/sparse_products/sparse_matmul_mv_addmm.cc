@@ -1,17 +1,32 @@
-#include <algorithm>
-
-#include "ops/common/rows.h"
+#include "ops/common/op.h"
 #include "ops/common/sparse.h"
 #include "ops/sparse_products/sparse_matrices.h"
-#include "opwright/op/sparse_addmm.h"
-#include "opwright/op/sparse_masked_matmul.h"
-#include "opwright/op/sparse_matmul.h"
-#include "opwright/op/sparse_mv.h"
 
-namespace opwright::kernels {
+namespace opwright {
+
+void infer_meta::sparse::MatmulInferMeta(In x, In y, Out out) { *out = product_of(x, y); }
+
+void infer_meta::sparse::MvInferMeta(In x, In vec, Out out) {
+  expect_floating("x", x);
+  expect_floating("vec", vec);
+  if (x.rank() != 2) throw ValueError("x must be a matrix, but has shape ", x.shape());
+  expect_shape("vec", vec, {x.dim(1)});
+  *out = {{x.dim(0)}, promote(x.dtype(), vec.dtype())};
+}
+
+void infer_meta::sparse::AddmmInferMeta(In input, In x, In y, double beta, double alpha, Out out) {
+  expect_floating("input", input);
+  const MetaTensor product = product_of(x, y);
+  if (input.pattern() || !broadcasts_to(input.shape(), product.shape())) {
+    expect_shape("input", input, product.shape());
+  }
+  *out = product.with_dtype(promote(input.dtype(), product.dtype()));
+  expect_factor("beta", beta, out->dtype());
+  expect_factor("alpha", alpha, out->dtype());
+}
+
+namespace kernels {
 namespace {
-
-using namespace support;
 
 // Finds the pairs of entries that meet in the product of two sparse tensors. It works from the keys
 // alone, so that rows and columns with no entries cost nothing.
@@ -253,29 +268,5 @@ void sparse_addmm_grad(const Context& ctx, const Tensor& x, const Tensor& y, con
 }
 OPWRIGHT_INSTANTIATE(sparse_addmm_grad);
 
-template <typename T>
-void sparse_masked_matmul(const Context& ctx, const Tensor& x, const Tensor& y, Tensor* out) {
-  const Rows<T> columns(ctx, y, -2);
-  SparseMatrices(out->meta())
-      .sample<T>(1, x.data<T>(), columns.data, x.dim(-1), out->values().data<T>());
-}
-OPWRIGHT_INSTANTIATE(sparse_masked_matmul);
-
-template <typename T>
-void sparse_masked_matmul_grad(const Context& ctx, const Tensor& x, const Tensor& y,
-                               const Tensor& out_grad, Tensor* x_grad, Tensor* y_grad) {
-  const SparseMatrices matrices(out_grad.meta());
-  const T* incoming = out_grad.values().data<T>();
-  if (x_grad) {
-    const Rows<T> columns(ctx, y, -2);
-    matrices.multiply<T>(1, incoming, columns.data, x.dim(-1), x_grad->data<T>());
-  }
-  if (y_grad) {
-    OutputRows<T> columns(ctx, y_grad, -2);
-    matrices.multiply_transposed<T>(1, incoming, x.data<T>(), x.dim(-1), columns.data);
-    columns.commit(ctx);
-  }
-}
-OPWRIGHT_INSTANTIATE(sparse_masked_matmul_grad);
-
-}  // namespace opwright::kernels
+}  // namespace kernels
+}  // namespace opwright

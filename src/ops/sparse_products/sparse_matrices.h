@@ -2,7 +2,7 @@
 // other two. Results do not depend on the number of threads.
 #pragma once
 
-#include "opwright/kernel.h"
+#include "ops/common/op.h"
 
 namespace opwright::support {
 
@@ -32,5 +32,19 @@ class SparseMatrices {
   int64_t rows_;
   int64_t columns_;
 };
+
+inline MetaTensor product_of(In x, In y) {
+  expect_floating("x", x);
+  expect_floating("y", y);
+  if (x.rank() < 2 || x.rank() != y.rank() || x.dim(-1) != y.dim(-2) ||
+      !std::equal(x.shape().begin(), x.shape().end() - 2, y.shape().begin())) {
+    throw ValueError("x and y must have shapes [*, m, k] and [*, k, n] with the same *, but have ",
+                     x.shape(), " and ", y.shape());
+  }
+  Shape shape = x.shape();
+  shape.back() = y.dim(-1);
+  numel_of(shape);
+  return {shape, promote(x.dtype(), y.dtype())};
+}
 
 }  // namespace opwright::support

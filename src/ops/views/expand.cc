@@ -1,23 +1,12 @@
-#include "ops/common/axes.h"
-#include "opwright/op/expand.h"
-#include "opwright/op/transpose.h"
+#include "ops/common/op.h"
 
-namespace opwright::kernels {
+namespace opwright {
 
-using namespace support;
-
-template <typename T>
-void transpose(const Context&, const Tensor& x, const IntArray& perm, Tensor* out) {
-  *out = x.as_strided(permuted(x.shape(), perm), permuted(x.strides(), perm));
+void infer_meta::ExpandInferMeta(const MetaTensor& x, const IntArray& shape, MetaTensor* out) {
+  *out = MetaTensor(expanded_shape(x.shape(), shape), x.dtype());
 }
-OPWRIGHT_INSTANTIATE(transpose);
 
-template <typename T>
-void transpose_grad(const Context& ctx, const Tensor& out_grad, const IntArray& perm,
-                    Tensor* x_grad) {
-  transpose<T>(ctx, out_grad, inverse_permutation(out_grad.rank(), perm), x_grad);
-}
-OPWRIGHT_INSTANTIATE(transpose_grad);
+namespace kernels {
 
 template <typename T>
 void expand(const Context&, const Tensor& x, const IntArray& shape, Tensor* out) {
@@ -36,4 +25,11 @@ void expand_grad(const Context& ctx, const Tensor& out_grad, Tensor* x_grad) {
 }
 OPWRIGHT_INSTANTIATE(expand_grad);
 
-}  // namespace opwright::kernels
+}  // namespace kernels
+
+void composite::expand_grad(const Tensor& x, const Tensor& out_grad, const IntArray&,
+                            Tensor* x_grad) {
+  *x_grad = sum_to(out_grad, x.shape());
+}
+
+}  // namespace opwright

@@ -1,15 +1,6 @@
-#include <algorithm>
+#include "ops/common/op.h"
 
-#include "ops/common/axes.h"
-#include "ops/common/window.h"
-#include "opwright/op/expand.h"
-#include "opwright/op/flatten.h"
-#include "opwright/op/reshape.h"
-#include "opwright/op/squeeze.h"
-#include "opwright/op/transpose.h"
-#include "opwright/op/unsqueeze.h"
-
-namespace opwright::infer_meta {
+namespace opwright {
 namespace {
 
 // The product of the positive sizes.
@@ -21,7 +12,7 @@ int64_t filled_size(const Shape& shape) {
 
 }  // namespace
 
-void ReshapeInferMeta(const MetaTensor& x, const IntArray& shape, MetaTensor* out) {
+void infer_meta::ReshapeInferMeta(const MetaTensor& x, const IntArray& shape, MetaTensor* out) {
   const auto count = [](const Shape& sizes, int64_t size) {
     return std::count(sizes.begin(), sizes.end(), size);
   };
@@ -42,7 +33,8 @@ void ReshapeInferMeta(const MetaTensor& x, const IntArray& shape, MetaTensor* ou
   *out = MetaTensor(result, x.dtype());
 }
 
-void GradSameWithXInferMeta(const MetaTensor& x, const MetaTensor& out_grad, MetaTensor* x_grad) {
+void infer_meta::GradSameWithXInferMeta(const MetaTensor& x, const MetaTensor& out_grad,
+                                        MetaTensor* x_grad) {
   if (out_grad.numel() != x.numel()) {
     throw ValueError("out_grad must have as many elements as x, of shape ", x.shape(),
                      ", but has shape ", out_grad.shape());
@@ -50,45 +42,8 @@ void GradSameWithXInferMeta(const MetaTensor& x, const MetaTensor& out_grad, Met
   *x_grad = x;
 }
 
-void TransposeInferMeta(const MetaTensor& x, const IntArray& perm, MetaTensor* out) {
-  *out = MetaTensor(support::permuted(x.shape(), perm), x.dtype());
+void composite::reshape_grad(const Tensor& x, const Tensor& out_grad, Tensor* x_grad) {
+  *x_grad = ops::reshape(out_grad, x.shape());
 }
 
-void TransposeGradInferMeta(const MetaTensor& out_grad, const IntArray& perm, MetaTensor* x_grad) {
-  TransposeInferMeta(out_grad, support::inverse_permutation(out_grad.rank(), perm), x_grad);
-}
-
-void ExpandInferMeta(const MetaTensor& x, const IntArray& shape, MetaTensor* out) {
-  *out = MetaTensor(support::expanded_shape(x.shape(), shape), x.dtype());
-}
-
-void SqueezeInferMeta(const MetaTensor& x, const IntArray& axis, MetaTensor* out) {
-  uint64_t named = axis.empty() ? ~uint64_t{0} : 0;
-  for (const int64_t each : axis) named |= uint64_t{1} << normalize_axis(each, x.rank());
-  Shape shape;
-  for (int64_t i = 0; i < x.rank(); ++i) {
-    if (x.shape()[i] != 1 || !((named >> i) & 1)) shape.push_back(x.shape()[i]);
-  }
-  *out = MetaTensor(shape, x.dtype());
-}
-
-void UnsqueezeInferMeta(const MetaTensor& x, const IntArray& axis, MetaTensor* out) {
-  *out = MetaTensor(support::with_unit_axes(x.shape(), axis, "axis"), x.dtype());
-}
-
-void FlattenInferMeta(const MetaTensor& x, int start_axis, int stop_axis, MetaTensor* out) {
-  const int64_t first = normalize_axis(start_axis, x.rank(), "start_axis");
-  const int64_t last = normalize_axis(stop_axis, x.rank(), "stop_axis");
-  if (first > last) {
-    throw ValueError("start_axis ", start_axis, " comes after stop_axis ", stop_axis);
-  }
-  Shape shape(x.shape().begin(), x.shape().begin() + first);
-  shape.push_back(1);
-  for (int64_t i = first; i < x.rank(); ++i) {
-    if (i > last) shape.push_back(1);
-    shape.back() *= x.shape()[i];
-  }
-  *out = MetaTensor(shape, x.dtype());
-}
-
-}  // namespace opwright::infer_meta
+}  // namespace opwright
