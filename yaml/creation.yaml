@@ -26,7 +26,7 @@
     param : [x, value, dtype]
     spmd_rule : ElementwiseInferSpmd
   kernel :
-    func : full_like
+    func : full
     param : [value]
     data_type : dtype > x
     backend : place > x

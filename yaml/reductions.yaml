@@ -139,9 +139,9 @@
     func : ReduceWithOutGradInferMeta
     spmd_rule : ReductionGradInferSpmd
   kernel :
-    func : min_grad
+    func : max_grad
     param : [x, out, out_grad, axis, reduce_all]
-  composite : min_grad(x, out, out_grad, axis, keepdim, reduce_all, x_grad)
+  composite : max_grad(x, out, out_grad, axis, keepdim, reduce_all, x_grad)
 
 - op : amax
   doc : The largest element over some axes, or NaN if there is one.
@@ -152,7 +152,7 @@
     func : ExtremeInferMeta
     spmd_rule : ReductionInferSpmd
   kernel :
-    func : amax
+    func : max
     param : [x, axis]
   pure : true
   dtypes : all
@@ -179,7 +179,7 @@
     func : ExtremeInferMeta
     spmd_rule : ReductionInferSpmd
   kernel :
-    func : amin
+    func : min
     param : [x, axis]
   pure : true
   dtypes : all
@@ -193,9 +193,9 @@
     func : ReduceWithOutGradInferMeta
     spmd_rule : ReductionGradInferSpmd
   kernel :
-    func : amin_grad
+    func : amax_grad
     param : [x, out, out_grad, axis, reduce_all]
-  composite : amin_grad(x, out, out_grad, axis, keepdim, reduce_all, x_grad)
+  composite : amax_grad(x, out, out_grad, axis, keepdim, reduce_all, x_grad)
 
 - op : all
   doc : Whether every element over some axes is other than zero.

@@ -37,7 +37,7 @@
     func : TopKInferMeta
     param : [x, k, axis]
   kernel :
-    func : topk
+    func : argsort
     param : [x, axis, largest]
   pure : true
   dtypes : all
@@ -51,7 +51,7 @@
     func : SortGradInferMeta
     param : [x, indices]
   kernel :
-    func : topk_grad
+    func : argsort_grad
     param : [indices, out_grad, axis]
     data_type : out_grad
   composite : topk_grad(x, indices, out_grad, k, axis, largest, sorted, x_grad)

@@ -36,8 +36,8 @@
   infer_meta :
     func : sparse::MvInferMeta
   kernel :
-    func : sparse_mv{sparse_coo, dense -> dense},
-      sparse_mv{sparse_csr, dense -> dense}
+    func : sparse_matmul{sparse_coo, dense -> dense},
+      sparse_matmul{sparse_csr, dense -> dense}
   pure : true
   dtypes : floats
   autocast : low
@@ -51,8 +51,8 @@
     func : GeneralBinaryGradInferMeta
     param : [x, vec]
   kernel :
-    func : sparse_mv_grad{sparse_coo, dense, dense -> sparse_coo, dense},
-      sparse_mv_grad{sparse_csr, dense, dense -> sparse_csr, dense}
+    func : sparse_matmul_grad{sparse_coo, dense, dense -> sparse_coo, dense},
+      sparse_matmul_grad{sparse_csr, dense, dense -> sparse_csr, dense}
 
 - op : addmm
   doc : beta * input + alpha * (x @ y), for a sparse x. `input` has y's layout, and is broadcast if

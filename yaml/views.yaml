@@ -145,5 +145,5 @@
     spmd_rule : ReshapeGradInferSpmd
   checks_shapes : true
   view : (out_grad -> x_grad)
-  composite : flatten_grad(x, out_grad, x_grad)
+  composite : reshape_grad(x, out_grad, x_grad)
   no_need_buffer : x

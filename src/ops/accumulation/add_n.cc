@@ -43,7 +43,7 @@ Tensor sum_dense(const Tensor* inputs, size_t count, DType dtype) {
 
 }  // namespace
 
-void infer_meta::AddNGradInferMeta(const MetaTensorList& inputs, const MetaTensor& out_grad,
+void infer_meta::AddNGradInferMeta(const MetaTensorList& inputs, In out_grad,
                                    MetaTensorList* inputs_grad) {
   for (const MetaTensor& input : inputs) expect_shape("out_grad", out_grad, input.shape());
   *inputs_grad = inputs;

@@ -3,9 +3,8 @@
 
 namespace opwright {
 
-void infer_meta::SgdInferMeta(const MetaTensor& param, const MetaTensor& learning_rate,
-                              const MetaTensor& grad, const MetaTensor& master_param,
-                              bool multi_precision, MetaTensor* param_out, MetaTensor*) {
+void infer_meta::SgdInferMeta(In param, In learning_rate, In grad, In master_param,
+                              bool multi_precision, Out param_out, Out) {
   if (master_param || multi_precision)
     throw NotImplementedError("master weights are not supported");
   if (learning_rate.numel() != 1) {

@@ -2,7 +2,7 @@
 
 namespace opwright {
 
-void infer_meta::SwiGLUInferMeta(const MetaTensor& x, const MetaTensor& y, MetaTensor* out) {
+void infer_meta::SwiGLUInferMeta(In x, In y, Out out) {
   expect_floating("x", x);
   Shape shape = x.shape();
   if (y) {

@@ -22,17 +22,6 @@ Shape reduced_shape(const Shape& shape, const IntArray& axis, bool keepdim, bool
   return result;
 }
 
-IntArray reduced_axes_last(int64_t rank, const IntArray& axis, bool reduce_all) {
-  const uint64_t mask = reduced_axes(rank, axis, reduce_all);
-  IntArray order;
-  for (const uint64_t reduced : {0, 1}) {
-    for (int64_t i = 0; i < rank; ++i) {
-      if (((mask >> i) & 1) == reduced) order.push_back(i);
-    }
-  }
-  return order;
-}
-
 IntArray checked_permutation(int64_t rank, const IntArray& perm) {
   if (static_cast<int64_t>(perm.size()) != rank) {
     throw ValueError("perm must name each of ", rank, " axes, but is ", perm);
@@ -60,19 +49,6 @@ IntArray permuted(const IntArray& values, const IntArray& perm) {
   for (const int64_t axis : checked_permutation(values.size(), perm))
     result.push_back(values[axis]);
   return result;
-}
-
-Shape expanded_shape(const Shape& from, const IntArray& wanted) {
-  Shape shape = wanted;
-  for (size_t back = 1; back <= from.size() && back <= shape.size(); ++back) {
-    int64_t& size = shape[shape.size() - back];
-    if (size == -1) size = from[from.size() - back];
-  }
-  if (!broadcasts_to(from, shape)) {
-    throw ValueError("x has shape ", from, ", which cannot be expanded to ", wanted);
-  }
-  numel_of(shape);
-  return shape;
 }
 
 int64_t integer_of(const char* argument, Scalar value) {

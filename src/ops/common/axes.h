@@ -11,16 +11,15 @@ uint64_t reduced_axes(int64_t rank, const IntArray& axis, bool reduce_all = fals
 // The shape after a reduction.
 Shape reduced_shape(const Shape& shape, const IntArray& axis, bool keepdim,
                     bool reduce_all = false);
-// The permutation that puts the reduced axes after the others, and keeps the order within each.
-IntArray reduced_axes_last(int64_t rank, const IntArray& axis, bool reduce_all);
+// The dtype of a sum of x, if `asked` leaves it open.
+inline DType sum_dtype(DType x, DType asked = DType::undefined) {
+  return asked != DType::undefined ? asked : is_floating(x) ? x : DType::int64;
+}
 
 // `perm` with no negative entries. Throws unless it names each axis once.
 IntArray checked_permutation(int64_t rank, const IntArray& perm);
 IntArray inverse_permutation(int64_t rank, const IntArray& perm);
 IntArray permuted(const IntArray& values, const IntArray& perm);
-
-// The shape that `expand` gives.
-Shape expanded_shape(const Shape& from, const IntArray& wanted);
 
 // Throws TypeError for a float.
 int64_t integer_of(const char* argument, Scalar value);

@@ -1,4 +1,4 @@
-// Checks of tensors, besides those of meta_tensor.h. Each throws an error that names the argument.
+// Checks, besides those of meta_tensor.h. Each throws an error that names the argument.
 #pragma once
 
 #include "opwright/errors.h"
@@ -26,6 +26,10 @@ inline void expect_dtype(const char* argument, In tensor, DType dtype) {
   if (tensor && tensor.dtype() != dtype) {
     throw TypeError(argument, " must be ", dtype, ", but is ", tensor.dtype());
   }
+}
+
+inline void expect_probability(const char* argument, double p) {
+  if (!(p >= 0 && p <= 1)) throw ValueError(argument, " must be in [0, 1], but is ", p);
 }
 
 }  // namespace opwright::support

@@ -36,7 +36,7 @@ void GeneralQuinaryGradInferMeta(In a, In b, In c, In d, In e, Out da, Out db, O
   *de = e;
 }
 
-void FloatingGradInferMeta(const MetaTensor& x, MetaTensor* x_grad) {
+void FloatingGradInferMeta(In x, Out x_grad) {
   expect_floating("x", x);
   *x_grad = x;
 }

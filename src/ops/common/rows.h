@@ -59,18 +59,4 @@ class OutputRows {
   T* const data;
 };
 
-// The sum of term(i) for i in [0, count), for use inside vectorized(). Short runs add up in T and
-// runs add up in double, so the error does not grow with the length.
-template <typename T, typename Term, typename Ahead = NothingAhead>
-[[gnu::always_inline]] inline double sum_of(int64_t count, const Term& term,
-                                            const Ahead& ahead = {}) {
-  constexpr int64_t kRun = 1024;
-  double total = 0;
-  for (int64_t start = 0; start < count; start += kRun) {
-    const int64_t stop = count - start < kRun ? count : start + kRun;
-    total += fold<T>(start, stop, 0, term, [](T a, T b) { return a + b; }, ahead);
-  }
-  return total;
-}
-
 }  // namespace opwright::support

@@ -78,12 +78,6 @@ Window sliced_densely(const Shape& shape, const IntArray& axes, const IntArray& 
   return sliced(shape, axes, starts, ends, IntArray(axes.size(), 1), dropped);
 }
 
-Window inside_padding(const Shape& shape, const IntArray& paddings) {
-  Window window{{}, shape, IntArray(shape.size(), 1), shape};
-  for (size_t axis = 0; axis < shape.size(); ++axis) window.starts.push_back(paddings[2 * axis]);
-  return window;
-}
-
 Tensor narrowed(const Tensor& tensor, int64_t axis, int64_t start, int64_t size) {
   Shape shape = tensor.shape();
   shape[axis] = size;
@@ -99,12 +93,6 @@ Shape with_unit_axes(Shape shape, const IntArray& axes, const char* argument) {
     shape.insert(shape.begin() + normalize_axis(axis, shape.size() + 1, argument), 1);
   }
   return shape;
-}
-
-Shape without_leading_units(const Shape& shape, size_t rank) {
-  size_t first = 0;
-  while (shape.size() - first > rank && shape[first] == 1) ++first;
-  return Shape(shape.begin() + first, shape.end());
 }
 
 }  // namespace opwright::support

@@ -24,15 +24,9 @@ Window sliced(const Shape& shape, const IntArray& axes, const IntArray& starts,
 // The same, with steps of 1.
 Window sliced_densely(const Shape& shape, const IntArray& axes, const IntArray& starts,
                       const IntArray& ends, const IntArray& dropped);
-// Where a tensor of this shape lies once it has been padded.
-Window inside_padding(const Shape& shape, const IntArray& paddings);
-
 // A view of `size` positions along one axis, which is not negative.
 Tensor narrowed(const Tensor& tensor, int64_t axis, int64_t start, int64_t size);
 
 // Puts in axes of size 1, one after the other.
 Shape with_unit_axes(Shape shape, const IntArray& axes, const char* argument);
-// Drops leading axes of size 1 until at most `rank` axes are left, as NumPy's assignment does.
-Shape without_leading_units(const Shape& shape, size_t rank);
-
 }  // namespace opwright::support

@@ -2,8 +2,7 @@
 
 namespace opwright {
 
-void infer_meta::ArangeInferMeta(const MetaTensor& start, const MetaTensor& end,
-                                 const MetaTensor& step, DType dtype, MetaTensor* out) {
+void infer_meta::ArangeInferMeta(In start, In end, In step, DType dtype, Out out) {
   for (const auto& [name, bound] : {std::pair{"start", &start}, {"end", &end}, {"step", &step}}) {
     if (bound->numel() != 1) {
       throw ValueError(name, " must hold one element, but has shape ", bound->shape());

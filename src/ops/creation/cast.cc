@@ -2,7 +2,7 @@
 
 namespace opwright {
 
-void infer_meta::CastInferMeta(const MetaTensor& x, DType dtype, MetaTensor* out) {
+void infer_meta::CastInferMeta(In x, DType dtype, Out out) {
   if (dtype == DType::undefined) throw TypeError("dtype must be given, but is None");
   *out = x.with_dtype(dtype);
 }

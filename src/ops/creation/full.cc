@@ -2,13 +2,12 @@
 
 namespace opwright {
 
-void infer_meta::FullInferMeta(const IntArray& shape, Scalar value, DType dtype, MetaTensor* out) {
+void infer_meta::FullInferMeta(const IntArray& shape, Scalar value, DType dtype, Out out) {
   *out = MetaTensor(shape, dtype == DType::undefined ? DType::float32 : dtype);
   expect_fits("value", value, out->dtype());
 }
 
-void infer_meta::FullLikeInferMeta(const MetaTensor& x, Scalar value, DType dtype,
-                                   MetaTensor* out) {
+void infer_meta::FullLikeInferMeta(In x, Scalar value, DType dtype, Out out) {
   FullInferMeta(x.shape(), value, dtype == DType::undefined ? x.dtype() : dtype, out);
 }
 
@@ -19,12 +18,6 @@ void full(const Context& ctx, Scalar value, Tensor* out) {
   ctx.fill(value, out);
 }
 OPWRIGHT_INSTANTIATE(full);
-
-template <typename T>
-void full_like(const Context& ctx, Scalar value, Tensor* out) {
-  ctx.fill(value, out);
-}
-OPWRIGHT_INSTANTIATE(full_like);
 
 }  // namespace kernels
 }  // namespace opwright

@@ -2,7 +2,7 @@
 
 namespace opwright {
 
-void infer_meta::OneHotInferMeta(const MetaTensor& x, Scalar num_classes, MetaTensor* out) {
+void infer_meta::OneHotInferMeta(In x, Scalar num_classes, Out out) {
   expect_indices("x", x);
   Shape shape = x.shape();
   shape.push_back(integer_of("num_classes", num_classes));

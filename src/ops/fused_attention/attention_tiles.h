@@ -3,7 +3,6 @@
 
 #include <cmath>
 
-#include "ops/random/dropout.h"
 #include "ops/random/dropout_mask.h"
 #include "ops/softmax/softmax_rows.h"
 #include "opwright/gemm.h"

@@ -1,6 +1,5 @@
 #include "ops/common/op.h"
 #include "ops/normalization/layer_norm_rows.h"
-#include "ops/random/dropout.h"
 #include "ops/random/dropout_mask.h"
 
 namespace opwright {

@@ -1,5 +1,4 @@
 #include "ops/common/op.h"
-#include "ops/random/dropout.h"
 #include "ops/random/dropout_mask.h"
 
 namespace opwright {

@@ -132,13 +132,6 @@ Tensor epilogue_grad(const Context& ctx, Activation activation, const Tensor& be
   return result;
 }
 
-template <typename T>
-void write_product(const Context& ctx, const Tensor& a, const Tensor& b, bool transposes,
-                   Tensor out) {
-  if (transposes) return multiply_matrices<T>(ctx, transposed(b), transposed(a), out);
-  multiply_matrices<T>(ctx, a, b, out);
-}
-
 }  // namespace
 
 // The product is added to the bias, one block of rows at a time, and each block is activated while

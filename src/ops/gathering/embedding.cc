@@ -6,13 +6,11 @@
 
 namespace opwright {
 
-void infer_meta::EmbeddingGradInferMeta(const MetaTensor& weight, bool sparse,
-                                        MetaTensor* weight_grad) {
+void infer_meta::EmbeddingGradInferMeta(In weight, bool sparse, Out weight_grad) {
   *weight_grad = sparse ? MetaTensor::deferred(weight.dtype()) : weight;
 }
 
-void infer_meta::EmbeddingInferMeta(const MetaTensor& x, const MetaTensor& weight,
-                                    int64_t padding_idx, MetaTensor* out) {
+void infer_meta::EmbeddingInferMeta(In x, In weight, int64_t padding_idx, Out out) {
   expect_indices("x", x);
   expect_floating("weight", weight);
   if (weight.rank() != 2)

@@ -3,8 +3,7 @@
 
 namespace opwright {
 
-void infer_meta::GatherInferMeta(const MetaTensor& x, const MetaTensor& index, Scalar axis,
-                                 MetaTensor* out) {
+void infer_meta::GatherInferMeta(In x, In index, Scalar axis, Out out) {
   expect_indices("index", index);
   if (x.rank() == 0) throw ValueError("x must have at least one axis, but is 0-d");
   if (index.rank() > 2 || (index.rank() == 2 && index.dim(1) != 1)) {

@@ -3,7 +3,7 @@
 
 namespace opwright {
 
-void infer_meta::GatherNdInferMeta(const MetaTensor& x, const MetaTensor& index, MetaTensor* out) {
+void infer_meta::GatherNdInferMeta(In x, In index, Out out) {
   expect_indices("index", index);
   if (index.rank() == 0 || index.dim(-1) > x.rank()) {
     throw ValueError("index must have a last axis of at most ", x.rank(),

@@ -4,9 +4,8 @@
 
 namespace opwright {
 
-void infer_meta::PutAlongAxisInferMeta(const MetaTensor& arr, const MetaTensor& indices,
-                                       const MetaTensor& values, int axis,
-                                       const std::string& reduce, MetaTensor* out) {
+void infer_meta::PutAlongAxisInferMeta(In arr, In indices, In values, int axis,
+                                       const std::string& reduce, Out out) {
   TakeAlongAxisInferMeta(arr, indices, axis, out);
   if (!broadcasts_to(values.shape(), indices.shape())) {
     throw ValueError("values has shape ", values.shape(),

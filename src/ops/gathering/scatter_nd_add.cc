@@ -4,8 +4,7 @@
 
 namespace opwright {
 
-void infer_meta::ScatterNdAddInferMeta(const MetaTensor& x, const MetaTensor& index,
-                                       const MetaTensor& updates, MetaTensor* out) {
+void infer_meta::ScatterNdAddInferMeta(In x, In index, In updates, Out out) {
   MetaTensor slices;
   GatherNdInferMeta(x, index, &slices);
   expect_shape("updates", updates, slices.shape());
@@ -13,9 +12,8 @@ void infer_meta::ScatterNdAddInferMeta(const MetaTensor& x, const MetaTensor& in
   *out = MetaTensor(x.shape(), promote(x.dtype(), updates.dtype()));
 }
 
-void infer_meta::ScatterNdAddGradInferMeta(const MetaTensor& index, const MetaTensor& updates,
-                                           const MetaTensor& out_grad, MetaTensor* x_grad,
-                                           MetaTensor* updates_grad) {
+void infer_meta::ScatterNdAddGradInferMeta(In index, In updates, In out_grad, Out x_grad,
+                                           Out updates_grad) {
   ScatterNdAddInferMeta(out_grad, index, updates, x_grad);
   *x_grad = out_grad;
   *updates_grad = updates;

@@ -3,8 +3,7 @@
 
 namespace opwright {
 
-void infer_meta::TakeAlongAxisInferMeta(const MetaTensor& arr, const MetaTensor& indices, int axis,
-                                        MetaTensor* out) {
+void infer_meta::TakeAlongAxisInferMeta(In arr, In indices, int axis, Out out) {
   expect_indices("indices", indices);
   const int64_t along = normalize_axis(axis, arr.rank());
   bool fits = indices.rank() == arr.rank();

@@ -6,8 +6,7 @@
 namespace opwright::support {
 
 // A float would lose its fraction, and its gradient, in a tensor of integers.
-inline void expect_same_kind(const char* argument, const MetaTensor& given, const char* target_name,
-                             const MetaTensor& target) {
+inline void expect_same_kind(const char* argument, In given, const char* target_name, In target) {
   if (given.dtype() == target.dtype()) return;
   if (is_floating(given.dtype()) && is_floating(target.dtype())) return;
   throw TypeError(argument, " must be ",

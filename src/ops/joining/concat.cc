@@ -4,7 +4,7 @@
 
 namespace opwright {
 
-void infer_meta::ConcatInferMeta(const MetaTensorList& x, Scalar axis, MetaTensor* out) {
+void infer_meta::ConcatInferMeta(const MetaTensorList& x, Scalar axis, Out out) {
   const DType dtype = common_dtype(x);
   const int64_t along = existing_axis(x[0], axis);
   Shape shape = x[0].shape();

@@ -12,7 +12,7 @@ inline DType common_dtype(const MetaTensorList& x) {
   return dtype;
 }
 
-inline int64_t existing_axis(const MetaTensor& x, Scalar axis) {
+inline int64_t existing_axis(In x, Scalar axis) {
   const int64_t given = integer_of("axis", axis);
   if (x.rank() == 0) throw ValueError("x must have at least one axis, but is 0-d");
   return normalize_axis(given, x.rank());

@@ -4,8 +4,7 @@
 
 namespace opwright {
 
-void infer_meta::SplitInferMeta(const MetaTensor& x, const IntArray& sections, Scalar axis,
-                                MetaTensorList* out) {
+void infer_meta::SplitInferMeta(In x, const IntArray& sections, Scalar axis, MetaTensorList* out) {
   const int64_t along = existing_axis(x, axis);
   if (sections.empty()) throw ValueError("sections must hold at least one size, but is empty");
   int64_t left = x.shape()[along];
@@ -27,8 +26,7 @@ void infer_meta::SplitInferMeta(const MetaTensor& x, const IntArray& sections, S
   }
 }
 
-void infer_meta::SplitWithNumInferMeta(const MetaTensor& x, int num, Scalar axis,
-                                       MetaTensorList* out) {
+void infer_meta::SplitWithNumInferMeta(In x, int num, Scalar axis, MetaTensorList* out) {
   const int64_t along = existing_axis(x, axis);
   Shape shape = x.shape();
   if (num <= 0 || shape[along] % num != 0) {

@@ -4,7 +4,7 @@
 
 namespace opwright {
 
-void infer_meta::StackInferMeta(const MetaTensorList& x, int axis, MetaTensor* out) {
+void infer_meta::StackInferMeta(const MetaTensorList& x, int axis, Out out) {
   const DType dtype = common_dtype(x);
   Shape shape = x[0].shape();
   for (size_t i = 1; i < x.size(); ++i) {
@@ -15,7 +15,7 @@ void infer_meta::StackInferMeta(const MetaTensorList& x, int axis, MetaTensor* o
   *out = MetaTensor(shape, dtype);
 }
 
-void infer_meta::UnstackInferMeta(const MetaTensor& x, int axis, int num, MetaTensorList* out) {
+void infer_meta::UnstackInferMeta(In x, int axis, int num, MetaTensorList* out) {
   const int64_t along = existing_axis(x, axis);
   Shape shape = x.shape();
   const int64_t count = shape[along];

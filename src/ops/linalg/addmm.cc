@@ -3,8 +3,7 @@
 
 namespace opwright {
 
-void infer_meta::AddmmInferMeta(const MetaTensor& input, const MetaTensor& x, const MetaTensor& y,
-                                double beta, double alpha, MetaTensor* out) {
+void infer_meta::AddmmInferMeta(In input, In x, In y, double beta, double alpha, Out out) {
   expect_floating("input", input);
   expect_floating("x", x);
   expect_floating("y", y);

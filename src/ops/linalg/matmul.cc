@@ -2,9 +2,28 @@
 #include "ops/linalg/matrices.h"
 
 namespace opwright {
+namespace {
 
-void infer_meta::MatmulInferMeta(const MetaTensor& x, const MetaTensor& y, bool transpose_x,
-                                 bool transpose_y, MetaTensor* out) {
+// The shapes of matmul's operands and result once a vector is made a row or a column.
+struct MatrixShapes {
+  MatrixShapes(const Shape& x_shape, const Shape& y_shape, const Shape& out_shape)
+      : x(x_shape), y(y_shape), out(out_shape) {
+    if (y.size() == 1) {
+      y.push_back(1);
+      out.push_back(1);
+    }
+    if (x.size() == 1) {
+      x.insert(x.begin(), 1);
+      out.insert(out.end() - 1, 1);
+    }
+  }
+
+  Shape x, y, out;
+};
+
+}  // namespace
+
+void infer_meta::MatmulInferMeta(In x, In y, bool transpose_x, bool transpose_y, Out out) {
   if (x.rank() == 0 || y.rank() == 0) {
     throw ValueError("x and y need at least one axis, but have shapes ", x.shape(), " and ",
                      y.shape());
@@ -55,18 +74,13 @@ void matmul_grad(const Context& ctx, const Tensor& x, const Tensor& y, const Ten
                  bool transpose_x, bool transpose_y, Tensor* x_grad, Tensor* y_grad) {
   const MatrixShapes shapes(x.shape(), y.shape(), out_grad.shape());
   const Tensor g = as_matrices(ctx, out_grad, shapes.out);
-  // The gradient of a transposed operand is the transposed product.
-  const auto multiply = [&](const Tensor& a, const Tensor& b, bool transpose, const Tensor& out) {
-    if (transpose) return multiply_matrices<T>(ctx, transposed(b), transposed(a), out);
-    multiply_matrices<T>(ctx, a, b, out);
-  };
   if (x_grad) {
-    multiply(g, transposed(as_matrices(ctx, y, shapes.y, transpose_y)), transpose_x && x.rank() > 1,
-             as_matrices(ctx, *x_grad, shapes.x));
+    write_product<T>(ctx, g, transposed(as_matrices(ctx, y, shapes.y, transpose_y)),
+                     transpose_x && x.rank() > 1, as_matrices(ctx, *x_grad, shapes.x));
   }
   if (y_grad) {
-    multiply(transposed(as_matrices(ctx, x, shapes.x, transpose_x)), g, transpose_y && y.rank() > 1,
-             as_matrices(ctx, *y_grad, shapes.y));
+    write_product<T>(ctx, transposed(as_matrices(ctx, x, shapes.x, transpose_x)), g,
+                     transpose_y && y.rank() > 1, as_matrices(ctx, *y_grad, shapes.y));
   }
 }
 OPWRIGHT_INSTANTIATE(matmul_grad);

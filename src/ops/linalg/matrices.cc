@@ -109,16 +109,4 @@ void add_product(const Context& ctx, T alpha, Tensor a, Tensor b, T beta, Tensor
 template void add_product(const Context&, float, Tensor, Tensor, float, Tensor*);
 template void add_product(const Context&, double, Tensor, Tensor, double, Tensor*);
 
-MatrixShapes::MatrixShapes(const Shape& x_shape, const Shape& y_shape, const Shape& out_shape)
-    : x(x_shape), y(y_shape), out(out_shape) {
-  if (y.size() == 1) {
-    y.push_back(1);
-    out.push_back(1);
-  }
-  if (x.size() == 1) {
-    x.insert(x.begin(), 1);
-    out.insert(out.end() - 1, 1);
-  }
-}
-
 }  // namespace opwright::support

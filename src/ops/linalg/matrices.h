@@ -13,14 +13,16 @@ Tensor transposed(const Tensor& matrices);
 template <typename T>
 void multiply_matrices(const Context& ctx, const Tensor& a, const Tensor& b, Tensor out);
 
+// The same, or with `transposes` its transpose, which is the gradient of a transposed operand.
+template <typename T>
+void write_product(const Context& ctx, const Tensor& a, const Tensor& b, bool transposes,
+                   const Tensor& out) {
+  if (transposes) return multiply_matrices<T>(ctx, transposed(b), transposed(a), out);
+  multiply_matrices<T>(ctx, a, b, out);
+}
+
 // out = alpha * a @ b + beta * out, for single matrices. With beta zero, `out` is not read.
 template <typename T>
 void add_product(const Context& ctx, T alpha, Tensor a, Tensor b, T beta, Tensor* out);
-
-// The shapes of matmul's operands and result once a vector is made a row or a column.
-struct MatrixShapes {
-  MatrixShapes(const Shape& x, const Shape& y, const Shape& out);
-  Shape x, y, out;
-};
 
 }  // namespace opwright::support

@@ -7,10 +7,8 @@
 namespace opwright {
 namespace {
 
-void expect_bytes(const char* argument, const MetaTensor& tensor, const Shape& shape) {
-  if (tensor.dtype() != DType::uint8) {
-    throw TypeError(argument, " must be uint8, but is ", tensor.dtype());
-  }
+void expect_bytes(const char* argument, In tensor, const Shape& shape) {
+  expect_dtype(argument, tensor, DType::uint8);
   expect_shape(argument, tensor, shape);
 }
 
@@ -23,18 +21,15 @@ Shape reserve_shape(const LstmSizes& sizes, DType dtype) {
 }
 
 // Checks what the op and its gradient share.
-LstmSizes checked_sizes(const MetaTensor& x, const MetaTensor& init_h, const MetaTensor& init_c,
-                        const MetaTensor& sequence_length, double dropout_prob, bool is_bidirec,
-                        int hidden_size, int num_layers) {
+LstmSizes checked_sizes(In x, In init_h, In init_c, In sequence_length, double dropout_prob,
+                        bool is_bidirec, int hidden_size, int num_layers) {
   expect_floating("x", x);
   if (x.rank() != 3) {
     throw ValueError("x must have shape [steps, batch, input], but has ", x.shape());
   }
   if (hidden_size < 1) throw ValueError("hidden_size must be positive, but is ", hidden_size);
   if (num_layers < 1) throw ValueError("num_layers must be positive, but is ", num_layers);
-  if (!(dropout_prob >= 0 && dropout_prob <= 1)) {
-    throw ValueError("dropout_prob must be in [0, 1], but is ", dropout_prob);
-  }
+  expect_probability("dropout_prob", dropout_prob);
   const LstmSizes sizes(x.shape(), is_bidirec, hidden_size, num_layers);
   expect_floats("init_h", init_h, state_shape(sizes));
   expect_floats("init_c", init_c, state_shape(sizes));
@@ -62,7 +57,7 @@ void expect_weight_list(const MetaTensorList& weight_list, const LstmSizes& size
   }
 }
 
-void expect_packed_weights(const MetaTensor& w, const LstmSizes& sizes) {
+void expect_packed_weights(In w, const LstmSizes& sizes) {
   expect_floating("w", w);
   const int64_t inputs = sizes.directions * (sizes.input + (sizes.layers - 1) * sizes.output());
   const int64_t size = sizes.gates() * (inputs + sizes.passes() * (sizes.hidden + 2));
@@ -73,12 +68,10 @@ void expect_packed_weights(const MetaTensor& w, const LstmSizes& sizes) {
 
 }  // namespace
 
-void infer_meta::LstmInferMeta(const MetaTensor& x, const MetaTensor& init_h,
-                               const MetaTensor& init_c, const MetaTensor& w,
-                               const MetaTensorList& weight_list, const MetaTensor& sequence_length,
-                               double dropout_prob, bool is_bidirec, int hidden_size,
-                               int num_layers, MetaTensor* out, MetaTensor* last_h,
-                               MetaTensor* last_c, MetaTensor* reserve, MetaTensor* state_out) {
+void infer_meta::LstmInferMeta(In x, In init_h, In init_c, In w, const MetaTensorList& weight_list,
+                               In sequence_length, double dropout_prob, bool is_bidirec,
+                               int hidden_size, int num_layers, Out out, Out last_h, Out last_c,
+                               Out reserve, Out state_out) {
   const LstmSizes sizes = checked_sizes(x, init_h, init_c, sequence_length, dropout_prob,
                                         is_bidirec, hidden_size, num_layers);
   if (!w && weight_list.empty()) {
@@ -92,14 +85,12 @@ void infer_meta::LstmInferMeta(const MetaTensor& x, const MetaTensor& init_h,
   *state_out = MetaTensor({LstmSizes::kStateBytes}, DType::uint8);
 }
 
-void infer_meta::LstmGradInferMeta(const MetaTensor& x, const MetaTensor& init_h,
-                                   const MetaTensor& init_c, const MetaTensorList& weight_list,
-                                   const MetaTensor& sequence_length, const MetaTensor& reserve,
-                                   const MetaTensor& state_out, const MetaTensor& out_grad,
-                                   const MetaTensor& last_h_grad, const MetaTensor& last_c_grad,
-                                   double dropout_prob, bool is_bidirec, int hidden_size,
-                                   int num_layers, MetaTensor* x_grad, MetaTensor* init_h_grad,
-                                   MetaTensor* init_c_grad, MetaTensorList* weight_list_grad) {
+void infer_meta::LstmGradInferMeta(In x, In init_h, In init_c, const MetaTensorList& weight_list,
+                                   In sequence_length, In reserve, In state_out, In out_grad,
+                                   In last_h_grad, In last_c_grad, double dropout_prob,
+                                   bool is_bidirec, int hidden_size, int num_layers, Out x_grad,
+                                   Out init_h_grad, Out init_c_grad,
+                                   MetaTensorList* weight_list_grad) {
   if (weight_list.empty()) {
     throw TypeError("weight_list must hold the weights, but is None; a packed w has no gradient");
   }

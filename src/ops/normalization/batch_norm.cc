@@ -1,5 +1,4 @@
 #include "ops/common/op.h"
-#include "ops/common/paired_sums.h"
 #include "ops/normalization/rule_steps.h"
 #include "ops/normalization/wide_norm.h"
 
@@ -7,8 +6,7 @@ namespace opwright {
 namespace {
 
 // Checks what batch_norm and its gradient share, and returns the shape of a channel statistic.
-Shape channels_of(const MetaTensor& x, const MetaTensor& scale, const MetaTensor& bias,
-                  double epsilon, const std::string& data_format) {
+Shape channels_of(In x, In scale, In bias, double epsilon, const std::string& data_format) {
   expect_floating("x", x);
   expect_epsilon(epsilon);
   const Shape channels{x.dim(channel_axis(x.shape(), data_format))};
@@ -19,13 +17,10 @@ Shape channels_of(const MetaTensor& x, const MetaTensor& scale, const MetaTensor
 
 }  // namespace
 
-void infer_meta::BatchNormInferMeta(const MetaTensor& x, const MetaTensor& mean,
-                                    const MetaTensor& variance, const MetaTensor& scale,
-                                    const MetaTensor& bias, double epsilon,
-                                    const std::string& data_format, MetaTensor* out,
-                                    MetaTensor* mean_out, MetaTensor* variance_out,
-                                    MetaTensor* saved_mean, MetaTensor* saved_variance,
-                                    MetaTensor* /*reserve_space*/) {
+void infer_meta::BatchNormInferMeta(In x, In mean, In variance, In scale, In bias, double epsilon,
+                                    const std::string& data_format, Out out, Out mean_out,
+                                    Out variance_out, Out saved_mean, Out saved_variance,
+                                    Out /*reserve_space*/) {
   const Shape channels = channels_of(x, scale, bias, epsilon, data_format);
   expect_floats("mean", mean, channels);
   expect_floats("variance", variance, channels);
@@ -35,12 +30,12 @@ void infer_meta::BatchNormInferMeta(const MetaTensor& x, const MetaTensor& mean,
   *saved_mean = *saved_variance = MetaTensor(channels, widened(x.dtype()));
 }
 
-void infer_meta::BatchNormGradInferMeta(
-    const MetaTensor& x, const MetaTensor& scale, const MetaTensor& bias,
-    const MetaTensor& mean_out, const MetaTensor& variance_out, const MetaTensor& saved_mean,
-    const MetaTensor& saved_variance, const MetaTensor& out_grad, double epsilon,
-    const std::string& data_format, bool is_test, bool use_global_stats, bool trainable_statistics,
-    MetaTensor* x_grad, MetaTensor* scale_grad, MetaTensor* bias_grad) {
+void infer_meta::BatchNormGradInferMeta(In x, In scale, In bias, In mean_out, In variance_out,
+                                        In saved_mean, In saved_variance, In out_grad,
+                                        double epsilon, const std::string& data_format,
+                                        bool is_test, bool use_global_stats,
+                                        bool trainable_statistics, Out x_grad, Out scale_grad,
+                                        Out bias_grad) {
   SyncBatchNormGradInferMeta(x, scale, bias, saved_mean, saved_variance, out_grad, epsilon,
                              data_format, x_grad, scale_grad, bias_grad);
   expect_floats("mean_out", mean_out, saved_mean.shape());
@@ -52,12 +47,10 @@ void infer_meta::BatchNormGradInferMeta(
   }
 }
 
-void infer_meta::SyncBatchNormGradInferMeta(const MetaTensor& x, const MetaTensor& scale,
-                                            const MetaTensor& bias, const MetaTensor& saved_mean,
-                                            const MetaTensor& saved_variance,
-                                            const MetaTensor& out_grad, double epsilon,
-                                            const std::string& data_format, MetaTensor* x_grad,
-                                            MetaTensor* scale_grad, MetaTensor* bias_grad) {
+void infer_meta::SyncBatchNormGradInferMeta(In x, In scale, In bias, In saved_mean,
+                                            In saved_variance, In out_grad, double epsilon,
+                                            const std::string& data_format, Out x_grad,
+                                            Out scale_grad, Out bias_grad) {
   const Shape channels = channels_of(x, scale, bias, epsilon, data_format);
   expect_floats("saved_mean", saved_mean, channels);
   expect_floats("saved_variance", saved_variance, channels);

@@ -4,9 +4,8 @@
 
 namespace opwright {
 
-void infer_meta::LayerNormInferMeta(const MetaTensor& x, const MetaTensor& scale,
-                                    const MetaTensor& bias, double epsilon, int begin_norm_axis,
-                                    MetaTensor* out, MetaTensor* mean, MetaTensor* variance) {
+void infer_meta::LayerNormInferMeta(In x, In scale, In bias, double epsilon, int begin_norm_axis,
+                                    Out out, Out mean, Out variance) {
   expect_floating("x", x);
   expect_epsilon(epsilon);
   const Shape& shape = x.shape();

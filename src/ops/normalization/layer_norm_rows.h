@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "ops/common/column_sums.h"
-#include "ops/common/paired_sums.h"
 #include "ops/common/rows.h"
 #include "ops/normalization/wide_norm.h"
 

@@ -1,9 +1,10 @@
-// Reading the normalisation ops' attributes, for their infer_meta functions, kernels and rules.
+// The normalisations' attributes and statistics, for their infer_meta functions, kernels and rules.
 #pragma once
 
 #include <cmath>
 #include <type_traits>
 
+#include "ops/common/lanes.h"
 #include "opwright/errors.h"
 
 namespace opwright::support {
@@ -43,6 +44,15 @@ struct NormLimits {
 
 inline void expect_epsilon(double epsilon) {
   if (!(epsilon >= 0)) throw ValueError("epsilon must be at least 0, but is ", epsilon);
+}
+
+// The mean and the biased variance of `count` numbers, from the sums of their distances from
+// `center` and of the squares. It is accurate if `center` is near the mean.
+inline Paired<double> moments_about(double center, Paired<double> sums, int64_t count) {
+  const double share = 1.0 / std::max<int64_t>(count, 1);
+  const double offset = sums.first * share;
+  const double variance = sums.second * share - offset * offset;
+  return {center + offset, variance < 0 ? 0 : variance};
 }
 
 }  // namespace opwright::support

@@ -1,12 +1,11 @@
-#include "ops/random/dropout.h"
 
 #include "ops/common/op.h"
 #include "ops/random/dropout_mask.h"
 
 namespace opwright {
 
-void infer_meta::DropoutInferMeta(const MetaTensor& x, const MetaTensor& seed_tensor, Scalar p,
-                                  const std::string& mode, MetaTensor* out, MetaTensor* mask) {
+void infer_meta::DropoutInferMeta(In x, In seed_tensor, Scalar p, const std::string& mode, Out out,
+                                  Out mask) {
   dropout_factor(p, false, mode);
   if (seed_tensor) {
     expect_indices("seed_tensor", seed_tensor);
@@ -18,10 +17,10 @@ void infer_meta::DropoutInferMeta(const MetaTensor& x, const MetaTensor& seed_te
   *mask = MetaTensor(x.shape(), DType::uint8);
 }
 
-void infer_meta::DropoutGradInferMeta(const MetaTensor& mask, const MetaTensor& out_grad, Scalar p,
-                                      const std::string& mode, MetaTensor* x_grad) {
+void infer_meta::DropoutGradInferMeta(In mask, In out_grad, Scalar p, const std::string& mode,
+                                      Out x_grad) {
   dropout_factor(p, false, mode);
-  if (mask.dtype() != DType::uint8) throw TypeError("mask must be uint8, but is ", mask.dtype());
+  expect_dtype("mask", mask, DType::uint8);
   expect_shape("out_grad", out_grad, mask.shape());
   *x_grad = out_grad;
 }

@@ -1,11 +1,24 @@
-// Which elements dropout keeps, for its own kernel and for those that fuse it.
+// Which elements dropout keeps and how it scales them, for itself and for the ops that fuse it.
 #pragma once
 
 #include <algorithm>
 
+#include "ops/common/checks.h"
 #include "opwright/kernel.h"
 
 namespace opwright::support {
+
+// What the kept elements are multiplied by. Throws for a bad p or mode.
+inline double dropout_factor(Scalar p, bool is_test, const std::string& mode,
+                             const char* mode_argument = "mode") {
+  expect_probability("p", p.to<double>());
+  const double kept = 1 - p.to<double>();
+  if (mode == "upscale_in_train") return is_test || kept == 0 ? 1 : 1 / kept;
+  // Paddle's ops and its Python functions spell this mode differently.
+  if (mode == "downgrade_in_infer" || mode == "downscale_in_infer") return is_test ? kept : 1;
+  throw ValueError(mode_argument, " must be 'upscale_in_train' or 'downgrade_in_infer', but is '",
+                   mode, "'");
+}
 
 // The integer in `seed_tensor`, else `seed` with `fix_seed`, else one from the process's generator.
 uint64_t dropout_seed(const Tensor& seed_tensor, int seed, bool fix_seed);

@@ -4,7 +4,7 @@
 namespace opwright {
 
 void infer_meta::GaussianInferMeta(const IntArray& shape, double mean, double deviation,
-                                   DType dtype, MetaTensor* out) {
+                                   DType dtype, Out out) {
   if (!(deviation >= 0)) throw ValueError("std must be at least 0, but is ", deviation);
   *out = MetaTensor(shape, dtype == DType::undefined ? DType::float32 : dtype);
   if (!is_floating(out->dtype())) return;

@@ -4,7 +4,7 @@
 namespace opwright {
 
 void infer_meta::UniformInferMeta(const IntArray& shape, DType dtype, Scalar min, Scalar max,
-                                  MetaTensor* out) {
+                                  Out out) {
   *out = MetaTensor(shape, dtype == DType::undefined ? DType::float32 : dtype);
   const double low = min.to<double>();
   const double high = max.to<double>();

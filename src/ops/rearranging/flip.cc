@@ -3,7 +3,7 @@
 
 namespace opwright {
 
-void infer_meta::FlipInferMeta(const MetaTensor& x, const IntArray& axis, MetaTensor* out) {
+void infer_meta::FlipInferMeta(In x, const IntArray& axis, Out out) {
   // Throws for an axis that is out of range or named twice.
   reduced_axes(x.rank(), axis);
   *out = x;

@@ -3,8 +3,7 @@
 
 namespace opwright {
 
-void infer_meta::RollInferMeta(const MetaTensor& x, const IntArray& shifts, const IntArray& axis,
-                               MetaTensor* out) {
+void infer_meta::RollInferMeta(In x, const IntArray& shifts, const IntArray& axis, Out out) {
   if (shifts.size() != (axis.empty() ? 1 : axis.size())) {
     throw ValueError("shifts must hold one shift for each of axis ", axis,
                      ", or one if that is empty, but is ", shifts);

@@ -40,7 +40,7 @@ inline Tiling tiling_of(const Shape& shape, const IntArray& repeat_times) {
 
 }  // namespace
 
-void infer_meta::TileInferMeta(const MetaTensor& x, const IntArray& repeat_times, MetaTensor* out) {
+void infer_meta::TileInferMeta(In x, const IntArray& repeat_times, Out out) {
   *out = MetaTensor(tiling_of(x.shape(), repeat_times).result, x.dtype());
 }
 

@@ -4,7 +4,7 @@
 
 namespace opwright {
 
-void infer_meta::TriangleInferMeta(const MetaTensor& x, MetaTensor* out) {
+void infer_meta::TriangleInferMeta(In x, Out out) {
   if (x.rank() < 2) throw ValueError("x must have at least 2 axes, but has shape ", x.shape());
   *out = x;
 }

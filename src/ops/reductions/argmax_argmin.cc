@@ -5,8 +5,8 @@
 
 namespace opwright {
 
-void infer_meta::ArgMinMaxInferMeta(const MetaTensor& x, Scalar axis, bool keepdims, bool flatten,
-                                    DType dtype, MetaTensor* out) {
+void infer_meta::ArgMinMaxInferMeta(In x, Scalar axis, bool keepdims, bool flatten, DType dtype,
+                                    Out out) {
   if (dtype == DType::undefined) dtype = DType::int64;
   expect_indices("dtype", MetaTensor({}, dtype));
   const int64_t along = integer_of("axis", axis);

@@ -3,7 +3,7 @@
 
 namespace opwright {
 
-void infer_meta::CumsumInferMeta(const MetaTensor& x, Scalar axis, bool flatten, MetaTensor* out) {
+void infer_meta::CumsumInferMeta(In x, Scalar axis, bool flatten, Out out) {
   *out = MetaTensor(flatten ? Shape{x.numel()} : x.shape(),
                     x.dtype() == DType::boolean ? DType::int64 : x.dtype());
   normalize_axis(integer_of("axis", axis), out->rank());

@@ -5,8 +5,8 @@
 
 namespace opwright {
 
-void infer_meta::LogsumexpInferMeta(const MetaTensor& x, const IntArray& axis, bool keepdim,
-                                    bool reduce_all, MetaTensor* out) {
+void infer_meta::LogsumexpInferMeta(In x, const IntArray& axis, bool keepdim, bool reduce_all,
+                                    Out out) {
   *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim, reduce_all), x.dtype());
 }
 

@@ -1,4 +1,4 @@
-// The largest and smallest elements. `all` and `any` are those of bools.
+// max, min, amax and amin, which share their kernels and rules. `all` and `any` are those of bools.
 #include <functional>
 #include <limits>
 
@@ -7,8 +7,7 @@
 
 namespace opwright {
 
-void infer_meta::ExtremeInferMeta(const MetaTensor& x, const IntArray& axis, bool keepdim,
-                                  MetaTensor* out) {
+void infer_meta::ExtremeInferMeta(In x, const IntArray& axis, bool keepdim, Out out) {
   const uint64_t reduced = reduced_axes(x.rank(), axis);
   for (int64_t i = 0; i < x.rank(); ++i) {
     if (((reduced >> i) & 1) && x.dim(i) == 0) {
@@ -19,8 +18,7 @@ void infer_meta::ExtremeInferMeta(const MetaTensor& x, const IntArray& axis, boo
   ReduceIntArrayAxisInferMeta(x, axis, keepdim, out);
 }
 
-void infer_meta::ReduceToBoolInferMeta(const MetaTensor& x, const IntArray& axis, bool keepdim,
-                                       MetaTensor* out) {
+void infer_meta::ReduceToBoolInferMeta(In x, const IntArray& axis, bool keepdim, Out out) {
   *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim), DType::boolean);
 }
 
@@ -118,40 +116,12 @@ void min(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out)
 OPWRIGHT_INSTANTIATE(min);
 
 template <typename T>
-void min_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
-              const IntArray& axis, bool reduce_all, Tensor* x_grad) {
-  share_among_ties<AtNan::ties, T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all),
-                                   x_grad);
-}
-OPWRIGHT_INSTANTIATE(min_grad);
-
-template <typename T>
-void amax(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
-  find_extreme<Extreme::largest, T>(ctx, x, axis, out);
-}
-OPWRIGHT_INSTANTIATE(amax);
-
-template <typename T>
 void amax_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
                const IntArray& axis, bool reduce_all, Tensor* x_grad) {
   share_among_ties<AtNan::spoils, T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all),
                                      x_grad);
 }
 OPWRIGHT_INSTANTIATE(amax_grad);
-
-template <typename T>
-void amin(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
-  find_extreme<Extreme::smallest, T>(ctx, x, axis, out);
-}
-OPWRIGHT_INSTANTIATE(amin);
-
-template <typename T>
-void amin_grad(const Context& ctx, const Tensor& x, const Tensor& out, const Tensor& out_grad,
-               const IntArray& axis, bool reduce_all, Tensor* x_grad) {
-  share_among_ties<AtNan::spoils, T>(ctx, x, out, out_grad, Reduction(x.shape(), axis, reduce_all),
-                                     x_grad);
-}
-OPWRIGHT_INSTANTIATE(amin_grad);
 
 template <typename T>
 void all(const Context& ctx, const Tensor& x, const IntArray& axis, Tensor* out) {
@@ -186,20 +156,10 @@ void composite::max_grad(const Tensor& x, const Tensor& out, const Tensor& out_g
   *x_grad = share_among(ops::logical_or(x == extreme, ops::isnan(x)), out_grad, axis, reduce_all);
 }
 
-void composite::min_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad,
-                         const IntArray& axis, bool keepdim, bool reduce_all, Tensor* x_grad) {
-  max_grad(x, out, out_grad, axis, keepdim, reduce_all, x_grad);
-}
-
 void composite::amax_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad,
                           const IntArray& axis, bool, bool reduce_all, Tensor* x_grad) {
   const Tensor extreme = with_kept_axes(out, x, axis, reduce_all);
   *x_grad = share_among(x == extreme, out_grad, axis, reduce_all);
-}
-
-void composite::amin_grad(const Tensor& x, const Tensor& out, const Tensor& out_grad,
-                          const IntArray& axis, bool keepdim, bool reduce_all, Tensor* x_grad) {
-  amax_grad(x, out, out_grad, axis, keepdim, reduce_all, x_grad);
 }
 
 }  // namespace opwright

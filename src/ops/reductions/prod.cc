@@ -6,8 +6,7 @@
 
 namespace opwright {
 
-void infer_meta::ProdInferMeta(const MetaTensor& x, const IntArray& axis, bool keepdim,
-                               bool reduce_all, MetaTensor* out) {
+void infer_meta::ProdInferMeta(In x, const IntArray& axis, bool keepdim, bool reduce_all, Out out) {
   const bool is_narrow = x.dtype() == DType::boolean || x.dtype() == DType::uint8;
   *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim, reduce_all),
                     is_narrow ? DType::int64 : x.dtype());

@@ -2,6 +2,17 @@
 
 namespace opwright {
 
+IntArray support::reduced_axes_last(int64_t rank, const IntArray& axis, bool reduce_all) {
+  const uint64_t mask = reduced_axes(rank, axis, reduce_all);
+  IntArray order;
+  for (const uint64_t reduced : {0, 1}) {
+    for (int64_t i = 0; i < rank; ++i) {
+      if (((mask >> i) & 1) == reduced) order.push_back(i);
+    }
+  }
+  return order;
+}
+
 Reduction::Reduction(const Shape& shape, const IntArray& axis, bool reduce_all) {
   const uint64_t mask = reduced_axes(shape.size(), axis, reduce_all);
   bool started = false;

@@ -8,6 +8,9 @@
 
 namespace opwright::support {
 
+// The permutation that puts the reduced axes after the others, and keeps the order within each.
+IntArray reduced_axes_last(int64_t rank, const IntArray& axis, bool reduce_all);
+
 // Reduced axes that lie side by side are used where they are. Others are first moved to the end.
 class Reduction {
  public:

@@ -3,10 +3,8 @@
 
 namespace opwright {
 
-void infer_meta::SumInferMeta(const MetaTensor& x, const IntArray& axis, DType dtype, bool keepdim,
-                              MetaTensor* out) {
-  if (dtype == DType::undefined) dtype = is_floating(x.dtype()) ? x.dtype() : DType::int64;
-  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim), dtype);
+void infer_meta::SumInferMeta(In x, const IntArray& axis, DType dtype, bool keepdim, Out out) {
+  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim), sum_dtype(x.dtype(), dtype));
 }
 
 namespace kernels {
@@ -31,7 +29,7 @@ template <typename T>
 void sum(const Context& ctx, const Tensor& x, const IntArray& axis, DType dtype, Tensor* out) {
   Tensor target = with_kept_axes(ctx, *out, x.shape(), axis);
   // sum_to widens by itself, with no copy of the whole.
-  const bool widens = dtype == (is_floating(x.dtype()) ? widened(x.dtype()) : DType::int64);
+  const bool widens = dtype == widened(sum_dtype(x.dtype()));
   ctx.sum_to(widens ? x : ctx.contiguous(x, dtype), &target);
 }
 OPWRIGHT_INSTANTIATE(sum);

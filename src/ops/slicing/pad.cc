@@ -3,8 +3,7 @@
 
 namespace opwright {
 
-void infer_meta::PadInferMeta(const MetaTensor& x, const IntArray& paddings, Scalar pad_value,
-                              MetaTensor* out) {
+void infer_meta::PadInferMeta(In x, const IntArray& paddings, Scalar pad_value, Out out) {
   expect_fits("pad_value", pad_value, x.dtype());
   if (paddings.size() != 2 * x.shape().size()) {
     throw ValueError("paddings must hold two widths for each axis of shape ", x.shape(),
@@ -22,6 +21,16 @@ void infer_meta::PadInferMeta(const MetaTensor& x, const IntArray& paddings, Sca
 }
 
 namespace kernels {
+namespace {
+
+// Where a tensor of this shape lies once it has been padded.
+Window inside_padding(const Shape& shape, const IntArray& paddings) {
+  Window window{{}, shape, IntArray(shape.size(), 1), shape};
+  for (size_t axis = 0; axis < shape.size(); ++axis) window.starts.push_back(paddings[2 * axis]);
+  return window;
+}
+
+}  // namespace
 
 template <typename T>
 void pad(const Context& ctx, const Tensor& x, const IntArray& paddings, Scalar pad_value,

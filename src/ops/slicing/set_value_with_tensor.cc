@@ -2,12 +2,21 @@
 #include "ops/common/window.h"
 
 namespace opwright {
+namespace {
 
-void infer_meta::SetValueInferMeta(const MetaTensor& x, const MetaTensor& values,
-                                   const IntArray& starts, const IntArray& ends,
+// Drops leading axes of size 1 until at most `rank` axes are left, as NumPy's assignment does.
+Shape without_leading_units(const Shape& shape, size_t rank) {
+  size_t first = 0;
+  while (shape.size() - first > rank && shape[first] == 1) ++first;
+  return Shape(shape.begin() + first, shape.end());
+}
+
+}  // namespace
+
+void infer_meta::SetValueInferMeta(In x, In values, const IntArray& starts, const IntArray& ends,
                                    const IntArray& steps, const IntArray& axes,
                                    const IntArray& decrease_axes, const IntArray& none_axes,
-                                   MetaTensor* out) {
+                                   Out out) {
   const Window window = sliced(x.shape(), axes, starts, ends, steps, decrease_axes);
   const Shape shape = with_unit_axes(window.shape, none_axes, "none_axes");
   if (!broadcasts_to(without_leading_units(values.shape(), shape.size()), shape)) {
@@ -16,11 +25,10 @@ void infer_meta::SetValueInferMeta(const MetaTensor& x, const MetaTensor& values
   *out = x;
 }
 
-void infer_meta::SetValueGradInferMeta(const MetaTensor& values, const MetaTensor& out_grad,
-                                       const IntArray& starts, const IntArray& ends,
-                                       const IntArray& steps, const IntArray& axes,
-                                       const IntArray& decrease_axes, const IntArray& none_axes,
-                                       MetaTensor* x_grad, MetaTensor* values_grad) {
+void infer_meta::SetValueGradInferMeta(In values, In out_grad, const IntArray& starts,
+                                       const IntArray& ends, const IntArray& steps,
+                                       const IntArray& axes, const IntArray& decrease_axes,
+                                       const IntArray& none_axes, Out x_grad, Out values_grad) {
   SetValueInferMeta(out_grad, values, starts, ends, steps, axes, decrease_axes, none_axes, x_grad);
   *values_grad = values;
 }

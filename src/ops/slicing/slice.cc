@@ -3,9 +3,8 @@
 
 namespace opwright {
 
-void infer_meta::SliceInferMeta(const MetaTensor& input, const IntArray& axes,
-                                const IntArray& starts, const IntArray& ends,
-                                const IntArray& decrease_axis, MetaTensor* out) {
+void infer_meta::SliceInferMeta(In input, const IntArray& axes, const IntArray& starts,
+                                const IntArray& ends, const IntArray& decrease_axis, Out out) {
   const Window window = sliced_densely(input.shape(), axes, starts, ends, decrease_axis);
   *out = MetaTensor(window.shape, input.dtype());
 }

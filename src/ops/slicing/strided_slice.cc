@@ -3,9 +3,8 @@
 
 namespace opwright {
 
-void infer_meta::StridedSliceInferMeta(const MetaTensor& x, const IntArray& axes,
-                                       const IntArray& starts, const IntArray& ends,
-                                       const IntArray& strides, MetaTensor* out) {
+void infer_meta::StridedSliceInferMeta(In x, const IntArray& axes, const IntArray& starts,
+                                       const IntArray& ends, const IntArray& strides, Out out) {
   *out = MetaTensor(sliced(x.shape(), axes, starts, ends, strides).shape, x.dtype());
 }
 

@@ -7,10 +7,10 @@
 
 namespace opwright {
 
-void infer_meta::ConvInferMeta(const MetaTensor& input, const MetaTensor& filter,
-                               const IntArray& strides, const IntArray& paddings,
-                               const std::string& padding_algorithm, const IntArray& dilations,
-                               int groups, const std::string& data_format, MetaTensor* out) {
+void infer_meta::ConvInferMeta(In input, In filter, const IntArray& strides,
+                               const IntArray& paddings, const std::string& padding_algorithm,
+                               const IntArray& dilations, int groups,
+                               const std::string& data_format, Out out) {
   if (is_floating(input.dtype()) != is_floating(filter.dtype())) {
     expect_floating("input", input);
     expect_floating("filter", filter);
@@ -20,8 +20,7 @@ void infer_meta::ConvInferMeta(const MetaTensor& input, const MetaTensor& filter
   *out = MetaTensor(sliding.out.shape(), promote(input.dtype(), filter.dtype()));
 }
 
-void infer_meta::ConvGradInferMeta(const MetaTensor& input, const MetaTensor& filter,
-                                   MetaTensor* input_grad, MetaTensor* filter_grad) {
+void infer_meta::ConvGradInferMeta(In input, In filter, Out input_grad, Out filter_grad) {
   expect_floating("input", input);
   expect_floating("filter", filter);
   *input_grad = input;
@@ -249,7 +248,7 @@ void composite::conv2d_grad_grad(const Tensor& input, const Tensor& filter, cons
   }
 
   const auto zeros_unless_set = [](Tensor* gradient, const Tensor& like) {
-    if (gradient && !*gradient) *gradient = ops::full(like.shape(), 0, like.dtype(), like.place());
+    if (gradient && !*gradient) *gradient = zeros(like.shape(), like);
   };
   zeros_unless_set(input_grad, input);
   zeros_unless_set(filter_grad, filter);

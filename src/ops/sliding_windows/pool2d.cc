@@ -8,22 +8,21 @@
 
 namespace opwright {
 
-void infer_meta::Pool2DInferMeta(const MetaTensor& x, const IntArray& kernel_size,
-                                 const IntArray& strides, const IntArray& paddings, bool ceil_mode,
-                                 bool exclusive, const std::string& data_format,
-                                 const std::string& pooling_type, bool global_pooling,
-                                 bool adaptive, const std::string& padding_algorithm,
-                                 MetaTensor* out) {
+void infer_meta::Pool2DInferMeta(In x, const IntArray& kernel_size, const IntArray& strides,
+                                 const IntArray& paddings, bool ceil_mode, bool exclusive,
+                                 const std::string& data_format, const std::string& pooling_type,
+                                 bool global_pooling, bool adaptive,
+                                 const std::string& padding_algorithm, Out out) {
   const Pooling pooling =
       read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
                    pooling_type, global_pooling, adaptive, padding_algorithm);
   *out = MetaTensor(pooling.out.shape(), x.dtype());
 }
 
-void infer_meta::MaxPoolWithIndexInferMeta(const MetaTensor& x, const IntArray& kernel_size,
+void infer_meta::MaxPoolWithIndexInferMeta(In x, const IntArray& kernel_size,
                                            const IntArray& strides, const IntArray& paddings,
                                            bool global_pooling, bool adaptive, bool ceil_mode,
-                                           MetaTensor* out, MetaTensor* mask) {
+                                           Out out, Out mask) {
   const Pooling pooling = read_indexed_pooling(x.shape(), kernel_size, strides, paddings,
                                                global_pooling, adaptive, ceil_mode);
   if (pooling.in.height * pooling.in.width > INT_MAX) {
@@ -33,8 +32,7 @@ void infer_meta::MaxPoolWithIndexInferMeta(const MetaTensor& x, const IntArray& 
   *mask = MetaTensor(out->shape(), DType::int32);
 }
 
-void infer_meta::MaxPoolWithIndexGradInferMeta(const MetaTensor& x, const MetaTensor& mask,
-                                               MetaTensor* x_grad) {
+void infer_meta::MaxPoolWithIndexGradInferMeta(In x, In mask, Out x_grad) {
   expect_floating("x", x);
   expect_indices("mask", mask);
   *x_grad = x;
@@ -390,8 +388,8 @@ void composite::pool2d_double_grad(const Tensor& x, const Tensor& grad_x_grad,
 void composite::max_pool2d_with_index_grad(const Tensor& x, const Tensor& mask,
                                            const Tensor& out_grad, const IntArray&, const IntArray&,
                                            const IntArray&, bool, bool, bool, Tensor* x_grad) {
-  const Tensor zeros = ops::full(as_rows(x.shape()), 0, out_grad.dtype(), out_grad.place());
-  const Tensor rows = ops::put_along_axis(zeros, as_rows(mask), as_rows(out_grad), 1, "add");
+  const Tensor rows = ops::put_along_axis(zeros(as_rows(x.shape()), out_grad), as_rows(mask),
+                                          as_rows(out_grad), 1, "add");
   *x_grad = ops::reshape(rows, x.shape());
 }
 

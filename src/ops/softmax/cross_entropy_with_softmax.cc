@@ -4,9 +4,8 @@
 
 namespace opwright {
 
-void infer_meta::CrossEntropyWithSoftmaxInferMeta(const MetaTensor& input, const MetaTensor& label,
-                                                  bool soft_label, int axis, MetaTensor* softmax,
-                                                  MetaTensor* loss) {
+void infer_meta::CrossEntropyWithSoftmaxInferMeta(In input, In label, bool soft_label, int axis,
+                                                  Out softmax, Out loss) {
   if (input.rank() == 0 || input.dim(axis) == 0) {
     throw ValueError("the scores need an axis of classes, but have shape ", input.shape());
   }
@@ -26,10 +25,8 @@ void infer_meta::CrossEntropyWithSoftmaxInferMeta(const MetaTensor& input, const
   *loss = MetaTensor(kept, input.dtype());
 }
 
-void infer_meta::CrossEntropyWithSoftmaxGradInferMeta(const MetaTensor& label,
-                                                      const MetaTensor& softmax,
-                                                      const MetaTensor& loss_grad, bool soft_label,
-                                                      int axis, MetaTensor* input_grad) {
+void infer_meta::CrossEntropyWithSoftmaxGradInferMeta(In label, In softmax, In loss_grad,
+                                                      bool soft_label, int axis, Out input_grad) {
   expect_floating("softmax", softmax);
   MetaTensor loss;
   CrossEntropyWithSoftmaxInferMeta(softmax, label, soft_label, axis, input_grad, &loss);

@@ -1,10 +1,9 @@
 #include "ops/common/op.h"
-#include "ops/common/paired_sums.h"
 #include "ops/softmax/softmax_rows.h"
 
 namespace opwright {
 
-void infer_meta::SoftmaxInferMeta(const MetaTensor& x, int axis, MetaTensor* out) {
+void infer_meta::SoftmaxInferMeta(In x, int axis, Out out) {
   normalize_axis(axis, x.rank());
   *out = x;
 }

@@ -5,15 +5,13 @@
 
 namespace opwright {
 
-void infer_meta::ArgsortInferMeta(const MetaTensor& x, int axis, MetaTensor* out,
-                                  MetaTensor* indices) {
+void infer_meta::ArgsortInferMeta(In x, int axis, Out out, Out indices) {
   normalize_axis(axis, x.rank());
   *out = x;
   *indices = MetaTensor(x.shape(), DType::int64);
 }
 
-void infer_meta::TopKInferMeta(const MetaTensor& x, Scalar k, int axis, MetaTensor* out,
-                               MetaTensor* indices) {
+void infer_meta::TopKInferMeta(In x, Scalar k, int axis, Out out, Out indices) {
   const int64_t count = integer_of("k", k);
   const int64_t size = split_at_axis(x.shape(), axis).size;
   const int64_t least = x.rank() == 0 ? 1 : 0;
@@ -27,8 +25,7 @@ void infer_meta::TopKInferMeta(const MetaTensor& x, Scalar k, int axis, MetaTens
   *indices = MetaTensor(shape, DType::int64);
 }
 
-void infer_meta::SortGradInferMeta(const MetaTensor& x, const MetaTensor& indices,
-                                   MetaTensor* x_grad) {
+void infer_meta::SortGradInferMeta(In x, In indices, Out x_grad) {
   expect_floating("x", x);
   expect_indices("indices", indices);
   *x_grad = x;
@@ -65,10 +62,12 @@ void sort_first(std::vector<Entry>& entries, int64_t count) {
   std::sort(entries.begin(), middle);
 }
 
-// As many of the first elements in sorted order as `out` has room for.
+}  // namespace
+
+// As many of the first elements in sorted order as `out` has room for, so it serves topk too.
 template <typename T>
-void take_sorted(const Context& ctx, const Tensor& x, int axis, bool descending, Tensor* out,
-                 Tensor* indices) {
+void argsort(const Context& ctx, const Tensor& x, int axis, bool descending, Tensor* out,
+             Tensor* indices) {
   if (out->numel() == 0) return;
   const Rows<T> rows(ctx, x, axis);
   OutputRows<T> values(ctx, out, axis);
@@ -93,14 +92,6 @@ void take_sorted(const Context& ctx, const Tensor& x, int axis, bool descending,
   values.commit(ctx);
   sources.commit(ctx);
 }
-
-}  // namespace
-
-template <typename T>
-void argsort(const Context& ctx, const Tensor& x, int axis, bool descending, Tensor* out,
-             Tensor* indices) {
-  take_sorted<T>(ctx, x, axis, descending, out, indices);
-}
 OPWRIGHT_INSTANTIATE(argsort);
 
 template <typename T>
@@ -111,41 +102,17 @@ void argsort_grad(const Context& ctx, const Tensor& indices, const Tensor& out_g
 }
 OPWRIGHT_INSTANTIATE(argsort_grad);
 
-template <typename T>
-void topk(const Context& ctx, const Tensor& x, int axis, bool largest, Tensor* out,
-          Tensor* indices) {
-  take_sorted<T>(ctx, x, axis, largest, out, indices);
-}
-OPWRIGHT_INSTANTIATE(topk);
-
-template <typename T>
-void topk_grad(const Context& ctx, const Tensor& indices, const Tensor& out_grad, int axis,
-               Tensor* x_grad) {
-  add_picks_to_zeros<T>(ctx, picks_by_element(ctx, x_grad->shape(), indices, axis), out_grad,
-                        x_grad);
-}
-OPWRIGHT_INSTANTIATE(topk_grad);
-
 }  // namespace kernels
 
-namespace {
-
 // Adds each gradient to the element of x that it came from.
-Tensor send_back(const Tensor& x, const Tensor& indices, const Tensor& out_grad, int axis) {
-  const Tensor zeros = ops::full(x.shape(), 0, out_grad.dtype(), out_grad.place());
-  return ops::put_along_axis(zeros, indices, out_grad, axis, "add");
-}
-
-}  // namespace
-
 void composite::argsort_grad(const Tensor& indices, const Tensor& x, const Tensor& out_grad,
                              int axis, bool, bool, Tensor* x_grad) {
-  *x_grad = send_back(x, indices, out_grad, axis);
+  *x_grad = ops::put_along_axis(zeros(x.shape(), out_grad), indices, out_grad, axis, "add");
 }
 
 void composite::topk_grad(const Tensor& x, const Tensor& indices, const Tensor& out_grad, Scalar,
-                          int axis, bool, bool, Tensor* x_grad) {
-  *x_grad = send_back(x, indices, out_grad, axis);
+                          int axis, bool largest, bool sorted, Tensor* x_grad) {
+  argsort_grad(indices, x, out_grad, axis, largest, sorted, x_grad);
 }
 
 }  // namespace opwright

@@ -6,9 +6,8 @@ namespace opwright::kernels {
 template <typename T>
 void sparse_sum(const Context& ctx, const Tensor& x, const IntArray& axis, DType dtype,
                 bool keepdim, Tensor* out) {
-  if (dtype == DType::undefined && !is_floating(x.dtype())) dtype = DType::int64;
-  *out = moved(ctx, ctx.contiguous(x, dtype), reduced_shape(x.shape(), axis, keepdim),
-               without_axes(x.meta(), axis));
+  *out = moved(ctx, ctx.contiguous(x, sum_dtype(x.dtype(), dtype)),
+               reduced_shape(x.shape(), axis, keepdim), without_axes(x.meta(), axis));
 }
 OPWRIGHT_INSTANTIATE(sparse_sum);
 

@@ -212,19 +212,6 @@ void sparse_matmul_grad(const Context& ctx, const Tensor& x, const Tensor& y,
 OPWRIGHT_INSTANTIATE(sparse_matmul_grad);
 
 template <typename T>
-void sparse_mv(const Context&, const Tensor& x, const Tensor& vec, Tensor* out) {
-  dense_product<T>(1, x, vec, out);
-}
-OPWRIGHT_INSTANTIATE(sparse_mv);
-
-template <typename T>
-void sparse_mv_grad(const Context& ctx, const Tensor& x, const Tensor& vec, const Tensor& out_grad,
-                    Tensor* x_grad, Tensor* vec_grad) {
-  product_grad<T>(ctx, 1, x, vec, out_grad, x_grad, vec_grad);
-}
-OPWRIGHT_INSTANTIATE(sparse_mv_grad);
-
-template <typename T>
 void sparse_addmm(const Context& ctx, const Tensor& input, const Tensor& x, const Tensor& y,
                   double beta, double alpha, Tensor* out) {
   if (y.pattern()) {

@@ -1,8 +1,24 @@
 #include "ops/common/op.h"
 
 namespace opwright {
+namespace {
 
-void infer_meta::ExpandInferMeta(const MetaTensor& x, const IntArray& shape, MetaTensor* out) {
+Shape expanded_shape(const Shape& from, const IntArray& wanted) {
+  Shape shape = wanted;
+  for (size_t back = 1; back <= from.size() && back <= shape.size(); ++back) {
+    int64_t& size = shape[shape.size() - back];
+    if (size == -1) size = from[from.size() - back];
+  }
+  if (!broadcasts_to(from, shape)) {
+    throw ValueError("x has shape ", from, ", which cannot be expanded to ", wanted);
+  }
+  numel_of(shape);
+  return shape;
+}
+
+}  // namespace
+
+void infer_meta::ExpandInferMeta(In x, const IntArray& shape, Out out) {
   *out = MetaTensor(expanded_shape(x.shape(), shape), x.dtype());
 }
 

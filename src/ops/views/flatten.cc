@@ -2,8 +2,7 @@
 
 namespace opwright {
 
-void infer_meta::FlattenInferMeta(const MetaTensor& x, int start_axis, int stop_axis,
-                                  MetaTensor* out) {
+void infer_meta::FlattenInferMeta(In x, int start_axis, int stop_axis, Out out) {
   const int64_t first = normalize_axis(start_axis, x.rank(), "start_axis");
   const int64_t last = normalize_axis(stop_axis, x.rank(), "stop_axis");
   if (first > last) {
@@ -16,10 +15,6 @@ void infer_meta::FlattenInferMeta(const MetaTensor& x, int start_axis, int stop_
     shape.back() *= x.shape()[i];
   }
   *out = MetaTensor(shape, x.dtype());
-}
-
-void composite::flatten_grad(const Tensor& x, const Tensor& out_grad, Tensor* x_grad) {
-  reshape_grad(x, out_grad, x_grad);
 }
 
 }  // namespace opwright

@@ -12,7 +12,7 @@ int64_t filled_size(const Shape& shape) {
 
 }  // namespace
 
-void infer_meta::ReshapeInferMeta(const MetaTensor& x, const IntArray& shape, MetaTensor* out) {
+void infer_meta::ReshapeInferMeta(In x, const IntArray& shape, Out out) {
   const auto count = [](const Shape& sizes, int64_t size) {
     return std::count(sizes.begin(), sizes.end(), size);
   };
@@ -33,8 +33,7 @@ void infer_meta::ReshapeInferMeta(const MetaTensor& x, const IntArray& shape, Me
   *out = MetaTensor(result, x.dtype());
 }
 
-void infer_meta::GradSameWithXInferMeta(const MetaTensor& x, const MetaTensor& out_grad,
-                                        MetaTensor* x_grad) {
+void infer_meta::GradSameWithXInferMeta(In x, In out_grad, Out x_grad) {
   if (out_grad.numel() != x.numel()) {
     throw ValueError("out_grad must have as many elements as x, of shape ", x.shape(),
                      ", but has shape ", out_grad.shape());

@@ -2,7 +2,7 @@
 
 namespace opwright {
 
-void infer_meta::SqueezeInferMeta(const MetaTensor& x, const IntArray& axis, MetaTensor* out) {
+void infer_meta::SqueezeInferMeta(In x, const IntArray& axis, Out out) {
   uint64_t named = axis.empty() ? ~uint64_t{0} : 0;
   for (const int64_t each : axis) named |= uint64_t{1} << normalize_axis(each, x.rank());
   Shape shape;

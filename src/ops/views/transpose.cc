@@ -2,12 +2,11 @@
 
 namespace opwright {
 
-void infer_meta::TransposeInferMeta(const MetaTensor& x, const IntArray& perm, MetaTensor* out) {
+void infer_meta::TransposeInferMeta(In x, const IntArray& perm, Out out) {
   *out = MetaTensor(permuted(x.shape(), perm), x.dtype());
 }
 
-void infer_meta::TransposeGradInferMeta(const MetaTensor& out_grad, const IntArray& perm,
-                                        MetaTensor* x_grad) {
+void infer_meta::TransposeGradInferMeta(In out_grad, const IntArray& perm, Out x_grad) {
   TransposeInferMeta(out_grad, inverse_permutation(out_grad.rank(), perm), x_grad);
 }
 

@@ -3,7 +3,7 @@
 
 namespace opwright {
 
-void infer_meta::UnsqueezeInferMeta(const MetaTensor& x, const IntArray& axis, MetaTensor* out) {
+void infer_meta::UnsqueezeInferMeta(In x, const IntArray& axis, Out out) {
   *out = MetaTensor(with_unit_axes(x.shape(), axis, "axis"), x.dtype());
 }
 
