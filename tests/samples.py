@@ -1,7 +1,8 @@
 """Valid calls of every standard op, for the tests that are driven by the schemas.
 
-Each module here has `samples()`, which yields `(op_name, args)`. NumPy arrays, and lists of them,
-stand for tensors. A module may also have:
+Each ops/<family>/samples.py has `samples()`, which yields `(op_name, args)`. NumPy arrays, and
+lists of them, stand for tensors. A dense family keeps those that are not for the frameworks'
+bridges, which take no sparse tensors, in sparse_samples.py. A module may also have:
 
 - `order(name, args)`: 1 for an op whose gradient has no derivative. Second order must then raise.
 - `differs_from_paddle(name, args)`: the reason, if Paddle cannot be the reference for that call.
@@ -14,7 +15,7 @@ stand for tensors. A module may also have:
 """
 
 import importlib
-import pkgutil
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +54,8 @@ def convert(args, make=opwright.tensor):
 
 def all_samples():
     found = []
-    for info in pkgutil.iter_modules(__path__):
-        module = importlib.import_module(f"{__name__}.{info.name}")
+    for path in sorted(Path(__file__).parent.glob("ops/*/*samples.py")):
+        module = importlib.import_module(f"ops.{path.parent.name}.{path.stem}")
         for name, args in module.samples():
             number = sum(each.name == name for each in found)
             found.append(Sample(f"{name}-{number}", name, tuple(args), module))

@@ -10,9 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opwright
+from ops.elementwise.samples import BINARY, DOMAINS
 from opwright import ops, tensor
 from samples import spread
-from samples.elementwise import BINARY, DOMAINS
 
 REFERENCES = {
     "exp": np.exp,
@@ -23,6 +23,7 @@ REFERENCES = {
     "cos": np.cos,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
 }
+
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 3.0, -3.0, 6.0, 120.0, -120.0, np.inf, -np.inf, np.nan]
 
 
@@ -141,6 +142,7 @@ TORCH_NAMES = {
     "less_than": "lt",
     "greater_than": "gt",
 }
+
 # With the defaults that differ between the two.
 ATTRIBUTES = {"pow": (3,), "leaky_relu": (0.1,), "clip": (-1.0, 3.0)}
 
@@ -173,3 +175,30 @@ def test_kinks_and_singular_points_follow_torch(name, dtype):
         pairs = opwright.grad(found.sum(), ours), torch.autograd.grad(expected.sum(), peers)
         for a, b in zip(*pairs, strict=True):
             compare(a, b)
+
+
+M, V = tensor(np.ones((2, 3))), tensor(np.ones(2))
+LABELS, WHOLE = tensor([[0], [1]]), tensor([[1, 2, 3]])
+
+MISTAKES = [
+    ("add", (M, V), ValueError, r"y has shape \[2\].*\[2, 3\]"),
+    ("add", (M, 1.0), TypeError, "y must be an opwright.Tensor, but is float"),
+    ("add", (None, M), TypeError, "x must be a tensor, but is None"),
+    ("add", (M, ops.full([], 1, place="meta")), ValueError, "x is on cpu, but y is on meta"),
+    ("add_grad", (M, M, V), ValueError, r"out_grad must have shape \[2, 3\], but has \[2\]"),
+    ("add_grad", (M, M, M, 0), NotImplementedError, "axis"),
+    ("tanh", (WHOLE,), NotImplementedError, "no kernel for int64.*float32"),
+    ("tanh_grad", (M, tensor(np.ones(3))), ValueError, "out_grad must have shape"),
+    ("tanh_grad", (WHOLE * 1.0, WHOLE), TypeError, "out_grad must have a floating dtype"),
+    ("tanh_grad", (WHOLE, WHOLE * 1.0), TypeError, "only floating results"),
+    ("tanh_double_grad", (M, M, tensor(np.ones(3))), ValueError, "grad_x_grad must have shape"),
+    ("multiply_double_grad", (M, M, M, V, None), ValueError, "grad_x_grad must have shape"),
+    ("where", (M, M, M), TypeError, "condition must be bool"),
+]
+
+
+@pytest.mark.parametrize("mode", [opwright.no_grad, opwright.composite_gradients])
+@pytest.mark.parametrize(("name", "args", "error", "message"), MISTAKES)
+def test_mistakes_name_the_op_and_the_argument(name, args, error, message, mode):
+    with mode(), pytest.raises(error, match=f"^{name}: .*{message}"):
+        getattr(ops, name)(*args)

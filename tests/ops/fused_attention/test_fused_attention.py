@@ -1,152 +1,25 @@
-"""The fused ops, and their gradients, against the same work done with the plain ops."""
+"""Attention and the rotary embedding, against the plain ops."""
 
 import itertools
 import math
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import opwright
+from gradients import evaluate
+from ops.rounding import assert_like_float64
+from ops.tenths import TENTH, assert_tenths
+from ops.unfused import (
+    BOTH,
+    UPSCALE,
+    assert_agree,
+    assert_close,
+    draw,
+    every_dtype,
+)
 from opwright import ops, tensor
-
-TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "float64": 1e-12}
-UPSCALE, DOWNGRADE = "upscale_in_train", "downgrade_in_infer"
-BOTH = (False, True)
-every_dtype = pytest.mark.parametrize("dtype", TOLERANCES)
-
-
-@pytest.fixture(autouse=True)
-def _restore_threads():
-    threads = opwright.get_num_threads()
-    yield
-    opwright.set_num_threads(threads)
-
-
-def draw(dtype, *shapes, seed=0):
-    rng = np.random.default_rng(seed)
-    return [tensor(rng.normal(size=shape), dtype) for shape in shapes]
-
-
-def assert_close(found, expected, dtype):
-    assert (found.dtype, found.shape) == (dtype, expected.shape)
-    limit = TOLERANCES[dtype] * np.abs(expected.numpy()).max()
-    assert np.abs(found.numpy() - expected.numpy()).max() <= limit
-
-
-def assert_agree(fused, unfused, dtype, *shapes):
-    """Compares results and gradients. The unfused side runs in float64, on the same numbers."""
-    sides = []
-    for function, precision in ((fused, dtype), (unfused, "float64")):
-        inputs = [tensor(x.numpy(), precision, requires_grad=True) for x in draw(dtype, *shapes)]
-        opwright.seed(3)
-        outputs = function(*inputs)
-        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-        seeds = [x.astype(precision) for x in draw(dtype, *(x.shape for x in outputs), seed=1)]
-        sides.append([*outputs, *opwright.grad(outputs, inputs, seeds)])
-    for found, expected in zip(*sides, strict=True):
-        assert_close(found, expected, dtype)
-
-
-ACTIVATIONS = {"none": lambda x: x, "relu": ops.relu, "gelu": lambda x: ops.gelu(x, True)}
-
-
-@every_dtype
-@pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize(("trans_x", "trans_y"), list(itertools.product(BOTH, BOTH)))
-def test_gemm_epilogue(dtype, activation, trans_x, trans_y):
-    def unfused(x, y, bias):
-        x = ops.transpose(x, [1, 2, 0]) if trans_x else x
-        return ACTIVATIONS[activation](ops.matmul(x, y, False, trans_y) + bias)
-
-    def fused(*inputs):
-        return ops.fused_gemm_epilogue(*inputs, trans_x, trans_y, activation)[0]
-
-    x, y = (19, 3, 23) if trans_x else (3, 23, 19), (37, 19) if trans_y else (19, 37)
-    assert_agree(fused, unfused, dtype, x, y, (37,))
-
-
-@pytest.mark.parametrize(("threads", "trans_x"), [(1, True), (2, False), (5, True)])
-def test_gemm_epilogue_in_several_blocks(threads, trans_x):
-    opwright.set_num_threads(threads)
-    assert_agree(
-        lambda *inputs: ops.fused_gemm_epilogue(*inputs, trans_x, False, "gelu")[0],
-        lambda x, y, bias: ops.gelu(ops.matmul(x, y, trans_x) + bias, True),
-        "float64",
-        *[(7, 701) if trans_x else (701, 7), (7, 301), (301,)],
-    )
-
-
-def test_reserve_space_is_the_value_before_an_activation():
-    x, y, bias = draw("float64", (2, 3), (3, 4), (4,))
-    assert ops.fused_gemm_epilogue(x, y, bias, False, False, "none")[1] is None
-    _, reserve = ops.fused_gemm_epilogue(x, y, bias, False, False, "relu")
-    assert_close(reserve, x @ y + bias, "float64")
-
-
-@every_dtype
-@pytest.mark.parametrize("multi_precision", BOTH)
-def test_linear_param_grad_add(dtype, multi_precision):
-    result = "float32" if multi_precision and "16" in dtype else dtype
-    x, dout = draw(dtype, (3, 23, 19), (3, 23, 37))
-    dweight, dbias = draw(result, (19, 37), (37,))
-    rows, grads = x.astype("float64").reshape(-1, 19), dout.astype("float64").reshape(-1, 37)
-    weight, bias = ops.matmul(rows, grads, True), grads.sum(0)
-
-    found = ops.fused_linear_param_grad_add(x, dout, dweight, dbias, multi_precision)
-    # Adding after the call shows that it changed neither.
-    assert_close(found[0], weight + dweight, result)
-    assert_close(found[1], bias + dbias, result)
-    found = ops.fused_linear_param_grad_add(x, dout, None, None, multi_precision, False)
-    assert_close(found[0], weight, result)
-    assert found[1] is None
-
-
-DROPOUTS = [(0.3, False, UPSCALE), (0.3, False, DOWNGRADE), (0.3, True, DOWNGRADE)]
-
-
-@every_dtype
-@pytest.mark.parametrize("dropout", DROPOUTS)
-@pytest.mark.parametrize("fix_seed", BOTH)
-def test_dropout_add(dtype, dropout, fix_seed):
-    assert_agree(
-        lambda x, y: ops.fused_dropout_add(x, y, None, *dropout, -5, fix_seed)[0],
-        lambda x, y: ops.dropout(x, None, *dropout, -5, fix_seed) + y,
-        dtype,
-        *[(7, 1301)] * 2,
-    )
-
-
-@pytest.mark.parametrize("p", [0, 0.0005, 0.1, 0.5, 0.9995, 1])
-def test_dropout_add_drops_the_right_share(p):
-    count = 2_000_000
-    x, y = ops.full([count], 1), ops.full([count], 0)
-    out, _ = ops.fused_dropout_add(x, y, None, p, False, DOWNGRADE, 1, True)
-    dropped = count - np.count_nonzero(out.numpy())
-    assert abs(dropped - count * p) <= 4 * math.sqrt(count * p * (1 - p))
-
-
-def test_dropout_add_draws_a_new_mask_unless_its_seed_is_fixed():
-    x, y = draw("float32", (200,), (200,))
-    for fix_seed in BOTH:
-        a, b = (ops.fused_dropout_add(x, y, None, 0.5, False, UPSCALE, 1, fix_seed) for _ in "ab")
-        assert (a[0].tolist() == b[0].tolist()) == fix_seed
-
-
-@every_dtype
-@pytest.mark.parametrize("dropout", DROPOUTS)
-@pytest.mark.parametrize(("shape", "threads"), [((3, 23, 37), 1), ((70, 1301), 2)])
-def test_bias_dropout_residual_layer_norm(dtype, dropout, shape, threads):
-    p, is_test, mode = dropout
-
-    def unfused(x, residual, bias, scale, shift):
-        total = residual + ops.dropout(x + bias, None, *dropout, 0, False)
-        return ops.layer_norm(total, scale, shift, 1e-3, -1)
-
-    def fused(*inputs):
-        return ops.fused_bias_dropout_residual_layer_norm(*inputs, p, is_test, False, 0, mode, 1e-3)
-
-    opwright.set_num_threads(threads)
-    assert_agree(fused, unfused, dtype, shape, shape, *[shape[-1:]] * 3)
 
 
 def rotate(x, sin, cos, adjacent):
@@ -253,3 +126,96 @@ def test_rotary_gives_zeros_for_an_unused_output_and_differentiates_one_gradient
     assert not opwright.grad(out_q.sum(), k, retain_graph=True)[0].numpy().any()
     (q_grad,) = opwright.grad([out_q, out_k], q, [seed, seed], create_graph=True)
     assert_close(opwright.grad(q_grad, seed, q.detach())[0], out_q, "float64")
+
+
+def ones(*shape, dtype="float32"):
+    return tensor(np.ones(shape, dtype))
+
+
+TABLES = {"sin": ones(3, 4), "cos": ones(3, 4), "position_ids": None}
+HEADS = ones(1, 3, 2, 4)
+
+ATTENTION = (
+    dict.fromkeys("qkv", HEADS)
+    | dict.fromkeys(["bias", "cu_seqlen_q", "cu_seqlen_kv"])
+    | {"scaling_factor": 1.0, "dropout_probability": 0.0}
+)
+
+
+def padding(*steps, mask="padding"):
+    return {"cu_seqlen_q": tensor([0, 3]), "cu_seqlen_kv": tensor(steps), "mask_type_str": mask}
+
+
+CASES = {
+    "fused_rotary_position_embedding": (
+        TABLES | {"q": HEADS, "k": None, "v": None},
+        (ValueError, "even head size", {"q": ones(1, 3, 2, 3)}),
+        (ValueError, "k must have shape", {"k": ones(1, 2, 2, 4)}),
+        (ValueError, "cos is None", {"cos": None}),
+        (ValueError, "sin must have shape", {"sin": ones(3, 2)}),
+        (ValueError, "sin must cover 3", {"sin": ones(2, 4), "cos": ones(2, 4)}),
+        (IndexError, "position_ids must be in", {"position_ids": tensor([[0, 1, 3]])}),
+        (ValueError, "rotary_emb_base", {"sin": None, "cos": None, "rotary_emb_base": 0.0}),
+    ),
+    "fused_rotary_position_embedding_grad": (
+        TABLES | {"out_q_grad": HEADS, "out_k_grad": None, "out_v_grad": None},
+        (ValueError, "out_v_grad must have shape", {"out_v_grad": ones(1, 3, 2, 2)}),
+    ),
+    "fused_dot_product_attention": (
+        ATTENTION,
+        (ValueError, "v must have shape", {"v": ones(1, 2, 2, 4)}),
+        (ValueError, "must be a multiple", {"q": ones(1, 3, 3, 4)}),
+        (ValueError, "mask_type_str must be", {"mask_type_str": "window"}),
+        (ValueError, "bias_type_str cannot be", {"bias": ones(3, 3)}),
+        (ValueError, "bias must broadcast", {"bias": ones(2), "bias_type_str": "pre_scale_bias"}),
+        (ValueError, "dropout_probability must be", {"dropout_probability": 2.0}),
+        (ValueError, "needs cu_seqlen_q", {"mask_type_str": "padding"}),
+        (ValueError, "cu_seqlen_kv must have shape", padding(0, 1, 2)),
+        (ValueError, "cu_seqlen_kv must rise", padding(0, 4)),
+        (ValueError, "cu_seqlen_kv must start", padding(1, 2)),
+        (ValueError, "must be 'padding'", padding(0, 2, mask="causal")),
+    ),
+    "fused_dot_product_attention_grad": (
+        ATTENTION
+        | {"out": HEADS, "softmax_out": ones(1, 2, 3, 1), "rng_state": tensor([0, 0])}
+        | {"out_grad": HEADS},
+        (ValueError, "softmax_out must have shape", {"softmax_out": ones(1, 3, 2, 1)}),
+        (ValueError, "rng_state must have shape", {"rng_state": tensor([0])}),
+        (ValueError, "out_grad must have shape", {"out_grad": ones(1, 3, 2, 2)}),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_bad_arguments(name):
+    valid, *mistakes = CASES[name]
+    getattr(ops, name)(**valid)
+    for error, message, changes in mistakes:
+        with pytest.raises(error, match=f"{name}: .*{message}"):
+            getattr(ops, name)(**(valid | changes))
+
+
+def test_a_value_that_many_heads_attend_to():
+    q, k = ops.full([1, 1, 20_000, 1], 0), ops.full([1, 1, 1, 1], 0)
+
+    def attend(v):
+        return ops.fused_dot_product_attention(q, k, v, None, None, None, 1, 0)[0]
+
+    assert_tenths(evaluate(attend, [np.ones((1, 1, 1, 1))], TENTH)[1], 20_000)
+
+
+def attention(q, k, v, bias=None):
+    kind = "none" if bias is None else "post_scale_bias"
+    return ops.fused_dot_product_attention(q, k, v, bias, None, None, 0.5, 0, False, "none", kind)[
+        0
+    ]
+
+
+def test_attention_to_values_with_a_large_common_part():
+    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 6, 1, 4))
+    assert_like_float64(attention, [q, k, 200 + v], 1, "bfloat16", "kernel", 0.02)
+
+
+def test_attention_under_a_huge_bias():
+    zeros = np.zeros((1, 4, 1, 2))
+    assert_allclose(evaluate(attention, [zeros, zeros, zeros, [-1e9]])[3], 1)

@@ -1,65 +1,14 @@
-"""addmm, swiglu and embedding against NumPy."""
+"""embedding, with dense and sparse tables and gradients."""
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 import opwright
+from ops.against_numpy import TOLERANCES, assert_close, draw
+from ops.sparse_tensors import stored
 from opwright import ops, tensor
-
-TOLERANCES = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 1e-5, "float64": 1e-12}
-
-
-def draw(dtype, *shapes):
-    """Tensors that need gradients, and their values in float64."""
-    rng = np.random.default_rng(0)
-    tensors = [tensor(rng.normal(size=shape), dtype, requires_grad=True) for shape in shapes]
-    return tensors, [each.numpy().astype("float64") for each in tensors]
-
-
-def assert_close(found, expected, dtype):
-    for ours, theirs in zip(found, expected, strict=True):
-        assert (ours.dtype, ours.shape) == (dtype, theirs.shape)
-        assert np.abs(ours.numpy() - theirs).max() <= TOLERANCES[dtype] * np.abs(theirs).max()
-
-
-@pytest.mark.parametrize("dtype", TOLERANCES)
-def test_addmm(dtype):
-    (bias, x, y, g), (b, a, c, d) = draw(dtype, (29,), (67, 131), (67, 29), (131, 29))
-    out = ops.addmm(bias, x.T, y, 0.5, -2)
-    expected = [0.5 * b - 2 * a.T @ c, 0.5 * d.sum(0), -2 * c @ d.T, -2 * a @ d]
-    assert_close([out, *opwright.grad(out, [bias, x, y], g)], expected, dtype)
-
-
-def test_addmm_does_not_read_input_when_beta_is_zero():
-    x = tensor([[2.0]])
-    assert ops.addmm(tensor([np.nan]), x, x, beta=0).tolist() == [[4]]
-
-
-def test_addmm_in_place_may_read_its_target():
-    x = tensor([[1.0, 2.0], [3.0, 4.0]])
-    assert ops.addmm_(x, x, x) is x
-    assert x.tolist() == [[8, 12], [18, 26]]
-
-
-@pytest.mark.parametrize("dtype", TOLERANCES)
-def test_swiglu_in_both_forms(dtype):
-    (x, y, g), (a, b, d) = draw(dtype, *[(3, 301, 37)] * 3)
-    s = 1 / (1 + np.exp(-a))
-    value, da, db = a * s * b, d * b * s * (1 + a * (1 - s)), d * a * s
-    out = ops.swiglu(x, y)
-    assert_close([out, *opwright.grad(out, [x, y], g)], [value, da, db], dtype)
-    both = tensor(np.concatenate([a, b], -1), dtype, requires_grad=True)
-    out = ops.swiglu(both)
-    assert_close([out, *opwright.grad(out, both, g)], [value, np.concatenate([da, db], -1)], dtype)
-
-
-def test_swiglu_does_not_overflow():
-    x = tensor([-120.0, 0.0, 120.0], requires_grad=True)
-    (first,) = opwright.grad(ops.swiglu(x, ops.full_like(x, 1)).sum(), x, create_graph=True)
-    (second,) = opwright.grad(first.sum(), x)
-    np.testing.assert_allclose(
-        [first.numpy(), second.numpy()], [[0, 0.5, 1], [0, 0.5, 0]], 0, 1e-30
-    )
+from samples import spread
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
@@ -101,11 +50,6 @@ def test_ids_out_of_range(bad, width):
 def test_bad_arguments():
     m, v, ids = ops.full([2, 3], 1), ops.full([3], 1), tensor([0])
     for error, message, op, *args in [
-        (ValueError, "x and y must", ops.addmm, v, m, m),
-        (ValueError, "input must broadcast", ops.addmm, v, m, m.T),
-        (ValueError, "out_grad", ops.addmm_grad, v, m.T, m, m),
-        (ValueError, "even size", ops.swiglu, m),
-        (ValueError, "y must have shape", ops.swiglu, m, v),
         (TypeError, "x must", ops.embedding, v, m),
         (ValueError, "weight must be a matrix", ops.embedding, ids, v),
         (IndexError, "padding_idx", ops.embedding, ids, m, 2),
@@ -113,3 +57,43 @@ def test_bad_arguments():
     ]:
         with pytest.raises(error, match=message):
             op(*args)
+
+
+def leaf(values):
+    return tensor(values, "float64", requires_grad=True)
+
+
+def trainable(x):
+    x.requires_grad = True
+    return x
+
+
+@pytest.mark.parametrize("table_layout", ["dense", "selected_rows"])
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_embedding_gradient_in_all_four_cases(table_layout, is_sparse):
+    ids, array = tensor([1, 2, 1, 2, 0]), spread(3, 2)
+    table = trainable(tensor(array) if table_layout == "dense" else stored(array, table_layout))
+    out = ops.embedding(ids, table, 1, is_sparse)
+    assert_array_equal(out, array[ids.numpy()] * (ids.numpy() != 1)[:, None])
+    direct = ops.embedding_grad(ids, table, ops.full([5, 2], 1, "float64"), 1, is_sparse)
+    assert direct.layout == ("selected_rows" if is_sparse else "dense")
+    out.sum().backward()
+    assert direct.to_dense().tolist() == table.grad.to_dense().tolist() == [[1, 1], [0, 0], [2, 2]]
+
+
+def test_a_sparse_gradient_stays_sparse_and_is_applied_by_rows():
+    table = leaf(np.zeros((1000, 2)))
+    for ids in ([7, 3], [3, 900]):
+        sum(ops.embedding(tensor([each]), table, -1, True) for each in ids).sum().backward()
+    assert (table.grad.layout, table.grad.indices().tolist()) == ("selected_rows", [[3, 7, 900]])
+    with opwright.no_grad():
+        table -= 0.5 * table.grad
+    assert (table.numpy()[[3, 7, 900], 0].tolist(), table.sum().item()) == ([-1, -0.5, -0.5], -4)
+    table.sum().backward()
+    assert (table.grad.layout, table.grad.sum().item()) == ("dense", 2008)
+
+
+def test_a_sparse_gradient_passes_through_dense_ops():
+    table = leaf(np.ones((3, 2)))
+    ops.embedding(tensor([2]), table * 5, -1, True).sum().backward()
+    assert table.grad.tolist() == [[0, 0], [0, 0], [5, 5]]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import opwright
+from ops.lstm.samples import weight_shapes
 from opwright import ops
 from samples import convert
-from samples.lstm import weight_shapes
 
 
 def problem(shape=(4, 3, 2), hidden=3, layers=2, both=True, dtype="float64", **attributes):

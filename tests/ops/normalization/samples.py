@@ -1,24 +1,7 @@
-"""Building blocks of networks, and normalisation."""
-
-import numpy as np
-
 from samples import spread
 
 
 def samples():
-    for shape, beta, alpha in [((2, 3), 1.0, 1.0), ((3,), 0.5, -2.0), ((2, 1), 0.0, 1.5)]:
-        yield "addmm", (spread(*shape), spread(2, 2), spread(2, 3, seed=1), beta, alpha)
-    yield "addmm", (spread(), spread(2, 2), spread(2, 1), 2.0, 0.0)
-    yield "addmm", (spread(2, 3), spread(2, 0), spread(0, 3), 2.0, 1.0)
-    yield "addmm", (spread(1, 3), spread(0, 2), spread(2, 3), 1.0, 1.0)
-    for shape in [(2, 3), (), (0, 2)]:
-        yield "swiglu", (spread(*shape), spread(*shape, seed=1))
-    for shape in [(2, 4), (2,), (0, 2), (2, 0)]:
-        yield "swiglu", (spread(*shape), None)
-    ids = np.array([[1, 2, 1], [2, 0, 1]])
-    for x, padding_idx in [(ids, -1), (ids.astype("int32"), 1), (np.array(3), 0), (ids[:0], -1)]:
-        yield "embedding", (x, spread(4, 2), padding_idx, False)
-    yield "embedding", (ids, spread(3, 2), 1, True)
     yield from _layer_norms()
     yield from _batch_norms("batch_norm")
     yield from _batch_norms("sync_batch_norm_")
@@ -54,10 +37,6 @@ def _batch_norms(name):
 
 
 def differs_from_paddle(name, args):
-    if name == "addmm" and args[0].ndim == 0:
-        return "Paddle needs an input with one or two axes"
-    if name == "swiglu" and args[0].ndim == 0:
-        return "Paddle needs an axis"
     if name == "layer_norm" and args[4] < 1:
         return "Paddle needs a positive begin_norm_axis"
     if name == "sync_batch_norm_":
@@ -66,8 +45,6 @@ def differs_from_paddle(name, args):
 
 
 def differs_from_paddle_gradient(name, args):
-    if name == "embedding" and args[3]:
-        return "Paddle's sparse gradient ignores padding_idx"
     if name == "batch_norm" and args[5] and args[10]:
         return "Paddle's gradient ignores trainable_statistics"
     return None

@@ -1,9 +1,13 @@
 """layer_norm and batch_norm against NumPy."""
 
+import math
+
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import opwright
+from gradients import both_paths, evaluate
 from opwright import ops, tensor
 
 TOLERANCES = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 1e-5, "float64": 1e-12}
@@ -168,3 +172,62 @@ def test_bad_arguments():
     ]:
         with pytest.raises(error, match=message):
             op(*args)
+
+
+def as_one_channel(op, data_format):
+    def normalize(x, scale, epsilon):
+        running = [ops.full([1], 1, x.dtype) for _ in range(2)]
+        shape = (2, 1, 2) if data_format == "NCL" else (2, 2, 1)
+        attributes = (False, 0.9, epsilon, data_format, False, False)
+        return op(x.reshape(*shape), *running, scale, None, *attributes)[0].reshape(4)
+
+    return normalize
+
+
+def layer_norm(x, scale, epsilon):
+    return ops.layer_norm(x, ops.expand(scale, [4]), None, epsilon, 0)
+
+
+def fused_layer_norm(x, scale, epsilon):
+    zeros, scales = ops.full_like(x, 0), ops.expand(scale, [4])
+    return ops.fused_bias_dropout_residual_layer_norm(
+        x, zeros, ln_scale=scales, dropout_rate=0, ln_epsilon=epsilon
+    )
+
+
+NORMS = {
+    "layer_norm": layer_norm,
+    "fused": fused_layer_norm,
+    "batch_norm": as_one_channel(ops.batch_norm, "NCL"),
+    "channels last": as_one_channel(ops.batch_norm, "NLC"),
+    "sync_batch_norm": as_one_channel(ops.sync_batch_norm_, "NCL"),
+}
+
+
+@both_paths
+@pytest.mark.parametrize(
+    ("dtype", "shift", "unit", "epsilon"),
+    [
+        ("float32", 1e7, 1, 1e-5),
+        ("float32", 0, 2.0**70, 1e-5),
+        ("float32", 2.0**127, 2.0**120, 1e-5),
+        ("float32", 0, 2.0**-90, 0),
+        ("float64", 2.0**52, 1, 1e-5),
+        ("float64", 0, 2.0**600, 0),
+    ],
+)
+@pytest.mark.parametrize("name", NORMS)
+def test_normalization_at_any_shift_and_scale(name, dtype, shift, unit, epsilon, path):
+    x, g = np.array([0.0, 1, 1, 3]), np.array([1, 2, -1, 0.5])
+    inverse = 1 / math.sqrt(x.var() + epsilon / unit / unit)
+    normalized = (x - x.mean()) * inverse
+    slope = 2 * inverse / unit * (g - g.mean() - normalized * (g * normalized).mean())
+    found = evaluate(
+        lambda *both: NORMS[name](*both, epsilon),
+        [shift + unit * x, [2]],
+        g,
+        dtype=dtype,
+        path=path,
+    )
+    for ours, exact in zip(found, [2 * normalized, slope, g @ normalized], strict=True):
+        assert_allclose(ours, exact, rtol=2e-5)

@@ -1,10 +1,8 @@
-"""Extremes, products, running sums, sorting and log_softmax."""
-
 import itertools
 
 import numpy as np
 
-from samples import basics, spread
+from samples import spread
 
 AXES = [
     ((2, 3), [], False),
@@ -16,10 +14,25 @@ AXES = [
     ((), [0], True),
     ((0, 3), [1], False),
 ]
+
 LINES = [((2, 4), -1), ((2, 3, 2), 1), ((3, 2), 0), ((), 0), ((0, 3), 1)]
 
 
 def samples():
+    for shape, axis, keepdim in [
+        ((2, 3), [], False),
+        ((2, 3), [0], True),
+        ((2, 3, 2), [-1, 0], False),
+        ((), [], False),
+        ((), [0], True),
+        ((0, 3), [1], False),
+    ]:
+        yield "sum", (spread(*shape), axis, None, keepdim)
+        yield "mean", (spread(*shape), axis, keepdim)
+    yield "sum", (spread(0, 3), [0], None, False)
+    yield "sum", (np.arange(6, dtype="int32"), [], None, False)
+    for axis, keepdims, flatten in [(0, False, False), (-1, True, False), (0, False, True)]:
+        yield "argmax", (spread(2, 3), axis, keepdims, flatten, "int64")
     for shape, axis, keepdim in AXES:
         x = spread(*shape)
         for name in ("max", "min", "amax", "amin"):
@@ -42,28 +55,20 @@ def samples():
     for axis, keepdims, flatten in [(0, False, False), (-1, True, False), (0, False, True)]:
         yield "argmin", (spread(2, 3), axis, keepdims, flatten, "int64")
     yield "argmin", (spread(), 0, False, False, "int32")
-    yield from _along_one_axis()
-
-
-def _along_one_axis():
     for shape, axis in LINES:
         x = spread(*shape)
-        yield "log_softmax", (x, axis)
         yield "cumsum", (x, axis, False, False, False)
-        for descending in (False, True):
-            yield "argsort", (x, axis, descending, descending)
-            yield "topk", (x, 2 if shape else 1, axis, descending, True)
     for flatten, exclusive, reverse in itertools.product((False, True), repeat=3):
         yield "cumsum", (spread(3, 2), 0, flatten, exclusive, reverse)
     yield "cumsum", (spread(), -1, True, False, False)
     yield "cumsum", (np.arange(6, dtype="int32").reshape(2, 3), 1, False, True, False)
-    yield "argsort", (np.array([2, 1, 2, 1]), 0, True, True)
-    yield "topk", (spread(2, 3), 0, 1, True, True)
-    yield "topk", (spread(2, 3), 1, 1, True, False)
-    yield "topk", (spread(2, 3), 3, 1, False, True)
 
 
-for_installed_paddle = basics.for_installed_paddle
+def for_installed_paddle(name, described):
+    if name not in ("argmax", "argmin"):
+        return described
+    x, axis, keepdims, flatten, dtype = described
+    return [x, ("int", None, False) if flatten[1] else axis, keepdims, dtype]
 
 
 def differs_from_paddle_gradient(name, args):
@@ -75,6 +80,4 @@ def differs_from_paddle_gradient(name, args):
 def differs_from_paddle(name, args):
     if name == "logsumexp" and args[3]:
         return "Paddle ignores reduce_all when it is given axes"
-    if name == "topk" and args[1] == 0:
-        return "Paddle refuses k = 0"
     return None

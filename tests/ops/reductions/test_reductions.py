@@ -1,18 +1,21 @@
-"""Extremes, products, running sums and log_softmax."""
+"""Sums, extremes, products and running sums."""
 
 import itertools
 import math
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 
 import opwright
-from opwright import ops
+from gradients import both_paths, evaluate
+from opwright import ops, tensor
 from samples import spread
 
 NAN, INF = math.nan, math.inf
 DTYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
 EXTREMES = {"max": np.max, "min": np.min, "amax": np.max, "amin": np.min}
+
 # Short and long rows, wide columns, axes with gaps between them, and axes of size one.
 LAYOUTS = [
     ((3, 37, 5), (1,)),
@@ -28,7 +31,7 @@ LAYOUTS = [
 
 
 def leaf(values, dtype="float64"):
-    return opwright.tensor(values, dtype=dtype, requires_grad=True)
+    return tensor(values, dtype, requires_grad=True)
 
 
 def gradient(function, values, seed=None, *, by_rule=False, dtype="float64"):
@@ -39,7 +42,7 @@ def gradient(function, values, seed=None, *, by_rule=False, dtype="float64"):
     return opwright.grad([out], [x], [seed], create_graph=by_rule)[0].numpy()
 
 
-both_paths = pytest.mark.parametrize("by_rule", [False, True], ids=["kernel", "rule"])
+kernel_and_rule = pytest.mark.parametrize("by_rule", [False, True], ids=["kernel", "rule"])
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -60,7 +63,7 @@ def test_extremes_and_truths_match_numpy(dtype):
         np.testing.assert_array_equal(found, np.argmin(x.numpy(), axis[0]))
 
 
-@both_paths
+@kernel_and_rule
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("shape", "axis"), LAYOUTS)
 def test_values_and_gradients_match_numpy(shape, axis, dtype, by_rule):
@@ -97,7 +100,7 @@ def test_nan_is_the_extreme(name, position):
     assert ops.argmin(opwright.tensor(x), 1).numpy()[0] == position
 
 
-@both_paths
+@kernel_and_rule
 def test_gradients_at_nan_and_infinity(by_rule):
     def of(op, values, seed=None):
         return gradient(op, values, seed, by_rule=by_rule)
@@ -140,7 +143,7 @@ def test_derivatives_of_prod_at_zeros(values):
         assert opwright.grad([result], [x])[0].numpy().tolist() == expected
 
 
-@both_paths
+@kernel_and_rule
 def test_gradient_of_prod_survives_an_underflow(by_rule):
     found = gradient(lambda x: ops.prod(x, [], False, False), [1e-200, 1e-200], by_rule=by_rule)
     assert found.tolist() == [1e-200, 1e-200]
@@ -201,25 +204,6 @@ def test_16_bit_floats_accumulate_widely(dtype):
     assert ops.log_softmax(ones).numpy()[0] == pytest.approx(-math.log(4096), rel=2**-8)
 
 
-@both_paths
-@pytest.mark.parametrize(("shape", "axis"), [((300, 10), 1), ((3, 2500), -1), ((4, 37, 5), 1)])
-def test_log_softmax_matches_numpy(shape, axis, by_rule):
-    x, seed = spread(*shape), spread(*shape, seed=1)
-    expected = x - np.log(np.exp(x).sum(axis, keepdims=True))
-    slopes = seed - np.exp(expected) * seed.sum(axis, keepdims=True)
-    for dtype, tolerance in (("float32", 1e-5), ("float64", 1e-12)):
-        out = ops.log_softmax(leaf(x, dtype), axis)
-        np.testing.assert_allclose(out.numpy(), expected, atol=tolerance)
-        found = gradient(lambda t: ops.log_softmax(t, axis), x, seed, by_rule=by_rule, dtype=dtype)
-        np.testing.assert_allclose(found, slopes, atol=tolerance)
-
-
-def test_log_softmax_clips_nothing():
-    assert ops.log_softmax(opwright.tensor([0, -100, -INF])).numpy().tolist() == [0, -100, -INF]
-    out = ops.log_softmax(opwright.tensor([1e30, 1e30]))
-    np.testing.assert_allclose(out.numpy(), [-math.log(2)] * 2, rtol=1e-6)
-
-
 def test_bad_arguments_are_named():
     x, row = opwright.tensor(spread(2, 3)), opwright.tensor(spread(3))
     empty = opwright.tensor(np.zeros((0, 3)))
@@ -239,3 +223,117 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+@pytest.mark.parametrize("shape", [(3, 37, 5, 2), (2, 70_001), (1031, 1, 515)])
+def test_sum_and_mean_over_every_set_of_axes(shape):
+    array = spread(*shape)
+    for count in range(1, len(shape) + 1):
+        for axes in itertools.combinations(range(len(shape)), count):
+            assert_allclose(ops.sum(tensor(array), axes), array.sum(axes), atol=1e-9)
+            strided = opwright.from_dlpack(array.T)
+            assert_allclose(
+                strided.mean(axes, keepdims=True), array.T.mean(axes, keepdims=True), atol=1e-12
+            )
+
+
+def test_sums_accumulate_in_a_wider_type():
+    assert ops.mean(ops.full([70_000], 1, "float16")).item() == 1
+    assert ops.sum(ops.full([1000], 1, "bfloat16")).item() == 1000
+    assert ops.sum(ops.full([300], 200, "uint8")).item() == 60_000
+    for shape in ([3_000_000, 1], [1_000_000, 3]):
+        assert_allclose(ops.mean(ops.full(shape, 0.1), 0), np.float32(0.1), rtol=1e-6)
+    bias = leaf([0.0], "float16")
+    (ops.full([5000], 1, "float16") * bias + bias).sum().backward()
+    assert bias.grad.item() == 10_000
+
+
+def test_reduce_all_overrides_axis():
+    x, g = tensor(np.ones((2, 3))), tensor(6.0, "float64")
+    for mode in (opwright.no_grad, opwright.composite_gradients):
+        with mode():
+            assert (ops.sum_grad(x, g, [0], reduce_all=True).numpy() == 6).all()
+            assert (ops.mean_grad(x, g, [0], reduce_all=True).numpy() == 1).all()
+
+
+def test_argmax_takes_the_first_of_ties_and_nan():
+    array = np.array([[1, 3, 3], [np.nan, 9, np.nan], [0, np.nan, 5]])
+    for axis in (0, 1):
+        assert_array_equal(ops.argmax(tensor(array), axis, dtype="int32"), array.argmax(axis))
+
+
+M, V = tensor(np.ones((2, 3))), tensor(np.ones(2))
+
+MISTAKES = [
+    ("sum", (M, [2]), IndexError, r"axis must be in \[-2, 1\].* is 2"),
+    ("sum", (M, [0, -2]), ValueError, "twice"),
+    ("sum", (M, [0.5]), TypeError, "axis must be an int"),
+    ("sum", (M, [], "float128"), TypeError, "dtype must be one of"),
+    ("sum_grad", (M, V, [0]), ValueError, r"out_grad must have shape \[3\]"),
+    ("mean_grad", (M, V, [1], False, True), ValueError, r"out_grad must have shape \[\]"),
+    ("argmax", (tensor(np.ones((2, 0))), 1), ValueError, "nothing to choose"),
+]
+
+
+@pytest.mark.parametrize("mode", [opwright.no_grad, opwright.composite_gradients])
+@pytest.mark.parametrize(("name", "args", "error", "message"), MISTAKES)
+def test_mistakes_name_the_op_and_the_argument(name, args, error, message, mode):
+    with mode(), pytest.raises(error, match=f"^{name}: .*{message}"):
+        getattr(ops, name)(*args)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "huge"), [("float32", 3e38), ("bfloat16", 3e38), ("float64", 1e308)]
+)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_mean_of_huge_values(axis, dtype, huge):
+    rows = tensor([[huge] * 100, [1e-30] * 100, [math.inf] * 100, [math.nan] * 100], dtype)
+    found = (rows if axis else rows.T).mean(axis)
+    assert_allclose(found.numpy(), rows.numpy()[:, 0], rtol=1e-6)
+
+
+NAN = math.nan
+
+
+@both_paths
+@pytest.mark.parametrize("op", [ops.max, ops.min])
+def test_nans_tie(op, path):
+    _, found = evaluate(lambda x: op(x, [1]), [[[NAN, 1, NAN], [2, 2, 2]]], [1, 3], path=path)
+    assert_array_equal(found, [[0.5, 0, 0.5], [1, 1, 1]])
+
+
+@both_paths
+def test_more_ties_than_bfloat16_counts(path):
+    _, found = evaluate(ops.max, [np.ones(1024)], dtype="bfloat16", path=path)
+    assert_array_equal(found, 1 / 1024)
+
+
+def test_second_derivative_at_a_tie():
+    s = opwright.tensor(3.0, requires_grad=True)
+    (slope,) = opwright.grad(ops.expand(s, [5]).max() ** 2, s, create_graph=True)
+    assert_allclose([slope.item(), opwright.grad(slope, s)[0].item()], [6, 2], rtol=1e-6)
+
+
+@both_paths
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [("float32", -1e9), ("bfloat16", 300), ("float16", 60000), ("float64", 1e300)],
+)
+@pytest.mark.parametrize("axis", [[0], [2], [0, 2]])
+def test_logsumexp_of_equal_large_numbers(axis, dtype, value, path):
+    x = np.full((4, 3, 4), value)
+    _, found = evaluate(lambda x: ops.logsumexp(x, axis), [x], dtype=dtype, path=path)
+    assert_array_equal(found, 0.25 ** len(axis))
+
+
+def test_second_derivative_of_logsumexp_of_large_numbers():
+    x = tensor([-1e9] * 4, requires_grad=True)
+    (slope,) = opwright.grad(ops.logsumexp(x), x, create_graph=True)
+    assert_allclose(opwright.grad(slope[0], x)[0].numpy(), np.array([3, -1, -1, -1]) / 16)
+
+
+@both_paths
+def test_logsumexp_beside_infinities(path):
+    rows = [[math.inf, 0], [-math.inf, 0], [math.nan, 0]]
+    _, found = evaluate(lambda x: ops.logsumexp(x, [1]), [rows], path=path)
+    assert_array_equal(found, [[math.nan, 0], [0, 1], [math.nan, math.nan]])

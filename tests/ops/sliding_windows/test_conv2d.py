@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import opwright
+from gradients import evaluate, values
+from ops.tenths import MANY, TENTH, assert_tenths
 from opwright import ops
 from opwright.testing import check_op
 from samples import spread
@@ -201,3 +203,18 @@ def test_gradients_check_their_tensors():
         ops.conv2d_grad_grad(images, filters, out, None, out)
     with pytest.raises(TypeError, match="filter must have a floating dtype"):
         ops.conv2d(images, ops.cast(filters, "int32"))
+
+
+@pytest.mark.parametrize(
+    ("shape", "groups"),
+    [((MANY, 2, 1, 1), 1), ((1, 8, 1, 50_000), 8), ((1, 8, 50_000, 1), 8), ((MANY, 2, 1, 1), 2)],
+)
+def test_the_gradient_of_a_filter(shape, groups):
+    images, filters = ops.full(shape, 1), np.ones((shape[1], shape[1] // groups, 1, 1))
+    _, found = evaluate(lambda w: ops.conv2d(images, w, groups=groups), [filters], TENTH)
+    assert_tenths(found, images.size / shape[1])
+
+
+def test_a_large_depthwise_filter():
+    out = ops.conv2d(ops.full([1, 8, 200, 200], TENTH), ops.full([8, 1, 200, 200], 1), groups=8)
+    assert_tenths(values(out), 200 * 200)

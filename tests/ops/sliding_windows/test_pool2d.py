@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import opwright
+from gradients import both_paths, evaluate
+from ops.tenths import TENTH, assert_tenths
 from opwright import ops
 from samples import spread
 
@@ -192,3 +194,22 @@ def test_gradient_trusts_no_mask(traced):
         ops.max_pool2d_with_index_grad(x, ops.full([1, 2, 1, 1], 4, "int32"), seed, [2, 2])
     with pytest.raises(ValueError, match="mask must have shape"):
         ops.max_pool2d_with_index_grad(x, ops.full([1, 1, 1, 1], 0, "int32"), seed, [2, 2])
+
+
+def adaptive(kind):
+    attributes = ([1, 1], [0, 0], False, True, "NCHW", kind, False, True, "EXPLICIT")
+    return lambda x: ops.pool2d(x, [2, 50_000], *attributes)
+
+
+@both_paths
+@pytest.mark.parametrize(
+    "pool",
+    [
+        adaptive("max"),
+        adaptive("avg"),
+        lambda x: ops.max_pool2d_with_index(x, [2, 50_000], adaptive=True)[0],
+    ],
+    ids=["max", "avg", "with index"],
+)
+def test_a_pixel_that_lies_in_many_windows(pool, path):
+    assert_tenths(evaluate(pool, [np.ones((1, 1, 1, 1))], TENTH, path=path)[1], 100_000)

@@ -1,96 +1,52 @@
-"""Sums, matrix products, views and the loss, beyond what their samples cover."""
+"""softmax, log_softmax and cross_entropy_with_softmax."""
 
-import itertools
+import math
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import opwright
+from gradients import both_paths, evaluate
+from ops.rounding import assert_like_float64
 from opwright import ops, tensor
 from samples import spread
+
+NAN, INF = math.nan, math.inf
 
 
 def leaf(values, dtype="float64"):
     return tensor(values, dtype, requires_grad=True)
 
 
-@pytest.mark.parametrize("shape", [(3, 37, 5, 2), (2, 70_001), (1031, 1, 515)])
-def test_sum_and_mean_over_every_set_of_axes(shape):
-    array = spread(*shape)
-    for count in range(1, len(shape) + 1):
-        for axes in itertools.combinations(range(len(shape)), count):
-            assert_allclose(ops.sum(tensor(array), axes), array.sum(axes), atol=1e-9)
-            strided = opwright.from_dlpack(array.T)
-            assert_allclose(
-                strided.mean(axes, keepdims=True), array.T.mean(axes, keepdims=True), atol=1e-12
-            )
+def gradient(function, values, seed=None, *, by_rule=False, dtype="float64"):
+    x = leaf(values, dtype)
+    out = function(x)
+    seed = np.ones(out.shape) if seed is None else seed
+    seed = opwright.tensor(seed, dtype=dtype)
+    return opwright.grad([out], [x], [seed], create_graph=by_rule)[0].numpy()
 
 
-def test_sums_accumulate_in_a_wider_type():
-    assert ops.mean(ops.full([70_000], 1, "float16")).item() == 1
-    assert ops.sum(ops.full([1000], 1, "bfloat16")).item() == 1000
-    assert ops.sum(ops.full([300], 200, "uint8")).item() == 60_000
-    for shape in ([3_000_000, 1], [1_000_000, 3]):
-        assert_allclose(ops.mean(ops.full(shape, 0.1), 0), np.float32(0.1), rtol=1e-6)
-    bias = leaf([0.0], "float16")
-    (ops.full([5000], 1, "float16") * bias + bias).sum().backward()
-    assert bias.grad.item() == 10_000
+kernel_and_rule = pytest.mark.parametrize("by_rule", [False, True], ids=["kernel", "rule"])
 
 
-def test_reduce_all_overrides_axis():
-    x, g = tensor(np.ones((2, 3))), tensor(6.0, "float64")
-    for mode in (opwright.no_grad, opwright.composite_gradients):
-        with mode():
-            assert (ops.sum_grad(x, g, [0], reduce_all=True).numpy() == 6).all()
-            assert (ops.mean_grad(x, g, [0], reduce_all=True).numpy() == 1).all()
+@kernel_and_rule
+@pytest.mark.parametrize(("shape", "axis"), [((300, 10), 1), ((3, 2500), -1), ((4, 37, 5), 1)])
+def test_log_softmax_matches_numpy(shape, axis, by_rule):
+    x, seed = spread(*shape), spread(*shape, seed=1)
+    expected = x - np.log(np.exp(x).sum(axis, keepdims=True))
+    slopes = seed - np.exp(expected) * seed.sum(axis, keepdims=True)
+    for dtype, tolerance in (("float32", 1e-5), ("float64", 1e-12)):
+        out = ops.log_softmax(leaf(x, dtype), axis)
+        np.testing.assert_allclose(out.numpy(), expected, atol=tolerance)
+        found = gradient(lambda t: ops.log_softmax(t, axis), x, seed, by_rule=by_rule, dtype=dtype)
+        np.testing.assert_allclose(found, slopes, atol=tolerance)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_matmul_takes_any_strides(dtype):
-    a, b = spread(3, 70, 66).astype(dtype), spread(66, 140).astype(dtype)
-    lefts = [
-        a,
-        a[1, ::2],
-        a[:, ::-1],
-        np.asfortranarray(a),
-        a[0, :1],
-        np.broadcast_to(a[0, 0], (5, 66)),
-    ]
-    for left, right in itertools.product(
-        lefts, [b, b[:, ::2], np.asfortranarray(b), b[:, 3], b[:, :1]]
-    ):
-        found = opwright.from_dlpack(left) @ opwright.from_dlpack(right)
-        assert_allclose(found, left @ right, atol=1e-4 if dtype == "float32" else 1e-12)
-
-
-def test_empty_operands_give_zero_gradients():
-    a, b, y = leaf([[1.0, 2.0, 3.0]]), leaf(np.ones((0, 3))), leaf(np.ones((3, 2)))
-    (a * b).sum().backward()
-    assert (a.grad.tolist(), b.grad.shape) == ([[0, 0, 0]], (0, 3))
-    (b.detach() @ y).sum().backward()
-    assert_array_equal(y.grad, np.zeros((3, 2)))
-
-
-def test_reshape_is_a_view_exactly_where_numpy_makes_one():
-    base = np.arange(96.0).reshape(4, 6, 4)
-    for array in (base, base[::2], base[:, ::2], base[..., ::2], base.T, base[::-1, ::-1]):
-        for shape in ([-1], [2, -1], [-1, 2], [2, 1, -1, 2], [array.shape[0], -1]):
-            found = ops.reshape(opwright.from_dlpack(array), shape).numpy()
-            assert_array_equal(found, array.reshape(shape))
-            assert np.shares_memory(found, base) == np.shares_memory(array.reshape(shape), base)
-
-
-def test_transposed_copies():
-    array = spread(3, 131, 67)
-    for perm in itertools.permutations(range(3)):
-        assert_array_equal(tensor(array).transpose(perm).contiguous(), array.transpose(perm))
-
-
-def test_argmax_takes_the_first_of_ties_and_nan():
-    array = np.array([[1, 3, 3], [np.nan, 9, np.nan], [0, np.nan, 5]])
-    for axis in (0, 1):
-        assert_array_equal(ops.argmax(tensor(array), axis, dtype="int32"), array.argmax(axis))
+def test_log_softmax_clips_nothing():
+    assert ops.log_softmax(opwright.tensor([0, -100, -INF])).numpy().tolist() == [0, -100, -INF]
+    out = ops.log_softmax(opwright.tensor([1e30, 1e30]))
+    np.testing.assert_allclose(out.numpy(), [-math.log(2)] * 2, rtol=1e-6)
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((300, 10), 1), ((3, 2500), 1), ((4, 50, 7), 1)])
@@ -121,39 +77,10 @@ def test_cross_entropy_at_extremes_and_with_ignored_labels(mode):
 
 M, V = tensor(np.ones((2, 3))), tensor(np.ones(2))
 LABELS, WHOLE = tensor([[0], [1]]), tensor([[1, 2, 3]])
+
 MISTAKES = [
-    ("add", (M, V), ValueError, r"y has shape \[2\].*\[2, 3\]"),
-    ("add", (M, 1.0), TypeError, "y must be an opwright.Tensor, but is float"),
-    ("add", (None, M), TypeError, "x must be a tensor, but is None"),
-    ("add", (M, ops.full([], 1, place="meta")), ValueError, "x is on cpu, but y is on meta"),
-    ("add_grad", (M, M, V), ValueError, r"out_grad must have shape \[2, 3\], but has \[2\]"),
-    ("add_grad", (M, M, M, 0), NotImplementedError, "axis"),
-    ("tanh", (WHOLE,), NotImplementedError, "no kernel for int64.*float32"),
-    ("tanh_grad", (M, tensor(np.ones(3))), ValueError, "out_grad must have shape"),
-    ("tanh_grad", (WHOLE * 1.0, WHOLE), TypeError, "out_grad must have a floating dtype"),
-    ("tanh_grad", (WHOLE, WHOLE * 1.0), TypeError, "only floating results"),
-    ("tanh_double_grad", (M, M, tensor(np.ones(3))), ValueError, "grad_x_grad must have shape"),
-    ("multiply_double_grad", (M, M, M, V, None), ValueError, "grad_x_grad must have shape"),
-    ("matmul", (M, M), ValueError, "3 columns.*2 rows"),
-    ("matmul", (WHOLE, M.T), TypeError, "x must have a floating dtype"),
-    ("matmul", (M, M, "no"), TypeError, "transpose_x must be a bool, but is str"),
-    ("matmul_grad", (M, M.T, M), ValueError, r"out_grad must have shape \[2, 2\]"),
-    ("sum", (M, [2]), IndexError, r"axis must be in \[-2, 1\].* is 2"),
-    ("sum", (M, [0, -2]), ValueError, "twice"),
-    ("sum", (M, [0.5]), TypeError, "axis must be an int"),
-    ("sum", (M, [], "float128"), TypeError, "dtype must be one of"),
-    ("sum_grad", (M, V, [0]), ValueError, r"out_grad must have shape \[3\]"),
-    ("mean_grad", (M, V, [1], False, True), ValueError, r"out_grad must have shape \[\]"),
-    ("reshape", (M, [4, -1]), ValueError, "cannot be reshaped"),
-    ("reshape_grad", (M, V), ValueError, "as many elements"),
-    ("transpose", (M, [0, 0]), ValueError, "twice"),
-    ("transpose_grad", (M, [0]), ValueError, "each of 2 axes"),
-    ("cast_grad", (M, V), ValueError, "out_grad must have shape"),
     ("softmax", (M, 2**40), ValueError, "32 bits"),
     ("softmax_grad", (M, M, 5), IndexError, "axis"),
-    ("argmax", (tensor(np.ones((2, 0))), 1), ValueError, "nothing to choose"),
-    ("full", ([2], 1, "float32", "gpu"), ValueError, "'cpu', 'meta'"),
-    ("where", (M, M, M), TypeError, "condition must be bool"),
     ("cross_entropy_with_softmax", (M, LABELS + 2), IndexError, "holds 3"),
     ("cross_entropy_with_softmax", (M, V), TypeError, "label must be int32 or int64"),
     ("cross_entropy_with_softmax", (M, WHOLE), ValueError, "label must have shape"),
@@ -169,7 +96,42 @@ def test_mistakes_name_the_op_and_the_argument(name, args, error, message, mode)
         getattr(ops, name)(*args)
 
 
-def test_a_wrong_argument_count_shows_the_signature():
-    for args in [(M,), (M, M, False, False, False)]:
-        with pytest.raises(TypeError, match=r"matmul\(x: Tensor, y: Tensor, transpose_x"):
-            ops.matmul(*args)
+def hard_loss(x):
+    return ops.cross_entropy_with_softmax(x, tensor([0]))[1]
+
+
+def soft_loss(x):
+    return ops.cross_entropy_with_softmax(x, tensor([[1, 0]], x.dtype), soft_label=True)[1]
+
+
+def sparse_softmax(x):
+    return ops.sparse_softmax(ops.sparse_to_sparse_csr(x)).to_dense()
+
+
+@both_paths
+@pytest.mark.parametrize(
+    ("function", "seed"),
+    [
+        (lambda x: ops.softmax(x, 1), [1, 0]),
+        (sparse_softmax, [1, 0]),
+        (hard_loss, 1),
+        (soft_loss, 1),
+    ],
+    ids=["softmax", "sparse_softmax", "hard labels", "soft labels"],
+)
+def test_a_probability_that_rounds_to_one(function, seed, path):
+    assert_like_float64(function, [[[8, 1]]], seed, "bfloat16", path, 0.02)
+
+
+@both_paths
+def test_log_softmax_of_many_equal_classes(path):
+    _, found = evaluate(ops.log_softmax, [np.zeros(5000)], dtype="bfloat16", path=path)
+    assert_allclose(found, 0, atol=1e-5)
+
+
+@both_paths
+def test_the_loss_of_a_confident_answer_does_not_cancel(path):
+    tail = math.exp(-20)
+    loss, found = evaluate(hard_loss, [[[20, 0]]], path=path)
+    assert_allclose([*loss[0], *found[0]], [tail, -tail, tail], rtol=1e-5)
+    assert_allclose(ops.log_softmax(tensor([20.0, 0])).numpy(), [-tail, -20], rtol=1e-5)

@@ -1,7 +1,7 @@
 import numpy as np
 
+from ops.sparse_tensors import stored
 from samples import spread
-from samples.sparse import stored
 
 
 def cloud(*shape):

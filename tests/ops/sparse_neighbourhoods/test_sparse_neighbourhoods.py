@@ -1,10 +1,14 @@
 """Sparse convolution, pooling and batch normalisation, against torch's dense ones."""
 
+import math
+
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import opwright
-from opwright import ops, sparse
+from ops.tenths import TENTH, assert_tenths
+from opwright import ops, sparse, tensor
 
 
 @pytest.fixture
@@ -214,3 +218,18 @@ def test_gradients_check_their_rules(pools, spoil, error):
     rulebook, counter = map(opwright.tensor, spoil(*(each.numpy() for each in rules)))
     with pytest.raises(error, match=r"rulebook|counter"):
         gradient(out=out, rulebook=rulebook, counter=counter, out_grad=out, **args)
+
+
+def test_the_gradient_of_a_sparse_filter():
+    x = ops.sparse_to_sparse_coo(ops.full([1, 1500, 1500, 1], 1), 3)
+    kernel = tensor(np.ones((1, 1, 1, 1), "float32"), requires_grad=True)
+    out = ops.sparse_conv3d(x, kernel, [0, 0], [1, 1], [1, 1], 1, True)
+    (found,) = opwright.grad(out, kernel, ops.sparse_full_like(out, TENTH))
+    assert_tenths(found.item(), 1500 * 1500)
+
+
+def test_sparse_batch_norm_of_a_large_mean():
+    x = sparse.coo([[0] * 3, [0] * 3, [0, 1, 2]], [[1e7], [1e7 + 1], [1e7 + 1]])
+    state = tensor([0.0]), tensor([1.0]), tensor([1.0]), tensor([0.0])
+    out = ops.sparse_batch_norm_(x, *state, False, 0.9, 0, "NHWC", False, False)[0]
+    assert_allclose(out.values().numpy()[:, 0], np.array([-2, 1, 1]) / math.sqrt(2), rtol=1e-6)

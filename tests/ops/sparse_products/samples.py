@@ -1,7 +1,7 @@
 import numpy as np
 
+from ops.sparse_tensors import LAYOUTS, stored
 from samples import spread
-from samples.sparse import LAYOUTS, stored
 
 
 def thinned(layout, *shape, seed=0):

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import opwright
-from opwright import ops, sparse
+from gradients import evaluate, values
+from ops.tenths import MANY, TENTH, assert_tenths
+from opwright import ops, sparse, tensor
 
 LAYOUTS = ["coo", "csr"]
 SIZES = [((), 37, 23, 67), ((2, 3), 5, 9, 1), ((), 0, 3, 2), ((2,), 3, 0, 2), ((), 3, 2, 0)]
@@ -222,3 +225,32 @@ def test_a_bad_shape_is_named(call, message):
 def test_a_mix_with_no_kernel_lists_those_that_exist():
     with pytest.raises(NotImplementedError, match=r"\(sparse_csr, dense\).*\(sparse_coo, dense\)"):
         ops.sparse_matmul(ones(2, 2, layout="csr"), ones(2, 2, layout="coo"))
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("layout", ["sparse_coo", "sparse_csr"])
+def test_sparse_products_with_a_long_row_or_column(layout, width):
+    def stored(x):
+        return (
+            ops.sparse_to_sparse_csr(x)
+            if layout == "sparse_csr"
+            else ops.sparse_to_sparse_coo(x, 2)
+        )
+
+    row, column = stored(ops.full([1, MANY], 1)), stored(ops.full([MANY, 1], 1))
+    assert_tenths(values(row @ ops.full([MANY, width], TENTH)), MANY)
+    ones = np.ones((1, width))
+    assert_tenths(evaluate(lambda y: column @ y, [ones], TENTH)[1], MANY)
+    assert_tenths(evaluate(lambda y: (column @ stored(y)).to_dense(), [ones], TENTH)[1], MANY)
+    assert_tenths(evaluate(lambda x: (stored(x) @ row).to_dense(), [ones.T], TENTH)[1], MANY)
+
+
+def test_a_batch_of_sparse_matrices_with_long_and_short_lines():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 200, 150)) * (rng.random((200, 150)) < np.linspace(0.2, 1.8, 150))
+    x[:, :50, 100:] = 0
+    y, g = rng.normal(size=(2, 150, 5)), rng.normal(size=(2, 200, 5))
+    matrices = ops.sparse_to_sparse_csr(tensor(x, "float32"))
+    out, found = evaluate(lambda y: matrices @ y, [y], g)
+    assert_allclose(out, x @ y, atol=1e-4)
+    assert_allclose(found, x.transpose(0, 2, 1) @ g, atol=1e-4)
