@@ -1,6 +1,6 @@
 #include "ops/common/op.h"
 
-namespace opwright {
+namespace opwright::infer_meta::sparse {
 namespace {
 
 // Whether x has dense axes, and a tensor of this shape varies along those alone.
@@ -13,14 +13,14 @@ bool is_bias_for(In x, const Shape& shape) {
 
 }  // namespace
 
-void infer_meta::sparse::TruthInferMeta(In x, Out out) { *out = x.with_dtype(DType::boolean); }
+void TruthInferMeta(In x, Out out) { *out = x.with_dtype(DType::boolean); }
 
-void infer_meta::sparse::FullLikeInferMeta(In x, Scalar value, DType dtype, Out out) {
+void FullLikeInferMeta(In x, Scalar value, DType dtype, Out out) {
   *out = dtype == DType::undefined ? x : x.with_dtype(dtype);
   expect_fits("value", value, out->dtype());
 }
 
-void infer_meta::sparse::ScaleInferMeta(In x, double scale, double bias, Out out) {
+void ScaleInferMeta(In x, double scale, double bias, Out out) {
   *out = x;
   if (!is_integer(x.dtype())) return;
   for (const auto& [name, number] : {std::pair("scale", scale), {"bias", bias}}) {
@@ -31,14 +31,14 @@ void infer_meta::sparse::ScaleInferMeta(In x, double scale, double bias, Out out
   }
 }
 
-void infer_meta::sparse::CastInferMeta(In x, DType index_dtype, DType value_dtype, Out out) {
+void CastInferMeta(In x, DType index_dtype, DType value_dtype, Out out) {
   *out = value_dtype == DType::undefined ? x : x.with_dtype(value_dtype);
   const Pattern& old = x.pattern();
   if (!old || index_dtype == DType::undefined || index_dtype == old.index_dtype()) return;
   *out = {x.shape(), out->dtype(), Pattern(old.layout(), old.shape(), old.keys(), index_dtype)};
 }
 
-void infer_meta::sparse::ElementwiseInferMeta(In x, In y, Out out) {
+void ElementwiseInferMeta(In x, In y, Out out) {
   if (is_floating(x.dtype()) != is_floating(y.dtype()) ||
       (!is_floating(x.dtype()) && x.dtype() != y.dtype())) {
     throw TypeError("x is ", x.dtype(), " and y is ", y.dtype(), "; cast one to the other");
@@ -51,7 +51,7 @@ void infer_meta::sparse::ElementwiseInferMeta(In x, In y, Out out) {
   *out = {x.shape(), promote(x.dtype(), y.dtype()), keeps_pattern ? x.pattern() : Pattern()};
 }
 
-void infer_meta::sparse::AddInferMeta(In x, In y, Out out) {
+void AddInferMeta(In x, In y, Out out) {
   ElementwiseInferMeta(x, y, out);
   if (x.layout() != Layout::sparse_coo || y.pattern() || x.numel() == 0) return;
   const bool stores_all = x.pattern().size() == numel_of(x.pattern().shape());
@@ -62,4 +62,4 @@ void infer_meta::sparse::AddInferMeta(In x, In y, Out out) {
                    "sparse_mask_as(y, x) to keep the pattern");
 }
 
-}  // namespace opwright
+}  // namespace opwright::infer_meta::sparse
