@@ -1,5 +1,6 @@
 """matmul and addmm. Small and large products have loops of their own, so each edge has a case."""
 
+import functools
 import itertools
 import os
 import platform
@@ -18,7 +19,6 @@ from opwright import ops, tensor
 from samples import spread
 
 SIDES = [3, 4, 7, 8, 9, 16, 17, 32, 35, 128, 129]
-TRANSPOSITIONS = list(itertools.product([False, True], repeat=2))
 
 LARGE = [
     # Each width of a last panel, and each height of a last tile and band.
@@ -33,35 +33,40 @@ LARGE = [
 ]
 
 
-def whole_numbers(rows, columns, dtype, transposed=False):
-    """Their products are exact. The tensor is a view, with NaN beyond each of its rows."""
-    shape = (columns, rows) if transposed else (rows, columns)
-    padded = np.full((shape[0], shape[1] + 3), np.nan, dtype)
-    padded[:, :-3] = np.random.default_rng(shape).integers(-9, 10, shape)
-    array, tensor = padded[:, :-3], opwright.tensor(padded)[:, :-3]
-    return (array.T, ops.transpose(tensor, [1, 0])) if transposed else (array, tensor)
+def padded_view(array):
+    """A view with NaN beyond each of its rows."""
+    padded = np.full((array.shape[0], array.shape[1] + 3), np.nan, array.dtype)
+    padded[:, :-3] = array
+    return opwright.tensor(padded)[:, :-3]
 
 
-def assert_exact(m, n, k, dtype, transposed):
-    a, x = whole_numbers(m, k, dtype, transposed[0])
-    b, y = whole_numbers(k, n, dtype, transposed[1])
-    c, z = whole_numbers(m, n, dtype)
-    np.testing.assert_array_equal(ops.matmul(x, y).numpy(), a @ b)
-    scaled = ops.addmm(z, x, y, beta=0.5, alpha=-2.0)
-    np.testing.assert_array_equal(scaled.numpy(), 0.5 * c - 2 * a @ b)
+def whole_numbers(rows, columns, dtype):
+    """An array whose products are exact, and tensors that store it by rows and by columns."""
+    rng = np.random.default_rng([rows, columns])
+    array = rng.integers(-9, 10, (rows, columns), "int8").astype(dtype)
+    return array, (padded_view(array), ops.transpose(padded_view(array.T), [1, 0]))
+
+
+def assert_exact(m, n, k, dtype, make=whole_numbers):
+    (a, xs), (b, ys), (c, (z, _)) = make(m, k, dtype), make(k, n, dtype), make(m, n, dtype)
+    product = a @ b
+    scaled = 0.5 * c - 2 * product
+    for x, y in itertools.product(xs, ys):
+        assert np.array_equal(ops.matmul(x, y).numpy(), product), (m, n, k)
+        assert np.array_equal(ops.addmm(z, x, y, beta=0.5, alpha=-2.0).numpy(), scaled), (m, n, k)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("transposed", TRANSPOSITIONS)
-def test_every_small_edge_is_exact(dtype, transposed):
-    for m, n, k in itertools.product(SIDES, SIDES, [1, 5, 128, 129]):
-        assert_exact(m, n, k, dtype, transposed)
+@pytest.mark.parametrize("k", [1, 5, 128, 129])
+def test_every_small_edge_is_exact(dtype, k):
+    make = functools.cache(whole_numbers)
+    for m, n in itertools.product(SIDES, SIDES):
+        assert_exact(m, n, k, dtype, make)
 
 
-@pytest.mark.parametrize("transposed", TRANSPOSITIONS)
-def test_every_large_edge_is_exact(transposed):
+def test_every_large_edge_is_exact():
     for m, n, k in LARGE:
-        assert_exact(m, n, k, "float32", transposed)
+        assert_exact(m, n, k, "float32")
 
 
 def test_a_large_product_keeps_infinities_to_their_row_and_column():
