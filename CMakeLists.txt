@@ -32,6 +32,15 @@ opwright_add_library(opwright YAML yaml SOURCES ${sources} PACKAGE opwright.ops 
 target_include_directories(opwright PUBLIC src/include PRIVATE src)
 target_link_libraries(opwright PRIVATE opwright_openblas)
 target_compile_options(opwright PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+# A family of ops compiles as one unit, so that its headers are read once. GCC takes the files that
+# a unit includes for headers, and would warn of their anonymous namespaces.
+set_target_properties(opwright PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_compile_options(opwright PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+foreach(source IN LISTS sources)
+  if(source MATCHES "/src/ops/([^/]+)/[^/]+$" AND NOT CMAKE_MATCH_1 STREQUAL "common")
+    set_property(SOURCE "${source}" PROPERTY UNITY_GROUP ${CMAKE_MATCH_1})
+  endif()
+endforeach()
 # Every call reads thread-local state several times, and descriptors make that a few instructions.
 include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-mtls-dialect=gnu2 OPWRIGHT_HAS_TLS_DESCRIPTORS)
