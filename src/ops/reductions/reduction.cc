@@ -1,8 +1,17 @@
 #include "ops/reductions/reduction.h"
 
-#include "ops/common/axes.h"
+namespace opwright {
 
-namespace opwright::support {
+IntArray support::reduced_axes_last(int64_t rank, const IntArray& axis, bool reduce_all) {
+  const uint64_t mask = reduced_axes(rank, axis, reduce_all);
+  IntArray order;
+  for (const uint64_t reduced : {0, 1}) {
+    for (int64_t i = 0; i < rank; ++i) {
+      if (((mask >> i) & 1) == reduced) order.push_back(i);
+    }
+  }
+  return order;
+}
 
 Reduction::Reduction(const Shape& shape, const IntArray& axis, bool reduce_all) {
   const uint64_t mask = reduced_axes(shape.size(), axis, reduce_all);
@@ -44,4 +53,25 @@ void Reduction::commit(const Context& ctx, const Tensor& buffer, Tensor* x_grad)
   ctx.copy(buffer, &target);
 }
 
-}  // namespace opwright::support
+void infer_meta::ReduceIntArrayAxisInferMeta(const MetaTensor& x, const IntArray& axis,
+                                             bool keepdim, MetaTensor* out) {
+  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim), x.dtype());
+}
+
+void infer_meta::ReduceGradInferMeta(const MetaTensor& x, const MetaTensor& out_grad,
+                                     const IntArray& axis, bool keepdim, bool reduce_all,
+                                     MetaTensor* x_grad) {
+  expect_floating("x", x);
+  expect_shape("out_grad", out_grad, reduced_shape(x.shape(), axis, keepdim, reduce_all));
+  *x_grad = x;
+}
+
+void infer_meta::ReduceWithOutGradInferMeta(const MetaTensor& x, const MetaTensor& out,
+                                            const MetaTensor& out_grad, const IntArray& axis,
+                                            bool keepdim, bool reduce_all, MetaTensor* x_grad) {
+  ReduceGradInferMeta(x, out_grad, axis, keepdim, reduce_all, x_grad);
+  expect_floating("out", out);
+  expect_shape("out", out, out_grad.shape());
+}
+
+}  // namespace opwright

@@ -1,0 +1,28 @@
+// Batches of matrices with any strides, as the matrix kernels see them.
+#pragma once
+
+#include "opwright/kernel.h"
+
+namespace opwright::support {
+
+// A view with the last two axes swapped.
+Tensor transposed(const Tensor& matrices);
+
+// out = a @ b for float or double matrices. Batch axes broadcast, and those that the contiguous
+// `out` lacks are summed over.
+template <typename T>
+void multiply_matrices(const Context& ctx, const Tensor& a, const Tensor& b, Tensor out);
+
+// The same, or with `transposes` its transpose, which is the gradient of a transposed operand.
+template <typename T>
+void write_product(const Context& ctx, const Tensor& a, const Tensor& b, bool transposes,
+                   const Tensor& out) {
+  if (transposes) return multiply_matrices<T>(ctx, transposed(b), transposed(a), out);
+  multiply_matrices<T>(ctx, a, b, out);
+}
+
+// out = alpha * a @ b + beta * out, for single matrices. With beta zero, `out` is not read.
+template <typename T>
+void add_product(const Context& ctx, T alpha, Tensor a, Tensor b, T beta, Tensor* out);
+
+}  // namespace opwright::support

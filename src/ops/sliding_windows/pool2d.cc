@@ -1,0 +1,396 @@
+// Both data formats are seen as planes of [height, width, depth], where NCHW has a depth of one.
+#include <climits>
+#include <cstring>
+
+#include "ops/common/op.h"
+#include "ops/common/picks.h"
+#include "ops/sliding_windows/sliding.h"
+
+namespace opwright {
+
+void infer_meta::Pool2DInferMeta(In x, const IntArray& kernel_size, const IntArray& strides,
+                                 const IntArray& paddings, bool ceil_mode, bool exclusive,
+                                 const std::string& data_format, const std::string& pooling_type,
+                                 bool global_pooling, bool adaptive,
+                                 const std::string& padding_algorithm, Out out) {
+  const Pooling pooling =
+      read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
+                   pooling_type, global_pooling, adaptive, padding_algorithm);
+  *out = MetaTensor(pooling.out.shape(), x.dtype());
+}
+
+void infer_meta::MaxPoolWithIndexInferMeta(In x, const IntArray& kernel_size,
+                                           const IntArray& strides, const IntArray& paddings,
+                                           bool global_pooling, bool adaptive, bool ceil_mode,
+                                           Out out, Out mask) {
+  const Pooling pooling = read_indexed_pooling(x.shape(), kernel_size, strides, paddings,
+                                               global_pooling, adaptive, ceil_mode);
+  if (pooling.in.height * pooling.in.width > INT_MAX) {
+    throw ValueError("an int32 mask cannot index the planes of x, which has shape ", x.shape());
+  }
+  *out = MetaTensor(pooling.out.shape(), x.dtype());
+  *mask = MetaTensor(out->shape(), DType::int32);
+}
+
+void infer_meta::MaxPoolWithIndexGradInferMeta(In x, In mask, Out x_grad) {
+  expect_floating("x", x);
+  expect_indices("mask", mask);
+  *x_grad = x;
+}
+
+namespace kernels {
+namespace {
+
+struct Window {
+  Span span;
+  double divisor;  // a mean's is its row's times its column's
+};
+
+std::vector<Window> list_windows(const Windows& windows, Pooled result) {
+  std::vector<Window> list(windows.count);
+  for (int64_t i = 0; i < windows.count; ++i) {
+    const Span span = windows.span(i);
+    const Span counted = result == Pooled::mean_with_padding ? windows.padded_span(i) : span;
+    list[i] = {span, static_cast<double>(counted.size())};
+  }
+  return list;
+}
+
+// The most windows that share a position. Their spans come in order.
+int64_t deepest_overlap(const std::vector<Window>& windows) {
+  size_t deepest = 0;
+  for (size_t first = 0, last = 0; last < windows.size(); ++last) {
+    while (first < last && windows[first].span.end <= windows[last].span.begin) ++first;
+    deepest = std::max(deepest, last - first + 1);
+  }
+  return deepest;
+}
+
+struct Planes {
+  explicit Planes(const Pooling& pooling)
+      : depth(pooling.in.channels_last ? pooling.in.channels : 1),
+        count(pooling.in.batch * pooling.in.channels / depth),
+        line(pooling.in.width * depth),
+        in_size(pooling.in.height * line),
+        out_size(pooling.out.height * pooling.out.width * depth),
+        rows(list_windows(pooling.rows, pooling.result)),
+        columns(list_windows(pooling.columns, pooling.result)) {}
+
+  template <typename Body>
+  void in_parallel(const Body& body) const {
+    parallel_for(count, grain_for(in_size + 4 * out_size), body);
+  }
+
+  const int64_t depth;
+  const int64_t count;
+  const int64_t line;  // the elements in a row of the input
+  const int64_t in_size;
+  const int64_t out_size;
+  const std::vector<Window> rows;
+  const std::vector<Window> columns;
+};
+
+// Combines each window's rows first, in whole vectors, and then its columns.
+template <typename Total, typename T, typename Combine, typename Finish>
+void fold_windows(const Planes& planes, const T* x, Total identity, Combine combine, Finish finish,
+                  T* out) {
+  planes.in_parallel([&](int64_t begin, int64_t end) {
+    std::vector<Total> buffer(planes.line + planes.depth);
+    vectorized([=, &planes, depth = planes.depth, line = planes.line, totals = buffer.data()] {
+      T* to = out + begin * planes.out_size;
+      for (int64_t plane = begin; plane < end; ++plane) {
+        for (const Window row : planes.rows) {
+          std::fill_n(totals, line, identity);
+          for (int64_t y = row.span.begin; y < row.span.end; ++y) {
+            const T* from = x + plane * planes.in_size + y * line;
+            OPWRIGHT_INDEPENDENT
+            for (int64_t i = 0; i < line; ++i) totals[i] = combine(totals[i], from[i]);
+          }
+          for (const Window column : planes.columns) {
+            const double divisor = row.divisor * column.divisor;
+            if (depth == 1) {
+              Total total = identity;
+              for (int64_t at = column.span.begin; at < column.span.end; ++at)
+                total = combine(total, totals[at]);
+              *to++ = finish(total, divisor);
+              continue;
+            }
+            Total* pixel = totals + line;
+            std::fill_n(pixel, depth, identity);
+            for (int64_t at = column.span.begin; at < column.span.end; ++at) {
+              OPWRIGHT_INDEPENDENT
+              for (int64_t i = 0; i < depth; ++i)
+                pixel[i] = combine(pixel[i], totals[at * depth + i]);
+            }
+            for (int64_t i = 0; i < depth; ++i) *to++ = finish(pixel[i], divisor);
+          }
+        }
+      }
+    });
+  });
+}
+
+constexpr int64_t kLanes = 16;
+
+// Up to kLanes channels, packed pixel by pixel, so that one vector searches a window in them all.
+template <typename T>
+struct ChannelGroup {
+  const T* pixels;  // kLanes elements can be read at any pixel
+  int64_t count;
+  int64_t width;
+};
+
+template <typename T>
+void pack_channels(const T* x, int64_t pixels, int64_t pixel_step, int64_t count,
+                   int64_t channel_step, T* packed) {
+  if (channel_step == 1 && count == kLanes) {
+    for (int64_t i = 0; i < pixels; ++i) {
+      std::memcpy(packed + i * kLanes, x + i * pixel_step, kLanes * sizeof(T));
+    }
+    return;
+  }
+  constexpr int64_t kBand = 256;
+  for (int64_t first = 0; first < pixels; first += kBand) {
+    for (int64_t k = 0; k < count; ++k) {
+      for (int64_t i = first; i < std::min(pixels, first + kBand); ++i) {
+        packed[i * count + k] = x[i * pixel_step + k * channel_step];
+      }
+    }
+  }
+}
+
+// Calls found(window, lane, pixel) with each window's largest pixel in each channel.
+template <typename Index, typename T, typename Found>
+void search_windows(const Planes& planes, ChannelGroup<T> group, Found found) {
+  vectorized([=, &planes] {
+    int64_t window = 0;
+    for (const Window row : planes.rows) {
+      for (const Window column : planes.columns) {
+        T largest[kLanes];
+        Index best[kLanes];
+        const Index first = row.span.begin * group.width + column.span.begin;
+#pragma omp simd
+        for (int64_t k = 0; k < kLanes; ++k) {
+          largest[k] = -__builtin_inf();
+          best[k] = first;
+        }
+        for (int64_t y = row.span.begin; y < row.span.end; ++y) {
+          for (int64_t x = column.span.begin; x < column.span.end; ++x) {
+            const Index pixel = y * group.width + x;
+            const T* values = group.pixels + pixel * group.count;
+#pragma omp simd
+            for (int64_t k = 0; k < kLanes; ++k) {
+              const T value = values[k];
+              const bool wins = (value > largest[k]) | (value != value);
+              best[k] += (pixel - best[k]) & -static_cast<Index>(wins);
+              largest[k] = wins ? value : largest[k];
+            }
+          }
+        }
+        for (int64_t k = 0; k < group.count; ++k) found(window, k, best[k]);
+        ++window;
+      }
+    }
+  });
+}
+
+// Calls found(slot, start, offset) for each slot of the output: the window's largest element is at
+// x[start + offset], where `start` is its channel's. The first of ties wins, and the last NaN.
+template <typename T, typename Found>
+void find_largest(const Planes& planes, const T* x, Found found) {
+  const int64_t depth = planes.depth;
+  const int64_t pixels = planes.in_size / depth;
+  // A group is neighbouring channels of one plane, or neighbouring planes of one channel.
+  const int64_t in_step = depth == 1 ? planes.in_size : 1;
+  const int64_t out_step = depth == 1 ? planes.out_size : 1;
+  planes.in_parallel([&](int64_t begin, int64_t end) {
+    const int64_t channels = depth == 1 ? end - begin : depth;
+    std::vector<T> buffer(pixels * std::min(kLanes, channels) + kLanes);
+    for (int64_t plane = begin; plane < (depth == 1 ? begin + 1 : end); ++plane) {
+      for (int64_t channel = 0; channel < channels; channel += kLanes) {
+        const int64_t count = std::min(kLanes, channels - channel);
+        const int64_t start = plane * planes.in_size + channel * in_step;
+        const int64_t slot = plane * planes.out_size + channel * out_step;
+        pack_channels(x + start, pixels, depth, count, in_step, buffer.data());
+        const auto report = [=](int64_t window, int64_t lane, int64_t pixel) {
+          found(slot + window * depth + lane * out_step, start + lane * in_step, pixel * depth);
+        };
+        const ChannelGroup<T> group{buffer.data(), count, planes.line / depth};
+        if (pixels <= INT32_MAX) {
+          search_windows<int32_t>(planes, group, report);
+        } else {
+          search_windows<int64_t>(planes, group, report);
+        }
+      }
+    }
+  });
+}
+
+// The adjoint of fold_windows for a mean: spreads over the columns first, and then over the rows.
+template <typename T>
+void spread_means(const Planes& planes, const T* out_grad, T* x_grad) {
+  planes.in_parallel([&](int64_t begin, int64_t end) {
+    std::vector<T> buffer(planes.line);
+    vectorized([=, &planes, depth = planes.depth, line = planes.line, shares = buffer.data()] {
+      const T* g = out_grad + begin * planes.out_size;
+      for (int64_t plane = begin; plane < end; ++plane) {
+        for (const Window row : planes.rows) {
+          std::fill_n(shares, line, 0);
+          for (const Window column : planes.columns) {
+            const T divisor = row.divisor * column.divisor;
+            if (depth == 1) {
+              const T share = *g / divisor;
+              for (int64_t at = column.span.begin; at < column.span.end; ++at) shares[at] += share;
+            } else {
+              for (int64_t at = column.span.begin; at < column.span.end; ++at) {
+                OPWRIGHT_INDEPENDENT
+                for (int64_t i = 0; i < depth; ++i) shares[at * depth + i] += g[i] / divisor;
+              }
+            }
+            g += depth;
+          }
+          for (int64_t y = row.span.begin; y < row.span.end; ++y) {
+            T* to = x_grad + plane * planes.in_size + y * line;
+            OPWRIGHT_INDEPENDENT
+            for (int64_t i = 0; i < line; ++i) to[i] += shares[i];
+          }
+        }
+      }
+    });
+  });
+}
+
+template <typename T>
+void spread_gradient(const Context& ctx, const Planes& planes, Pooled result, const Tensor& x,
+                     const Tensor& out_grad, Tensor* x_grad) {
+  ctx.fill(0, x_grad);
+  const T* g = out_grad.data<T>();
+  T* dx = x_grad->data<T>();
+  if (result != Pooled::largest) return spread_means(planes, g, dx);
+  find_largest(planes, x.data<T>(),
+               [=](int64_t slot, int64_t start, int64_t offset) { dx[start + offset] += g[slot]; });
+}
+
+}  // namespace
+
+template <typename T>
+void pool2d(const Context&, const Tensor& x, const IntArray& kernel_size, const IntArray& strides,
+            const IntArray& paddings, bool ceil_mode, bool exclusive,
+            const std::string& data_format, const std::string& pooling_type, bool global_pooling,
+            bool adaptive, const std::string& padding_algorithm, Tensor* out) {
+  if (out->numel() == 0) return;
+  const Pooling pooling =
+      read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
+                   pooling_type, global_pooling, adaptive, padding_algorithm);
+  if (pooling.result == Pooled::largest) {
+    fold_windows<T>(
+        Planes(pooling), x.data<T>(), -__builtin_inf(),
+        [](T largest, T value) { return math::maximum(largest, value); },
+        [](T largest, double) { return largest; }, out->data<T>());
+  } else {
+    fold_windows<double>(
+        Planes(pooling), x.data<T>(), 0, [](double sum, double value) { return sum + value; },
+        [](double sum, double divisor) { return static_cast<T>(sum / divisor); }, out->data<T>());
+  }
+}
+OPWRIGHT_INSTANTIATE(pool2d);
+
+template <typename T>
+void pool2d_grad(const Context& ctx, const Tensor& x, const Tensor& out_grad,
+                 const IntArray& kernel_size, const IntArray& strides, const IntArray& paddings,
+                 bool ceil_mode, bool exclusive, const std::string& data_format,
+                 const std::string& pooling_type, bool global_pooling, bool adaptive,
+                 const std::string& padding_algorithm, Tensor* x_grad) {
+  if (out_grad.numel() == 0) return ctx.fill(0, x_grad);
+  const Pooling pooling =
+      read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
+                   pooling_type, global_pooling, adaptive, padding_algorithm);
+  const Planes planes(pooling);
+  const int64_t down = deepest_overlap(planes.rows), across = deepest_overlap(planes.columns);
+  // A mean's gradient adds up along one axis at a time.
+  if (!is_long_sum<T>(pooling.result == Pooled::largest ? down * across : down + across)) {
+    return spread_gradient<T>(ctx, planes, pooling.result, x, out_grad, x_grad);
+  }
+  Tensor sums = ctx.empty(x.shape(), DType::float64);
+  spread_gradient<double>(ctx, planes, pooling.result, ctx.contiguous(x, DType::float64),
+                          ctx.contiguous(out_grad, DType::float64), &sums);
+  ctx.copy(sums, x_grad);
+}
+OPWRIGHT_INSTANTIATE(pool2d_grad);
+
+template <typename T>
+void max_pool2d_with_index(const Context&, const Tensor& x, const IntArray& kernel_size,
+                           const IntArray& strides, const IntArray& paddings, bool global_pooling,
+                           bool adaptive, bool ceil_mode, Tensor* out, Tensor* mask) {
+  if (out->numel() == 0) return;
+  const Planes planes(read_indexed_pooling(x.shape(), kernel_size, strides, paddings,
+                                           global_pooling, adaptive, ceil_mode));
+  const T* values = x.data<T>();
+  T* largest = out->data<T>();
+  int32_t* positions = mask->data<int32_t>();
+  find_largest(planes, values, [=](int64_t slot, int64_t start, int64_t offset) {
+    largest[slot] = values[start + offset];
+    positions[slot] = static_cast<int32_t>(offset);
+  });
+}
+OPWRIGHT_INSTANTIATE(max_pool2d_with_index);
+
+template <typename T>
+void max_pool2d_with_index_grad(const Context& ctx, const Tensor& mask, const Tensor& out_grad,
+                                Tensor* x_grad) {
+  const auto as_rows = [&](const Tensor& images) {
+    return ctx.reshape(images, {images.dim(0) * images.dim(1), images.dim(2) * images.dim(3)});
+  };
+  Tensor rows = as_rows(*x_grad);
+  add_picks_to_zeros<T>(ctx, picks_by_element(ctx, rows.shape(), as_rows(mask), 1, "mask"),
+                        out_grad, &rows);
+}
+OPWRIGHT_INSTANTIATE(max_pool2d_with_index_grad);
+
+}  // namespace kernels
+
+namespace {
+
+// Images in NCHW, with one row for each plane.
+Shape as_rows(const Shape& images) { return {images[0] * images[1], images[2] * images[3]}; }
+Tensor as_rows(const Tensor& images) { return ops::reshape(images, as_rows(images.shape())); }
+
+}  // namespace
+
+// A mean is linear, and so is the choice of the elements at which x is largest.
+void composite::pool2d_double_grad(const Tensor& x, const Tensor& grad_x_grad,
+                                   const IntArray& kernel_size, const IntArray& strides,
+                                   const IntArray& paddings, bool ceil_mode, bool exclusive,
+                                   const std::string& data_format, const std::string& pooling_type,
+                                   bool global_pooling, bool adaptive,
+                                   const std::string& padding_algorithm, Tensor* grad_out_grad) {
+  const Pooling pooling =
+      read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
+                   pooling_type, global_pooling, adaptive, padding_algorithm);
+  if (pooling.result != Pooled::largest) {
+    *grad_out_grad =
+        ops::pool2d(grad_x_grad, kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
+                    pooling_type, global_pooling, adaptive, padding_algorithm);
+    return;
+  }
+  const auto channels_first = [&](const Tensor& images) {
+    return pooling.in.channels_last ? ops::transpose(images, {0, 3, 1, 2}) : images;
+  };
+  const IntArray sides = {pooling.rows.pad_before, pooling.rows.pad_after,
+                          pooling.columns.pad_before, pooling.columns.pad_after};
+  const Tensor mask = std::get<1>(ops::max_pool2d_with_index(
+      channels_first(x), kernel_size, strides, sides, global_pooling, adaptive, ceil_mode));
+  const Tensor rows = ops::take_along_axis(as_rows(channels_first(grad_x_grad)), as_rows(mask), 1);
+  const Tensor chosen = ops::reshape(rows, mask.shape());
+  *grad_out_grad = pooling.in.channels_last ? ops::transpose(chosen, {0, 2, 3, 1}) : chosen;
+}
+
+void composite::max_pool2d_with_index_grad(const Tensor& x, const Tensor& mask,
+                                           const Tensor& out_grad, const IntArray&, const IntArray&,
+                                           const IntArray&, bool, bool, bool, Tensor* x_grad) {
+  const Tensor rows = ops::put_along_axis(zeros(as_rows(x.shape()), out_grad), as_rows(mask),
+                                          as_rows(out_grad), 1, "add");
+  *x_grad = ops::reshape(rows, x.shape());
+}
+
+}  // namespace opwright
