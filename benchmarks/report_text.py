@@ -48,10 +48,6 @@ def threads(count: int) -> str:
     return f"{count} thread{'s' * (count > 1)}"
 
 
-def judged(figure: str, met: bool) -> str:
-    return figure if met else f"**{figure}, missed**"
-
-
 def against_copy(row: Row) -> str:
     return f"{row.seconds['opwright'] / row.copy_seconds:.1f}" if row.copy_seconds else ""
 
@@ -71,30 +67,20 @@ def machine(versions: dict[str, str]) -> str:
 
 
 def peers_table(runs: Sequence[Results]) -> str:
-    def verdict(ratio: float, target: float) -> str:
-        return judged(f"{ratio:.2f}", ratio >= target)
-
     first = runs[0]
     rows = [
-        [
-            same[0].work,
-            *map(spell, same[0].seconds.values()),
-            *(verdict(row.ratio, row.target) for row in same),
-            f"{same[0].target:g}",
-        ]
+        [same[0].work, *map(spell, same[0].seconds.values()), *(f"{row.ratio:.2f}" for row in same)]
         for same in zip(*(run.rows for run in runs), strict=True)
     ]
-    targets = [workloads.mean_target(run.threads) for run in runs]
     rows.append(
         [
             f"geometric mean of the last {len(workloads.KERNELS)}",
             *[""] * len(first.versions),
-            *(verdict(run.kernel_mean, target) for run, target in zip(runs, targets, strict=True)),
-            ", ".join(map(str, targets)),
+            *(f"{run.kernel_mean:.2f}" for run in runs),
         ]
     )
     names = [NAMES.get(name, name) for name in first.versions]
-    return table(["Work", *names, *(f"Ratio, {threads(r.threads)}" for r in runs), "Target"], rows)
+    return table(["Work", *names, *(f"Ratio, {threads(r.threads)}" for r in runs)], rows)
 
 
 def sizes_table(sizes: dict[int, Results]) -> str:
@@ -116,42 +102,30 @@ def sizes_table(sizes: dict[int, Results]) -> str:
     return table(["Work", *headings], body)
 
 
-def pair_table(heading: str, runs: dict[int, Times]) -> str:
+def pair_table(heading: str, runs: dict[int, Times], *, times: bool) -> str:
+    """`times` is off where the table of the peers has one already: each figure stands once."""
+
     def ratio(seconds: dict[str, float]) -> str:
         ours, theirs = seconds.values()
         return f"{theirs / ours:.2f}"
 
+    names = list(next(iter(runs[1].values()))) if times else []
     rows = [
-        [work, *map(spell, seconds.values()), *(ratio(run[work]) for run in runs.values())]
+        [work, *(spell(seconds[n]) for n in names), *(ratio(run[work]) for run in runs.values())]
         for work, seconds in runs[1].items()
     ]
-    names = next(iter(runs[1].values()))
     return table([heading, *names, *(f"Ratio, {threads(count)}" for count in runs)], rows)
 
 
-def footprint_table(m: Measurements) -> str:
+def footprint(m: Measurements) -> str:
     ours, theirs = m.peak_bytes["opwright"] / 1e6, m.peak_bytes["torch"] / 1e6
-    milliseconds, megabytes = m.import_seconds * 1e3, m.import_bytes / 1e6
-    return table(
-        ["", "opwright", "Target"],
-        [
-            [
-                "Peak resident memory in 20 steps of the large MLP, above the imported process",
-                judged(f"{ours:.1f} MB", ours <= theirs),
-                f"torch's {theirs:.1f} MB",
-            ],
-            [
-                "Time of `import opwright` after NumPy, with bytecode cached",
-                judged(f"{milliseconds:.0f} ms", milliseconds <= 30),
-                "30 ms",
-            ],
-            [
-                "Resident memory of that import",
-                judged(f"{megabytes:.1f} MB", megabytes <= 15),
-                "15 MB",
-            ],
-        ],
-    )
+    training = f"""
+        Over 20 steps of the large MLP, resident memory peaks {ours:.1f} MB above that of the
+        process after its imports. In torch it peaks {theirs:.1f} MB above."""
+    importing = f"""
+        `import opwright` takes {m.import_seconds * 1e3:.0f} ms and {m.import_bytes / 1e6:.1f} MB
+        of resident memory, with NumPy already imported and bytecode cached."""
+    return f"{prose(training)}\n\n{prose(importing)}"
 
 
 def render(m: Measurements) -> str:
@@ -177,27 +151,31 @@ def render(m: Measurements) -> str:
         peers_table(m.peers),
         "## Against a plain copy, and at other sizes",
         prose(f"""
-            On one thread, by the side of the matrices. "Copies" is opwright's time over that
-            of NumPy copying as many bytes as the work must read and write, so lower is better.
-            The other sides are odd, and the largest has ten times the elements; the embedding
-            grows in step.
-            They get {min(m.rounds, SIZE_ROUNDS)} of the rounds."""),
+            The same kernels on one thread. The number in each heading is the side of the
+            matrices; the embedding grows with their area. The odd sides get
+            {min(m.rounds, SIZE_ROUNDS)} of the rounds."""),
+        prose("""
+            "Copies" shows how near a kernel is to the speed of memory. It is opwright's time
+            over that of NumPy copying as many bytes as the work must read and write, so lower
+            is better. "Ratio" is to the faster peer, as above."""),
         sizes_table(m.sizes),
         "## Matrix products against bare OpenBLAS",
         prose("""
             `matmul` allocates its result and splits the work among opwright's threads. The
             bare call goes through ctypes to the same library, into an existing array, on
             OpenBLAS's threads."""),
-        pair_table("Product", m.blas),
+        pair_table("Product", m.blas, times=False),
         "## Convolution",
         prose(f"""
             `conv2d` with both gradients, on {convolutions.BATCH} images in NCHW, padded by
             half a filter."""),
-        pair_table("Layer", m.convolutions),
+        pair_table("Layer", m.convolutions, times=True),
         "## Beside jitted JAX",
-        "JAX compiles the forward and backward passes as one function. opwright runs them eagerly.",
-        pair_table("Work", m.jax),
+        prose("""
+            These are rows of the first table. JAX compiles the forward and backward passes as
+            one function, and opwright runs them eagerly."""),
+        pair_table("Work", m.jax, times=False),
         "## Memory and import",
-        footprint_table(m),
+        footprint(m),
     ]
     return "\n\n".join(parts)
