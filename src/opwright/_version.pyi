@@ -1,2 +1,3 @@
 VERSION: str
+"""The release, such as "0.1.0"."""
 ABI: str

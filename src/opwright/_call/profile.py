@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class ProfileEvent(NamedTuple):
-    """One call of an op. Only `total_ns` includes the ops that it called."""
+    """One of `Profile.events`: a call of an op. Only `total_ns` includes the ops that it called."""
 
     library: str
     name: str

@@ -18,13 +18,12 @@ def grad(
     retain_graph: bool | None = None,
     allow_unused: bool = False,
 ) -> tuple[Any, ...]:
-    """The gradients of `outputs` in `inputs`, as a tuple. No tensor's `.grad` changes.
+    """The gradients of `outputs` with respect to `inputs`, as a tuple. No `.grad` changes.
 
-    Args:
-        grad_outputs: The gradient of each output. One with a single element needs none.
-        create_graph: Record the gradients, so that they can be differentiated.
-        retain_graph: Keep saved tensors for another pass. Follows `create_graph` by default.
-        allow_unused: Give None, not an error, for an input that the outputs do not depend on.
+    - `grad_outputs`: the gradient of each output. One with a single element needs none.
+    - `create_graph`: record the gradients, so that they can be differentiated.
+    - `retain_graph`: keep saved tensors for another pass. Follows `create_graph` by default.
+    - `allow_unused`: give None, not an error, for an input that the outputs do not depend on.
     """
     return _core.grad(
         _as_tuple("outputs", outputs),

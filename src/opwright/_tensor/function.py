@@ -17,7 +17,7 @@ Tensors = Sequence[Tensor | None]
 
 
 class Context:
-    """What forward leaves for backward. Values other than tensors go in attributes."""
+    """The `ctx` of a `Function`. Values other than tensors go in attributes of your own."""
 
     # Apart from __dict__, which then holds only the user's attributes.
     __slots__ = ("__dict__", "__weakref__", "_constants", "_to_save", "_unpacked", "_wanted")

@@ -15,6 +15,8 @@ from opwright.dist._placements import Box, overlap, sizes, within
 
 
 class Collective(NamedTuple):
+    """One entry of the list that `count_collectives` gives."""
+
     name: str
     """"all_reduce", "reduce_scatter", "all_gather", "all_to_all" or "broadcast"."""
     bytes: int

@@ -37,18 +37,22 @@ class Mesh:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each dimension of the grid."""
         return self._key[0]
 
     @property
     def ndim(self) -> int:
+        """The number of dimensions of the grid."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of ranks in the grid."""
         return len(self._members)
 
     @property
     def ranks(self) -> list[Any]:
+        """The grid, as nested lists."""
         return list(self._grid.tolist())
 
     @property

@@ -12,7 +12,7 @@ from opwright._dtypes import DType
 
 @dataclass(frozen=True)
 class Call:
-    """A call as a rule sees it. The same call always gets the same answer."""
+    """A call as a sharding rule sees it. The same call must always get the same answer."""
 
     name: str
     shapes: Mapping[str, tuple[int, ...]]
@@ -26,7 +26,7 @@ class Call:
 
 @dataclass(frozen=True)
 class LocalCall:
-    """One rank's share of a call, for a rule that does not simply run the op on the pieces."""
+    """One rank's share of a call, which `Plan.compute` is given."""
 
     inputs: Mapping[str, Any]
     attrs: Mapping[str, Any]
@@ -71,7 +71,7 @@ rules: dict[str, Callable[[Call], Answer]] = {}
 
 
 def register_rule(*names: str) -> Callable[[_Rule], _Rule]:
-    """A decorator for the rule of the entries whose `infer_meta.spmd_rule` is one of these."""
+    """Decorates the sharding rule of the entries whose `infer_meta.spmd_rule` is one of these."""
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError('register_rule takes the names of a rule: @register_rule("MyInferSpmd")')
 
