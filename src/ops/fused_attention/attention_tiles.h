@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "ops/random/dropout_mask.h"
-#include "ops/softmax/softmax_rows.h"
+#include "ops/common/dropout_mask.h"
+#include "ops/common/softmax_rows.h"
 #include "opwright/gemm.h"
 
 namespace opwright::support {

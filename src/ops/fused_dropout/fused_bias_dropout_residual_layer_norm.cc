@@ -1,6 +1,6 @@
+#include "ops/common/dropout_mask.h"
+#include "ops/common/layer_norm_rows.h"
 #include "ops/common/op.h"
-#include "ops/normalization/layer_norm_rows.h"
-#include "ops/random/dropout_mask.h"
 
 namespace opwright {
 

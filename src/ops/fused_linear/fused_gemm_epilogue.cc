@@ -1,6 +1,6 @@
 #include "ops/common/column_sums.h"
+#include "ops/common/matrices.h"
 #include "ops/common/op.h"
-#include "ops/linalg/matrices.h"
 #include "opwright/gemm.h"
 
 namespace opwright {

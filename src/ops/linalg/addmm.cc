@@ -1,5 +1,5 @@
+#include "ops/common/matrices.h"
 #include "ops/common/op.h"
-#include "ops/linalg/matrices.h"
 
 namespace opwright {
 

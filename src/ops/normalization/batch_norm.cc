@@ -1,6 +1,6 @@
 #include "ops/common/op.h"
+#include "ops/common/wide_norm.h"
 #include "ops/normalization/rule_steps.h"
-#include "ops/normalization/wide_norm.h"
 
 namespace opwright {
 namespace {

@@ -1,5 +1,5 @@
+#include "ops/common/layer_norm_rows.h"
 #include "ops/common/op.h"
-#include "ops/normalization/layer_norm_rows.h"
 #include "ops/normalization/rule_steps.h"
 
 namespace opwright {

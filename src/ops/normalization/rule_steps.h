@@ -1,8 +1,8 @@
 // The steps of the normalisations' composite rules.
 #pragma once
 
+#include "ops/common/normalization.h"
 #include "ops/common/op.h"
-#include "ops/normalization/normalization.h"
 
 namespace opwright::support {
 

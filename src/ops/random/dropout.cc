@@ -1,6 +1,6 @@
 
+#include "ops/common/dropout_mask.h"
 #include "ops/common/op.h"
-#include "ops/random/dropout_mask.h"
 
 namespace opwright {
 

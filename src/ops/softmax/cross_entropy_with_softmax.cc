@@ -1,6 +1,6 @@
 // A sample's hard label, its loss and its row of scores all have the same position.
 #include "ops/common/op.h"
-#include "ops/softmax/softmax_rows.h"
+#include "ops/common/softmax_rows.h"
 
 namespace opwright {
 

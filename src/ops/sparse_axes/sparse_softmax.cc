@@ -1,5 +1,5 @@
 #include "ops/common/op.h"
-#include "ops/softmax/softmax_rows.h"
+#include "ops/common/softmax_rows.h"
 #include "ops/sparse_axes/moving.h"
 
 namespace opwright::kernels {

@@ -223,7 +223,7 @@ def run_locally(request: Request, decision: Decision, inputs: Slots) -> Slots:
         return key ^ mesh._members.index(peers[0]) * _KEY_STEP % 2**64
 
     results: Slots = _core.with_agreed_draws(lambda: _compute(request, decision, inputs), agree)
-    described = signature_of(request.function).schema
+    described = schema_of(request.function)
     if not described.pure:
         _expect_alike(described, mesh, decision, results)
     return results

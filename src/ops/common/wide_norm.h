@@ -6,7 +6,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "ops/normalization/normalization.h"
+#include "ops/common/normalization.h"
 
 namespace opwright::support {
 

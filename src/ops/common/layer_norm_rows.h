@@ -5,7 +5,7 @@
 
 #include "ops/common/column_sums.h"
 #include "ops/common/rows.h"
-#include "ops/normalization/wide_norm.h"
+#include "ops/common/wide_norm.h"
 
 namespace opwright::support {
 

@@ -1,4 +1,4 @@
-#include "ops/linalg/matrices.h"
+#include "ops/common/matrices.h"
 
 #include <algorithm>
 

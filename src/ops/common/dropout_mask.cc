@@ -1,6 +1,6 @@
 // An element is dropped if a uniform number is below p. One random byte settles that 255 times in
 // 256, so only the ties draw more digits. That makes a mask cheaper to draw again than to store.
-#include "ops/random/dropout_mask.h"
+#include "ops/common/dropout_mask.h"
 
 #include <cstring>
 
