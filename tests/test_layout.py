@@ -19,13 +19,13 @@ HEADERS = {
     "call": "backend detail/boxed detail/call detail/direct_call",
     "autograd": "autograd detail/generated detail/node",
     "python": "detail/binding detail/python_bridge",
-    "ops": "operators detail/formula_ops",
+    "ops": "operators detail/formula_ops detail/on_values",
 }
 # What a layer calls although a higher one defines it.
 HOOKS = {"free_sharing", "expect_movable", "rebind", "intercepts", "Recording::run_modes"}
 MAY_NAME_OPS = {"src/call/primitives.cc", "src/python/operators.cc"}
 # These define what generated code calls, and so may include detail/ as it does.
-DEFINED_OVER_OPS = {"src/ops/common/operators.cc", "src/ops/common/formula_ops.cc"}
+DEFINED_OVER_OPS = {f"src/ops/common/{name}.cc" for name in ("operators", "formula_ops", "on_values")}
 
 # Loading builds the model, so it comes second here.
 STAGES = ["model", "load", "check", "analyse", "emit", "write"]

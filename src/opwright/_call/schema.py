@@ -67,6 +67,8 @@ class Output(NamedTuple):
 
 
 class Kernel(NamedTuple):
+    """One implementation of an op."""
+
     name: str
     backend: str
     layouts: tuple[str, ...]
@@ -110,6 +112,7 @@ class Schema(NamedTuple):
 
     @property
     def defaults(self) -> dict[str, Any]:
+        """Of the arguments that have one, by name."""
         return {each.name: each.default for each in self.arguments if each.has_default}
 
     def __str__(self) -> str:

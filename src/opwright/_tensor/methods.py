@@ -113,10 +113,12 @@ def contiguous(self: Tensor) -> Tensor:
 
 
 def to_dense(self: Tensor) -> Tensor:
+    """This tensor if it is dense, else a dense copy."""
     return self if self.layout == "dense" else ops.sparse_to_dense(self)
 
 
 def astype(self: Tensor, dtype: _dtypes.DTypeLike) -> Tensor:
+    """A contiguous copy in that dtype."""
     return ops.cast(self, dtype)
 
 
@@ -150,34 +152,42 @@ def to(
 def sum_(
     self: Tensor, axis: Axes = None, dtype: _dtypes.DTypeLike | None = None, keepdims: bool = False
 ) -> Tensor:
+    """Over one axis, several, or by default all. `dtype` is that of the result."""
     return _reduce(ops.sum, self, axis, keepdims, dtype=dtype)
 
 
 def mean(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Over one axis, several, or by default all."""
     return _reduce(ops.mean, self, axis, keepdims)
 
 
 def max_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Over one axis, several, or by default all. Tied elements share the gradient."""
     return _reduce(ops.max, self, axis, keepdims)
 
 
 def min_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Over one axis, several, or by default all. Tied elements share the gradient."""
     return _reduce(ops.min, self, axis, keepdims)
 
 
 def all_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether every element is true, over one axis, several, or by default all."""
     return _reduce(ops.all, self, axis, keepdims)
 
 
 def any_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether some element is true, over one axis, several, or by default all."""
     return _reduce(ops.any, self, axis, keepdims)
 
 
 def argmax(self: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The position of the largest element along an axis, or in the flattened tensor."""
     return ops.argmax(self, 0 if axis is None else axis, keepdims, flatten=axis is None)
 
 
 def argmin(self: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The position of the smallest element along an axis, or in the flattened tensor."""
     return ops.argmin(self, 0 if axis is None else axis, keepdims, flatten=axis is None)
 
 
@@ -187,10 +197,12 @@ def contains(self: Tensor, value: Any) -> bool:
 
 
 def reshape(self: Tensor, *shape: Any) -> Tensor:
+    """The same elements in that shape: a view where the strides allow. One size may be -1."""
     return ops.reshape(self, _as_list(shape))
 
 
 def transpose(self: Tensor, *axes: Any) -> Tensor:
+    """A view with the axes in that order, or by default reversed."""
     return ops.transpose(self, _as_list(axes) if axes else range(self.ndim - 1, -1, -1))
 
 

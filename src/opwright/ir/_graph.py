@@ -44,6 +44,7 @@ class Use(NamedTuple):
 
     @property
     def value(self) -> Value:
+        """What the op reads there."""
         held = self.op._inputs[self.input]
         value: Value = held if self.member is None else held[self.member]
         return value
@@ -87,14 +88,17 @@ class Value:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """As the trace saw it."""
         return self._type.shape
 
     @property
     def dtype(self) -> DType:
+        """As the trace saw it."""
         return self._type.dtype
 
     @property
     def place(self) -> str:
+        """As the trace saw it."""
         return self._type.place
 
     @property
@@ -113,9 +117,11 @@ class Value:
         return tuple(self._uses)
 
     def has_one_use(self) -> bool:
+        """Whether exactly one input of one op reads it."""
         return len(self._uses) == 1
 
     def use_empty(self) -> bool:
+        """Whether no op reads or returns it."""
         return not self._uses
 
     def replace_all_uses_with(self, other: Value) -> None:
@@ -209,12 +215,14 @@ class Operation:
 
     @property
     def library(self) -> str:
+        """The name of the library that defines it."""
         if self._function is None or not self._is_op:
             return "opwright"
         return schema_of(self._function).library
 
     @property
     def inputs(self) -> tuple[Any, ...]:
+        """For each tensor argument a Value, a tuple of them, or None."""
         return tuple([tuple(each) if type(each) is list else each for each in self._inputs])
 
     @property

@@ -56,10 +56,12 @@ class Program:
 
     @property
     def inputs(self) -> tuple[Value, ...]:
+        """One for each tensor that it is called with."""
         return tuple(self._graph.inputs)
 
     @property
     def outputs(self) -> tuple[Value, ...]:
+        """One for each tensor that it returns."""
         return self._graph.end.inputs
 
     def insert(
