@@ -25,7 +25,9 @@ HEADERS = {
 HOOKS = {"free_sharing", "expect_movable", "rebind", "intercepts", "Recording::run_modes"}
 MAY_NAME_OPS = {"src/call/primitives.cc", "src/python/operators.cc"}
 # These define what generated code calls, and so may include detail/ as it does.
-DEFINED_OVER_OPS = {f"src/ops/common/{name}.cc" for name in ("operators", "formula_ops", "on_values")}
+DEFINED_OVER_OPS = {
+    f"src/ops/common/{name}.cc" for name in ("operators", "formula_ops", "on_values")
+}
 
 # Loading builds the model, so it comes second here.
 STAGES = ["model", "load", "check", "analyse", "emit", "write"]
