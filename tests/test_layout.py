@@ -15,22 +15,23 @@ import pytest
 LAYERS = ["core", "cpu", "call", "autograd", "modes", "python", "ops"]
 # A shipped header belongs to the layer that defines its functions: core, unless it is listed.
 HEADERS = {
-    "cpu": "context gemm kernel detail/elementwise detail/formula_arguments detail/math_wide",
+    "cpu": "context gemm kernel detail/elementwise detail/formula_arguments detail/math_wide "
+    "detail/sweeps",
     "call": "backend detail/boxed detail/call detail/direct_call",
     "autograd": "autograd detail/generated detail/node",
     "python": "detail/binding detail/python_bridge",
-    "ops": "operators detail/formula_ops detail/on_values",
+    "ops": "operators detail/formula_axes detail/formula_ops detail/on_values",
 }
 # What a layer calls although a higher one defines it.
 HOOKS = {"free_sharing", "expect_movable", "rebind", "intercepts", "Recording::run_modes"}
 MAY_NAME_OPS = {"src/call/primitives.cc", "src/python/operators.cc"}
 # These define what generated code calls, and so may include detail/ as it does.
 DEFINED_OVER_OPS = {
-    f"src/ops/common/{name}.cc" for name in ("operators", "formula_ops", "on_values")
+    f"src/ops/common/{name}.cc" for name in ("operators", "formula_axes", "formula_ops", "on_values")
 }
 
 # Loading builds the model, so it comes second here.
-STAGES = ["model", "load", "check", "analyse", "emit", "write"]
+STAGES = ["model", "load", "check", "analyse", "schedule", "emit", "write"]
 BUILT_ON_THE_PACKAGE = {"dist", "ir", "jax", "paddle", "testing", "torch"}
 
 

@@ -108,7 +108,7 @@ void Call::prepare_inputs() {
       }
       const bool follows = (is_floating(tensor.dtype()) && is_floating(compute_dtype_)) ||
                            (op_.has(kFormula) && !spec.has(kBoolean));
-      const bool converts = tensor.dtype() != compute_dtype_ && !spec.has(kKeepsDType) &&
+      const bool converts = tensor.dtype() != compute_dtype_ && !spec.has(kKeepsDType | kAsGiven) &&
                             (follows || spec.has(kConverts));
       if (converts || (!tensor.is_contiguous() && !op_.has(kStrided))) {
         own(i)[member] = context().contiguous(tensor, converts ? compute_dtype_ : tensor.dtype());

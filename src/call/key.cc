@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "opwright/detail/axes.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
 
@@ -142,10 +143,32 @@ void Call::infer_elementwise() {
       // A gradient is shaped like its input. An input that is absent or not floating has none.
       if (is_floating(input(spec.source).dtype())) metas_[i] = input(spec.source).meta();
     } else {
-      metas_[i] =
-          MetaTensor(shape ? *shape : broadcast, spec.has(kBoolean) ? DType::boolean : dtype_);
+      metas_[i] = MetaTensor(shape ? *shape : broadcast, output_dtype(spec));
     }
   }
+}
+
+void Call::infer_from_shapes(std::initializer_list<int64_t> attributes) {
+  const Sizes sizes(op_, inputs_.data(), attributes);
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const TensorSpec& spec = op_.outputs[i];
+    if (op_.has(kGradient) && spec.source >= 0) {
+      if (is_floating(input(spec.source).dtype())) metas_[i] = input(spec.source).meta();
+      continue;
+    }
+    const DType dtype = output_dtype(spec);
+    // A statistic that is saved for backward would be of no use in 16 bits.
+    const bool is_statistic = op_.has(kFormula) && spec.has(kIntermediate) &&
+                              spec.dtype == DType::undefined && spec.dtype_like < 0;
+    metas_[i] = MetaTensor(sizes.output_shape(i), is_statistic ? widened(dtype) : dtype);
+  }
+}
+
+DType Call::output_dtype(const TensorSpec& output) const {
+  if (output.has(kBoolean)) return DType::boolean;
+  if (output.dtype != DType::undefined) return output.dtype;
+  const bool is_like = output.dtype_like >= 0 && input(output.dtype_like);
+  return is_like ? input(output.dtype_like).dtype() : dtype_;
 }
 
 }  // namespace opwright::detail

@@ -20,7 +20,7 @@ bool Call::prepare_rule() {
   if (op_.has(kFormula) && !is_floating(dtype_)) throw_no_kernel();
   for (size_t i = 0; i < inputs_.size() && is_floating(dtype_); ++i) {
     const TensorSpec& spec = op_.inputs[i];
-    if (spec.has(kShapeOnly | kKeepsDType | kBoolean)) continue;
+    if (spec.has(kShapeOnly | kKeepsDType | kAsGiven | kBoolean)) continue;
     for (size_t member = 0; member < given_[i].size(); ++member) {
       const Tensor& tensor = given_[i][member];
       if (!tensor || tensor.dtype() == compute_dtype_) continue;

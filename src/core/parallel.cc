@@ -42,6 +42,7 @@ int starting_thread_count() {
 
 // Our own count, because other libraries in the process share OpenMP's.
 std::atomic<int> thread_count{starting_thread_count()};
+thread_local bool runs_parts_alone = false;
 
 #ifdef _OPENMP
 // A forked child would otherwise wait for worker threads that it does not have.
@@ -50,7 +51,6 @@ std::atomic<int> thread_count{starting_thread_count()};
 
 // Each calling thread has a team of its own.
 thread_local detail::TeamSize team_size;
-thread_local bool runs_parts_alone = false;
 
 // A loop, cut into parts of nearly equal length.
 struct Parts {
@@ -65,10 +65,7 @@ struct Parts {
 
 void run_alone(const Parts& parts) {
   // As in a team, a loop inside a part is not cut again.
-  struct Marker {
-    Marker() { runs_parts_alone = true; }
-    ~Marker() { runs_parts_alone = false; }
-  } marker;
+  const detail::OnThisThread alone;
   for (int part = 0; part < parts.count; ++part) parts.run(part);
 }
 
@@ -143,6 +140,9 @@ void set_num_threads(int count) {
   }
   thread_count = count;
 }
+
+detail::OnThisThread::OnThisThread() : was_(std::exchange(runs_parts_alone, true)) {}
+detail::OnThisThread::~OnThisThread() { runs_parts_alone = was_; }
 
 void detail::run_in_parallel(int64_t count, [[maybe_unused]] int64_t grain, RangeFunction function,
                              const void* closure) {

@@ -51,7 +51,8 @@ TensorLists autocast(Invocation call) {
 
   const TensorLists given = call.inputs;
   for (size_t i = 0; i < given.size(); ++i) {
-    if (op.inputs[i].has(kKeepsDType | kMutated | kShapeOnly) || is_left_to_kernel(op, i)) continue;
+    if (op.inputs[i].has(kKeepsDType | kAsGiven | kMutated | kShapeOnly)) continue;
+    if (is_left_to_kernel(op, i)) continue;
     for (Tensor& tensor : call.inputs[i]) {
       if (is_floating(tensor.dtype()) && tensor.dtype() != dtype)
         tensor = primitives.cast(tensor, dtype);

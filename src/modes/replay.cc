@@ -284,7 +284,7 @@ DType Replay::direct_dtype(const Step& step) const {
   };
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     const TensorSpec& spec = op.inputs[i];
-    const bool converts = spec.has(kConverts) || (op.has(kFormula) && !spec.has(kBoolean));
+    const bool converts = spec.has(kConverts) || (op.has(kFormula) && !spec.has(kBoolean | kAsGiven));
     if (!fits(step.inputs[i][0], converts)) return kNotDirect;
   }
   bool computes = false;

@@ -2,6 +2,7 @@
 #include "autograd/pull_back.h"
 #include "core/backends.h"
 #include "core/tensor_memory.h"
+#include "opwright/detail/axes.h"
 #include "python/module.h"
 #include "python/values.h"
 
@@ -32,6 +33,7 @@ nb::list describe_tensors(const Op& op, Span<TensorSpec> specs) {
     entry["shape_only"] = spec.has(kShapeOnly);
     entry["saved"] = spec.has(kSaved);
     entry["picks_place"] = spec.has(kPicksPlace);
+    entry["is_truth"] = spec.has(kBoolean | kTruth);
     entry["mutated"] = spec.has(kMutated);
     entry["intermediate"] = spec.has(kIntermediate);
     const char* source = spec.source < 0 ? nullptr : op.inputs[spec.source].name;
@@ -60,6 +62,31 @@ nb::list describe_kernels(const Op& op) {
     }
   }
   return kernels;
+}
+
+nb::object describe_shapes(const Op& op) {
+  if (!op.shapes) return nb::none();
+  const Shapes& shapes = *op.shapes;
+  const auto name_of_axis = [&](int axis) { return axis < 0 ? nullptr : shapes.axes[axis].name; };
+  nb::list axes, tensors;
+  nb::dict rules;
+  for (const AxisSpec& axis : shapes.axes) {
+    const int64_t least = std::max<int64_t>(axis.read_at + 1, (axis.flags & kNotEmpty) != 0);
+    axes.append(nb::make_tuple(axis.name, (axis.flags & kSplits) != 0, least));
+  }
+  for (const SizeRule& rule : shapes.rules) rules[name_of_axis(rule.axis)] = rule.text;
+  for (size_t index = 0; index < shapes.tensors.size(); ++index) {
+    const size_t inputs = op.inputs.size();
+    if (index >= inputs && !op.returns(op.outputs[index - inputs])) continue;
+    const ShapeSpec& spec = shapes.tensors[index];
+    nb::list shape, factors;
+    for (int i = 0; i < spec.count; ++i) {
+      if (!spec.continues(i)) shape.append(factors = nb::list());
+      factors.append(name_of_axis(spec.axes[i]));
+    }
+    tensors.append(nb::make_tuple(shape, text_or_none(name_of_axis(spec.positions_on))));
+  }
+  return nb::make_tuple(axes, rules, tensors);
 }
 
 nb::dict describe(const nb::capsule& descriptor) {
@@ -93,6 +120,7 @@ nb::dict describe(const nb::capsule& descriptor) {
   fields["invokes"] = op.has(kInvokes);
   fields["has_formula"] = op.has(kFormula);
   fields["elementwise"] = op.has(kElementwise);
+  fields["shapes"] = describe_shapes(op);
   fields["pure"] = op.has(kPure);
   fields["spmd_rule"] = text_or_none(op.spmd_rule);
   return fields;

@@ -12,6 +12,17 @@ void set_num_threads(int count);
 namespace detail {
 using RangeFunction = void (*)(const void* closure, int64_t begin, int64_t end);
 void run_in_parallel(int64_t count, int64_t grain, RangeFunction function, const void* closure);
+
+// Within its scope, parallel_for does not cut a loop.
+class OnThisThread {
+ public:
+  OnThisThread();
+  OnThisThread(const OnThisThread&) = delete;
+  ~OnThisThread();
+
+ private:
+  bool was_;
+};
 }  // namespace detail
 
 // Calls body(begin, end) on ranges that cover [0, count), each at least `grain` long. The ranges

@@ -4,6 +4,7 @@
 
 #include "opwright/context.h"
 #include "opwright/detail/node.h"
+#include "opwright/detail/sweeps.h"
 #include "opwright/detail/thread_state.h"
 #include "opwright/dygraph_functions.h"
 #include "opwright/math.h"
@@ -31,10 +32,6 @@ bool may_be_differentiated(const Tensor& x) {
   return x.requires_grad() || (thread_state().mode & kTracing);
 }
 
-bool is_at_hand(const Tensor& tensor) {
-  return tensor.place() == Place::cpu() && impl(tensor).has_dense_data() && !impl(tensor).proxy;
-}
-
 template <typename T>
 bool all_finite(const Tensor& tensor) {
   const Tensor packed = Context().contiguous(tensor);
@@ -46,6 +43,10 @@ bool all_finite(const Tensor& tensor) {
 }
 
 }  // namespace
+
+bool is_at_hand(const Tensor& tensor) {
+  return tensor.place() == Place::cpu() && impl(tensor).has_dense_data() && !impl(tensor).proxy;
+}
 
 Numbers::Numbers(std::initializer_list<TensorArgument> inputs) {
   for (const TensorArgument& input : inputs) {
@@ -69,6 +70,13 @@ const Tensor& Numbers::watch(const Tensor& value) {
     overflowed_ = value.dtype() == DType::float32   ? !all_finite<float>(value)
                   : value.dtype() == DType::float64 ? !all_finite<double>(value)
                                                     : false;
+  }
+  return value;
+}
+
+const Tensor& Numbers::watch_sum(const Tensor& value) {
+  if (value.dtype() == DType::float32 && is_at_hand(value)) {
+    overflowed_ |= !is_trusted(value, DType::float32, kLargestSafeSum);
   }
   return value;
 }

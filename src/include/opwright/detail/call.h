@@ -26,8 +26,9 @@ class Call {
   MetaTensor* meta(size_t output) { return &metas_[output]; }
   // Sized as `size` says, since a gradient list that is not wanted has no pointers.
   MetaTensorList* meta_list(size_t output, size_t size);
-  // The infer_meta of every formula.
+  // The infer_meta of a formula without `shapes`, and of any entry with them.
   void infer_elementwise();
+  void infer_from_shapes(std::initializer_list<int64_t> attributes);
 
   bool has_kernel() const;
   // Allocates the outputs and brings the inputs to the kernel's dtype and layout. False if there
@@ -61,6 +62,7 @@ class Call {
 
  private:
   void choose_key(KernelRequest request);
+  DType output_dtype(const TensorSpec& output) const;
   void settle_place(Place requested);
   int find_kernel(Place place, DType dtype) const;
   void choose_kernel();

@@ -13,10 +13,12 @@ class Numbers {
  public:
   // Takes its dtype and place from the rule's inputs.
   explicit Numbers(std::initializer_list<TensorArgument> inputs);
+  DType dtype() const { return dtype_; }
+  Place place() const { return place_; }
   Tensor operator()(double value) const;
   Tensor operator()(const Tensor& tensor) const { return tensor ? tensor : (*this)(0); }
   Tensor truth(bool value) const;
-  // A bool tensor as zeros and ones.
+  // A bool tensor as zeros and ones, or positions as numbers.
   Tensor from_truth(const Tensor& truth) const;
 
   // A rule starts again on widened inputs if float32 turns out to be too narrow.
@@ -24,6 +26,8 @@ class Numbers {
   static Tensor widen(const Tensor& input);
   // Notes whether a value is finite. A tensor whose data is not at hand counts as finite.
   const Tensor& watch(const Tensor& value);
+  // The same for a sum, which does harm long before it is infinite.
+  const Tensor& watch_sum(const Tensor& value);
   bool overflowed(std::initializer_list<Tensor*> outputs);
 
  private:
@@ -32,6 +36,9 @@ class Numbers {
   DType dtype_ = DType::float32;
   Place place_;
 };
+
+// Whether its elements can be read now, unlike those of a traced or sharded tensor.
+bool is_at_hand(const Tensor& tensor);
 
 Tensor select(const Tensor& condition, const Tensor& x, const Tensor& y);
 // The value of `x`, but only where `condition` holds does a gradient pass back to it. This keeps

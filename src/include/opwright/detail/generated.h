@@ -3,6 +3,7 @@
 
 #include <tuple>
 
+#include "opwright/detail/axes.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/direct_call.h"
 #include "opwright/detail/exact.h"

@@ -43,6 +43,8 @@ enum TensorFlag : uint32_t {
   kDifferentiable = 1 << 10,  // the backward entry gives its gradient
   kZeroGrad = 1 << 11,
   kPicksPlace = 1 << 17,  // `kernel.backend` names it, or `invoke` passes on its place
+  kAsGiven = 1 << 18,     // a formula's index or saved statistic, which is never converted
+  kTruth = 1 << 19,       // a formula asks only whether each element is zero
   // Outputs.
   kIntermediate = 1 << 12,
   kView = 1 << 13,           // it shares the buffer of its `source`
@@ -56,6 +58,9 @@ struct TensorSpec {
   uint32_t flags = 0;
   // For an output: the input that it views, overwrites, or is the gradient of. Else -1.
   int source = -1;
+  // For a formula's output that is a `cast`: its dtype, or the input whose dtype it has.
+  DType dtype = DType::undefined;
+  int dtype_like = -1;
 
   bool has(uint32_t any) const { return (flags & any) != 0; }
 };
@@ -187,6 +192,8 @@ enum OpFlag : uint32_t {
   kElementwise = 1 << 14,
 };
 
+struct Shapes;
+
 struct Op {
   const char* library;
   const char* name;
@@ -195,6 +202,8 @@ struct Op {
   Span<AttributeSpec> attributes;
   Span<TensorSpec> outputs;
   Span<KernelSlots*> kernels;
+  // Null unless the entry names its axes.
+  const Shapes* shapes = nullptr;
   // The function whose gradient this is, and the one that is its gradient.
   const char* forward = nullptr;
   const char* backward = nullptr;

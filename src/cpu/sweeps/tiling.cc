@@ -1,0 +1,145 @@
+#include "cpu/sweeps/tiling.h"
+
+#include <algorithm>
+
+namespace opwright::detail {
+namespace {
+
+// Parts that each keep their own copy of a sum.
+constexpr int64_t kMostParts = 32;
+constexpr int64_t kFewTiles = 8;
+constexpr int64_t kPointsPerPart = 1 << 16;
+// A side of a matrix, or a run of columns, that is long enough to be quick.
+constexpr int64_t kWideExtent = 256;
+constexpr int64_t kLargeTemporary = 1 << 17;
+
+}  // namespace
+
+Tiling::Tiling(const Space& space, DimSet tiled, Span<Demand> demands)
+    : space_(space), tiled_(tiled), demands_(demands), extents_(space.sizes()) {
+  int64_t most = -1;
+  for (const Demand& demand : demands) {
+    if (const int64_t points = space.points(demand.dims); points > most) {
+      most = points, widest_ = demand.dims;
+    }
+  }
+  rate_columns();
+  column_ = column_among(widest_);
+  if (space.points(tiled) == 0) {
+    tiles_ = 0;
+    return;
+  }
+  choose_extents();
+  choose_parts();
+}
+
+void Tiling::rate_columns() {
+  const float all = std::max<int64_t>(points(), 1);
+  float weights = 0, gathered[kMostDims] = {};
+  bool has_local = false;
+  for (const Demand& demand : demands_) {
+    has_local |= demand.is_local;
+    for (const View* view : demand.views) {
+      const float weight = space_.points(space_.dims_of(*view)) / all;
+      weights += weight;
+      for (int dim = 0; dim < space_.rank(); ++dim) {
+        gathered[dim] += view->strides[dim] != 0 && view->strides[dim] != 1 ? weight : 0;
+      }
+    }
+  }
+  for (int dim = 0; dim < space_.rank(); ++dim) {
+    const float size = std::max<int64_t>(space_.size(dim), 1);
+    // A short row is padded to a whole vector, and a tiled column makes each temporary wider.
+    costs_[dim] = 1.5f * gathered[dim] + (size < kLanes ? 20 * (1 + weights) : 8) / size +
+                  (has_local && has_dim(tiled_, dim) ? 0.1f : 0);
+  }
+}
+
+int Tiling::column_among(DimSet dims) const {
+  int best = space_.spare();
+  float least = __builtin_inff();
+  for (int dim = space_.rank() - 1; dim >= 0; --dim) {
+    if (!has_dim(dims, dim)) continue;
+    // A tile may have left only a little of it.
+    const bool is_cut = extents_[dim] < std::min(kLanes, space_.size(dim));
+    const float cost = costs_[dim] + (is_cut ? 40.0f / extents_[dim] : 0);
+    if (cost < least) least = cost, best = dim;
+  }
+  return best;
+}
+
+void Tiling::choose_extents() {
+  DimSet wide = 1 << column_;
+  int64_t temporary = 1;
+  for (const Demand& demand : demands_) {
+    if (demand.is_local) temporary = std::max(temporary, space_.points(demand.kept & ~tiled_));
+    if (!demand.is_product) continue;
+    // Dimensions that only one factor or the result lacks are the sides of the matrices.
+    DimSet everywhere = demand.kept;
+    for (const View* view : demand.views) everywhere &= space_.dims_of(*view);
+    wide |= demand.dims & ~everywhere;
+  }
+  int64_t room = kBlockPoints / std::max<int64_t>(space_.points(widest_ & ~tiled_), 1);
+  int64_t wide_room = kLargeTemporary / temporary;
+  const auto take = [&](int dim) {
+    if (!has_dim(tiled_, dim)) return;
+    const int64_t least = has_dim(wide, dim) ? std::clamp(wide_room, 2 * kLanes, kWideExtent) : 1;
+    int64_t extent = std::max(room, least);
+    if (extent > kLanes) extent -= extent % kLanes;
+    extents_[dim] = std::min(extent, space_.size(dim));
+    room /= extents_[dim];
+    wide_room /= extents_[dim];
+  };
+  take(column_);
+  for (int dim = space_.rank() - 1; dim >= 0; --dim) {
+    if (dim != column_) take(dim);
+  }
+}
+
+void Tiling::choose_parts() {
+  int64_t work = 0, largest_tensor = 0;
+  DimSet in_all_results = tiled_;
+  for (const Demand& demand : demands_) {
+    work += space_.points(demand.dims) / (demand.is_product ? kLanes : 1);
+    in_all_results &= demand.kept;
+    for (const View* view : demand.views) {
+      largest_tensor = std::max(largest_tensor, space_.points(space_.dims_of(*view)));
+    }
+  }
+  // A dimension that some result lacks is split only if the others give too few parts.
+  for (const DimSet dims : {in_all_results, tiled_ & ~in_all_results}) {
+    for (int dim = 0; dim < space_.rank(); ++dim) {
+      if (!has_dim(dims, dim) || tiles_along(dim) == 1) continue;
+      order_.push_back(dim);
+      const bool is_wanted = splits_ < (has_dim(in_all_results, dim) ? kMostParts : kFewTiles);
+      if (is_wanted && splits_ == tiles_) split_ |= 1 << dim, splits_ *= tiles_along(dim);
+      tiles_ *= tiles_along(dim);
+    }
+  }
+  parts_ = std::clamp<int64_t>(work / kPointsPerPart, 1, std::min<int64_t>(splits_, 1024));
+  int64_t shared = 0;
+  for (const Demand& demand : demands_) {
+    if (is_shared(demand.kept)) shared += space_.points(demand.kept);
+  }
+  if (shared == 0) return;
+  // Their copies must cost little beside the work, and little memory beside the tensors.
+  const int64_t budget = std::min(work / 16, std::max(largest_tensor / 4, 8 * kLargeTemporary));
+  parts_ = std::min({parts_, kMostParts, std::max<int64_t>(budget / shared, 2)});
+}
+
+bool Tiling::is_too_coarse() const {
+  return tiles_ > 0 && tiles_ < kFewTiles && (widest_ & ~tiled_) &&
+         points() / tiles_ >= 2 * kPointsPerPart;
+}
+
+void Tiling::locate(int64_t tile, PerDim& start, PerDim& extents) const {
+  for (size_t i = order_.size(); i-- > 0;) {
+    const int dim = order_[i];
+    const int64_t count = i > 0 ? tiles_along(dim) : 0;
+    start[dim] = (i > 0 ? tile % count : tile) * extents_[dim];
+    extents[dim] = std::min(extents_[dim], space_.size(dim) - start[dim]);
+    if (i > 0) tile /= count;
+  }
+}
+
+}  // namespace opwright::detail

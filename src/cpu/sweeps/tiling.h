@@ -1,0 +1,66 @@
+// How a stage's points are cut into tiles, and its tiles into parts for the threads. All of it
+// follows from the shapes and strides alone, so that any number of threads gives the same bits.
+#pragma once
+
+#include "cpu/sweeps/space.h"
+
+namespace opwright::detail {
+
+// The elements of one operand that a block holds. A tile aims at the same.
+inline constexpr int64_t kBlockPoints = 8192;
+
+// What the choices need to know of one sweep.
+struct Demand {
+  DimSet dims;
+  // Those of its result.
+  DimSet kept;
+  bool is_local;
+  bool is_product;
+  // The tensors that it reads and writes.
+  SmallVector<const View*, 8> views;
+};
+
+class Tiling {
+ public:
+  Tiling(const Space& space, DimSet tiled, Span<Demand> demands);
+
+  // The best of these dimensions for vectors to run along.
+  int column_among(DimSet dims) const;
+  int column() const { return column_; }
+  const PerDim& extents() const { return extents_; }
+  // The points of the sweep that has the most.
+  int64_t points() const { return space_.points(widest_); }
+  DimSet widest() const { return widest_; }
+  // Whether it has so few tiles, for so much work, that threads should share each sweep instead.
+  bool is_too_coarse() const;
+
+  int64_t parts() const { return parts_; }
+  // Whether parts would meet in a result with these dimensions, and so each need their own.
+  bool is_shared(DimSet kept) const { return parts_ > 1 && (split_ & ~kept); }
+  int64_t first_tile(int64_t part) const { return splits_ * part / parts_ * (tiles_ / splits_); }
+  // Sets the tile's start and extent on each tiled dimension.
+  void locate(int64_t tile, PerDim& start, PerDim& extents) const;
+
+ private:
+  void rate_columns();
+  void choose_extents();
+  void choose_parts();
+  int64_t tiles_along(int dim) const { return (space_.size(dim) + extents_[dim] - 1) / extents_[dim]; }
+
+  const Space& space_;
+  const DimSet tiled_;
+  const Span<Demand> demands_;
+  DimSet widest_ = 0;
+  // Roughly, the cycles for each point if vectors run along that dimension.
+  float costs_[kMostDims];
+  int column_;
+  PerDim extents_;
+  // The dimensions that have several tiles, slowest first. Parts differ along the first few.
+  SmallVector<int, 6> order_;
+  DimSet split_ = 0;
+  int64_t splits_ = 1;
+  int64_t tiles_ = 1;
+  int64_t parts_ = 1;
+};
+
+}  // namespace opwright::detail
