@@ -49,7 +49,8 @@ def joint_calls(x, y):
     yield "where", (x > 9, x, y), np.where(x > 9, x, y)
     yield "concat", ([x, y], 1), np.concatenate([x, y], 1)
     yield "stack", ([x, y], 1), np.stack([x, y], 1)
-    yield "scatter_nd_add", (x, ROWS[:, None], y), added_at(x, ROWS, y)
+    same = y.astype(x.dtype)
+    yield "scatter_nd_add", (x, ROWS[:, None], same), added_at(x, ROWS, same)
     yield "cast", (x, y.dtype), x.astype(y.dtype)
     yield "set_value_with_tensor", (x, y[0], [1], [2], [1], [0], [], []), assigned(x, 1, y[0])
     for name in ("add", "subtract", "multiply"):
@@ -168,6 +169,9 @@ def test_one_dtype(dtype):
     compare(all_calls(dtype))
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.permutations(INTEGERS, 2))
+@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(INTEGERS, 2)))
 def test_two_dtypes(first, second):
-    compare(joint_calls(whole_range(first), whole_range(second, seed=1)))
+    x, y = whole_range(first), whole_range(second, seed=1)
+    compare(joint_calls(x, y))
+    with pytest.raises(TypeError, match=f"updates must be {first} like x, but is {second}"):
+        ops.scatter_nd_add(*convert((x, ROWS[:, None], y)))

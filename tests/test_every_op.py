@@ -64,8 +64,7 @@ def test_in_place_variant_agrees(sample):
     target = args[names.index(schema.outputs[0].overwrites)]
     opwright.seed(0)
     expected = first(getattr(ops, sample.name)(*convert(sample.args)))
-    is_formula = "elementwise" in sample.module.__name__
-    if is_formula and expected.shape != target.shape:
+    if schema.has_formula and expected.shape != target.shape:
         with pytest.raises(ValueError, match="cannot be written"):
             op(*args)
         return

@@ -33,7 +33,7 @@ size_t store_wanted trig uint8_t which ResultOf find_plain registration with_ker
 boxed_kernel Comparand Guard UsedAs in_wide_numbers needs_double refuse_absent
 AutogradCall exactly in_rule is_autograd_call on_trust refuse_if_deferred refuse_if_unlike
 refuse_length refuse_unchecked
-int8_t int16_t
+int8_t int16_t Kind Role kernels_of
 """
 # What a library's namespace would clash with: those that generated code names from inside it, and
 # the C library's global names that are also words.
@@ -53,7 +53,7 @@ _RESERVED = CPP_KEYWORDS | frozenset(_GENERATED.split())
 _RESERVED_SHAPE = re.compile(
     r"""[A-Z][A-Z0-9_]+$ | [A-Z]+_ | Py[A-Z_] | (PRI|SCN)[a-zX]  # macros
       | k[A-Z] | .+Node_*$ | .+__[0-9]+_*$
-      | (inputs|attributes|outputs|kernels|layouts)_of_""",
+      | (inputs|attributes|outputs|roles|layouts)_of_""",
     re.VERBOSE,
 )
 

@@ -12,6 +12,8 @@ from typing import NamedTuple
 import pytest
 
 TESTS = Path(__file__).parents[1]
+# The project's own options need a plugin, and ranks load none.
+NO_ADDOPTS = ("-o", "addopts=--import-mode=importlib")
 # There may be more ranks than processors, so a rank that waits must sleep, and not spin.
 _SETTINGS = {
     "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
@@ -91,6 +93,6 @@ def _end(process):
 
 def run_checks(ranks, name, **options):
     """Runs pytest on every rank, over that file in on_ranks/."""
-    command = ["-m", "pytest", "-xqs", "--tb=short", "-p", "no:cacheprovider"]
+    command = ["-m", "pytest", "-xqs", "--tb=short", "-p", "no:cacheprovider", *NO_ADDOPTS]
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **options.pop("env", {})}
     return launch(ranks, *command, TESTS / "dist" / "on_ranks" / f"{name}.py", env=env, **options)

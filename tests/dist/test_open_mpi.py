@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dist.launcher import TESTS
+from dist.launcher import NO_ADDOPTS, TESTS
 
 
 def test_collectives_on_open_mpi():
@@ -23,7 +23,15 @@ def test_collectives_on_open_mpi():
         "MPI4PY_LIBMPI": str(library) if library.exists() else library.name,
     }
     options = ["--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,sm", "-n", "2"]
-    checks = ["-m", "pytest", "-xq", "-p", "no:cacheprovider", TESTS / "dist/on_ranks/transport.py"]
+    checks = [
+        "-m",
+        "pytest",
+        "-xq",
+        "-p",
+        "no:cacheprovider",
+        *NO_ADDOPTS,
+        TESTS / "dist/on_ranks/transport.py",
+    ]
     command = [launcher, *options, sys.executable, *checks]
     done = subprocess.run(
         command, env=os.environ | settings, capture_output=True, text=True, timeout=300

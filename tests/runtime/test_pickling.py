@@ -41,7 +41,7 @@ def test_round_trip(dtype, protocol):
         loaded[...] = 1
 
 
-@pytest.mark.parametrize("dtype", DTYPES[4:])
+@pytest.mark.parametrize("dtype", [name for name in DTYPES if BY_NAME[name].is_floating])
 def test_special_floats_survive(dtype):
     x = tensor([np.nan, -np.inf, -0.0, 1e-7, 1e-40], dtype)
     assert pickle.loads(pickle.dumps(x)).numpy().tobytes() == x.numpy().tobytes()

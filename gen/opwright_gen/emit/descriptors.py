@@ -107,7 +107,7 @@ def attributes(function: Function) -> list[str]:
         texts = [arg.spelling, python.annotation(arg, function)]
         if default := function.defaults.get(arg.name):
             texts.append(python.literal(default))
-        start = f'"{python_name(arg.name)}", AttributeKind::k{arg.kind.name.title()}'
+        start = f'"{python_name(arg.name)}", Kind::k{arg.kind.name.title()}'
         specs.append("{" + ", ".join([start, *map(cpp_string, texts)]) + "}")
     return specs
 
@@ -194,6 +194,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
         "rule_fault": function.rule_fault,
         "spmd_rule": entry.spmd_rule,
     }
+    tables = ", ".join(f"tables::{table.variable}" for table in calls.tables)
     found = {
         "library": f'"{library}"',
         "name": f'"{python_name(variant.name)}"',
@@ -201,7 +202,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
         "inputs": entry.inputs and f"inputs_of_{function.name}",
         "attributes": entry.attributes and f"attributes_of_{function.name}",
         "outputs": f"outputs_of_{function.name}",
-        "kernels": calls.tables and f"kernels_of_{function.name}",
+        "kernels": tables and f"kernels_of<{tables}>",
         "forward": function.forward and f'"{python_name(function.forward.name)}"',
         "backward": function.backward and f'"{python_name(function.backward.name)}"',
         "roles": function.match and f"roles_of_{function.name}",

@@ -10,10 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 import opwright
 from gradients import both_paths, evaluate
 from opwright import ops, tensor
+from opwright._dtypes import BY_NAME
 from samples import spread
 
 NAN, INF = math.nan, math.inf
-DTYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+DTYPES = list(BY_NAME)
 EXTREMES = {"max": np.max, "min": np.min, "amax": np.max, "amin": np.min}
 
 # Short and long rows, wide columns, axes with gaps between them, and axes of size one.

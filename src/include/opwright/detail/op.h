@@ -146,6 +146,9 @@ struct Kernel : KernelSlots {
   Row* elsewhere = nullptr;
 };
 
+template <auto&... kernels>
+inline constexpr KernelSlots* kernels_of[] = {&kernels...};
+
 // One argument of a boxed call: a reference to a value of the parameter's own type.
 class Value {
  public:
