@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from opwright_gen.diagnostics import LocatedError, Report, Text, suggest
+from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
 from opwright_gen.dtypes import DTYPE_GROUPS, DTYPES
 from opwright_gen.load import Loaded
-from opwright_gen.model import Constant, Entry, Kind, Pairs
+from opwright_gen.model import Constant, Entry, Kernel, Kind, Pairs
 from opwright_gen.spelling import python_name
 from opwright_gen.typing_rules import kind_of
 
@@ -16,8 +16,11 @@ from opwright_gen.typing_rules import kind_of
 def check(loaded: Loaded, report: Report) -> tuple[list[Entry], set[str]]:
     """The sound entries, and the names of those with errors."""
     entries, broken = [], set()
+    shaped = _with_shapes([draft.entry for draft in loaded.drafts if draft.entry])
     for draft in loaded.drafts:
         entry, found = draft.entry, draft.found
+        if entry and entry.shapes is None and entry.full_name in shaped:
+            entry = replace(entry, shapes=text_at("", entry.name.at))
         if entry:
             entry = _without_stale_infer_meta(entry, found)
             check_entry(entry, found, draft.complete)
@@ -27,6 +30,19 @@ def check(loaded: Loaded, report: Report) -> tuple[list[Entry], set[str]]:
         elif draft.name:
             broken.add(draft.name)
     return entries, broken
+
+
+def _with_shapes(entries: list[Entry]) -> set[str]:
+    """A gradient has its forward's shapes, unless something else describes its outputs."""
+    shaped = {entry.full_name for entry in entries if entry.shapes}
+    heirs = {
+        entry.full_name: entry.family.prefix + entry.forward.name
+        for entry in (entries if shaped else ())
+        if entry.forward and (entry.formula or (entry.kernel and not entry.infer_meta))
+    }
+    while found := {n for n, lower in heirs.items() if {lower, f"{lower}_"} & shaped} - shaped:
+        shaped |= found
+    return shaped
 
 
 def _without_stale_infer_meta(entry: Entry, report: Report) -> Entry:
@@ -166,6 +182,19 @@ def _check_kernel(entry: Entry, report: Report) -> None:
             )
 
 
+def _check_beside_shapes(entry: Entry, shapes: Text, report: Report) -> None:
+    if not entry.kernel and not entry.formula:
+        report.error(shapes.at, "'shapes' describes a 'formula' or a 'kernel'")
+    elif entry.kernel and entry.infer_meta:
+        report.error(shapes.at, "'shapes' takes the place of 'infer_meta'; keep one")
+    elif entry.family.prefix or any(each.input_layouts for each in (entry.kernel or Kernel(())).names):
+        report.error(shapes.at, "'shapes' describes dense tensors only")
+    elif entry.kernel:
+        lists = [each.name for each in (*entry.inputs, *entry.outputs) if each.is_list]  # type: ignore[attr-defined]
+        for name in lists:
+            report.error(name.at, f"'shapes' describes single tensors, but '{name}' is a list")
+
+
 def _check_implementation(entry: Entry, report: Report) -> None:
     at = entry.name.at
     given = [key for key in ("kernel", "invoke", "formula") if getattr(entry, key)]
@@ -175,8 +204,11 @@ def _check_implementation(entry: Entry, report: Report) -> None:
     elif not given and not entry.composite and not only_views:
         rule = ", 'composite'" if entry.is_backward else ""
         report.error(at, f"'{entry.name}' needs 'kernel', 'formula'{rule} or 'invoke'")
+    elif entry.shapes is not None:
+        _check_beside_shapes(entry, entry.shapes, report)
     elif (entry.kernel or (only_views and not given)) and not entry.infer_meta:
-        report.error(at, f"'{entry.name}' needs 'infer_meta' to describe its outputs")
+        keys = "'infer_meta' or 'shapes'" if entry.kernel else "'infer_meta'"
+        report.error(at, f"'{entry.name}' needs {keys} to describe its outputs")
     if entry.formula:
         if entry.infer_meta:
             report.warn(entry.infer_meta.name.at, "a formula needs no 'infer_meta'; it is ignored")

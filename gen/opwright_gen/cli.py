@@ -127,6 +127,7 @@ def _show(options: argparse.Namespace) -> int:
     by_name = {python_name(v.name): each for each in library.functions for v in each.variants}
     if options.op not in by_name:
         raise CommandError(f"no op is called '{options.op}'{suggest(options.op, by_name)}")
+    _print_findings(report, sys.stderr)
     print(show.describe(by_name[options.op], emitter))
     return 0
 

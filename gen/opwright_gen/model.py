@@ -175,6 +175,8 @@ class Entry:
     composite: Invocation | None = None
     output_grads: Invocation | None = None
     formula: Pairs = ()
+    # Empty for a backward entry that has only those of its forward.
+    shapes: Text | None = None
     # The dense op, or its gradient, that a sparse one applies to its values.
     on_values: Text | None = None
     inplace: Pairs = ()

@@ -34,6 +34,11 @@ def _summary(function: Function, emitter: Emitter) -> str:
         lines.append(wrap(f"{python_name(variant.name)}(", params, f") -> {outputs}"))
     notes = entry.doc.splitlines()
     notes += [f"formula: {name} = {' '.join(text.split())}" for name, text in entry.formula]
+    if function.shapes:
+        tensors = [*(arg.name for arg in entry.inputs), *(each.name for each in entry.outputs)]
+        notes.append(f"shapes: {', '.join(map(function.shapes.declaration, tensors))}")
+    if kernel := emitter.sweep_kernels.get(function):
+        notes += kernel.text.lines()
     if entry.on_values:
         notes.append(f"on_values: {entry.on_values}")
     if entry.kernel or function.formula:

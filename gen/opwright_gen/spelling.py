@@ -34,6 +34,8 @@ boxed_kernel Comparand Guard UsedAs in_wide_numbers needs_double refuse_absent
 AutogradCall exactly in_rule is_autograd_call on_trust refuse_if_deferred refuse_if_unlike
 refuse_length refuse_unchecked
 int8_t int16_t Kind Role kernels_of
+AxisSet AxisSpec Fold Listed Read Schedule Shapes ShapeSpec SizeRule Sizes SizeToken Stage Subscript
+Sweep run_sweeps
 """
 # What a library's namespace would clash with: those that generated code names from inside it, and
 # the C library's global names that are also words.
@@ -53,7 +55,7 @@ _RESERVED = CPP_KEYWORDS | frozenset(_GENERATED.split())
 _RESERVED_SHAPE = re.compile(
     r"""[A-Z][A-Z0-9_]+$ | [A-Z]+_ | Py[A-Z_] | (PRI|SCN)[a-zX]  # macros
       | k[A-Z] | .+Node_*$ | .+__[0-9]+_*$
-      | (inputs|attributes|outputs|roles|layouts)_of_""",
+      | (inputs|attributes|outputs|roles|layouts|shapes|axes|tensors|rules|size[0-9]+)_of_""",
     re.VERBOSE,
 )
 

@@ -16,6 +16,7 @@ from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_a
 from opwright_gen.dtypes import FLOATS
 from opwright_gen.formula.compile import compile_formula, derive, integer_obstacle
 from opwright_gen.formula.parse import Callee
+from opwright_gen.formula.shapes import Shapes, inherit, read_shapes
 from opwright_gen.load import Loaded
 from opwright_gen.model import Entry, Family
 from opwright_gen.spelling import cpp_name, python_name
@@ -38,6 +39,7 @@ class Library(NamedTuple):
 def analyse(name: str, loaded: Loaded, report: Report) -> Library:
     linker = _Linker(name == standard.LIBRARY, loaded, report)
     linker.expand_on_values()
+    linker.read_shapes()
     linker.compile_formulas()
     linker.link_gradients()
     linker.link_invokes()
@@ -129,6 +131,34 @@ class _Linker:
                 raise LocatedError(name.at, f"{message} {other.entry.name.at}")
         return expanded if self.report.errors == errors else []
 
+    def read_shapes(self) -> None:
+        done: set[Function] = set()
+
+        def read(function: Function) -> Shapes | None:
+            entry, line = function.entry, function.entry.forward
+            if entry.shapes is None or function in done:
+                return function.shapes
+            done.add(function)
+            name = entry.family.prefix + line.name if line else ""
+            forward = self.functions.get(name) or self.functions.get(f"{name}_")
+            lower = forward and read(forward)
+            # The forward's own error says enough.
+            if not lower and (not entry.shapes or (forward and forward.entry.shapes)):
+                return None
+            try:
+                inherited = inherit(entry, forward.entry, lower) if forward and lower else None
+                function.shapes = read_shapes(entry, inherited)
+            except LocatedError as error:
+                self.report.error(error.at, error.message)
+            return function.shapes
+
+        for function in list(self.functions.values()):
+            if function.entry.shapes is not None and not read(function):
+                self.broken.add(function.name)
+        for function in done:
+            if function.shapes is None:
+                del self.functions[function.name]
+
     def compile_formulas(self) -> None:
         derived: list[tuple[Function, Function]] = []
         for function in self.functions.values():
@@ -136,14 +166,17 @@ class _Linker:
             if not entry.formula:
                 continue
             try:
-                function.formula = formula = compile_formula(entry, self.find_callee)
+                function.formula = formula = compile_formula(
+                    entry, self.find_callee, function.shapes
+                )
                 if entry.backward == "auto":
-                    derived.append((function, Function(*derive(entry, formula))))
+                    gradient, terms = derive(entry, formula)
+                    derived.append((function, Function(gradient, terms, terms.shapes)))
             except LocatedError as error:
                 self.report.error(error.at, error.message)
                 continue
             if not entry.is_backward and not set(function.dtypes) <= set(FLOATS):
-                if obstacle := integer_obstacle(formula):
+                if obstacle := "'shapes'" if function.shapes else integer_obstacle(formula):
                     message = f"a formula with {obstacle} needs floats, but 'dtypes' has others"
                     self.report.error(entry.dtypes[0].at, message)
         for function, backward in derived:

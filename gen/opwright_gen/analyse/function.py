@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from opwright_gen.dtypes import DTYPE_GROUPS, DTYPES, FLOATS
 from opwright_gen.formula.compile import Formula
+from opwright_gen.formula.shapes import Shapes
 from opwright_gen.model import Constant, Entry, Family, Kind, Output
 
 
@@ -61,6 +62,7 @@ class Variant(NamedTuple):
 class Function:
     entry: Entry
     formula: Formula | None = None
+    shapes: Shapes | None = None
     forward: Function | None = None
     match: Match | None = None
     backward: Function | None = None
@@ -140,7 +142,7 @@ class Function:
     @property
     def is_elementwise(self) -> bool:
         """Whether each element of a result comes from the inputs' elements in the same position."""
-        return self.formula is not None
+        return self.formula is not None and self.shapes is None
 
     @property
     def is_pure(self) -> bool:

@@ -32,7 +32,11 @@ def expand(entry: Entry, callee: Callee, find_op: FindOp) -> list[Entry]:
     assert name
     if dense.is_backward or dense.family.prefix or not dense.formula:
         raise LocatedError(name.at, f"'{name}' is not elementwise: a dense op with a 'formula'")
+    if dense.shapes:
+        raise LocatedError(name.at, f"'{name}' is not elementwise, as it has 'shapes'")
     formula = compile_formula(dense, find_op)
+    if any(formula.casts):
+        raise LocatedError(name.at, f"'{name}' casts its result, which 'on_values' cannot")
     if len(dense.inputs) > 1 or len(dense.outputs) > 1 or dense.optional or formula.conditions:
         raise LocatedError(name.at, f"'{name}' must take one tensor of numbers, and return one")
     _check_arguments(entry, dense)

@@ -8,14 +8,17 @@ from opwright_gen.analyse import Library
 from opwright_gen.analyse.function import Function
 from opwright_gen.analyse.standard import meta_signature
 from opwright_gen.diagnostics import LocatedError, Report
-from opwright_gen.emit import descriptors, layout, python, text
+from opwright_gen.emit import descriptors, layout, python, shapes, text
+from opwright_gen.emit.axes_rules import AxesRule
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.checks import Checks
 from opwright_gen.emit.declarations import Declarations
 from opwright_gen.emit.formula_kernels import FormulaKernel
 from opwright_gen.emit.formula_rules import FormulaRule
 from opwright_gen.emit.nodes import Node
+from opwright_gen.emit.sweep_kernels import SweepKernel
 from opwright_gen.formula.compile import bounded
+from opwright_gen.schedule import schedule
 from opwright_gen.spelling import cpp_name, python_name
 
 
@@ -38,15 +41,30 @@ class Emitter:
             )
             for each in with_nodes
         }
-        # Writing a rule can pass the limit on a formula's size, so `check` does it too.
+        # Writing these can pass the limit on a formula's size, so `check` does it too.
         self.rules: dict[Function, FormulaRule] = {}
+        self.sweep_kernels: dict[Function, SweepKernel] = {}
         for each in library.functions:
-            if each.formula and each.has_rule and not each.has_own_rule:
+            if each.formula and not each.fault:
                 try:
                     with bounded(each.formula.at):
-                        self.rules[each] = FormulaRule(self.calls[each])
+                        self._write_formula(each, report)
                 except LocatedError as error:
                     report.error(error.at, error.message)
+
+    def _write_formula(self, function: Function, report: Report) -> None:
+        calls = self.calls[function]
+        if function.has_rule and not function.has_own_rule:
+            self.rules[function] = (AxesRule if function.shapes else FormulaRule)(calls)
+        if not (function.formula and function.shapes):
+            return
+        kernel = self.sweep_kernels[function] = SweepKernel(calls, schedule(function))
+        for axes in dict.fromkeys(kernel.schedule.large.values()):
+            report.warn(
+                function.formula.at,
+                f"'{function.entry.name}' stores a temporary over [{function.shapes.listed(axes)}], "
+                "which is more than any of its arguments; 'opwright show' prints it",
+            )
 
     def has_header(self, root: Function) -> bool:
         return root in self._with_header
@@ -105,6 +123,7 @@ class Emitter:
                 "emitter": self,
                 "descriptors": descriptors,
                 "python": python,
+                "shapes": shapes,
                 "stubs": python.Stubs(names),
             },
             (*filters, Calls.head, Calls.pointer_head),

@@ -152,7 +152,7 @@ class Calls(Signature):
     def may_be_plain(self) -> bool:
         """Whether it is an elementwise formula whose tensors can all have one floating dtype."""
         formula = self.function.formula
-        if formula is None or formula.conditions or not self.entry.inputs or not self.tables:
+        if formula is None or formula.conditions or any(formula.casts) or not self.entry.inputs or not self.tables:
             return False
         return self.function.is_elementwise and not any(each.is_truth for each in formula.outputs)
 

@@ -40,7 +40,7 @@ def _carried(function: Function) -> list[str]:
 def _relies_on_checks(function: Function) -> bool:
     """Formulas and ops check their operands, and a rule of gradients alone has nothing to fit."""
     entry = function.entry
-    if entry.checks_shapes or function.formula or function.invoked:
+    if entry.checks_shapes or function.formula or function.shapes or function.invoked:
         return False
     only_rule = not (entry.kernel or entry.invoke or entry.view)
     return not (only_rule and len(_incoming(function)) == len(entry.inputs))
@@ -110,7 +110,9 @@ class Checks:
             inferred = self.meta.from_stand_ins(_NESTED)
             self.asks_who_calls |= inferred is not None
             unseen = self.meta.unseen if self.refuses else []
-        may_defer = not (self.forward.function.formula or generic_params(self.forward.entry))
+        may_defer = bool(self.forward.entry.infer_meta) and not (
+            self.forward.function.formula or generic_params(self.forward.entry)
+        )
         lines = []
         for index, (gradient, like) in enumerate(zip(gradients, likes, strict=True)):
             meta = inferred.names[index] if inferred else None

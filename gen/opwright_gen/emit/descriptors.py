@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opwright_gen.analyse.function import Function, Origin, Role, Variant
 from opwright_gen.analyse.standard import chosen_params
-from opwright_gen.emit import python
+from opwright_gen.emit import cpp, python
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.text import cpp_string
 from opwright_gen.model import GRAD, Constant, Entry, Parameter
@@ -27,11 +27,17 @@ def _picks_dtype(function: Function, arg: Parameter) -> bool:
     if entry.kernel and entry.kernel.data_type:
         return arg.name in entry.kernel.data_type
     if formula := function.formula:
+        if formula.takes_as_given(arg.name):
+            return False
         if formula.takes_truth(arg.name) and not formula.is_logical:
             return False
-    elif arg.name in entry.skip_transform:
+    elif arg.name in entry.skip_transform or _is_index(function, arg.name):
         return False
     return arg.name not in function.shape_only or len(function.shape_only) == len(entry.inputs)
+
+
+def _is_index(function: Function, name: str) -> bool:
+    return bool(function.shapes and function.shapes.of(name).positions_on)
 
 
 def _picks_place(entry: Entry, name: str) -> bool:
@@ -64,6 +70,8 @@ def inputs(function: Function) -> list[str]:
             "kSavedShape": keeps_data is False,
             "kDifferentiable": match and index in match.targets,
             "kZeroGrad": name in entry.zero_grad,
+            "kAsGiven": function.formula and function.formula.takes_as_given(name),
+            "kTruth": function.shapes and function.formula and function.formula.takes_truth(name),
         }
         specs.append(_spec(name, flags))
     return specs
@@ -97,7 +105,11 @@ def outputs(function: Function) -> list[str]:
             "kGradientRule": backward and gradient in backward.extra_roles.values(),
         }
         source = views.get(name) or overwritten.get(name) or gradient_source(function, index)
-        specs.append(_spec(name, flags, positions[source] if source else None))
+        spec = _spec(name, flags, positions[source] if source else None)
+        if function.formula and (cast := function.formula.casts[index]):
+            dtype = cpp.dtype(cast.dtype) if cast.dtype else f"{{}}, {positions[str(cast.like)]}"
+            spec = f"{_spec(name, flags, positions[source] if source else -1)[:-1]}, {dtype}}}"
+        specs.append(spec)
     return specs
 
 
@@ -170,6 +182,8 @@ def _boxed_kernel(calls: Calls, variant: Variant) -> list[str]:
 
 def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
     function, entry = calls.function, calls.entry
+    # A formula with named axes may read an element after its place has been written.
+    updates = (function.updates or entry.inplace_kernel) and not (function.formula and function.shapes)
     flags = _joined(
         {
             "kGradient": function.is_gradient,
@@ -181,7 +195,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
             "kPromotes": entry.kernel and not entry.kernel.data_type,
             "kPromotesIntegers": entry.promote_integers,
             "kWritesInPlace": variant.in_place,
-            "kKernelUpdates": variant.in_place and (function.updates or entry.inplace_kernel),
+            "kKernelUpdates": variant.in_place and updates,
             "kReturnsIntermediates": variant.intermediates,
             "kHasRule": function.has_rule,
             "kInvokes": function.invoked,
@@ -203,6 +217,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
         "attributes": entry.attributes and f"attributes_of_{function.name}",
         "outputs": f"outputs_of_{function.name}",
         "kernels": tables and f"kernels_of<{tables}>",
+        "shapes": function.shapes and f"&shapes_of_{function.name}",
         "forward": function.forward and f'"{python_name(function.forward.name)}"',
         "backward": function.backward and f'"{python_name(function.backward.name)}"',
         "roles": function.match and f"roles_of_{function.name}",

@@ -3,30 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from opwright_gen.analyse.function import Function, Origin
 from opwright_gen.emit.calls import Calls
-from opwright_gen.emit.formula_numbers import (
-    COMPARAND,
-    VALUE,
-    described,
-    fits_integers,
-    maybe_beyond_float32,
-    use_of,
-)
-from opwright_gen.emit.terms import Block, Code, Uniforms, call, scalar_operation
-from opwright_gen.formula.functions import TRIGONOMETRIC
-from opwright_gen.formula.graph import Term, walk
-from opwright_gen.formula.overflow import Risk, overflow_risk, underflow_alarm
+from opwright_gen.emit.elements import Element, Operand, element_of
+from opwright_gen.emit.formula_numbers import maybe_beyond_float32
+from opwright_gen.emit.terms import Block, Uniforms
+from opwright_gen.formula.graph import Term
+from opwright_gen.formula.overflow import Risk, overflow_risk
 
 
 def passed_through(function: Function) -> dict[int, str]:
     """The outputs of a gradient formula that are an incoming gradient itself, with its name."""
     formula, match, forward = function.formula, function.match, function.forward
-    # Only a formula's outputs are sure to have the shape of all its inputs together.
-    if not (formula and match and forward and forward.formula) or forward.is_gradient:
+    # Only an elementwise op's outputs are sure to have the shape of all its inputs together.
+    if not (formula and match and forward and forward.is_elementwise) or forward.is_gradient:
+        return {}
+    if not function.is_elementwise:
         return {}
     return {
         index: str(term.value)
@@ -38,27 +31,6 @@ def passed_through(function: Function) -> dict[int, str]:
 def risk_of(function: Function, roots: Iterable[Term]) -> Risk:
     roles = function.match.roles.items() if function.match else ()
     return overflow_risk(roots, {name for name, role in roles if role.origin is Origin.GRADIENT})
-
-
-class Member(NamedTuple):
-    """A number or a test that is the same for all elements."""
-
-    type: str
-    name: str
-    value: str
-
-
-@dataclass(frozen=True)
-class Element:
-    name: str
-    condition: str
-    input_types: list[str]
-    output_types: list[str]
-    params: list[str]
-    members: list[Member]
-    lines: list[str]
-    uses_trig: bool
-    may_overflow: bool
 
 
 class FormulaKernel:
@@ -90,109 +62,20 @@ class FormulaKernel:
                 name += "_"
             return name
 
-        self.elements = [
-            self._element(
-                element_name(number),
-                self.uniforms.condition(case.tests),
-                [case.outputs[index] for index in self.computed],
+        roles = function.match.roles if function.match else {}
+        operands = [
+            Operand(
+                name,
+                calls.names[name],
+                "bool" if formula.takes_truth(name) else "T",
+                name in roles and roles[name].origin is Origin.GRADIENT,
             )
-            for number, case in enumerate(formula.cases if self.computed else (), 1)
+            for name in self.read
         ]
-
-    def _element(self, name: str, condition: str, roots: list[Term]) -> Element:
-        calls = self.calls
-        body = _Body(calls, self.uniforms, roots)
-        results = [body.operand(root, VALUE).text for root in roots]
-        lines = body.block.lines + [
-            f"{output} = {result};" for output, result in zip(self.outputs, results, strict=True)
-        ]
-        input_types = ["bool" if self.formula.takes_truth(each) else "T" for each in self.read]
-        output_types = ["bool" if root.is_truth else "T" for root in roots]
-        used = {term.value for term in body.done if term.op == "input"}
-        uses_trig = any(term.op in TRIGONOMETRIC for term in body.done)
-        uses_guard = uses_trig or body.risk.hidden or body.alarms
-        params = [f"Guard& {body.guard}" if uses_guard else "Guard&"]
-        params += [
-            f"{type_name} {calls.names[each]}" if each in used else type_name
-            for type_name, each in zip(input_types, self.read, strict=True)
-        ]
-        params += [
-            f"{each}& {output}" for each, output in zip(output_types, self.outputs, strict=True)
-        ]
-        members = list(body.members.values())
-        return Element(
-            *(name, condition, input_types, output_types, params, members, lines),
-            uses_trig=uses_trig,
-            may_overflow=body.risk.exists,
-        )
-
-
-class _Body:
-    """The statements of one element function, and the members that they read."""
-
-    def __init__(self, calls: Calls, uniforms: Uniforms, roots: list[Term]) -> None:
-        self.calls = calls
-        self.uniforms = uniforms
-        self.risk = risk_of(calls.function, roots)
-        assert calls.function.formula
-        graph = calls.function.formula.graph
-        # Integers cannot underflow, and must not be divided by.
-        faint = () if uniforms.has_integers else self.risk.faint
-        alarms = (underflow_alarm(graph, each) for each in faint)
-        self.alarms = [each for each in alarms if not each.uniform]
-        roots = [*roots, *self.alarms]
-        self.block = Block(calls.scope, roots)
-        self.guard = self.block.scope.fresh("guard")
-        self.members: dict[tuple[Term, str], Member] = {}
-        self.done: dict[Term, Code] = {}
-        terms = [term for term in walk(roots, lambda term: term.uniform) if not term.uniform]
-        sigmoids = {term.args[0] for term in terms if term.op == "sigmoid"}
-        negated = [each for each in sigmoids if each.op == "neg" and each.args[0] in sigmoids]
-        self.mirrored = {*negated, *(each.args[0] for each in negated)}
-        for term in terms:
-            self.done[term] = self._write(term)
-        self.block.lines += [f"{self.guard}.watch({self.done[each].text});" for each in self.alarms]
-
-    def _write(self, term: Term) -> Code:
-        if term.op == "input":
-            return Code(self.calls.names[str(term.value)])
-        args = [self.operand(arg, use_of(term, index)) for index, arg in enumerate(term.args)]
-        if term.op in TRIGONOMETRIC:
-            code = call(f"{self.guard}.{term.op}", args)
-        elif term.op == "sigmoid" and term.args[0] in self.mirrored:
-            code = call("math::paired_sigmoid", args)
-        else:
-            code = scalar_operation(term.op, args, "T")
-        # C++ computes small integers as int, so their results are converted back.
-        if self.uniforms.has_integers and term.op in ("+", "-", "*", "neg"):
-            code = call("T", [code])
-        if term in self.risk.hidden:
-            code = call(f"{self.guard}.watch", [code])
-        return self.block.settle(term, code, "bool" if term.is_truth else "T")
-
-    def operand(self, term: Term, use: str) -> Code:
-        if not term.uniform:
-            return self.done[term]
-        if term.is_truth or not self.uniforms.has_integers:
-            use = VALUE
-        if term.op == "constant" and fits_integers(term, self.calls.function.dtypes, use):
-            text = self.uniforms.write(term).text
-            if len(text) < 10 and text != "-0.0":
-                text = text.removesuffix(".0")
-            return Code(text if term.is_truth else f"T({text})")
-        if (term, use) not in self.members:
-            self.members[term, use] = self._member(term, use)
-        return Code(self.members[term, use].name)
-
-    def _member(self, term: Term, use: str) -> Member:
-        if term.op == "attribute" and all(each is not term for each, _ in self.members):
-            name = self.calls.names[str(term.value)]
-        else:
-            name = self.block.scope.fresh(f"k{len(self.members) + 1}")
-        if term.is_truth:
-            return Member("bool", name, self.uniforms.write(term).text)
-        type_name = "Comparand<T>" if use == COMPARAND else "T"
-        args = [self.uniforms.exact(term).text]
-        if self.uniforms.has_integers and use != COMPARAND:
-            args += [f'"{described(term)}"', *[f"UsedAs::{use}"] * (use != VALUE)]
-        return Member(type_name, name, f"attribute_as<{type_name}>({', '.join(args)})")
+        # Each with the condition under which it serves.
+        self.elements: list[tuple[str, Element]] = []
+        for number, case in enumerate(formula.cases if self.computed else (), 1):
+            results = {calls.outputs[index]: case.outputs[index] for index in self.computed}
+            condition = self.uniforms.condition(case.tests)
+            element = element_of(element_name(number), calls.scope, self.uniforms, operands, results)
+            self.elements.append((condition, element))

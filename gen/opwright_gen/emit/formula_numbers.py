@@ -50,7 +50,7 @@ def maybe_beyond_float32(formula: Formula, uniforms: Uniforms) -> list[str]:
         if term.op == "attribute":
             kind = uniforms.signature.entry.by_name[str(term.value)].kind
             return kind in (Kind.FLOAT, Kind.SCALAR)
-        return term.op != "number"
+        return term.op not in ("number", "len")
 
     terms = walk((t for case in formula.cases for t in case.outputs), lambda term: term.uniform)
     numbers = (term for term in terms if term.uniform and not term.is_truth)

@@ -15,11 +15,11 @@ from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.descriptors import gradient_source
 from opwright_gen.emit.formula_kernels import risk_of
 from opwright_gen.emit.formula_numbers import maybe_beyond_float32
-from opwright_gen.emit.terms import Block, Code, Uniforms, call, operation
+from opwright_gen.emit.terms import ATOM, Block, Code, Uniforms, call, operation
 from opwright_gen.formula.derive import always_used, is_flat, sides_of
 from opwright_gen.formula.graph import Term, walk
 
-_NAMES = {"and": "logical_and", "or": "logical_or", "not": "logical_not"}
+NAMES = {"and": "logical_and", "or": "logical_or", "not": "logical_not"}
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,10 @@ class FormulaRule:
         uniforms = Uniforms(calls, self.prologue)
         uniforms.refuse_absent(formula.refusals)
         self.doubtful = maybe_beyond_float32(formula, uniforms)
-        self.risk = risk_of(calls.function, (t for case in formula.cases for t in case.outputs))
+        roots = (t for case in formula.cases for t in case.outputs if not formula.shapes)
+        self.risk = risk_of(calls.function, roots)
         self.widened = [
-            f"number.widen({name})" if arg.is_tensor else name
+            f"number.widen({name})" if arg.is_tensor and not formula.takes_as_given(arg.name) else name
             for arg, name in zip(calls.entry.args, calls.args, strict=True)
         ]
         conditions = [uniforms.condition(case.tests) for case in formula.cases]
@@ -55,13 +56,19 @@ class FormulaRule:
             for condition, case in zip(conditions, formula.cases, strict=True)
         ]
 
-    def _part(self, index: int, root: Term) -> Part:
+    def computed(self, index: int, root: Term) -> tuple[Block, Code]:
+        """The statements for one output, and its value in its own shape."""
         calls = self.calls
         block = Block(self.prologue.scope, [root])
         value = _Branch(self, block, Uniforms(calls, block), root).tensor(root)
         source = gradient_source(calls.function, index)
         shape = f"{calls.names[source]}.shape()" if source else self.shape
-        result = call("recorded::fit", [block.name(value, "Tensor"), Code(self.shape), Code(shape)])
+        args = [block.name(value, "Tensor"), Code(self.shape), Code(shape)]
+        return block, call("recorded::fit", args)
+
+    def _part(self, index: int, root: Term) -> Part:
+        calls = self.calls
+        block, result = self.computed(index, root)
         reached = {
             term.value for term in walk([root], is_flat) if term.op == "input" and not term.is_truth
         }
@@ -140,13 +147,15 @@ class _Branch:
             pairs = (sides, sides[::-1])
             args = [self._branch(a, "recorded::gate_not", apply(loses, a, b)) for a, b in pairs]
             return call(f"recorded::{term.op}", args)
+        if term.op == "detach":
+            return Code(self.tensor(term.args[0]).within(ATOM))
         if operation(term.op, [Code("")] * 2):
             args = [self.uniforms.write(a) if a.uniform else self.tensor(a) for a in term.args]
             return operation(term.op, args) or Code("")
         name = (
             "number.from_truth"
             if term.op == "number"
-            else f"recorded::{_NAMES.get(term.op, term.op)}"
+            else f"recorded::{NAMES.get(term.op, term.op)}"
         )
         return call(name, map(self.tensor, term.args))
 

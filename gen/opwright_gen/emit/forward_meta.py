@@ -11,6 +11,7 @@ from opwright_gen.emit.calls import Calls, meta_of
 from opwright_gen.emit.descriptors import gradient_source
 from opwright_gen.emit.text import braced, wrap
 from opwright_gen.model import Constant, Entry, Kind
+from opwright_gen.spelling import python_name
 
 
 class Inferred(NamedTuple):
@@ -96,9 +97,22 @@ class ForwardMeta:
         line = wrap(f"{indent}const MetaTensor {name} = broadcast_meta(", braced(tensors), ");")
         return Inferred([name] * count, [line])
 
+    def _from_shapes(self, known: dict[str, str], indent: str) -> Inferred | None:
+        forward, shapes = self.forward, self.forward.function.shapes
+        assert shapes
+        inputs = [known.get(arg.name, "") for arg in forward.entry.inputs]
+        if not all(inputs) or not set(shapes.attributes) <= set(map(python_name, known)):
+            return None
+        name = self.scope.fresh("expected")
+        args = [forward.op, *braced(inputs), *forward.size_attributes(known)]
+        metas = [f"{name}.output_meta({index})" for index in range(len(forward.outputs))]
+        return Inferred(metas, [wrap(f"{indent}const Sizes {name}(", args, ");")])
+
     def _run(self, known: dict[str, str], indent: str) -> Inferred | None:
         forward, known = self.forward, dict(known)
         entry = forward.entry
+        if forward.function.shapes and not forward.function.fault:
+            return self._from_shapes(known, indent)
         if entry.infer_meta is None or forward.function.fault:
             return None
         for arg in entry.attributes:

@@ -5,7 +5,7 @@ Declarations and calls come from the same lists here, so they cannot disagree.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from opwright_gen.analyse.function import Function, Variant
@@ -15,7 +15,7 @@ from opwright_gen.diagnostics import Text
 from opwright_gen.emit import cpp, python
 from opwright_gen.emit.text import braced, comment, wrap
 from opwright_gen.model import Constant, Kind, Output
-from opwright_gen.spelling import Scope, cpp_name, cpp_namespace
+from opwright_gen.spelling import Scope, cpp_name, cpp_namespace, python_name
 from opwright_gen.typing_rules import kind_of
 
 
@@ -33,6 +33,9 @@ class Signature:
         self.names = {str(arg.name): self.scope.fresh(arg.name) for arg in entry.args}
         self.outputs = [self.scope.fresh(output.name) for output in entry.outputs]
         self.args = list(self.names.values())
+        if function.shapes:
+            # The variables for a call's Sizes, and for a rule's recorded::Axes.
+            self.sizes, self.axes = self.scope.fresh("sizes"), self.scope.fresh("axes")
         self.inputs = braced(self.args[: len(entry.inputs)])
         self.params = [f"{cpp.PARAMETER_TYPES[a.kind]} {self.names[a.name]}" for a in entry.args]
         self.output_params = [
@@ -50,6 +53,16 @@ class Signature:
         """The result's type, short enough to leave room on a line."""
         fits = len(self.result) < 36
         return self.result if fits else f"ResultOf<{cpp_name(self.full_variants[0].name)}>"
+
+    def size_attributes(self, names: Mapping[str, str]) -> list[str]:
+        """The attributes that `shapes` reads, as a braced list."""
+        assert self.function.shapes
+        spelt = {python_name(name): text for name, text in names.items()}
+        return braced([spelt[name] for name in self.function.shapes.attributes])
+
+    @property
+    def sizes_arguments(self) -> list[str]:
+        return [self.op, *self.inputs, *self.size_attributes(self.names)]
 
     @property
     def full_variants(self) -> list[Variant]:

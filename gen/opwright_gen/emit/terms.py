@@ -45,7 +45,14 @@ def operation(op: str, args: list[Code]) -> Code | None:
     return Code(f"{args[0].within(level)} {op} {args[1].within(level + 1)}", level)
 
 
+def works_exactly(term: Term) -> bool:
+    """Whether it takes its operands as doubles, as some are positions."""
+    return term.is_exact or (term.op in COMPARISONS and any(arg.is_exact for arg in term.args))
+
+
 def scalar_operation(op: str, args: list[Code], number_type: str) -> Code:
+    if op == "detach":
+        return args[0]
     if op == "not":
         return Code(f"!{args[0].within(ATOM)}", _UNARY)
     if op == "idle":
@@ -133,6 +140,8 @@ class Uniforms:
         if term.op == "constant":
             text = cpp.number(term.amount if term.is_truth else float(term.amount))
             return Code(text, _UNARY if text[0] == "-" else ATOM)
+        if term.op == "len" and (shapes := self.signature.function.shapes):
+            return Code(f"double({self.signature.sizes}[{shapes.axes.index(str(value))}])")
         if term.op == "absent":
             return Code(f"!{names[str(value)]}", _UNARY)
         if term.op == "matches" and isinstance(value, tuple):

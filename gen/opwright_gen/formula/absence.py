@@ -50,8 +50,9 @@ def _misread(graph: Graph, name: str, roots: list[Term]) -> Term:
         if term.op == "select":
             bare[term] = chosen(term, bare)
             reads = [reads[0], bare[term.args[0]], chosen(term, misread)]
-        elif term.op == "neg":
+        elif term.op in ("neg", "read", "detach"):
             bare[term] = bare[term.args[0]]
+            reads += [bare[index] for index in term.args[1:]]
         # `w != w` only lets a NaN through.
         elif term.op not in ("+", "-") and not (term.op == "!=" and len(set(term.args)) == 1):
             reads += [bare[arg] for arg in term.args]

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from opwright_gen import limits
 from opwright_gen.diagnostics import LocatedError, Position, text_at
+from opwright_gen.dtypes import FLOATS
 from opwright_gen.formula.absence import refusals
 from opwright_gen.formula.derive import OpCall, backpropagate
+from opwright_gen.formula.derive_axes import backpropagate_over_axes
 from opwright_gen.formula.functions import ARITY, ON_INTEGERS, spell_out
 from opwright_gen.formula.graph import Graph, Term, TooLargeError, walk
-from opwright_gen.formula.parse import FindOp, Parser, name_roles
+from opwright_gen.formula.lower_axes import AxesLowering, Recall, is_read_back
+from opwright_gen.formula.parse import Cast, FindOp, Parser, name_roles
+from opwright_gen.formula.parse_axes import AxesParser
+from opwright_gen.formula.reach import IndexCheck, index_checks
+from opwright_gen.formula.shapes import Shapes, inherit
+from opwright_gen.formula.textbook import respell
 from opwright_gen.formula.zeros import unless_idle, without_idle_products
 from opwright_gen.model import GRAD, NUMBERS, Entry, ForwardLine, Kind, Output, Parameter
 from opwright_gen.spelling import python_name
@@ -38,12 +46,27 @@ class Formula:
     source: tuple[Term, ...]
     outputs: tuple[Term, ...]
     cases: tuple[Case, ...]
-    # The arguments that it reads, by name.
-    leaves: dict[str, Term]
     # Inputs that must be bool tensors.
     conditions: frozenset[str]
+    casts: tuple[Cast | None, ...]
     # Optional inputs, each with a test on the arguments under which the call must have it.
     refusals: tuple[tuple[str, Term], ...] = ()
+    shapes: Shapes | None = None
+    checks: tuple[IndexCheck, ...] = ()
+    # What a call's sizes must allow: axes that cannot be empty, and constant subscripts.
+    not_empty: frozenset[str] = frozenset()
+    read_at: Mapping[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def leaves(self) -> dict[str, Term]:
+        """The arguments that it reads, by name."""
+        leaves = {}
+        for term in walk([*self.outputs, *(check.worst for check in self.checks)]):
+            if term.op in ("input", "attribute"):
+                leaves[str(term.value)] = term
+            elif term.op in ("matches", "recall") and isinstance(term.value, tuple):
+                leaves[term.value[0]] = term
+        return leaves
 
     def uses(self, name: str) -> bool:
         return name in self.leaves
@@ -51,10 +74,15 @@ class Formula:
     @property
     def is_logical(self) -> bool:
         """Whether it is the same for every dtype, as it handles only truths."""
-        return all(term.is_truth for term in walk(self.outputs))
+        return not self.shapes and all(term.is_truth for term in walk(self.outputs))
 
     def takes_truth(self, name: str) -> bool:
         return name in self.leaves and self.leaves[name].is_truth
+
+    def takes_as_given(self, name: str) -> bool:
+        """Whether the input holds positions or a saved statistic, and so is never converted."""
+        is_saved = name in self.leaves and isinstance(self.leaves[name].value, Recall)
+        return is_saved or name in self.graph.indices
 
 
 @contextmanager
@@ -66,14 +94,57 @@ def bounded(at: Position) -> Iterator[None]:
         raise LocatedError(at, f"this formula grows past the limit of {limit} steps") from None
 
 
-def compile_formula(entry: Entry, find_op: FindOp) -> Formula:
+def compile_formula(entry: Entry, find_op: FindOp, shapes: Shapes | None = None) -> Formula:
     graph = Graph()
+    for arg in entry.inputs if shapes else ():
+        assert shapes
+        graph.input_axes[str(arg.name)] = frozenset(shapes.of(arg.name).axes)
+        if shapes.of(arg.name).positions_on:
+            graph.indices.add(str(arg.name))
+    arguments, conditions = _arguments(graph, entry)
+
+    def parser(spelling: Callable[[Graph, Term], Term]) -> Parser:
+        if shapes:
+            return AxesParser(graph, entry, arguments, find_op, shapes, spelling)
+        return Parser(graph, entry, arguments, find_op, spelling=spelling)
+
+    at = entry.formula[0][1].at
+    with bounded(at):
+        reader = parser(respell)
+        source = reader.outputs()
+        if entry.is_backward:
+            incoming = {
+                arguments[arg.name]
+                for arg in entry.inputs
+                if arg.name.endswith(GRAD) and arg.name not in entry.optional
+            }
+            source = without_idle_products(graph, list(map(graph.number, source)), incoming)
+        outputs = _lower(graph, source, AxesLowering(graph, {}))
+        casts = tuple(reader.casts.get(python_name(output.name)) for output in entry.outputs)
+        cases = _cases(graph, outputs)
+        formula = Formula(graph, at, tuple(source), outputs, cases, conditions, casts, (), shapes)
+        if isinstance(reader, AxesParser):
+            formula = replace(
+                formula,
+                checks=index_checks(graph, outputs),
+                not_empty=frozenset(reader.not_empty),
+                read_at=reader.read_at,
+            )
+        if not entry.optional:
+            return formula
+        # Respelling moves an input into a sum, or out of one.
+        written = _lower(graph, parser(lambda _, term: term).outputs(), lambda *_: None)
+        return replace(formula, refusals=refusals(graph, entry, written))
+
+
+def _arguments(graph: Graph, entry: Entry) -> tuple[dict[str, Term], frozenset[str]]:
+    """A term for each argument, and the inputs that are only ever a conditional's test."""
     roles = name_roles(entry)
     arguments: dict[str, Term] = {}
     conditions = set()
     for arg in entry.args:
         name = str(arg.name)
-        used_as = roles.get(python_name(name), {"number"})
+        used_as = {"number"} if name in graph.indices else roles.get(python_name(name), {"number"})
         if arg.is_tensor:
             arguments[name] = graph.leaf("input", name, "number" not in used_as)
             if used_as == {"test"}:
@@ -82,44 +153,25 @@ def compile_formula(entry: Entry, find_op: FindOp) -> Formula:
             arguments[name] = graph.leaf("attribute", name, arg.kind is Kind.BOOL)
         elif arg.kind is Kind.STRING:
             arguments[name] = graph.leaf("string", name)
-    at = entry.formula[0][1].at
-    with bounded(at):
-        outputs = Parser(graph, entry, arguments, find_op).outputs()
-        if entry.is_backward:
-            outputs = [graph.number(term) for term in outputs]
-            incoming = {
-                arguments[arg.name]
-                for arg in entry.inputs
-                if arg.name.endswith(GRAD) and arg.name not in entry.optional
-            }
-            outputs = without_idle_products(graph, outputs, incoming)
-        formula = _finish(graph, at, outputs, frozenset(conditions))
-        if not entry.optional:
-            return formula
-        # Respelling moves an input into a sum, or out of one.
-        written = Parser(graph, entry, arguments, find_op, spelling=lambda _, term: term).outputs()
-        return replace(formula, refusals=refusals(graph, entry, tuple(_lower(graph, written))))
+    return arguments, frozenset(conditions)
 
 
-def _lower(graph: Graph, source: list[Term]) -> list[Term]:
+def _lower(
+    graph: Graph, source: list[Term], over_axes: Callable[[Term, tuple[Term, ...]], Term | None]
+) -> tuple[Term, ...]:
     def lower(term: Term, args: tuple[Term, ...]) -> Term | None:
         if isinstance(term.value, OpCall):
             return graph.rewrite([term.value.result], lower)[0]
         if term.op == "power" and isinstance(term.value, int):
             return graph.multiply_out(args[0], term.value)
-        return spell_out(graph, term.op, args)
+        return spell_out(graph, term.op, args) or over_axes(term, args)
 
-    return graph.rewrite(source, lower)
+    return tuple(graph.rewrite(source, lower))
 
 
-def _finish(graph: Graph, at: Position, source: list[Term], conditions: frozenset[str]) -> Formula:
-    outputs = _lower(graph, source)
-    leaves = {str(t.value): t for t in walk(outputs) if t.op in ("input", "attribute")}
-    for term in walk(outputs):
-        if term.op == "matches" and isinstance(term.value, tuple):
-            leaves[term.value[0]] = term
-    cases = _specialise(graph, Case((), tuple(outputs)))
-    return Formula(graph, at, tuple(source), tuple(outputs), cases, leaves, conditions)
+def _cases(graph: Graph, outputs: tuple[Term, ...]) -> tuple[Case, ...]:
+    # With named axes, each case would be a whole schedule to compile.
+    return (Case((), outputs),) if graph.input_axes else _specialise(graph, Case((), outputs))
 
 
 def _specialise(graph: Graph, whole: Case) -> tuple[Case, ...]:
@@ -156,39 +208,78 @@ def integer_obstacle(formula: Formula) -> str | None:
 def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
     """The backward entry that `backward : auto` stands for."""
     assert entry.backward
-    at, graph = entry.backward.at, formula.graph
+    at, graph, shapes = entry.backward.at, formula.graph, formula.shapes
     roots = {
-        output.name + GRAD: term
-        for output, term in zip(entry.outputs, formula.source, strict=True)
-        if not term.is_truth
+        str(output.name): term
+        for output, term, cast in zip(entry.outputs, formula.source, formula.casts, strict=True)
+        if not term.is_truth and not (cast and cast.dtype and cast.dtype not in FLOATS)
     }
-    inputs = [arg.name for arg in entry.inputs if arg.name not in formula.conditions]
-    inputs = [name for name in inputs if name not in entry.zero_grad]
+    constant = {*formula.conditions, *graph.indices, *entry.zero_grad}
+    inputs = [arg.name for arg in entry.inputs if arg.name not in constant]
     if not roots or not inputs:
         raise LocatedError(at, f"'{entry.name}' has no derivative: it maps no number to a number")
-    if clash := next((name for name in roots if name in entry.by_name), None):
+    if clash := next((name + GRAD for name in roots if name + GRAD in entry.by_name), None):
         raise LocatedError(entry.by_name[clash].name.at, f"'auto' needs the name '{clash}'")
-    totals: dict[object, Term] = {}
+    lowering = AxesLowering(graph, _readable_outputs(entry, formula))
     with bounded(formula.at):
-        for name, root in roots.items():
-            seed = graph.leaf("input", name)
-            for leaf, part in backpropagate(graph, root, seed).items():
-                part = unless_idle(graph, seed, part) if len(roots) > 1 else part
-                before = totals.get(leaf.value)
-                totals[leaf.value] = graph.apply("+", before, part) if before else part
+        totals = _backpropagate_all(formula, roots)
         gradients = [graph.number(totals.get(name, 0)) for name in inputs]
-        derived = _finish(graph, formula.at, gradients, formula.conditions)
-    derived = replace(derived, refusals=formula.refusals)
-    incoming = tuple(Parameter(text_at(name, at), Kind.TENSOR, "Tensor") for name in roots)
-    outputs = tuple(Output(text_at(name + GRAD, at)) for name in inputs)
+        outputs = _lower(graph, gradients, lowering)
+        cases = _cases(graph, outputs)
+    read_back = [name for name in roots if name in lowering.read_back]
+    tensors = [*read_back, *(name + GRAD for name in roots)]
     optional = [name for name in entry.optional if name in entry.by_name]
+    optional += [text_at(name + GRAD, at) for name in optional if name in inputs]
+    # A statistic is an output only so that it is saved, and seldom has a gradient.
+    optional += [text_at(n + GRAD, at) for n in entry.intermediate if shapes and n in roots]
     backward = Entry(
         text_at(entry.name + GRAD, at),
         entry.family,
-        (*entry.inputs, *incoming, *entry.attributes),
-        outputs,
+        (
+            *entry.inputs,
+            *(Parameter(text_at(name, at), Kind.TENSOR, "Tensor") for name in tensors),
+            *entry.attributes,
+        ),
+        tuple(Output(text_at(name + GRAD, at)) for name in inputs),
         ForwardLine(entry.name),
-        optional=(*optional, *(text_at(name + GRAD, at) for name in optional if name in inputs)),
+        optional=tuple(optional),
         dtypes=entry.dtypes,
+        shapes=text_at("", at) if shapes else None,
+        support_dygraph_mode=entry.support_dygraph_mode,
     )
-    return replace(backward, support_dygraph_mode=entry.support_dygraph_mode), derived
+    derived = replace(formula, source=tuple(gradients), outputs=outputs, cases=cases)
+    own_shapes = shapes and inherit(backward, entry, shapes)
+    return backward, replace(derived, casts=(None,) * len(inputs), shapes=own_shapes)
+
+
+def _readable_outputs(entry: Entry, formula: Formula) -> dict[Term, str]:
+    """The outputs that a gradient takes as inputs, where it would else compute them again."""
+    found: dict[Term, str] = {}
+    for output, term, cast in zip(entry.outputs, formula.source, formula.casts, strict=True):
+        name = str(output.name)
+        if not formula.shapes or cast or name in entry.by_name or not is_read_back(term):
+            continue
+        if term.axes == set(formula.shapes.of(name).axes):
+            formula.graph.input_axes[name] = term.axes
+            found.setdefault(term, name)
+    return found
+
+
+def _backpropagate_all(formula: Formula, roots: dict[str, Term]) -> dict[object, Term]:
+    graph, has_several = formula.graph, len(roots) > 1
+    totals: dict[object, Term] = {}
+    for name, root in roots.items():
+        if formula.shapes:
+            graph.input_axes[name + GRAD] = frozenset(formula.shapes.of(name).axes)
+        seed = graph.leaf("input", name + GRAD)
+        if formula.shapes:
+            parts = backpropagate_over_axes(graph, root, seed, has_several)
+        else:
+            parts = {
+                leaf: unless_idle(graph, seed, part) if has_several else part
+                for leaf, part in backpropagate(graph, root, seed).items()
+            }
+        for leaf, part in parts.items():
+            before = totals.get(leaf.value)
+            totals[leaf.value] = graph.apply("+", before, part) if before else part
+    return totals

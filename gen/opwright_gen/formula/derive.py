@@ -30,7 +30,7 @@ class OpCall:
 
 def is_flat(term: Term) -> bool:
     """Whether no gradient passes through the term."""
-    return term.uniform or term.is_truth or term.op in STEPS
+    return term.uniform or term.is_truth or term.is_exact or term.op in STEPS
 
 
 def branches_of(term: Term) -> tuple[Term, ...]:

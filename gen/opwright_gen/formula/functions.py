@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from opwright_gen.formula.graph import PREDICATES, Graph, Term
+from opwright_gen.formula.graph import PREDICATES, REDUCTIONS, Graph, Term
 
 CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 ALIASES = {
@@ -20,7 +20,7 @@ ALIASES = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
 }
 # Their derivative is zero wherever it exists.
-STEPS = ("floor", "ceil", "round", "trunc", "sign", "number")
+STEPS = ("floor", "ceil", "round", "trunc", "sign", "detach", "number")
 TRIGONOMETRIC = ("sin", "cos", "tan")
 ON_INTEGERS = (*STEPS, *PREDICATES, "abs", "minimum", "maximum", "pow")
 
@@ -80,6 +80,8 @@ ARITY = {
     **dict.fromkeys(("atan2", "maximum", "minimum", "pow"), 2),
     "where": 3,
 }
+# With the number of their arguments.
+OVER_AXES = {**dict.fromkeys((*REDUCTIONS, "any", "all", "softmax"), 2), "len": 1}
 
 
 def derivatives(graph: Graph, term: Term, g: Term) -> list[Term]:

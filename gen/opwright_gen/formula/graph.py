@@ -9,13 +9,25 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from opwright_gen import limits
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 PREDICATES = ("isnan", "isinf", "isfinite")
 _TRUTHS = (*COMPARISONS, *PREDICATES, "and", "or", "not", "absent", "matches", "idle")
+# The axis that stands for `...`.
+GROUP = "..."
+REDUCTIONS = ("sum", "mean", "amax", "amin", "logsumexp")
+# An element of these comes from other positions than its own.
+ACROSS = (*REDUCTIONS, "softmax", "product", "read")
+# These keep positions exact.
+_ON_POSITIONS = (
+    *("+", "-", "*", "/", "neg", "abs", "minimum", "maximum", "floor", "ceil", "round", "trunc"),
+    *("select", "power", "detach", "sum", "mean", "amax", "amin", "read"),
+)
+_NO_AXES = frozenset[str]()
 _FOLDS: dict[str, Callable[..., float]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -55,9 +67,17 @@ class TooLargeError(Exception):
     pass
 
 
+class Subscript(NamedTuple):
+    """Where a read is on one axis: at an index, or at an offset plus these positions."""
+
+    axis: str
+    # Each an axis and its sign. No other subscript has the first.
+    steps: tuple[tuple[str, int], ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A "constant", an "input", an "attribute", or an operation on other terms."""
+    """A "constant", "input", "attribute", "position" or "len", or an operation on other terms."""
 
     op: str
     args: tuple[Term, ...]
@@ -68,6 +88,22 @@ class Term:
     # Terms are numbered as they are made, so each comes after its arguments.
     index: int
     depth: int
+    # The named axes that it varies along.
+    axes: frozenset[str] = _NO_AXES
+    # Made of positions, and so computed in double whatever the kernel's dtype.
+    is_exact: bool = False
+
+    @property
+    def over(self) -> tuple[str, ...]:
+        """The axes that a reduction or a softmax goes over."""
+        assert isinstance(self.value, tuple)
+        return self.value
+
+    @property
+    def subscripts(self) -> list[tuple[Subscript, Term]]:
+        """A read's, each with its index or its offset."""
+        assert isinstance(self.value, tuple)
+        return list(zip(self.value, self.args[1:], strict=True))
 
     def is_constant(self, value: float) -> bool:
         return self.op == "constant" and self.value == value
@@ -83,6 +119,9 @@ class Graph:
     def __init__(self) -> None:
         self._terms: dict[tuple[object, ...], Term] = {}
         self._steps = 0
+        # Each input's axes, if they are named, and the inputs that hold positions.
+        self.input_axes: dict[str, frozenset[str]] = {}
+        self.indices: set[str] = set()
 
     def count_step(self) -> None:
         self._steps += 1
@@ -93,10 +132,31 @@ class Graph:
         self.count_step()
         key = (op, args, repr(value), is_truth)
         if key not in self._terms:
-            uniform = op != "input" and all(arg.uniform for arg in args)
+            uniform = op not in ("input", "position", "read") and all(a.uniform for a in args)
             depth = 1 + max((arg.depth for arg in args), default=0)
-            self._terms[key] = Term(op, args, value, is_truth, uniform, len(self._terms), depth)
+            term = Term(op, args, value, is_truth, uniform, len(self._terms), depth)
+            if self.input_axes and not uniform:
+                term = replace(term, axes=self._axes_of(term), is_exact=self._is_exact(term))
+            self._terms[key] = term
         return self._terms[key]
+
+    def _axes_of(self, term: Term) -> frozenset[str]:
+        if term.op == "input":
+            return self.input_axes[str(term.value)]
+        if term.op == "position":
+            return frozenset([str(term.value)])
+        if term.op == "read":
+            kept = term.args[0].axes.difference(each.axis for each, _ in term.subscripts)
+            return kept.union(*(at.axes.union(dict(each.steps)) for each, at in term.subscripts))
+        axes = _NO_AXES.union(*(arg.axes for arg in term.args))
+        return axes.difference(term.over) if term.op in (*REDUCTIONS, "product") else axes
+
+    def _is_exact(self, term: Term) -> bool:
+        if not term.args:
+            return term.op == "position" or term.value in self.indices
+        args = term.args[:1] if term.op == "read" else term.args[term.op == "select" :]
+        numbers = [arg.is_exact for arg in args if not arg.uniform]
+        return term.op in _ON_POSITIONS and bool(numbers) and all(numbers)
 
     def constant(self, value: float) -> Term:
         is_truth = isinstance(value, bool)
@@ -141,6 +201,55 @@ class Graph:
                 return self.constant(folded)
         return self._simplify(op, args) or self.intern(op, args, None, op in _TRUTHS)
 
+    def size(self, axes: Iterable[str]) -> Term:
+        """The number of positions on these axes together."""
+        count = self.constant(1)
+        for axis in sorted(axes):
+            count = self.apply("*", count, self.leaf("len", axis))
+        return count
+
+    def reduce(self, op: str, operand: Term, axes: Iterable[str]) -> Term:
+        """Or a softmax. The operand is the same all along those of the axes that it lacks."""
+        f, axes = self.apply, frozenset(axes)
+        if op == "all":
+            return f("not", self.reduce("any", f("not", operand), axes))
+        if op == "any":
+            operand = self.truth(operand)
+            return f("!=", self.reduce("sum", operand, axes), 0) if axes else operand
+        result = operand = self.number(operand)
+        if own := axes & operand.axes:
+            result = self.intern(op, (operand,), tuple(sorted(own)), False)
+        if axes == own or op in ("amax", "amin") or (op == "sum" and operand.is_constant(0)):
+            return result
+        count = self.size(axes - own)
+        if op == "softmax":
+            return f("/", result if own else f("exp", f("-", operand, operand)), count)
+        if op == "logsumexp":
+            return f("+", result, f("log", count))
+        if op == "sum":
+            return self.select(f("==", count, 0), 0, f("*", result, count))
+        return self.select(f("==", count, 0), math.nan, result)
+
+    def read(self, operand: Term, subscripts: Iterable[tuple[Subscript, Term]]) -> Term:
+        """The operand at other positions. It is zero outside its axes."""
+        pairs = list(subscripts)
+        if not pairs:
+            return operand
+        args = (operand, *(term for _, term in pairs))
+        return self.intern("read", args, tuple(each for each, _ in pairs), operand.is_truth)
+
+    def stand_in(self, term: Term) -> Term:
+        """An input that is like the term, for a loop that reads the term from memory."""
+        name = f"#{term.index}"
+        self.input_axes[name] = term.axes
+        if term.is_exact:
+            self.indices.add(name)
+        return self.leaf("input", name, term.is_truth)
+
+    def gate(self, test: Term, term: Term) -> Term:
+        """The term itself, through which a gradient passes only where the test holds."""
+        return self.intern("gate", (test, term), None, False)
+
     def _simplify(self, op: str, args: tuple[Term, ...]) -> Term | None:
         a, b = args[0], args[-1]
         if op in ("neg", "not") and a.op == op:
@@ -149,7 +258,7 @@ class Graph:
             for factor, other in ((a, b), (b, a)):
                 if factor.is_constant(1) or factor.is_constant(-1):
                     return other if factor.is_constant(1) else self.apply("neg", other)
-        if op == "/" and b.is_constant(1):
+        if (op == "/" and b.is_constant(1)) or (op == "detach" and a.uniform):
             return a
         if op == "+" and a is b:
             return self.apply("*", 2, a)
@@ -185,21 +294,28 @@ class Graph:
         return self.apply("*", square, base) if exponent % 2 else square
 
     def rewrite(
-        self, roots: Iterable[Term], replace: Callable[[Term, tuple[Term, ...]], Term | None]
+        self,
+        roots: Iterable[Term],
+        change: Callable[[Term, tuple[Term, ...]], Term | None],
+        stop: Callable[[Term], bool] = lambda _: False,
     ) -> list[Term]:
-        """Rebuilds terms from the bottom. `replace` gets each with its rebuilt arguments."""
+        """Rebuilds terms from the bottom. `change` gets each with its rebuilt arguments."""
         roots = list(roots)
         done: dict[Term, Term] = {}
-        for term in walk(roots):
-            args = tuple(done[arg] for arg in term.args)
-            done[term] = replace(term, args) or self._rebuild(term, args)
+        for term in walk(roots, stop):
+            args = term.args if stop(term) else tuple(done[arg] for arg in term.args)
+            done[term] = change(term, args) or self.rebuild(term, args)
         return [done[root] for root in roots]
 
-    def _rebuild(self, term: Term, args: tuple[Term, ...]) -> Term:
+    def rebuild(self, term: Term, args: tuple[Term, ...]) -> Term:
         if args == term.args:
             return term
         if term.op == "select":
             return self.select(*args)
+        if term.op in (*REDUCTIONS, "softmax"):
+            return self.reduce(term.op, args[0], term.over)
+        if term.value is not None:
+            return self.intern(term.op, args, term.value, term.is_truth)
         return self.number(args[0]) if term.op == "number" else self.apply(term.op, *args)
 
 

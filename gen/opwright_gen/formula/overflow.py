@@ -50,6 +50,8 @@ def overflow_risk(roots: Iterable[Term], gradients: Set[str]) -> Risk:
     for term in walk(roots, lambda each: each.uniform):
         if term.uniform:
             reach[term] = _MODERATE if term.op == "constant" else _ATTRIBUTE
+        elif term.is_exact:
+            reach[term] = _MODERATE
         elif term.op == "input":
             reach[term] = _MODERATE if term.value in gradients else _INPUT
         else:
@@ -101,7 +103,7 @@ def _reach(term: Term, args: list[Reach]) -> Reach:
         return Reach(max(a.up, b.up), min(a.down, b.down))
     if op in ("select", "minimum", "maximum"):
         return Reach(max(each.up for each in args), max(each.down for each in args))
-    if op in ("neg", "abs", "floor", "ceil", "round", "trunc"):
+    if op in ("neg", "detach", "abs", "floor", "ceil", "round", "trunc"):
         return a
     if op in ("sqrt", "rsqrt"):
         return Reach(a.up / 2, a.down / 2) if op == "sqrt" else Reach(a.down / 2, a.up / 2)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import ast
-import functools
 import keyword
-import re
-import warnings
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, NoReturn
 
 from opwright_gen import limits
-from opwright_gen.diagnostics import LocatedError, Position, Text, suggest
+from opwright_gen.diagnostics import LocatedError, Text, suggest
+from opwright_gen.dtypes import DTYPES
 from opwright_gen.formula.derive import OpCall
-from opwright_gen.formula.functions import ALIASES, ARITY, CONSTANTS
+from opwright_gen.formula.functions import ALIASES, ARITY, CONSTANTS, OVER_AXES
 from opwright_gen.formula.graph import Graph, Term
+from opwright_gen.formula.syntax import syntax_tree, too_deep
 from opwright_gen.formula.textbook import respell
 from opwright_gen.model import GRAD, NUMBERS, Entry, Kind
 from opwright_gen.spelling import python_name
@@ -38,46 +37,15 @@ class Callee(NamedTuple):
     backward: Entry | None
 
 
+class Cast(NamedTuple):
+    """An output's dtype: one by name, or that of an input."""
+
+    dtype: str | None = None
+    like: str | None = None
+
+
 # Takes a name, and whether that is also a built-in function's.
 FindOp = Callable[[str, bool], Callee | None]
-
-
-# A formula is read again for each call of its op.
-@functools.lru_cache(maxsize=1024)
-def syntax_tree(text: Text) -> ast.expr:
-    """Parses on one line, so that a node's column is its offset in the text."""
-    flat = re.sub(r"\s", " ", re.sub(r"#.*", lambda comment: " " * len(comment[0]), text))
-    if odd := re.search(r"[^ -~]", flat):
-        raise LocatedError(text.at.moved(odd.start()), f"a formula cannot hold {odd[0]!r}")
-    if not flat.strip():
-        raise LocatedError(text.at, "the formula is empty")
-    indent = len(flat) - len(flat.lstrip())
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(flat.lstrip(), mode="eval").body
-    except SyntaxError as error:
-        offset = min(indent + (error.offset or len(flat)), len(flat.rstrip())) - 1
-        word = re.search(r"\b(lambda|in|from|global|pass)\b", flat)
-        hint = f"; write the name '{word[0]}' as '{word[0]}_'" if word else ""
-        if "?" in flat:
-            hint = "; write a conditional as 'a if test else b'"
-        raise LocatedError(text.at.moved(offset), f"invalid formula: {error.msg}{hint}") from None
-    except (RecursionError, MemoryError, ValueError):
-        raise LocatedError(text.at, "this formula is nested too deeply") from None
-    level: list[ast.AST] = [tree]
-    for _ in range(limits.FORMULA_DEPTH):
-        for node in level:
-            if isinstance(node, ast.expr):
-                node.col_offset += indent
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
-        if not level:
-            return tree
-    raise _too_deep(text.at)
-
-
-def _too_deep(at: Position) -> LocatedError:
-    return LocatedError(at, f"this formula is deeper than the limit of {limits.FORMULA_DEPTH}")
 
 
 def name_roles(entry: Entry) -> dict[str, set[str]]:
@@ -91,6 +59,10 @@ def name_roles(entry: Entry) -> dict[str, set[str]]:
                 special[node.test] = "test"
             elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "where":
                 special.update(dict.fromkeys(node.args[:1], "test"))
+            elif isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("any", "all"):
+                special.update(dict.fromkeys(node.args[:1], "logic"))
+            elif isinstance(node, ast.Subscript) and node in special:
+                special[node.value] = special[node]
             elif isinstance(node, ast.BoolOp):
                 special.update(dict.fromkeys(node.values, "logic"))
             elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
@@ -119,6 +91,7 @@ class Parser:
         self.find_op = find_op
         self.callers = (*callers, entry)
         self.text = entry.formula[0][1]
+        self.casts: dict[str, Cast] = {}
 
     def outputs(self) -> list[Term]:
         for name, text in self.entry.formula:
@@ -126,15 +99,51 @@ class Parser:
             is_output = any(name == output.name for output in self.entry.outputs)
             if name in self.entry.by_name and not is_output:
                 raise LocatedError(name.at, f"the step '{name}' has the name of an argument")
-            self.names[python_name(name)] = term = self.value(syntax_tree(self.text))
+            self.names[python_name(name)] = term = self.step(name, syntax_tree(self.text))
             if term.depth > limits.FORMULA_DEPTH:
-                raise _too_deep(self.text.at)
+                raise too_deep(self.text.at)
         steps = [name for name, _ in self.entry.formula]
         for output in self.entry.outputs:
             if output.name not in steps:
                 close = suggest(output.name, steps).replace("did you mean", "is it")
                 raise LocatedError(steps[0].at, f"the formula does not give '{output.name}'{close}")
         return [self.names[python_name(output.name)] for output in self.entry.outputs]
+
+    def step(self, name: Text, tree: ast.expr) -> Term:
+        if not (isinstance(tree, ast.Call) and self.is_builtin(getattr(tree.func, "id", ""), "cast")):
+            return self.value(tree)
+        if self.entry.is_backward:
+            self.fail(tree, "a gradient has its input's dtype, so it takes no 'cast'")
+        if all(name != output.name for output in self.entry.outputs):
+            self.fail(tree, f"'cast' gives an output its dtype, but '{name}' is only a step")
+        if len(tree.args) != 2 or tree.keywords:
+            self.fail(tree, "'cast' takes a value and a dtype, as in 'cast(y, x.dtype)'")
+        value = self.value(tree.args[0])
+        cast = self.casts[python_name(name)] = self.dtype(tree.args[1])
+        for target in (first for first, second in self.entry.inplace if second == name):
+            if cast.like != target:
+                self.fail(tree, f"'{name}' overwrites '{target}', so it must have {target}.dtype")
+        return self.graph.truth(value) if cast.dtype == "bool" else self.graph.number(value)
+
+    def dtype(self, node: ast.expr) -> Cast:
+        inputs = {python_name(arg.name): str(arg.name) for arg in self.entry.inputs}
+        if isinstance(node, ast.Attribute) and node.attr == "dtype":
+            if (name := ast.unparse(node.value)) not in inputs:
+                self.fail(node, f"'{name}' is not a tensor input{suggest(name, inputs)}")
+            return Cast(like=inputs[name])
+        if (name := ast.unparse(node)) not in DTYPES:
+            hint = suggest(name, DTYPES) or "; write one such as 'int8', or 'x.dtype'"
+            self.fail(node, f"unknown dtype '{name}'{hint}")
+        return Cast(name)
+
+    def is_builtin(self, name: str, *among: str) -> bool:
+        """A library's own formula op of the same name comes first."""
+        callee = self.find_op(name, True) if name in among else None
+        is_own = callee and callee.entry.formula and callee.entry.shapes is None
+        return name in among and not (callee and is_own and not self.is_caller(callee))
+
+    def is_caller(self, callee: Callee) -> bool:
+        return any(callee.entry is each for each in self.callers)
 
     def fail(self, node: ast.expr, message: str) -> NoReturn:
         raise LocatedError(self.text.at.moved(node.col_offset), message)
@@ -177,6 +186,8 @@ class Parser:
         advice = _ADVICE.get(type(getattr(node, "op", None)))  # type: ignore[arg-type]
         if isinstance(getattr(node, "func", None), ast.Attribute):
             advice = "call a function by its bare name, as in 'exp(x)'"
+        if isinstance(node, ast.Subscript):
+            advice = "subscripts need the key 'shapes'"
         if isinstance(node, ast.Lambda):
             advice = "write the name 'lambda' as 'lambda_'"
         self.fail(
@@ -190,6 +201,8 @@ class Parser:
         return result
 
     def name(self, node: ast.Name) -> Term:
+        if node.id in self.casts:
+            self.fail(node, f"'{node.id}' is cast; make what it casts a step, and use that here")
         if node.id in self.names:
             return self.names[node.id]
         if node.id in self.entry.by_name:
@@ -201,7 +214,10 @@ class Parser:
             return self.graph.constant(node.id == "true")
         if any(node.id == name for name, _ in self.entry.formula):
             self.fail(node, f"'{node.id}' is used before the step that gives it")
-        self.fail(node, f"unknown name '{node.id}'{suggest(node.id, [*self.names, *CONSTANTS])}")
+        self.fail(node, f"unknown name '{node.id}'{suggest(node.id, self.known_names())}")
+
+    def known_names(self) -> list[str]:
+        return [*self.names, *CONSTANTS]
 
     def compare(self, left: ast.expr, relation: ast.cmpop, right: ast.expr) -> Term:
         graph = self.graph
@@ -234,10 +250,16 @@ class Parser:
         return graph.apply("not", result) if negated else result
 
     def call(self, node: ast.Call, name: str) -> Term:
+        if self.is_builtin(name, *OVER_AXES):
+            return self.over_axes(node, name)
+        if self.is_builtin(name, "clamp"):
+            return self.clamp(node)
+        if self.is_builtin(name, "cast"):
+            self.fail(node, "'cast' gives an output its dtype, so it must be its outermost call")
         builtin = ALIASES.get(name, name)
         plain = name[:-1] if keyword.iskeyword(name[:-1]) else name
         callee = self.find_op(plain, builtin in ARITY)
-        is_recursive = callee is not None and any(callee.entry is each for each in self.callers)
+        is_recursive = callee is not None and self.is_caller(callee)
         if builtin in ARITY and (callee is None or is_recursive or not callee.entry.formula):
             if len(node.args) != ARITY[builtin] or node.keywords:
                 count = ARITY[builtin]
@@ -247,14 +269,33 @@ class Parser:
                 return self.graph.select(*args)
             return self.spelling(self.graph, self.graph.apply(builtin, *args))
         if callee is None:
-            self.fail(node, f"unknown function '{name}'{suggest(name, ARITY)}")
+            self.fail(node, f"unknown function '{name}'{suggest(name, [*ARITY, *OVER_AXES])}")
         if is_recursive or len(self.callers) > limits.EXPRESSION_DEPTH:
             self.fail(node, f"the formula of '{name}' would call itself, or too many others")
         if not callee.entry.formula or len(callee.entry.outputs) != 1:
             self.fail(
                 node, f"'{name}' is not a formula op with one output, so no formula can call it"
             )
+        if callee.entry.shapes is not None:
+            self.fail(node, f"'{name}' has 'shapes', so no formula can call it; write it out here")
         return self.inline(node, callee)
+
+    def over_axes(self, node: ast.Call, name: str) -> Term:
+        self.fail(node, f"'{name}' works on named axes; add a key such as 'shapes : x[..., d], ...'")
+
+    def clamp(self, node: ast.Call) -> Term:
+        """As in torch, a limit that is reached still passes the gradient, and the upper one wins."""
+        if len(node.args) != 3 or node.keywords:
+            self.fail(node, "'clamp' takes a value and two limits, either of which may be None")
+        graph = self.graph
+        result = graph.number(self.value(node.args[0]))
+        for beyond, given in zip("<>", node.args[1:], strict=True):
+            if isinstance(given, ast.Constant) and given.value is None:
+                continue
+            limit = graph.number(self.value(given))
+            result = graph.select(graph.apply(beyond, result, limit), limit, result)
+            result = graph.select(graph.apply("!=", limit, limit), limit, result)
+        return result
 
     def bind(self, node: ast.Call, entry: Entry) -> dict[str, Term]:
         names = {python_name(arg.name): arg.name for arg in entry.args}
@@ -277,7 +318,10 @@ class Parser:
     def inline(self, node: ast.Call, callee: Callee) -> Term:
         graph, entry, backward = self.graph, callee.entry, callee.backward
         bound = self.bind(node, entry)
-        (result,) = Parser(graph, entry, bound, self.find_op, self.callers, self.spelling).outputs()
+        parser = Parser(graph, entry, bound, self.find_op, self.callers, self.spelling)
+        (result,) = parser.outputs()
+        if parser.casts:
+            self.fail(node, f"'{entry.name}' casts its result, so no formula can call it")
         if entry.backward == "auto" or result.is_truth or result.uniform:
             return result
         at = self.text.at.moved(node.col_offset)

@@ -17,7 +17,7 @@ from opwright_gen.formula.algebra import (
     total,
 )
 from opwright_gen.formula.functions import tanh_slope
-from opwright_gen.formula.graph import Graph, Term, walk
+from opwright_gen.formula.graph import ACROSS, Graph, Term, walk
 from opwright_gen.formula.zeros import is_steep
 
 _BASES = {"log": math.e, "log1p": math.e, "log2": 2, "log10": 10}
@@ -31,6 +31,9 @@ def respell(graph: Graph, term: Term) -> Term:
         return term
     if term.op in ("+", "-"):
         return _difference(graph, addends_of(term)) or term
+    if term.op == "/" and term.args[1].op == "sum" and term.args[1].args[0] is term.args[0]:
+        if exponent := exponent_of(graph, term.args[0]):
+            return graph.reduce("softmax", exponent, term.args[1].over)
     if term.op in ("*", "/", "power"):
         product = product_of(term)
         return _masked(graph, term, product) or _fraction(graph, product) or term
@@ -105,8 +108,8 @@ def _masked(graph: Graph, term: Term, product: Product) -> Term | None:
     keep = graph.constant(True)
     for mask in masks:
         keep = graph.apply("and", keep, mask.args[0])
-    for leaf in walk([rest]):
-        if leaf.op == "input" and not leaf.is_truth:
+    for leaf in walk([rest], lambda each: each.op in ACROSS):
+        if leaf.op in ("input", *ACROSS) and not leaf.is_truth:
             keep = graph.apply("or", keep, graph.apply("!=", leaf, leaf))
     return graph.select(keep, term, 0)
 
@@ -243,6 +246,10 @@ def _log_of_positive(graph: Graph, factor: Term) -> Term | None:
     f = graph.apply
     if factor.op == "sigmoid":
         return f("neg", f("logaddexp", f("neg", factor.args[0]), 0))
+    if factor.op == "sum" and (exponent := exponent_of(graph, factor.args[0])):
+        return graph.reduce("logsumexp", exponent, factor.over)
+    if factor.op == "softmax":
+        return f("-", factor.args[0], graph.reduce("logsumexp", factor.args[0], factor.over))
     if factor.op == "cosh":
         return f("log_cosh", factor.args[0])
     if factor.op in ("+", "-"):

@@ -6,14 +6,15 @@ from collections.abc import Set
 
 from opwright_gen.formula.graph import Graph, Term, walk
 
-_GENTLE = ("input", "+", "-", "neg", "abs", "minimum", "maximum", "select")
+_GENTLE = ("input", "+", "-", "neg", "abs", "minimum", "maximum", "select", "read")
+_KEEPING_ZEROS = ("select", "+", "-", "neg", "*", "/", "sum", "read")
 
 
-def is_steep(root: Term) -> bool:
-    """Whether its value or its slope may be infinite or NaN at finite inputs."""
+def is_steep(root: Term, known: Set[Term] = frozenset()) -> bool:
+    """Whether its value or its slope may be infinite or NaN at finite inputs, above `known`."""
 
     def is_level(term: Term) -> bool:
-        return term.uniform or term.is_truth or term.op == "number"
+        return term.uniform or term.is_truth or term.op == "number" or term in known
 
     def is_gentle(term: Term) -> bool:
         return term.op in _GENTLE or (term.op == "*" and any(map(is_level, term.args)))
@@ -25,9 +26,15 @@ def split_zeros(graph: Graph, gradient: Term) -> tuple[Term, Term]:
     """A test under which a gradient is zero by construction, and its value elsewhere."""
     f, never = graph.apply, graph.constant(False)
     zero: dict[Term, Term] = {}
-    for term in walk([gradient], lambda t: t.op not in ("select", "+", "-", "neg", "*", "/")):
+    for term in walk([gradient], lambda each: each.op not in _KEEPING_ZEROS):
         parts = [zero.get(arg, never) for arg in term.args]
-        if term.op == "number":
+        if term.op == "sum":
+            zero[term] = graph.reduce("all", parts[0], parts[0].axes.intersection(term.over))
+        elif term.op == "read":
+            is_other = graph.read(f("not", parts[0]), term.subscripts)
+            is_shifted = any(subscript.steps for subscript, _ in term.subscripts)
+            zero[term] = f("not", is_other) if is_shifted or parts[0] is not never else never
+        elif term.op == "number":
             zero[term] = f("not", term.args[0])
         elif term.op == "select":
             zero[term] = _choose(graph, term.args[0], parts[1], parts[2])

@@ -80,6 +80,13 @@ def _joined(node: Node, parse: Callable[[Text], tuple[_T, ...]]) -> tuple[_T, ..
     return tuple(each for item in node for each in parse(_text(item)))
 
 
+def _shapes(node: Node) -> Text:
+    if not isinstance(node, Text):
+        raise LocatedError(node.at, "write 'shapes' as one text, such as 'x[..., d], out[..., d]'")
+    formula_text.check_scalar(node)
+    return node
+
+
 def _switch(node: Node) -> bool:
     text = _text(node)
     if text.lower() not in _TRUTHS:
@@ -228,6 +235,7 @@ class _Reader:
             "kernel": self.value(item, "kernel", self.kernel),
             "invoke": single("invoke", signatures.invocation),
             "formula": self.value(item, "formula", lambda node: self.formula(node, outputs or ())),
+            "shapes": self.value(item, "shapes", _shapes),
             "inplace": self.listed(item, "inplace", signatures.pairs),
             "autocast": single("autocast", _autocast),
             "view": self.listed(item, "view", signatures.pairs),

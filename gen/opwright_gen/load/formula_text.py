@@ -13,15 +13,19 @@ from opwright_gen.model import Pairs
 
 def check(steps: Pairs, outputs: Collection[str]) -> None:
     for name, text in steps:
-        if isinstance(text, Scalar):
-            if text.idle_anchor:
-                raise lost_anchor(text.idle_anchor)
-            if text.is_folded:
-                _check_comments(text)
+        check_scalar(text)
         if name in KEYS and name not in outputs:
             if not any(re.search(rf"\b{name}\b", other) for _, other in steps):
                 message = f"no output uses the step '{name}'; as a key, it does not belong"
                 raise LocatedError(name.at, f"{message} under 'formula'")
+
+
+def check_scalar(text: Text) -> None:
+    if isinstance(text, Scalar):
+        if text.idle_anchor:
+            raise lost_anchor(text.idle_anchor)
+        if text.is_folded:
+            _check_comments(text)
 
 
 def _check_comments(text: Text) -> None:

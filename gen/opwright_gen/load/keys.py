@@ -21,7 +21,7 @@ BACKWARD_ONLY = ("forward", "composite", "output_grads")
 KEYS = (
     *("op", "backward_op", "doc", "args", "output", "backward", "infer_meta", "kernel", "invoke"),
     *("formula", "inplace", "view", "data_transform", "autocast", "traits", "interfaces"),
-    "on_values",
+    *("on_values", "shapes"),
     *BACKWARD_ONLY,
     *NAME_LISTS,
     *SWITCHES,

@@ -140,12 +140,6 @@ Tensor Axes::amax(const Tensor& x, AxisSet axes) const {
   return x.numel() > 0 ? ops::max(x, dims, true) : sum(x, axes) - __builtin_inf();
 }
 
-Tensor Axes::any(const Tensor& x, AxisSet axes) const { return sum(exact(x), axes) != 0; }
-
-Tensor Axes::all(const Tensor& x, AxisSet axes) const {
-  return ops::logical_not(any(ops::logical_not(x), axes));
-}
-
 Tensor Axes::product(const Tensor& a, const Tensor& b, AxisSet axes) const {
   if (a.numel() == 0 || b.numel() == 0) return sum(a * b, axes);
   const IntArray folded = dims_of(axes);

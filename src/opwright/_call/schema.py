@@ -27,6 +27,19 @@ class Role(NamedTuple):
         return self.name if self.origin in ("output_grad", "input_grad") else None
 
 
+class Axis(NamedTuple):
+    """One of the axes that an entry's `shapes` names."""
+
+    name: str
+    """It is "..." for those axes together, and starts with a digit for a literal size."""
+    size: str | None
+    """The expression that `shapes` gives for its size."""
+    least: int
+    """The smallest size that the formula allows."""
+    splits: bool
+    """Whether each rank can compute a run of it alone."""
+
+
 class Argument(NamedTuple):
     """One parameter of an op function."""
 
@@ -49,6 +62,12 @@ class Argument(NamedTuple):
     picks_place: bool = False
     """The results are placed by such inputs alone."""
     role: Role = Role()
+    shape: tuple[tuple[str, ...], ...] | None = None
+    """With `shapes`: for each of its axes, the named ones that make it up."""
+    positions_on: str | None = None
+    """The axis that it holds positions on."""
+    is_truth: bool = False
+    """A formula takes it as a mask."""
 
 
 class Output(NamedTuple):
@@ -64,6 +83,7 @@ class Output(NamedTuple):
     overwrites: str | None
     saved: bool = False
     role: Role = Role()
+    shape: tuple[tuple[str, ...], ...] | None = None
 
 
 class Kernel(NamedTuple):
@@ -109,6 +129,8 @@ class Schema(NamedTuple):
     inputs: tuple[Argument, ...]
     """The arguments that are tensors."""
     attributes: tuple[Argument, ...]
+    axes: tuple[Axis, ...] | None = None
+    """None if the entry has no `shapes`."""
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -152,6 +174,11 @@ def sibling(op: Callable[..., Any], name: str | None) -> Any:
 def schema(op: Callable[..., Any]) -> Schema:
     """The arguments, defaults, outputs and kernels of an op function from any library."""
     fields = _core.describe(descriptor_of(op))
+    if shapes := fields.pop("shapes"):
+        axes, sizes, tensors = shapes
+        fields["axes"] = tuple(Axis(name, sizes.get(name), n, splits) for name, splits, n in axes)
+        for entry, (dims, on) in zip(fields["inputs"] + fields["outputs"], tensors, strict=True):
+            entry.update(shape=tuple(map(tuple, dims)), positions_on=on)
     attributes = [
         Argument(name, spelling, text is not None, evaluate_default(text or "None"), kind=kind)
         for name, spelling, kind, text in fields["attributes"]

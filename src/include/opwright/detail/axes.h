@@ -34,8 +34,10 @@ struct SizeRule {
   Span<SizeToken> tokens;
 };
 
+using Listed = std::initializer_list<int>;
+
 struct ShapeSpec {
-  constexpr ShapeSpec(std::initializer_list<int> listed, uint32_t joined = 0, int positions_on = -1)
+  constexpr ShapeSpec(Listed listed, uint32_t joined = 0, int positions_on = -1)
       : joined(joined), positions_on(positions_on) {
     for (const int axis : listed) axes[count++] = static_cast<int8_t>(axis);
   }

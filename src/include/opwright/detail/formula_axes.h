@@ -24,8 +24,6 @@ class Axes {
   Tensor sum(const Tensor& x, AxisSet axes) const;
   Tensor amax(const Tensor& x, AxisSet axes) const;
   Tensor amin(const Tensor& x, AxisSet axes) const { return -amax(-x, axes); }
-  Tensor any(const Tensor& x, AxisSet axes) const;
-  Tensor all(const Tensor& x, AxisSet axes) const;
   // The sum of a * b, by a matrix product.
   Tensor product(const Tensor& a, const Tensor& b, AxisSet axes) const;
 

@@ -1,0 +1,104 @@
+"""Where each term of a formula with named axes matters: the test under which its branch is taken."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opwright_gen.formula.contraction import contraction_of
+from opwright_gen.formula.derive import is_flat, sides_of
+from opwright_gen.formula.derive_axes import adjoint_of_read
+from opwright_gen.formula.graph import Graph, Term, walk
+
+# Autograd passes a zero through these as a zero.
+_HARMLESS = ("+", "-", "neg", "select", "sum", "read", "recall")
+
+
+class IndexCheck(NamedTuple):
+    input: str
+    # The highest position that is read and is out of range, or minus infinity.
+    worst: Term
+
+
+def index_checks(graph: Graph, roots: Sequence[Term]) -> tuple[IndexCheck, ...]:
+    def indices_of(term: Term) -> list[tuple[str, Term]]:
+        pairs = term.subscripts if term.op == "read" else ()
+        return [(subscript.axis, index) for subscript, index in pairs if not index.uniform]
+
+    picks = [term for term in walk(roots) if indices_of(term)]
+    reached = _reached(graph, roots, picks, for_gradients=False)
+    f, tests = graph.apply, dict[tuple[str, Term], Term]()
+    for pick in picks:
+        for key in indices_of(pick):
+            test = _anywhere(graph, reached[pick], key[1].axes)
+            tests[key] = _either(graph, tests.get(key), test)
+    checks = []
+    for (axis, index), test in tests.items():
+        is_outside = f("or", f("<", index, 0), f(">=", index, graph.size([axis])))
+        bad = graph.select(f("and", test, is_outside), index, -float("inf"))
+        checks.append(IndexCheck(str(index.value), graph.reduce("amax", bad, bad.axes)))
+    return tuple(checks)
+
+
+def for_autograd(graph: Graph, root: Term) -> Term:
+    """The same value, with gates that keep the NaNs of branches not taken out of its gradients."""
+    steep = [t for t in walk([root], is_flat) if t.args and not is_flat(t)]
+    reached = _reached(graph, [root], steep, for_gradients=True)
+
+    def visit(term: Term, args: tuple[Term, ...]) -> Term | None:
+        if term not in reached or is_flat(term):
+            return term
+        if term.op == "sum" and (found := contraction_of(graph, args[0], term.over, gated=False)):
+            return graph.intern("product", (found.first, found.second), term.value, False)
+        if term.op in _HARMLESS or reached[term].is_constant(True):
+            return None
+        gated = (a if is_flat(a) else graph.gate(reached[term], a) for a in args)
+        return graph.rebuild(term, tuple(gated))
+
+    return graph.rewrite([root], visit, is_flat)[0]
+
+
+def _reached(
+    graph: Graph, roots: Sequence[Term], wanted: Sequence[Term], for_gradients: bool
+) -> dict[Term, Term]:
+    """For the wanted terms and those above them, a test that has no axis that the term lacks."""
+    terms = sorted(walk(roots), key=lambda each: each.index)
+    leads_there = set(wanted)
+    for term in terms:
+        if leads_there.intersection(term.args):
+            leads_there.add(term)
+    reached = dict.fromkeys(roots, graph.constant(True))
+    for term in reversed(terms):
+        if term not in reached or (for_gradients and is_flat(term)):
+            continue
+        for position, arg in enumerate(term.args):
+            if arg in leads_there:
+                test = _passed_to(graph, term, position, reached[term], for_gradients)
+                reached[arg] = _either(graph, reached.get(arg), _anywhere(graph, test, arg.axes))
+    return reached
+
+
+def _passed_to(graph: Graph, term: Term, position: int, test: Term, for_gradients: bool) -> Term:
+    f, first = graph.apply, term.args[0]
+    if term.op == "read":
+        return graph.truth(adjoint_of_read(graph, term, graph.number(test)))
+    if term.op == "select" and position > 0:
+        if first.op == "idle":
+            first = graph.intern("idle_at_any_order", (first.args[0], first), None, True)
+        return f("and", test, first if position == 1 else f("not", first))
+    if term.op in ("and", "or") and position > 0:
+        return f("and", test, first if term.op == "and" else f("not", first))
+    if for_gradients and term.op != "select" and sides_of(term):
+        loses = f("<" if term.op == "maximum" else ">", term.args[position], term.args[1 - position])
+        return f("and", test, f("not", loses))
+    return test
+
+
+def _anywhere(graph: Graph, test: Term, axes: frozenset[str]) -> Term:
+    return graph.reduce("any", test, test.axes - axes)
+
+
+def _either(graph: Graph, a: Term | None, b: Term) -> Term:
+    if a is None or a is b:
+        return b
+    return graph.constant(True) if a is graph.apply("not", b) else graph.apply("or", a, b)

@@ -1,0 +1,114 @@
+"""A schedule in the formula's own notation, for `opwright show` and for generated comments."""
+
+from __future__ import annotations
+
+from opwright_gen.analyse.function import Function
+from opwright_gen.formula.graph import COMPARISONS, Subscript, Term
+from opwright_gen.formula.shapes import shown
+from opwright_gen.schedule import Schedule
+from opwright_gen.schedule.sweeps import Sweep
+from opwright_gen.spelling import python_name
+
+_LEVELS = {"select": 0, "or": 1, "and": 2, "not": 3, **dict.fromkeys(COMPARISONS, 4)}
+_LEVELS |= {"+": 5, "-": 5, "*": 6, "/": 6, "neg": 7}
+_ATOM = 8
+# A shared term is spelt out at each use, so the text could grow without bound.
+_LONGEST = 240
+
+
+class ScheduleText:
+    def __init__(self, function: Function, schedule: Schedule) -> None:
+        assert function.shapes
+        self.entry = function.entry
+        self.shapes = function.shapes
+        self.schedule = schedule
+        taken = {*self.shapes.tensors, *self.shapes.axes, *self.entry.by_name}
+        self.names: dict[Sweep, str] = {}
+        for number, sweep in enumerate(schedule.sweeps, 1):
+            name = f"t{number}"
+            while name in taken:
+                name += "_"
+            if sweep.output is not None:
+                name = python_name(self.entry.outputs[sweep.output].name)
+            self.names[sweep] = name
+
+    def declared(self, sweep: Sweep) -> str:
+        return f"{self.names[sweep]}[{self.shapes.listed(sweep.axes)}]"
+
+    def statement(self, sweep: Sweep) -> str:
+        if sweep.checks:
+            return f"check the positions in {python_name(sweep.checks)}"
+        writer = _Writer(self, sweep)
+        axes = self.shapes.listed(sweep.folded)
+        axes = f"({axes})" if len(sweep.folded) > 1 else axes
+        if sweep.product:
+            a, b = (writer.within(each, 0) for each in sweep.product[:2])
+            value = f"matmul of {a} and {b}, over {axes}"
+        else:
+            value = writer.within(sweep.value, 0)
+            value = f"{sweep.fold}({value}, {axes})" if sweep.fold else value
+        if recall := sweep.recall:
+            saved = python_name(recall.input)
+            value = f"{0 if recall.is_zero else saved} if the saved {saved} will do, else {value}"
+        return f"{self.declared(sweep)} = {value}"
+
+    def lines(self) -> list[str]:
+        lines = []
+        for number, stage in enumerate(self.schedule.stages, 1):
+            tiled = self.shapes.listed(stage.tiled)
+            lines.append(f"stage {number}{f', in tiles of [{tiled}]' * bool(tiled)}:")
+            lines += [f"  sweep {self.statement(sweep)}" for sweep in stage.sweeps]
+        kept = [each for each in self.schedule.sweeps if each.result]
+        for label, is_whole in ("for one tile", False), ("kept whole", True):
+            if names := [self.declared(s) for s in kept if (s in self.schedule.whole) == is_whole]:
+                lines.append(f"temporaries, {label}: {', '.join(names)}")
+        return lines if kept else [*lines, "temporaries: none"]
+
+
+class _Writer:
+    def __init__(self, text: ScheduleText, sweep: Sweep) -> None:
+        self.text = text
+        self.sweep = sweep
+        self.done: dict[Term, tuple[str, int]] = {}
+
+    def within(self, term: Term, level: int) -> str:
+        if term not in self.done:
+            text, own = self._spell(term)
+            self.done[term] = (text, own) if len(text) < _LONGEST else ("<a long term>", _ATOM)
+        text, own = self.done[term]
+        return text if own >= level else f"({text})"
+
+    def _spell(self, term: Term) -> tuple[str, int]:
+        op, level = term.op, _LEVELS.get(term.op, _ATOM)
+        source = self.sweep.reads.get(term)
+        if source and source.result is term:
+            return self.text.names[source], _ATOM
+        if op == "read":
+            name = self.text.names[source] if source else self.within(term.args[0], 0)
+            return f"{name}[{', '.join(self._subscript(*each) for each in term.subscripts)}]", _ATOM
+        if not term.args:
+            return self._leaf(term), _ATOM
+        if op in ("number", "detach"):
+            return self.within(term.args[0], _ATOM), _ATOM
+        if op == "select":
+            test, a, b = term.args
+            return f"{self.within(a, 1)} if {self.within(test, 1)} else {self.within(b, 0)}", level
+        if op in ("neg", "not"):
+            return f"{'-' if op == 'neg' else 'not '}{self.within(term.args[0], level)}", level
+        if op in _LEVELS:
+            a, b = term.args
+            return f"{self.within(a, level)} {op} {self.within(b, level + 1)}", level
+        return f"{op}({', '.join(self.within(arg, 0) for arg in term.args)})", level
+
+    def _leaf(self, term: Term) -> str:
+        if term.op == "constant":
+            return str(term.value) if term.is_truth else f"{term.amount:g}"
+        if term.op == "matches" and isinstance(term.value, tuple):
+            return f"({python_name(term.value[0])} == {term.value[1]!r})"
+        name = shown(python_name(str(term.value)))
+        return {"len": f"len({name})", "absent": f"({name} is None)"}.get(term.op, name)
+
+    def _subscript(self, subscript: Subscript, at: Term) -> str:
+        parts = [] if at.is_constant(0) and subscript.steps else [self.within(at, 5)]
+        parts += [f"{'+' if sign > 0 else '-'} {shown(axis)}" for axis, sign in subscript.steps]
+        return f"{shown(subscript.axis)} := {' '.join(parts).removeprefix('+ ')}"
