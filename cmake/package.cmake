@@ -29,8 +29,8 @@ ship_folder(yaml opwright/yaml [!.]*.yaml [!.]*.yml)
 
 # The private headers of the handler that opwright.jax compiles on first use.
 _opwright_ship(copies "${PROJECT_SOURCE_DIR}/src" opwright/jax/native
-               autograd/pull_back.h call/invocation.h core/allocator.h core/draw_scope.h
-               core/float_mode.h core/tensor_memory.h)
+               autograd/pull_back.h call/invocation.h call/primitives.h core/allocator.h
+               core/draw_scope.h core/float_mode.h core/tensor_memory.h)
 
 # The generated headers that users include.
 get_target_property(headers opwright _OPWRIGHT_GENERATED)

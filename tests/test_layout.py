@@ -117,7 +117,9 @@ def call_is_defined_in_one_folder(files):
 
 
 def runtime_names_no_op(files):
-    for path, _, text in runtime(files):
+    code = {path: text for path, _, text in runtime(files)}
+    code |= {path: files[path] for path in files if path.startswith("src/opwright/jax/native/")}
+    for path, text in code.items():
         if re.search(r"\bops::|\bnamespace [\w:]*\bops\b", text) and path not in MAY_NAME_OPS:
             yield f"{path} names an op; use call/primitives.h"
 
@@ -255,6 +257,7 @@ MISTAKES = [
     (call_is_defined_in_one_folder, "src/modes/new.cc", "void Call::report() {}"),
     (runtime_names_no_op, "src/autograd/new.cc", "Tensor y = ops::exp(x);"),
     (runtime_names_no_op, "src/autograd/new.cc", "namespace opwright::ops {}"),
+    (runtime_names_no_op, "src/opwright/jax/native/new.cc", "Tensor y = ops::exp(x);"),
     (ops_include_what_users_can, "src/ops/new/a.cc", '#include "core/allocator.h"'),
     (ops_include_what_users_can, "src/ops/new/a.cc", '#include "opwright/detail/node.h"'),
     (ops_include_what_users_can, "src/ops/common/a.cc", '#include "ops/convolution/patches.h"'),

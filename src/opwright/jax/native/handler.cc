@@ -9,13 +9,12 @@
 #include <optional>
 
 #include "autograd/pull_back.h"
+#include "call/primitives.h"
 #include "core/allocator.h"
 #include "core/draw_scope.h"
 #include "core/float_mode.h"
 #include "core/tensor_memory.h"
-#include "opwright/autograd.h"
 #include "opwright/context.h"
-#include "opwright/dygraph_functions.h"
 #include "plan.h"
 #include "xla/ffi/api/ffi.h"
 
@@ -71,9 +70,7 @@ Tensor borrow(const ffi::AnyBuffer& buffer, bool read_only) {
 Tensor blank(PlanReader& plan) {
   const auto dtype = plan.take<DType>();
   const auto shape = plan.take<IntArray>();
-  IntArray strides = shape;
-  std::fill(strides.begin(), strides.end(), 0);
-  return Context().zeros({}, dtype).as_strided(shape, strides, 0);
+  return Context().zeros({}, dtype).as_strided(shape, IntArray(shape.size(), 0), 0);
 }
 
 // Hands out the operands in order.
@@ -99,7 +96,7 @@ class Operands {
 // A dense table may have a gradient of only some rows.
 TensorList made_dense(TensorList tensors) {
   for (Tensor& each : tensors) {
-    if (each && each.layout() != Layout::dense) each = ops::sparse_to_dense(each);
+    if (each && each.layout() != Layout::dense) each = detail::primitives.to_dense(each);
   }
   return tensors;
 }
@@ -145,7 +142,7 @@ TensorList differentiate(const TensorList& earlier, const Level& level, Operands
     const Tensor& output = outputs.emplace_back(earlier.at(index));
     const Tensor seed = operands.next();
     const bool narrowed = output && seed.dtype() != output.dtype();
-    seeds.push_back(narrowed ? ops::cast(seed, output.dtype()) : seed);
+    seeds.push_back(narrowed ? detail::primitives.cast(seed, output.dtype()) : seed);
   }
   for (const size_t index : level.wanted) inputs.push_back(operands[index]);
   return made_dense(detail::pull_back(outputs, inputs, seeds, create_graph));
@@ -154,11 +151,7 @@ TensorList differentiate(const TensorList& earlier, const Level& level, Operands
 // JAX holds 64-bit results in 32 bits, unless told otherwise.
 template <typename Wide, typename Narrow>
 void expect_range(const Op& op, const Tensor& result) {
-  Tensor packed = result;
-  if (!result.is_contiguous()) {
-    packed = Tensor::empty(result.shape(), result.dtype());
-    Context().copy(result, &packed);
-  }
+  const Tensor packed = Context().contiguous(result, result.dtype());
   const Wide* first = packed.data<Wide>();
   const Wide* last = first + packed.numel();
   const Wide* lost = std::find_if(first, last, [](Wide value) {
