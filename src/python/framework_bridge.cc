@@ -148,7 +148,7 @@ nb::tuple run_lent(nb::handle exchange, nb::handle function, nb::tuple tensors, 
 
 }  // namespace
 
-void bind_lending(nb::module_& module) {
+void bind_framework_bridge(nb::module_& module) {
   module.def("run_lent", run_lent, nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
 }
 

@@ -125,7 +125,7 @@ NB_MODULE(_core, module) {
   bind_graph(module);
   bind_calls(module);
   bind_exchange(module);
-  bind_lending(module);
+  bind_framework_bridge(module);
   bind_sharding(module);
   bind_replay(module);
   bind_proxies(module);

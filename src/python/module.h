@@ -40,7 +40,7 @@ void bind_modes(nb::module_& module);
 void bind_proxies(nb::module_& module);
 void bind_replay(nb::module_& module);
 void bind_sharding(nb::module_& module);
-void bind_lending(nb::module_& module);
+void bind_framework_bridge(nb::module_& module);
 void bind_hooks(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_graph(nb::module_& module);
