@@ -73,9 +73,6 @@ class Text(str):
 
     at: Position
 
-    def part(self, start: int, end: int | None = None) -> Text:
-        return text_at(self[start:end], self.at.moved(start))
-
 
 def text_at(value: str, at: Position) -> Text:
     text = Text(value)

@@ -2,7 +2,6 @@
 #include "autograd/layouts.h"
 #include "autograd/saved.h"
 #include "autograd/state.h"
-#include "core/tensor_memory.h"
 #include "opwright/detail/node.h"
 
 namespace opwright::detail {

@@ -1,7 +1,4 @@
 // The second half of a call: giving a kernel its operands, and putting its results in place.
-#include <algorithm>
-
-#include "core/backends.h"
 #include "core/tensor_memory.h"
 #include "cpu/copy.h"
 #include "opwright/detail/call.h"

@@ -1,8 +1,6 @@
 // The first half of a call: checking the inputs and choosing a kernel.
 #include "call/key.h"
 
-#include <algorithm>
-
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
 

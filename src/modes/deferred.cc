@@ -5,8 +5,6 @@
 
 #include "autograd/pull_back.h"
 #include "call/primitives.h"
-#include "core/tensor_memory.h"
-#include "opwright/autograd.h"
 #include "opwright/detail/node.h"
 
 namespace opwright::detail {

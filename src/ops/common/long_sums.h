@@ -1,7 +1,6 @@
 // The error of a running float sum grows with its length, so a long one is kept in double.
 #pragma once
 
-#include <algorithm>
 #include <type_traits>
 #include <utility>
 #include <vector>

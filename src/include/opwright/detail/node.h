@@ -70,7 +70,6 @@ class Recording {
     if (node_) attach({outputs.begin(), outputs.size()});
   }
   void finish(std::vector<TensorList>* outputs);
-  bool has_node() const { return static_cast<bool>(node_); }
 
   // Whether a mode wants to see the call. If so, `redirect` takes the place of the function's rest.
   bool intercepted() const { return intercepted_; }

@@ -153,10 +153,6 @@ class Value {
   explicit Value(const T& value) : address_(&value), type_(&typeid(T)) {}
 
   template <typename T>
-  bool is() const {
-    return *type_ == typeid(T);
-  }
-  template <typename T>
   const T& as() const {
     return *static_cast<const T*>(checked(typeid(T)));
   }
