@@ -1,44 +1,36 @@
 // Conversions between float32 and the 16-bit floats, without branches so that loops vectorise.
 #pragma once
 
-#include <cstring>
-
+#include "opwright/detail/math_basic.h"
 #include "opwright/dtype.h"
 #include "opwright/scalar.h"
 
 namespace opwright::detail {
 
-template <typename To, typename From>
-inline To same_bits(From value) {
-  To result;
-  std::memcpy(&result, &value, sizeof result);
-  return result;
-}
-
-inline float to_float(bfloat16 value) { return same_bits<float>(uint32_t{value.bits} << 16); }
+inline float to_float(bfloat16 value) { return bit_cast<float>(uint32_t{value.bits} << 16); }
 
 inline float to_float(float16 value) {
   const uint32_t sign = (value.bits & 0x8000u) << 16;
   const uint32_t magnitude = value.bits & 0x7fffu;
   const uint32_t normal = (magnitude << 13) + (112u << 23);
   const uint32_t special = (magnitude << 13) | 0x7f800000u;
-  const auto subnormal = same_bits<uint32_t>(static_cast<int32_t>(magnitude) * 0x1p-24f);
+  const auto subnormal = bit_cast<uint32_t>(static_cast<int32_t>(magnitude) * 0x1p-24f);
   const uint32_t bits = magnitude >= 0x7c00 ? special : magnitude < 0x0400 ? subnormal : normal;
-  return same_bits<float>(sign | bits);
+  return bit_cast<float>(sign | bits);
 }
 
 inline bfloat16 to_bfloat16(float value) {
-  const auto bits = same_bits<uint32_t>(value);
+  const auto bits = bit_cast<uint32_t>(value);
   const uint32_t nearest_even = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
   return {static_cast<uint16_t>(value != value ? 0x7fc0 : nearest_even)};
 }
 
 inline float16 to_float16(float value) {
-  const auto bits = same_bits<uint32_t>(value);
+  const auto bits = bit_cast<uint32_t>(value);
   const uint32_t magnitude = bits & 0x7fffffffu;
   const uint32_t normal = (magnitude - (112u << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
   // Floats just above one half are spaced like float16's subnormals, so the addition rounds.
-  const uint32_t subnormal = same_bits<uint32_t>(same_bits<float>(magnitude) + 0.5f) - 0x3f000000u;
+  const uint32_t subnormal = bit_cast<uint32_t>(bit_cast<float>(magnitude) + 0.5f) - 0x3f000000u;
   const uint32_t special = magnitude > 0x7f800000u ? 0x7e00 : 0x7c00;
   const uint32_t result = magnitude >= 0x47800000u  ? special
                           : magnitude < 0x38800000u ? subnormal
@@ -51,7 +43,7 @@ inline float narrow_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
   const uint32_t overshot = __builtin_fabs(nearest) > __builtin_fabs(value);
   const uint32_t inexact = nearest != value;
-  return same_bits<float>((same_bits<uint32_t>(nearest) - overshot) | inexact);
+  return bit_cast<float>((bit_cast<uint32_t>(nearest) - overshot) | inexact);
 }
 
 template <typename T>

@@ -1,5 +1,7 @@
 #include "core/strided.h"
 
+#include <cstring>
+
 #include "core/half.h"
 #include "opwright/vectorized.h"
 

@@ -40,11 +40,7 @@ constexpr T worst(Extreme extreme) {
 template <Extreme kExtreme, typename T>
 void fold_extreme(AxisSplit split, const T* values, T* out) {
   const auto better = [](T best, T value) {
-    if constexpr (std::is_floating_point_v<T>) {
-      return kExtreme == Extreme::largest ? math::maximum(best, value) : math::minimum(best, value);
-    } else {
-      return kExtreme == Extreme::largest ? std::max(best, value) : std::min(best, value);
-    }
+    return kExtreme == Extreme::largest ? math::maximum(best, value) : math::minimum(best, value);
   };
   fold(
       split, worst<T>(kExtreme), [=](int64_t element, int64_t) { return values[element]; }, better,

@@ -82,43 +82,25 @@ OPWRIGHT_MATH_INLINE T paired_polynomial(T x, T c0, T c1, Rest... rest) {
 
 namespace opwright::math {
 
-OPWRIGHT_MATH_INLINE float abs(float x) { return __builtin_fabsf(x); }
-OPWRIGHT_MATH_INLINE float floor(float x) { return __builtin_floorf(x); }
-OPWRIGHT_MATH_INLINE float ceil(float x) { return __builtin_ceilf(x); }
-OPWRIGHT_MATH_INLINE float trunc(float x) { return __builtin_truncf(x); }
-OPWRIGHT_MATH_INLINE float round(float x) { return __builtin_rintf(x); }
-OPWRIGHT_MATH_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
-OPWRIGHT_MATH_INLINE float rsqrt(float x) { return 1 / sqrt(x); }
-OPWRIGHT_MATH_INLINE float copysign(float x, float y) { return __builtin_copysignf(x, y); }
-OPWRIGHT_MATH_INLINE float sign(float x) { return (x > 0 ? 1.0f : 0.0f) - (x < 0 ? 1.0f : 0.0f); }
-OPWRIGHT_MATH_INLINE bool isnan(float x) { return x != x; }
-OPWRIGHT_MATH_INLINE bool isinf(float x) { return abs(x) == __builtin_inff(); }
-OPWRIGHT_MATH_INLINE bool isfinite(float x) { return abs(x) < __builtin_inff(); }
-OPWRIGHT_MATH_INLINE float minimum(float x, float y) {
-  return detail::choose(isnan(x), x, x < y ? x : y);
-}
-OPWRIGHT_MATH_INLINE float maximum(float x, float y) {
-  return detail::choose(isnan(x), x, x > y ? x : y);
-}
-
-OPWRIGHT_MATH_INLINE double abs(double x) { return __builtin_fabs(x); }
-OPWRIGHT_MATH_INLINE double floor(double x) { return __builtin_floor(x); }
-OPWRIGHT_MATH_INLINE double ceil(double x) { return __builtin_ceil(x); }
-OPWRIGHT_MATH_INLINE double trunc(double x) { return __builtin_trunc(x); }
-OPWRIGHT_MATH_INLINE double round(double x) { return __builtin_rint(x); }
-OPWRIGHT_MATH_INLINE double sqrt(double x) { return __builtin_sqrt(x); }
-OPWRIGHT_MATH_INLINE double rsqrt(double x) { return 1 / sqrt(x); }
-OPWRIGHT_MATH_INLINE double copysign(double x, double y) { return __builtin_copysign(x, y); }
-OPWRIGHT_MATH_INLINE double sign(double x) { return (x > 0 ? 1.0 : 0.0) - (x < 0 ? 1.0 : 0.0); }
-OPWRIGHT_MATH_INLINE bool isnan(double x) { return x != x; }
-OPWRIGHT_MATH_INLINE bool isinf(double x) { return abs(x) == __builtin_inf(); }
-OPWRIGHT_MATH_INLINE bool isfinite(double x) { return abs(x) < __builtin_inf(); }
-OPWRIGHT_MATH_INLINE double minimum(double x, double y) {
-  return detail::choose(isnan(x), x, x < y ? x : y);
-}
-OPWRIGHT_MATH_INLINE double maximum(double x, double y) {
-  return detail::choose(isnan(x), x, x > y ? x : y);
-}
+// Not templates, so that arguments convert as they do for the other element functions.
+#define OPWRIGHT_FOR_FLOAT(T, suffix)                                                             \
+  OPWRIGHT_MATH_INLINE T abs(T x) { return __builtin_fabs##suffix(x); }                           \
+  OPWRIGHT_MATH_INLINE T floor(T x) { return __builtin_floor##suffix(x); }                        \
+  OPWRIGHT_MATH_INLINE T ceil(T x) { return __builtin_ceil##suffix(x); }                          \
+  OPWRIGHT_MATH_INLINE T trunc(T x) { return __builtin_trunc##suffix(x); }                        \
+  OPWRIGHT_MATH_INLINE T round(T x) { return __builtin_rint##suffix(x); }                         \
+  OPWRIGHT_MATH_INLINE T sqrt(T x) { return __builtin_sqrt##suffix(x); }                          \
+  OPWRIGHT_MATH_INLINE T rsqrt(T x) { return 1 / sqrt(x); }                                       \
+  OPWRIGHT_MATH_INLINE T copysign(T x, T y) { return __builtin_copysign##suffix(x, y); }          \
+  OPWRIGHT_MATH_INLINE T sign(T x) { return (x > 0 ? T{1} : T{0}) - (x < 0 ? T{1} : T{0}); }      \
+  OPWRIGHT_MATH_INLINE bool isnan(T x) { return x != x; }                                         \
+  OPWRIGHT_MATH_INLINE bool isinf(T x) { return abs(x) == __builtin_inf##suffix(); }              \
+  OPWRIGHT_MATH_INLINE bool isfinite(T x) { return abs(x) < __builtin_inf##suffix(); }            \
+  OPWRIGHT_MATH_INLINE T minimum(T x, T y) { return detail::choose(isnan(x), x, x < y ? x : y); } \
+  OPWRIGHT_MATH_INLINE T maximum(T x, T y) { return detail::choose(isnan(x), x, x > y ? x : y); }
+OPWRIGHT_FOR_FLOAT(float, f)
+OPWRIGHT_FOR_FLOAT(double, )
+#undef OPWRIGHT_FOR_FLOAT
 
 // The most negative value wraps to itself.
 template <class T>
@@ -150,40 +132,20 @@ OPWRIGHT_MATH_INLINE detail::IfIntegral<T> maximum(T x, T y) {
   return x > y ? x : y;
 }
 
-template <class T>
-OPWRIGHT_MATH_INLINE detail::IfIntegral<T> floor(T x) {
-  return x;
-}
-
-template <class T>
-OPWRIGHT_MATH_INLINE detail::IfIntegral<T> ceil(T x) {
-  return x;
-}
-
-template <class T>
-OPWRIGHT_MATH_INLINE detail::IfIntegral<T> trunc(T x) {
-  return x;
-}
-
-template <class T>
-OPWRIGHT_MATH_INLINE detail::IfIntegral<T> round(T x) {
-  return x;
-}
-
-template <class T>
-OPWRIGHT_MATH_INLINE detail::IfIntegral<T, bool> isnan(T) {
-  return false;
-}
-
-template <class T>
-OPWRIGHT_MATH_INLINE detail::IfIntegral<T, bool> isinf(T) {
-  return false;
-}
-
-template <class T>
-OPWRIGHT_MATH_INLINE detail::IfIntegral<T, bool> isfinite(T) {
-  return true;
-}
+// An integer is whole and finite.
+#define OPWRIGHT_FOR_INTEGERS(name, Result, value)                                \
+  template <class T>                                                              \
+  OPWRIGHT_MATH_INLINE detail::IfIntegral<T, Result> name([[maybe_unused]] T x) { \
+    return value;                                                                 \
+  }
+OPWRIGHT_FOR_INTEGERS(floor, T, x)
+OPWRIGHT_FOR_INTEGERS(ceil, T, x)
+OPWRIGHT_FOR_INTEGERS(trunc, T, x)
+OPWRIGHT_FOR_INTEGERS(round, T, x)
+OPWRIGHT_FOR_INTEGERS(isnan, bool, false)
+OPWRIGHT_FOR_INTEGERS(isinf, bool, false)
+OPWRIGHT_FOR_INTEGERS(isfinite, bool, true)
+#undef OPWRIGHT_FOR_INTEGERS
 
 // Wraps on overflow. A negative exponent gives 0 unless the base is 1 or -1.
 template <class T>
