@@ -2,7 +2,6 @@
 #include "autograd/pull_back.h"
 #include "core/backends.h"
 #include "core/tensor_memory.h"
-#include "python/module.h"
 #include "python/values.h"
 
 namespace opwright::python {
@@ -105,17 +104,13 @@ nb::object stand_in(nb::handle shape, nb::handle dtype) {
   return bridge().wrap(std::move(tensor));
 }
 
-nb::list pull_back_lists(nb::handle outputs, nb::handle inputs, nb::handle seeds,
-                         bool create_graph) {
+nb::tuple pull_back_lists(nb::handle outputs, nb::handle inputs, nb::handle seeds,
+                          bool create_graph) {
   const auto read = [](nb::handle list) {
     return bridge().tensors({"grad", "an argument"}, list, false);
   };
   const HostLockScope holds_lock(true);
-  nb::list gradients;
-  for (Tensor& each : pull_back(read(outputs), read(inputs), read(seeds), create_graph)) {
-    gradients.append(bridge().wrap(std::move(each)));
-  }
-  return gradients;
+  return to_objects(pull_back(read(outputs), read(inputs), read(seeds), create_graph));
 }
 
 }  // namespace

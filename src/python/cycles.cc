@@ -109,8 +109,6 @@ PyObject* on_collection(PyObject* tools, PyObject* arguments) noexcept {
       HeldObject::promote(generation);
     }
     Py_RETURN_NONE;
-  } catch (nb::python_error& error) {
-    error.restore();
   } catch (...) {
     set_python_error(std::current_exception());
   }

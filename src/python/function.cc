@@ -9,6 +9,7 @@
 #include "python/function_watch.h"
 #include "python/reachability.h"
 #include "python/shutdown.h"
+#include "python/values.h"
 
 namespace opwright::python {
 namespace {
@@ -60,12 +61,6 @@ TensorList to_tensors(const Op& op, nb::handle values) {
   for (const nb::handle value : values)
     tensors.push_back(bridge().tensor({op.name, "args"}, value));
   return tensors;
-}
-
-nb::tuple to_objects(const TensorList& tensors) {
-  nb::list objects;
-  for (const Tensor& tensor : tensors) objects.append(bridge().wrap(tensor));
-  return nb::tuple(objects);
 }
 
 // Stands for work that was not recorded, so that a gradient through it raises and is not just lost.

@@ -25,15 +25,20 @@ const Storage* storage_of(const Tensor& tensor) {
   return tensor ? impl(tensor).storage.get() : nullptr;
 }
 
+template <typename Map, typename IsDead>
+void forget_if(Map& tensors, const IsDead& is_dead) {
+  // Freed afterwards, as freeing imported memory may run code that calls an op.
+  std::vector<typename Map::node_type> dead;
+  for (auto each = tensors.begin(); each != tensors.end();) {
+    const auto entry = each++;
+    if (is_dead(*entry->first)) dead.push_back(tensors.extract(entry));
+  }
+}
+
 }  // namespace
 
 void forget_dead(DerivedTensors& derived) {
-  // Freed afterwards, as freeing imported memory may run code that calls an op.
-  std::vector<DerivedTensors::node_type> dead;
-  for (auto each = derived.begin(); each != derived.end();) {
-    const auto entry = each++;
-    if (entry->first->unique()) dead.push_back(derived.extract(entry));
-  }
+  forget_if(derived, [](const TensorImpl& each) { return each.unique(); });
 }
 
 void ForwardWatch::on_read(const Tensor& tensor, Use use, bool writes) {
@@ -101,14 +106,9 @@ void ForwardWatch::note_history(const Tensor& tensor) {
 }
 
 void ForwardWatch::forget_dead_tensors() {
-  KnownTensors& known = findings_.known;
-  // Freed afterwards, as freeing imported memory may run code that calls an op.
-  std::vector<KnownTensors::node_type> dead;
-  for (auto each = known.begin(); each != known.end();) {
-    const auto entry = each++;
-    if (entry->first->references() == saves_of(*entry->first)) dead.push_back(known.extract(entry));
-  }
-  known_after_forgetting_ = known.size();
+  forget_if(findings_.known,
+            [](const Storage& each) { return each.references() == saves_of(each); });
+  known_after_forgetting_ = findings_.known.size();
 }
 
 ForwardWatch::Findings ForwardWatch::finish(const TensorList& results, const TensorList& kept) {

@@ -10,6 +10,7 @@
 #include "opwright/parallel.h"
 #include "opwright/random.h"
 #include "python/shutdown.h"
+#include "python/values.h"
 
 namespace opwright::python {
 namespace {
@@ -49,9 +50,7 @@ nb::tuple compute_grad(nb::handle outputs, nb::handle inputs, nb::handle seeds, 
   TensorList gradients = grad(bridge().tensors({"grad", "outputs"}, outputs, false),
                               bridge().tensors({"grad", "inputs"}, inputs, false), given,
                               {create_graph, retain_graph, allow_unused});
-  nb::list results;
-  for (Tensor& gradient : gradients) results.append(bridge().wrap(std::move(gradient)));
-  return nb::tuple(results);
+  return to_objects(std::move(gradients));
 }
 
 void warn(const char* message) {
@@ -94,6 +93,8 @@ nb::list dtype_rows() {
 void set_python_error(const std::exception_ptr& exception) noexcept {
   try {
     translate(exception, nullptr);
+  } catch (nb::python_error& error) {
+    error.restore();
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
   } catch (const std::exception& error) {

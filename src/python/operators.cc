@@ -16,8 +16,6 @@ PyObject* guarded(const Body& body) noexcept {
   try {
     const detail::HostLockScope holds_lock(true);
     return body().release().ptr();
-  } catch (nb::python_error& error) {
-    error.restore();
   } catch (...) {
     set_python_error(std::current_exception());
   }

@@ -117,13 +117,10 @@ nb::object payload_of(const Ref<Proxy>& proxy) {
 nb::object make_proxy(nb::handle shape, nb::handle dtype, nb::handle place, nb::handle payload,
                       nb::handle versioned) {
   const ArgumentName name{"make_proxy", "an argument"};
-  Shape sizes;
-  DType type;
+  const MetaTensor meta = meta_from_python(name.function, shape, dtype);
   Place where;
-  bridge().read(name, shape, &sizes);
-  bridge().read(name, dtype, &type);
   bridge().read(name, place, &where);
-  return bridge().wrap(make_proxy_tensor({sizes, type}, where, Ref<Proxy>(new PythonProxy(payload)),
+  return bridge().wrap(make_proxy_tensor(meta, where, Ref<Proxy>(new PythonProxy(payload)),
                                          bridge().tensor(name, versioned)));
 }
 

@@ -81,12 +81,7 @@ nb::tuple run(const SharedReplay& self, nb::tuple given) {
     inputs.push_back(tensor);
   }
   const HostLockScope holds_lock(true);
-  TensorList results = run_deferring(self.replay, {inputs.data(), inputs.size()});
-  nb::tuple objects = nb::steal<nb::tuple>(PyTuple_New(results.size()));
-  for (size_t i = 0; i < results.size(); ++i) {
-    PyTuple_SetItem(objects.ptr(), i, bridge().wrap(std::move(results[i])).release().ptr());
-  }
-  return objects;
+  return to_objects(run_deferring(self.replay, {inputs.data(), inputs.size()}));
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include "core/draw_scope.h"
 #include "core/strided.h"
 #include "opwright/context.h"
-#include "python/module.h"
+#include "python/values.h"
 
 namespace opwright::python {
 namespace {
@@ -28,11 +28,8 @@ nb::object with_agreed_draws(nb::handle function, nb::handle agree) {
 }
 
 nb::object empty(nb::handle shape, nb::handle dtype) {
-  Shape sizes;
-  DType type;
-  bridge().read({"empty", "shape"}, shape, &sizes);
-  bridge().read({"empty", "dtype"}, dtype, &type);
-  return bridge().wrap(Tensor::empty(sizes, type));
+  const MetaTensor meta = meta_from_python("empty", shape, dtype);
+  return bridge().wrap(Tensor::empty(meta.shape(), meta.dtype()));
 }
 
 // Autograd refuses the writes through a view that it could not record on the base.

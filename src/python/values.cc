@@ -18,34 +18,20 @@ nb::object convert(const std::vector<T>& values) {
   return nb::tuple(list);
 }
 
-template <typename T>
-void read(detail::ArgumentName name, nb::handle value, T* result) {
-  bridge().read(name, value, result);
-}
-
-template <typename T>
-void read(detail::ArgumentName name, nb::handle value, std::vector<T>* result) {
-  for (const nb::handle item : bridge().items(name, value)) {
-    T each;
-    read(name, item, &each);
-    result->push_back(each);
-  }
-}
-
 }  // namespace
 
 detail::Attribute attribute_from_python(detail::ArgumentName name, detail::AttributeKind kind,
                                         nb::handle value) {
   detail::Attribute attribute = detail::blank_attribute(kind);
-  std::visit([&](auto& held) { read(name, value, &held); }, attribute);
+  std::visit([&](auto& held) { bridge().read(name, value, &held); }, attribute);
   return attribute;
 }
 
 MetaTensor meta_from_python(const char* function, nb::handle shape, nb::handle dtype) {
   Shape sizes;
   DType type;
-  read({function, "shape"}, shape, &sizes);
-  read({function, "dtype"}, dtype, &type);
+  bridge().read({function, "shape"}, shape, &sizes);
+  bridge().read({function, "dtype"}, dtype, &type);
   return {sizes, type};
 }
 
@@ -53,6 +39,14 @@ nb::tuple to_tuple(const IntArray& values) {
   nb::list list;
   for (const int64_t value : values) list.append(value);
   return nb::tuple(list);
+}
+
+nb::tuple to_objects(TensorList tensors) {
+  nb::tuple objects = nb::steal<nb::tuple>(PyTuple_New(tensors.size()));
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    PyTuple_SetItem(objects.ptr(), i, bridge().wrap(std::move(tensors[i])).release().ptr());
+  }
+  return objects;
 }
 
 nb::object attribute_to_python(const detail::Attribute& attribute) {

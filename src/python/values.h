@@ -1,4 +1,4 @@
-// Attributes and types as Python values: those that an op function would take for them.
+// Attributes, types and lists of tensors as Python values: as an op function takes them.
 #pragma once
 
 #include "call/invocation.h"
@@ -8,6 +8,7 @@ namespace opwright::python {
 
 MetaTensor meta_from_python(const char* function, nb::handle shape, nb::handle dtype);
 nb::tuple to_tuple(const IntArray& values);
+nb::tuple to_objects(TensorList tensors);
 nb::object attribute_to_python(const detail::Attribute& attribute);
 detail::Attribute attribute_from_python(detail::ArgumentName name, detail::AttributeKind kind,
                                         nb::handle value);

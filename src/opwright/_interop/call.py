@@ -13,6 +13,7 @@ import numpy as np
 
 from opwright import _core, _dtypes
 from opwright._call.boxed import members
+from opwright._call.modes import enable_grad
 from opwright._call.schema import schema, sibling
 from opwright._core import Tensor
 from opwright._interop.structure import Structure, flatten, frozen, unflatten
@@ -219,14 +220,11 @@ class Call:
         for i in wanted:
             operands[i].requires_grad = True
         rest = iter(operands)
-        was_off = _core.swap_mode(_core.NO_GRAD, False)
-        try:
+        with enable_grad():
             values = self._plain(*islice(rest, len(members(self.inputs))))
             for order, (sources, reached) in enumerate(self.pullbacks, 1):
                 outputs, _ = flattened(values)
                 roots, inputs = [outputs[i] for i in reached], [operands[i] for i in sources]
                 seeds = list(islice(rest, len(reached)))
-                values = tuple(_core.pull_back(roots, inputs, seeds, order < len(self.pullbacks)))
-        finally:
-            _core.swap_mode(_core.NO_GRAD, was_off)
+                values = _core.pull_back(roots, inputs, seeds, order < len(self.pullbacks))
         return tuple(None if each is None else each.detach() for each in values)

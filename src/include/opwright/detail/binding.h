@@ -36,7 +36,8 @@ class Arguments {
       return bridge->tensors({op_.name, spec.name}, handles_[index], spec.has(kOptional));
     } else {
       T value;
-      read({op_.name, op_.attributes[index - op_.inputs.size()].name}, handles_[index], &value);
+      const AttributeSpec& spec = op_.attributes[index - op_.inputs.size()];
+      bridge->read({op_.name, spec.name}, handles_[index], &value);
       return value;
     }
   }
@@ -64,20 +65,6 @@ class Arguments {
   }
 
  private:
-  template <typename T>
-  static void read(ArgumentName name, nb::handle value, T* result) {
-    bridge->read(name, value, result);
-  }
-
-  template <typename T>
-  static void read(ArgumentName name, nb::handle value, std::vector<T>* result) {
-    for (const nb::handle item : bridge->items(name, value)) {
-      T each;
-      read(name, item, &each);
-      result->push_back(each);
-    }
-  }
-
   const Op& op_;
   const nb::handle* handles_;
   HostLockScope holds_lock_{true};

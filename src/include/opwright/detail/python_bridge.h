@@ -31,6 +31,14 @@ class PythonBridge {
   virtual void read(ArgumentName name, nb::handle value, DType* result) const = 0;
   virtual void read(ArgumentName name, nb::handle value, Place* result) const = 0;
   virtual void read(ArgumentName name, nb::handle value, IntArray* result) const = 0;
+  template <typename T>
+  void read(ArgumentName name, nb::handle value, std::vector<T>* result) const {
+    for (const nb::handle item : items(name, value)) {
+      T each;
+      read(name, item, &each);
+      result->push_back(each);
+    }
+  }
   // Throws unless `value` is a sequence.
   virtual nb::tuple items(ArgumentName name, nb::handle value) const = 0;
 
