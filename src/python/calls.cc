@@ -76,6 +76,9 @@ nb::dict describe(const nb::capsule& descriptor) {
   fields["library"] = op.library;
   fields["name"] = op.name;
   fields["inputs"] = describe_tensors(op, op.inputs);
+  for (size_t i = 0; i < op.inputs.size(); ++i) {
+    fields["inputs"][i]["has_default"] = bridge().default_value(op, i).is_valid();
+  }
   fields["attributes"] = attributes;
   fields["outputs"] = describe_tensors(op, op.outputs);
   fields["kernels"] = describe_kernels(op);

@@ -156,12 +156,7 @@ def schema(op: Callable[..., Any]) -> Schema:
         Argument(name, spelling, text is not None, evaluate_default(text or "None"), kind=kind)
         for name, spelling, kind, text in fields["attributes"]
     ]
-    inputs: list[Argument] = []
-    # Like the function itself: an optional input defaults to None if nothing required follows.
-    may_default = all(each.has_default for each in attributes)
-    for entry in reversed(fields["inputs"]):
-        may_default = may_default and entry["optional"]
-        inputs.insert(0, _tensor_field(Argument, {**entry, "has_default": may_default}))
+    inputs = [_tensor_field(Argument, entry) for entry in fields["inputs"]]
     outputs = [_tensor_field(Output, entry) for entry in fields["outputs"]]
     roles = iter(fields.pop("roles"))
     for name, group in ("inputs", inputs), ("attributes", attributes), ("outputs", outputs):
