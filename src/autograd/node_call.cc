@@ -1,7 +1,6 @@
 // What generated nodes call to reach their saved tensors and gradients.
 #include "autograd/layouts.h"
 #include "autograd/saved.h"
-#include "autograd/state.h"
 #include "opwright/detail/node.h"
 
 namespace opwright::detail {
@@ -10,7 +9,7 @@ namespace {
 bool holds_state(const Node& node, size_t slot) {
   size_t index = 0;
   while (node.output_slot(index + 1) <= slot) ++index;
-  return is_state(*node.op, node.op->outputs[index]);
+  return node.op->is_state(node.op->outputs[index]);
 }
 
 }  // namespace

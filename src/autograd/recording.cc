@@ -6,7 +6,6 @@
 #include "autograd/notes.h"
 #include "autograd/read_watch.h"
 #include "autograd/saved.h"
-#include "autograd/state.h"
 #include "call/primitives.h"
 #include "core/proxy.h"
 #include "core/tensor_memory.h"
@@ -184,7 +183,7 @@ void Recording::attach(Span<OutputArgument> outputs) {
       TensorImpl& self = impl(*tensor);
       node.place = self.place;
       node.outputs[slot].meta = self.meta;
-      const bool state = is_state(op_, *spec);
+      const bool state = op_.is_state(*spec);
       if (state && spec->has(kSaved)) {
         // The op's next call updates it again, and may come before this one's backward.
         node.outputs[slot].saved = save_copy(*tensor);

@@ -28,6 +28,22 @@ inline void expect_dtype(const char* argument, In tensor, DType dtype) {
   }
 }
 
+// A float would lose its fraction, and its gradient, in a tensor of integers.
+inline void expect_same_kind(const char* argument, In given, const char* target_name, In target) {
+  if (given.dtype() == target.dtype()) return;
+  if (is_floating(given.dtype()) && is_floating(target.dtype())) return;
+  throw TypeError(argument, " must be ",
+                  is_floating(target.dtype()) ? "floating" : name_of(target.dtype()), " like ",
+                  target_name, ", but is ", given.dtype());
+}
+
+inline void expect_both_or_neither(const char* first_name, In first, const char* second_name,
+                                   In second) {
+  if (first.defined() == second.defined()) return;
+  throw ValueError(first_name, " and ", second_name, " must be given together, but ",
+                   first ? second_name : first_name, " is None");
+}
+
 inline void expect_probability(const char* argument, double p) {
   if (!(p >= 0 && p <= 1)) throw ValueError(argument, " must be in [0, 1], but is ", p);
 }

@@ -1,7 +1,7 @@
 // Evenly spaced parts of a tensor: what slicing, padding and joining read and write.
 #pragma once
 
-#include "opwright/tensor.h"
+#include "opwright/context.h"
 
 namespace opwright::support {
 
@@ -26,6 +26,14 @@ Window sliced_densely(const Shape& shape, const IntArray& axes, const IntArray& 
                       const IntArray& ends, const IntArray& dropped);
 // A view of `size` positions along one axis, which is not negative.
 Tensor narrowed(const Tensor& tensor, int64_t axis, int64_t start, int64_t size);
+
+// Fills `target` with `background`, but for the window, which gets `source`.
+inline void place_in(const Context& ctx, const Tensor& source, const Window& window,
+                     Scalar background, Tensor* target) {
+  ctx.fill(background, target);
+  Tensor part = ctx.reshape(window.of(*target), window.shape);
+  ctx.copy(source, &part);
+}
 
 // Puts in axes of size 1, one after the other.
 Shape with_unit_axes(Shape shape, const IntArray& axes, const char* argument);

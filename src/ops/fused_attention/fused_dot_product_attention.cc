@@ -3,7 +3,6 @@
 #include "ops/common/long_sums.h"
 #include "ops/common/op.h"
 #include "ops/fused_attention/attention_tiles.h"
-#include "ops/fused_attention/paired_arguments.h"
 
 namespace opwright {
 namespace {

@@ -1,5 +1,4 @@
 #include "ops/common/op.h"
-#include "ops/fused_attention/paired_arguments.h"
 
 namespace opwright {
 namespace {

@@ -1,6 +1,5 @@
 #include "ops/common/op.h"
 #include "ops/common/picks.h"
-#include "ops/gathering/updates.h"
 
 namespace opwright {
 

@@ -1,5 +1,5 @@
 #include "ops/common/op.h"
-#include "ops/slicing/placing.h"
+#include "ops/common/window.h"
 
 namespace opwright {
 

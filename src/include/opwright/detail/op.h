@@ -216,6 +216,10 @@ struct Op {
   bool returns(const TensorSpec& output) const {
     return !output.has(kIntermediate) || has(kReturnsIntermediates);
   }
+  // Whether this output is an input that the op only updates, such as a running mean.
+  bool is_state(const TensorSpec& output) const {
+    return output.has(kView | kInPlace) && inputs[output.source].has(kMutated);
+  }
   // The input that an output is the gradient of. -1 if this is no gradient, or does not take it.
   int differentiated_input(size_t output) const;
 };
