@@ -2,6 +2,7 @@
 // 256, so only the ties draw more digits. That makes a mask cheaper to draw again than to store.
 #include "ops/common/dropout_mask.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "opwright/random.h"

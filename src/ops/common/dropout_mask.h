@@ -1,8 +1,6 @@
 // Which elements dropout keeps and how it scales them, for itself and for the ops that fuse it.
 #pragma once
 
-#include <algorithm>
-
 #include "ops/common/checks.h"
 #include "opwright/kernel.h"
 
@@ -33,17 +31,6 @@ class DropoutMask {
 
   // Writes elements [first, first + count): 0 with probability p, else 1.
   void draw(int64_t first, int64_t count, uint8_t* kept) const;
-
-  // Calls body(first, size) in parallel, on blocks that cover [0, count).
-  template <typename Body>
-  static void for_each_block(int64_t count, const Body& body) {
-    const auto run = [&](int64_t begin, int64_t end) {
-      for (int64_t first = begin * kBlock; first < end * kBlock; first += kBlock) {
-        body(first, std::min(kBlock, count - first));
-      }
-    };
-    parallel_for((count + kBlock - 1) / kBlock, grain_for(kBlock), run);
-  }
 
  private:
   uint64_t seed_;

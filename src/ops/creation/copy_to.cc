@@ -11,8 +11,7 @@ Tensor manual::copy_to_impl(const Tensor& x, Place place, bool blocking) {
   }
   const Context ctx(place);
   const Tensor source = x.pattern() ? x.values() : x;
-  Tensor copy = ctx.empty(source.shape(), x.dtype());
-  ctx.copy(source, &copy);
+  const Tensor copy = copy_of(ctx, source, source.shape());
   if (blocking && place != Place::cpu() && place != Place::meta()) backend_of(place).synchronize();
   return x.pattern() ? Tensor::sparse(x.pattern(), copy) : copy;
 }

@@ -62,8 +62,7 @@ inline Tensor broadcast_bias(const Context& ctx, const Tensor& bias, const Shape
   Tensor rows = ctx.reshape(bias, shape);
   if (shape[3] != scores[3]) {
     shape[3] = scores[3];
-    rows = ctx.empty(shape, bias.dtype());
-    ctx.copy(bias, &rows);
+    rows = copy_of(ctx, bias, shape);
   }
   IntArray strides = contiguous_strides(shape);
   for (int axis = 0; axis < 3; ++axis) strides[axis] *= shape[axis] != 1;

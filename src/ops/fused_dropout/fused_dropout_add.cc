@@ -31,7 +31,7 @@ void fused_dropout_add(const Context&, const Tensor& x, const Tensor& y, const T
   state[1] = 0;
   const DropoutMask mask(state[0], is_test ? 0 : p.to<double>());
   const T factor = dropout_factor(p, is_test, mode);
-  mask.for_each_block(x.numel(), [&](int64_t first, int64_t count) {
+  for_each_block<DropoutMask::kBlock>(x.numel(), [&](int64_t first, int64_t count) {
     uint8_t kept[DropoutMask::kBlock];
     mask.draw(first, count, kept);
     const T* a = x.data<T>() + first;
@@ -53,7 +53,7 @@ void fused_dropout_add_grad(const Context& ctx, const Tensor& seed_offset, const
   const int64_t* state = seed_offset.data<int64_t>();
   const DropoutMask mask(static_cast<uint64_t>(state[0]) + state[1], is_test ? 0 : p.to<double>());
   const T factor = dropout_factor(p, is_test, mode);
-  mask.for_each_block(out_grad.numel(), [&](int64_t first, int64_t count) {
+  for_each_block<DropoutMask::kBlock>(out_grad.numel(), [&](int64_t first, int64_t count) {
     uint8_t kept[DropoutMask::kBlock];
     mask.draw(first, count, kept);
     const T* g = out_grad.data<T>() + first;

@@ -29,10 +29,7 @@ void put_along_axis(const Context& ctx, const Tensor& arr, const Tensor& indices
                     Tensor* out) {
   const Picks picks = picks_by_element(ctx, arr.shape(), indices, axis);
   Tensor spread = values;
-  if (values.shape() != indices.shape()) {
-    spread = ctx.empty(indices.shape(), values.dtype());
-    ctx.copy(values, &spread);
-  }
+  if (values.shape() != indices.shape()) spread = copy_of(ctx, values, indices.shape());
   ctx.copy(arr, out);
   if (reduce == "assign")
     return write_picks<T>(picks, spread, [](T, T value) { return value; }, out);

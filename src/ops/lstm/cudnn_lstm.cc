@@ -126,8 +126,7 @@ Tensor checked_lengths(const Context& ctx, const Tensor& sequence_length, int64_
 // Padding may hold anything, and zero times NaN would reach the gradient of the weights.
 template <typename T>
 Tensor with_zero_padding(const Context& ctx, const Tensor& x, const int64_t* lengths) {
-  Tensor copy = ctx.empty(x.shape(), x.dtype());
-  ctx.copy(x, &copy);
+  Tensor copy = copy_of(ctx, x, x.shape());
   const int64_t steps = x.dim(0), batch = x.dim(1), width = x.dim(2);
   for (int64_t b = 0; b < batch; ++b) {
     for (int64_t step = lengths[b]; step < steps; ++step) {
@@ -205,9 +204,7 @@ class LayerDropout {
 template <typename T>
 Tensor aligned_for(const Context& ctx, const Tensor& bytes) {
   if (reinterpret_cast<uintptr_t>(bytes.data<uint8_t>()) % alignof(T) == 0) return bytes;
-  Tensor copy = ctx.empty(bytes.shape(), DType::uint8);
-  ctx.copy(bytes, &copy);
-  return copy;
+  return copy_of(ctx, bytes, bytes.shape());
 }
 
 template <typename T>

@@ -47,7 +47,7 @@ void dropout(const Context& ctx, const Tensor& x, const Tensor& seed_tensor, Sca
   }
   const DropoutMask source(dropout_seed(seed_tensor, seed, fix_seed), p.to<double>());
   const T factor = dropout_factor(p, is_test, mode);
-  source.for_each_block(x.numel(), [&](int64_t first, int64_t count) {
+  for_each_block<DropoutMask::kBlock>(x.numel(), [&](int64_t first, int64_t count) {
     uint8_t* kept = mask->data<uint8_t>() + first;
     source.draw(first, count, kept);
     apply_mask(x.data<T>() + first, kept, factor, count, out->data<T>() + first);

@@ -17,8 +17,8 @@ namespace kernels {
 template <typename T>
 void gaussian(const Context&, double mean, double deviation, int seed, Tensor* out) {
   const RandomStream stream = stream_for(seed);
-  for_each_block(out->numel(), [&, shift = T(mean), factor = T(deviation)](int64_t first,
-                                                                           int64_t count) {
+  for_each_block<kBlock>(out->numel(), [&, shift = T(mean), factor = T(deviation)](int64_t first,
+                                                                                   int64_t count) {
     T* values = out->data<T>() + first;
     stream.normal(first, count, values);
     std::transform(values, values + count, values, [=](T value) { return shift + factor * value; });

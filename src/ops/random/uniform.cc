@@ -40,7 +40,7 @@ void uniform(const Context&, DType dtype, Scalar min, Scalar max, int seed, Tens
   T smallest = 0 - rounded_down(-low, dtype);
   T largest = rounded_down(std::nextafter(high, -HUGE_VAL), dtype);
   if (smallest > largest) smallest = largest = low;
-  for_each_block(out->numel(), [&](int64_t first, int64_t count) {
+  for_each_block<kBlock>(out->numel(), [&](int64_t first, int64_t count) {
     T* values = out->data<T>() + first;
     stream.uniform(first, count, values);
     vectorized([=] {

@@ -53,22 +53,19 @@ void Reduction::commit(const Context& ctx, const Tensor& buffer, Tensor* x_grad)
   ctx.copy(buffer, &target);
 }
 
-void infer_meta::ReduceIntArrayAxisInferMeta(const MetaTensor& x, const IntArray& axis,
-                                             bool keepdim, MetaTensor* out) {
+void infer_meta::ReduceIntArrayAxisInferMeta(In x, const IntArray& axis, bool keepdim, Out out) {
   *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim), x.dtype());
 }
 
-void infer_meta::ReduceGradInferMeta(const MetaTensor& x, const MetaTensor& out_grad,
-                                     const IntArray& axis, bool keepdim, bool reduce_all,
-                                     MetaTensor* x_grad) {
+void infer_meta::ReduceGradInferMeta(In x, In out_grad, const IntArray& axis, bool keepdim,
+                                     bool reduce_all, Out x_grad) {
   expect_floating("x", x);
   expect_shape("out_grad", out_grad, reduced_shape(x.shape(), axis, keepdim, reduce_all));
   *x_grad = x;
 }
 
-void infer_meta::ReduceWithOutGradInferMeta(const MetaTensor& x, const MetaTensor& out,
-                                            const MetaTensor& out_grad, const IntArray& axis,
-                                            bool keepdim, bool reduce_all, MetaTensor* x_grad) {
+void infer_meta::ReduceWithOutGradInferMeta(In x, In out, In out_grad, const IntArray& axis,
+                                            bool keepdim, bool reduce_all, Out x_grad) {
   ReduceGradInferMeta(x, out_grad, axis, keepdim, reduce_all, x_grad);
   expect_floating("out", out);
   expect_shape("out", out, out_grad.shape());

@@ -47,8 +47,7 @@ void set_value_with_tensor(const Context& ctx, const Tensor& x, const Tensor& va
   Tensor source = values;
   // An input that overlaps the output arrives as a copy, unless it has the very same elements.
   if (values.dtype() == x.dtype() && values.data<T>() == out->data<T>()) {
-    source = ctx.empty(values.shape(), values.dtype());
-    ctx.copy(values, &source);
+    source = copy_of(ctx, values, values.shape());
   }
   ctx.copy(ctx.reshape(source, without_leading_units(values.shape(), part.rank())), &part);
 }
