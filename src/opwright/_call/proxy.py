@@ -43,9 +43,9 @@ class Payload(ABC):
         """What `contiguous()` gives for `tensor`, which has this payload."""
         return tensor
 
-    @abstractmethod
     def conform(self, gradient: Tensor, like: Tensor) -> Tensor:
         """The gradient of `like`, as the user is to get it. One of the two has this payload."""
+        return gradient
 
     @abstractmethod
     def why_no_data(self) -> str:
@@ -55,9 +55,9 @@ class Payload(ABC):
         """A plain tensor with all of the elements, if this rank or process has them."""
         raise RuntimeError(self.why_no_data())
 
-    @abstractmethod
     def describe(self) -> list[str]:
         """What `repr` shows in place of the elements."""
+        return []
 
 
 def readable(tensor: Tensor) -> Tensor:

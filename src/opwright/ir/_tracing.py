@@ -60,9 +60,6 @@ class Traced(Payload):
         self.shared = payload.shared = True
         return result
 
-    def conform(self, gradient: Tensor, like: Tensor) -> Tensor:
-        return gradient
-
     def why_no_data(self) -> str:
         if not self.tracer.running:
             return _ESCAPED
@@ -204,14 +201,8 @@ class Tracer(Payload):
                 payload.invokes += (self.added[-1],)
         return results
 
-    def conform(self, gradient: Tensor, like: Tensor) -> Tensor:
-        return gradient
-
     def why_no_data(self) -> str:
         return _ESCAPED
-
-    def describe(self) -> list[str]:
-        return []
 
     def _note_update(self, name: str, argument: str, state: Tensor) -> None:
         """State outlives a call, so the op can update it at each replay as in eager mode."""
