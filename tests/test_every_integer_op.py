@@ -49,10 +49,13 @@ def joint_calls(x, y):
     yield "where", (x > 9, x, y), np.where(x > 9, x, y)
     yield "concat", ([x, y], 1), np.concatenate([x, y], 1)
     yield "stack", ([x, y], 1), np.stack([x, y], 1)
-    same = y.astype(x.dtype)
-    yield "scatter_nd_add", (x, ROWS[:, None], same), added_at(x, ROWS, same)
     yield "cast", (x, y.dtype), x.astype(y.dtype)
     yield "set_value_with_tensor", (x, y[0], [1], [2], [1], [0], [], []), assigned(x, 1, y[0])
+
+
+def unmixed_calls(x, y):
+    """These refuse two integer dtypes."""
+    yield "scatter_nd_add", (x, ROWS[:, None], y), added_at(x, ROWS, y)
     for name in ("add", "subtract", "multiply"):
         yield f"sparse_{name}", (coo(x), coo(y)), getattr(np, name)(x, y)
 
@@ -141,7 +144,7 @@ def sparse_calls(x, y):
 
 def all_calls(dtype):
     x, y = whole_range(dtype), whole_range(dtype, seed=1)
-    return [*joint_calls(x, y), *dense_calls(x, y), *sparse_calls(x, y)]
+    return [*joint_calls(x, y), *unmixed_calls(x, y), *dense_calls(x, y), *sparse_calls(x, y)]
 
 
 def compare(calls):
@@ -173,5 +176,6 @@ def test_one_dtype(dtype):
 def test_two_dtypes(first, second):
     x, y = whole_range(first), whole_range(second, seed=1)
     compare(joint_calls(x, y))
-    with pytest.raises(TypeError, match=f"updates must be {first} like x, but is {second}"):
-        ops.scatter_nd_add(*convert((x, ROWS[:, None], y)))
+    for name, args, _ in unmixed_calls(x, y):
+        with pytest.raises(TypeError, match=f"{first}.* is {second}"):
+            getattr(ops, name)(*convert(args))
