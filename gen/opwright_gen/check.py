@@ -187,7 +187,9 @@ def _check_beside_shapes(entry: Entry, shapes: Text, report: Report) -> None:
         report.error(shapes.at, "'shapes' describes a 'formula' or a 'kernel'")
     elif entry.kernel and entry.infer_meta:
         report.error(shapes.at, "'shapes' takes the place of 'infer_meta'; keep one")
-    elif entry.family.prefix or any(each.input_layouts for each in (entry.kernel or Kernel(())).names):
+    elif entry.family.prefix or any(
+        each.input_layouts for each in (entry.kernel or Kernel(())).names
+    ):
         report.error(shapes.at, "'shapes' describes dense tensors only")
     elif entry.kernel:
         lists = [each.name for each in (*entry.inputs, *entry.outputs) if each.is_list]  # type: ignore[attr-defined]

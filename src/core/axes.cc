@@ -37,7 +37,8 @@ int64_t combine(char operation, int64_t a, int64_t b, const SizeRule& rule) {
   if (operation == '*') return checked_product(a, b);
   if (operation == '/' || operation == '%') {
     if (b == 0) throw ValueError("the size ", rule.text, " divides by zero");
-    const int64_t quotient = b == -1 ? checked_product(a, b) : a / b - (a % b && (a < 0) != (b < 0));
+    const int64_t quotient =
+        b == -1 ? checked_product(a, b) : a / b - (a % b && (a < 0) != (b < 0));
     return operation == '/' ? quotient : a - quotient * b;
   }
   int64_t sum;
@@ -113,8 +114,9 @@ class SizeSolver {
       }
     }
     if (group_start < 0 ? tensor.rank() != named : tensor.rank() < named) {
-      throw ValueError(declaration_of(op_, index), " must have ", group_start < 0 ? "" : "at least ",
-                       named, named == 1 ? " axis" : " axes", ", but has shape ", tensor.shape());
+      throw ValueError(declaration_of(op_, index), " must have ",
+                       group_start < 0 ? "" : "at least ", named, named == 1 ? " axis" : " axes",
+                       ", but has shape ", tensor.shape());
     }
     group_ranks_.resize(index + 1);
     group_ranks_[index] = tensor.rank() - named;
@@ -148,7 +150,9 @@ class SizeSolver {
       if (token.kind == 's' && !knows(token.value)) return std::nullopt;
       if (token.kind == 'n' || token.kind == 'a' || token.kind == 's') {
         const int64_t value = token.value;
-        stack.push_back(token.kind == 'n' ? value : token.kind == 'a' ? given_[value] : sizes_[value]);
+        stack.push_back(token.kind == 'n'   ? value
+                        : token.kind == 'a' ? given_[value]
+                                            : sizes_[value]);
         continue;
       }
       const int64_t right = stack.back();
@@ -222,7 +226,8 @@ class SizeSolver {
       for (int i = 0; i < spec.count && inputs_[index].tensor().numel() > 0; ++i) {
         if (!inputs_[index].tensor() || knows(spec.axes[i])) continue;
         throw ValueError(declaration_of(op_, index), " needs the size of ",
-                         shapes_.axes[spec.axes[i]].name, ", which only an absent input would give");
+                         shapes_.axes[spec.axes[i]].name,
+                         ", which only an absent input would give");
       }
     }
   }
@@ -231,7 +236,8 @@ class SizeSolver {
     const AxisSpec& spec = shapes_.axes[axis];
     if (!knows(axis)) return;
     if (spec.flags & kNotEmpty && sizes_[axis] == 0) {
-      throw ValueError("the axis ", spec.name, " is empty, so it has no largest or smallest element");
+      throw ValueError("the axis ", spec.name,
+                       " is empty, so it has no largest or smallest element");
     }
     if (spec.read_at >= sizes_[axis]) {
       throw IndexError("the formula reads position ", spec.read_at, " of ", spec.name, ", but ",

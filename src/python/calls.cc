@@ -3,7 +3,6 @@
 #include "core/backends.h"
 #include "core/tensor_memory.h"
 #include "opwright/detail/axes.h"
-#include "python/module.h"
 #include "python/values.h"
 
 namespace opwright::python {
@@ -104,6 +103,9 @@ nb::dict describe(const nb::capsule& descriptor) {
   fields["library"] = op.library;
   fields["name"] = op.name;
   fields["inputs"] = describe_tensors(op, op.inputs);
+  for (size_t i = 0; i < op.inputs.size(); ++i) {
+    fields["inputs"][i]["has_default"] = bridge().default_value(op, i).is_valid();
+  }
   fields["attributes"] = attributes;
   fields["outputs"] = describe_tensors(op, op.outputs);
   fields["kernels"] = describe_kernels(op);
@@ -133,17 +135,13 @@ nb::object stand_in(nb::handle shape, nb::handle dtype) {
   return bridge().wrap(std::move(tensor));
 }
 
-nb::list pull_back_lists(nb::handle outputs, nb::handle inputs, nb::handle seeds,
-                         bool create_graph) {
+nb::tuple pull_back_lists(nb::handle outputs, nb::handle inputs, nb::handle seeds,
+                          bool create_graph) {
   const auto read = [](nb::handle list) {
     return bridge().tensors({"grad", "an argument"}, list, false);
   };
   const HostLockScope holds_lock(true);
-  nb::list gradients;
-  for (Tensor& each : pull_back(read(outputs), read(inputs), read(seeds), create_graph)) {
-    gradients.append(bridge().wrap(std::move(each)));
-  }
-  return gradients;
+  return to_objects(pull_back(read(outputs), read(inputs), read(seeds), create_graph));
 }
 
 }  // namespace

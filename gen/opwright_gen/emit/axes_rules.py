@@ -109,7 +109,9 @@ class _Writer:
             return call(f"{axes}.{op}", [*args, Code(f"{bits:#b}")])
         if op == "detach":
             return Code(args[0].within(ATOM))
-        return call("number.from_truth" if op == "number" else f"recorded::{NAMES.get(op, op)}", args)
+        return call(
+            "number.from_truth" if op == "number" else f"recorded::{NAMES.get(op, op)}", args
+        )
 
     def _position(self, axis: str) -> Code:
         return Code(f"{self.axes}.position({self.shapes.axes.index(axis)})")

@@ -183,7 +183,9 @@ def _boxed_kernel(calls: Calls, variant: Variant) -> list[str]:
 def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
     function, entry = calls.function, calls.entry
     # A formula with named axes may read an element after its place has been written.
-    updates = (function.updates or entry.inplace_kernel) and not (function.formula and function.shapes)
+    updates = (function.updates or entry.inplace_kernel) and not (
+        function.formula and function.shapes
+    )
     flags = _joined(
         {
             "kGradient": function.is_gradient,

@@ -150,7 +150,9 @@ class _Body:
         else:
             name = self.block.scope.fresh(f"k{len(self.members) + 1}")
         if term.is_truth or use == _EXACT:
-            return Member("bool" if term.is_truth else "double", name, self.uniforms.write(term).text)
+            return Member(
+                "bool" if term.is_truth else "double", name, self.uniforms.write(term).text
+            )
         type_name = "Comparand<T>" if use == COMPARAND else "T"
         args = [self.uniforms.exact(term).text]
         if self.uniforms.has_integers and use != COMPARAND:

@@ -77,5 +77,7 @@ class FormulaKernel:
         for number, case in enumerate(formula.cases if self.computed else (), 1):
             results = {calls.outputs[index]: case.outputs[index] for index in self.computed}
             condition = self.uniforms.condition(case.tests)
-            element = element_of(element_name(number), calls.scope, self.uniforms, operands, results)
+            element = element_of(
+                element_name(number), calls.scope, self.uniforms, operands, results
+            )
             self.elements.append((condition, element))

@@ -47,7 +47,9 @@ class FormulaRule:
         roots = (t for case in formula.cases for t in case.outputs if not formula.shapes)
         self.risk = risk_of(calls.function, roots)
         self.widened = [
-            f"number.widen({name})" if arg.is_tensor and not formula.takes_as_given(arg.name) else name
+            f"number.widen({name})"
+            if arg.is_tensor and not formula.takes_as_given(arg.name)
+            else name
             for arg, name in zip(calls.entry.args, calls.args, strict=True)
         ]
         conditions = [uniforms.condition(case.tests) for case in formula.cases]

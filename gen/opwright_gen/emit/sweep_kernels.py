@@ -65,7 +65,9 @@ class SweepKernel:
         stages = []
         for number, stage in enumerate(schedule.stages, 1):
             members = [str(schedule.sweeps.index(each)) for each in stage.sweeps]
-            stages.append(f"{{{self._set(stage.tiled)}, {self._table('int', f'stage_{number}', members)}}}")
+            stages.append(
+                f"{{{self._set(stage.tiled)}, {self._table('int', f'stage_{number}', members)}}}"
+            )
         self.tables.append(wrap("constexpr Stage stages[] = {", stages, "};"))
         self.tables.append("constexpr Schedule schedule{sweeps, stages};")
 
@@ -80,7 +82,9 @@ class SweepKernel:
     def _fields(self, number: int, sweep: Sweep) -> list[str]:
         terms = list(sweep.product[:2] if sweep.product else sweep.reads)
         reads = [self._read(number, term, sweep.reads[term]) for term in terms]
-        is_computed = any(sweep in each.sources and self._computes(each) for each in self.schedule.sweeps)
+        is_computed = any(
+            sweep in each.sources and self._computes(each) for each in self.schedule.sweeps
+        )
         flags = {
             "kWhole": sweep in self.schedule.whole,
             "kExact": sweep.value.is_exact,
@@ -145,11 +149,15 @@ class SweepKernel:
             is_input = term.op == "input"
             role = match.roles.get(str(term.value)) if match and is_input else None
             leaf = stand_ins[term] = graph.stand_in(term)
-            name = calls.names[str(term.value)] if is_input else scope.fresh(self._label(term, source))
+            name = (
+                calls.names[str(term.value)] if is_input else scope.fresh(self._label(term, source))
+            )
             kind = "bool" if term.is_truth else "double" if term.is_exact else "T"
             is_gradient = role is not None and role.origin is Origin.GRADIENT
             operands.append(Operand(str(leaf.value), name, kind, is_gradient))
-        (root,) = graph.rewrite([sweep.value], lambda t, _: stand_ins.get(t), stand_ins.__contains__)
+        (root,) = graph.rewrite(
+            [sweep.value], lambda t, _: stand_ins.get(t), stand_ins.__contains__
+        )
         result = scope.fresh("value")
         name = f"{self.text.names[sweep]}_element"
         element = element_of(self.scope.fresh(name), scope, self.uniforms, operands, {result: root})

@@ -77,6 +77,9 @@ def _parts(graph: Graph, term: Term, g: Term) -> Iterable[Term | None]:
         ties = f("==", x, term)
         share = f("/", value, graph.reduce("sum", ties, term.over))
         parts = [select(ties, share, select(f("isnan", term), term, 0))]
+    elif (term.op == "*" and x is term.args[1]) or (term.op == "power" and term.value == 2):
+        # The factor goes with the gradient, which often has fewer axes.
+        parts = [f("*", f("*", 2, value), x)]
     elif isinstance(term.value, OpCall):
         parts = term.value.derivatives(term, value)
     else:

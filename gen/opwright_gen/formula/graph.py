@@ -265,6 +265,8 @@ class Graph:
         if op in ("+", "-") and b.op == "neg":
             return self.apply("-" if op == "+" else "+", a, b.args[0])
         if op in ("and", "or"):
+            if a is b:
+                return a
             for known, other in ((a, b), (b, a)):
                 if known.op == "constant":
                     return other if known.value == (op == "and") else known

@@ -110,7 +110,9 @@ class Parser:
         return [self.names[python_name(output.name)] for output in self.entry.outputs]
 
     def step(self, name: Text, tree: ast.expr) -> Term:
-        if not (isinstance(tree, ast.Call) and self.is_builtin(getattr(tree.func, "id", ""), "cast")):
+        if not (
+            isinstance(tree, ast.Call) and self.is_builtin(getattr(tree.func, "id", ""), "cast")
+        ):
             return self.value(tree)
         if self.entry.is_backward:
             self.fail(tree, "a gradient has its input's dtype, so it takes no 'cast'")
@@ -281,7 +283,9 @@ class Parser:
         return self.inline(node, callee)
 
     def over_axes(self, node: ast.Call, name: str) -> Term:
-        self.fail(node, f"'{name}' works on named axes; add a key such as 'shapes : x[..., d], ...'")
+        self.fail(
+            node, f"'{name}' works on named axes; add a key such as 'shapes : x[..., d], ...'"
+        )
 
     def clamp(self, node: ast.Call) -> Term:
         """As in torch, a limit that is reached still passes the gradient, and the upper one wins."""

@@ -90,7 +90,9 @@ class AxesParser(Parser):
             if (axis := getattr(node.args[1], "id", "")) in self.named:
                 operand, axes = self.with_axes(lambda: self.value(node.args[0]))
                 if axis in axes and not operand.is_exact:
-                    cure = f"'a{name}' goes over {axis}, and '{name}imum' compares with its positions"
+                    cure = (
+                        f"'a{name}' goes over {axis}, and '{name}imum' compares with its positions"
+                    )
                     self.fail(node, f"'{name}' is elementwise: {cure}")
         return super().call(node, name)
 
@@ -129,7 +131,9 @@ class AxesParser(Parser):
     def read(self, node: ast.Subscript) -> Term:
         target, items = node.value, subscripts_of(node)
         if not isinstance(target, ast.Name):
-            self.fail(node, "only a name takes subscripts; make this a step, and list it in 'shapes'")
+            self.fail(
+                node, "only a name takes subscripts; make this a step, and list it in 'shapes'"
+            )
         operand, _ = self.with_axes(lambda: self.value(target))
         if target.id not in self.shapes.tensors:
             self.fail(node, f"to take subscripts, '{target.id}' must be listed in 'shapes'")
@@ -182,7 +186,9 @@ class AxesParser(Parser):
             if shape is None or shape.positions_on != axis:
                 if is_literal(axis):
                     self.fail(node, f"to pick on this axis, name it, as in 'p = {shown(axis)}'")
-                self.fail(node, f"an index on {axis} is an input that 'shapes' lists with 'in {axis}'")
+                self.fail(
+                    node, f"an index on {axis} is an input that 'shapes' lists with 'in {axis}'"
+                )
             return Subscript(axis), self.name(node)
         steps: dict[str, int] = {}
         offset = self.linear(node, 1, steps)

@@ -89,7 +89,9 @@ def _passed_to(graph: Graph, term: Term, position: int, test: Term, for_gradient
     if term.op in ("and", "or") and position > 0:
         return f("and", test, first if term.op == "and" else f("not", first))
     if for_gradients and term.op != "select" and sides_of(term):
-        loses = f("<" if term.op == "maximum" else ">", term.args[position], term.args[1 - position])
+        loses = f(
+            "<" if term.op == "maximum" else ">", term.args[position], term.args[1 - position]
+        )
         return f("and", test, f("not", loses))
     return test
 

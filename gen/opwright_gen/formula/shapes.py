@@ -130,7 +130,8 @@ def inherit(entry: Entry, forward: Entry, shapes: Shapes) -> Shapes:
         names = {t: renamed.get(str(t.value), "") for t in rule if t.kind == "attribute"}
         if all(name in entry.by_name for name in names.values()):
             rules[axis] = tuple(
-                Token(each.kind, python_name(names[each])) if each in names else each for each in rule
+                Token(each.kind, python_name(names[each])) if each in names else each
+                for each in rule
             )
     tensors = {name: shape for name, shape in tensors.items() if name in own}
     # Without the tensors that it is about, a rule may have nothing to go by.
@@ -207,7 +208,9 @@ class _Reader:
             self.rules[self.axis_name(item.arg, item)] = self.rule(item.value, named)
         for axis in (each.positions_on for each in own.values()):
             if axis and axis not in named:
-                raise LocatedError(self.places[axis], f"unknown axis '{axis}'{suggest(axis, named)}")
+                raise LocatedError(
+                    self.places[axis], f"unknown axis '{axis}'{suggest(axis, named)}"
+                )
         return Shapes(tensors, self.rules)
 
     def declaration(self, node: ast.expr) -> tuple[str, Shape]:

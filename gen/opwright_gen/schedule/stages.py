@@ -99,10 +99,16 @@ class Stages:
     def _merged(self, placed: dict[Sweep, _Placement]) -> list[Stage]:
         levels: dict[Sweep, int] = {}
         groups: dict[tuple[int, Axes, bool], list[Sweep]] = defaultdict(list)
+        # What needs no fold comes first, so that waiting for it parts no two passes over the data.
+        simple: set[Sweep] = set()
+        for sweep in self.sweeps:
+            if not sweep.fold and sweep.result and simple.issuperset(sweep.sources):
+                simple.add(sweep)
         for root, placement in placed.items():
             # A result that lacks the leading axes only finishes what an earlier stage has summed.
             is_led = placement.leading <= placement.tiled
-            levels[root] = 1 + max((levels[each] for each in placement.earlier), default=0)
+            least = -len(self.sweeps) if root in simple else 1
+            levels[root] = max([least, *(levels[each] + 1 for each in placement.earlier)])
             groups[levels[root], placement.leading if is_led else root.space, is_led].append(root)
         stages = []
         for _, roots in sorted(groups.items(), key=lambda item: item[0][0]):

@@ -22,6 +22,7 @@ _CHEAP = (
     *("+", "-", "*", "neg", "abs", "minimum", "maximum", "select", "and", "or", "not", "number"),
     *("detach", "idle", "sign", "floor", "ceil", "round", "trunc", *COMPARISONS, *PREDICATES),
 )
+# So many cheap ones cost as much.
 _DEAR = 12
 
 
@@ -73,6 +74,16 @@ def _in_order(sweeps: list[Sweep]) -> list[Sweep]:
             else:
                 order[stack.pop()] = None
     return list(order)
+
+
+def _own_terms(term: Term, only_cheap: bool) -> list[Term]:
+    """The operations under it that have its axes, and that have no sweep of their own anyway."""
+
+    def ends(each: Term) -> bool:
+        is_apart = each.op in (*FOLDS, "recall", "read") or each.axes != term.axes
+        return each.uniform or not each.args or is_apart or (only_cheap and each.op not in _CHEAP)
+
+    return [each for each in walk([term], ends) if not ends(each)]
 
 
 class _Cutter:
@@ -134,20 +145,21 @@ class _Cutter:
             return True
         if term.uniform or term.op in ("input", "position", "read"):
             return False
-        if len(users) > 1 and (term in self.contested or self.cost(term) >= _DEAR):
-            return True
+        if len(users) > 1:
+            if (
+                term in self.contested
+                or term.op not in _CHEAP
+                or len(_own_terms(term, True)) > _DEAR
+            ):
+                return True
+        if not any(user.space > term.axes for user in users):
+            return False
         # It would be computed again for each position on the axes that it lacks.
-        return any(user.space > term.axes for user in users) and self.cost(term) > 1
-
-    def cost(self, term: Term) -> int:
-        """Roughly, the instructions for each element, without what has a sweep of its own anyway."""
-
-        def ends(each: Term) -> bool:
-            is_apart = each.op in (*FOLDS, "recall", "read") or each.axes != term.axes
-            return each.uniform or not each.args or is_apart
-
-        inner = (each for each in walk([term], ends) if not ends(each))
-        return sum(1 if each.op in _CHEAP else _DEAR for each in inner)
+        own = _own_terms(term, False)
+        if any(each.op not in _CHEAP for each in own):
+            return True
+        is_pattern = len(term.axes) > 1 and not any(t.op == "input" for t in walk([term]))
+        return len(own) > 1 and not is_pattern
 
     def sweep_for(self, term: Term) -> Sweep:
         if term.op in FOLDS:

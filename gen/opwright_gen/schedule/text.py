@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opwright_gen.analyse.function import Function
 from opwright_gen.formula.graph import COMPARISONS, Subscript, Term
-from opwright_gen.formula.shapes import shown
+from opwright_gen.formula.shapes import is_literal, shown
 from opwright_gen.schedule import Schedule
 from opwright_gen.schedule.sweeps import Sweep
 from opwright_gen.spelling import python_name
@@ -13,7 +13,7 @@ _LEVELS = {"select": 0, "or": 1, "and": 2, "not": 3, **dict.fromkeys(COMPARISONS
 _LEVELS |= {"+": 5, "-": 5, "*": 6, "/": 6, "neg": 7}
 _ATOM = 8
 # A shared term is spelt out at each use, so the text could grow without bound.
-_LONGEST = 240
+_LONGEST = 600
 
 
 class ScheduleText:
@@ -85,11 +85,15 @@ class _Writer:
             return self.text.names[source], _ATOM
         if op == "read":
             name = self.text.names[source] if source else self.within(term.args[0], 0)
-            return f"{name}[{', '.join(self._subscript(*each) for each in term.subscripts)}]", _ATOM
+            shapes = self.text.shapes
+            moved = {each.axis: self._subscript(each, at) for each, at in term.subscripts}
+            axes = shapes.ordered({*source.axes, *moved}) if source else shapes.of(name).axes
+            return f"{name}[{', '.join(moved.get(axis, shown(axis)) for axis in axes)}]", _ATOM
         if not term.args:
             return self._leaf(term), _ATOM
         if op in ("number", "detach"):
-            return self.within(term.args[0], _ATOM), _ATOM
+            self.within(term.args[0], 0)
+            return self.done[term.args[0]]
         if op == "select":
             test, a, b = term.args
             return f"{self.within(a, 1)} if {self.within(test, 1)} else {self.within(b, 0)}", level
@@ -106,9 +110,11 @@ class _Writer:
         if term.op == "matches" and isinstance(term.value, tuple):
             return f"({python_name(term.value[0])} == {term.value[1]!r})"
         name = shown(python_name(str(term.value)))
+        if term.op == "position" and is_literal(name):
+            return f"<position of {name}>"
         return {"len": f"len({name})", "absent": f"({name} is None)"}.get(term.op, name)
 
     def _subscript(self, subscript: Subscript, at: Term) -> str:
         parts = [] if at.is_constant(0) and subscript.steps else [self.within(at, 5)]
         parts += [f"{'+' if sign > 0 else '-'} {shown(axis)}" for axis, sign in subscript.steps]
-        return f"{shown(subscript.axis)} := {' '.join(parts).removeprefix('+ ')}"
+        return " ".join(parts).removeprefix("+ ")

@@ -75,7 +75,8 @@ struct Folder {
 
   [[gnu::always_inline]] static void settle(Target& target, T value, bool is_first, int& large) {
     target = is_first ? Target(value) : combine<kFold, Target>(target, value);
-    if constexpr (kFold == Fold::sum && sizeof(T) == 4) large |= math::abs(value) > T(kLargestSafeSum);
+    if constexpr (kFold == Fold::sum && sizeof(T) == 4)
+      large |= math::abs(value) > T(kLargestSafeSum);
   }
 
   // Folds `rows` rows into one, kLanes columns at a time.
@@ -93,7 +94,8 @@ struct Folder {
     }
     for (; i < count; ++i) {
       T value = values[i];
-      for (int64_t row = 1; row < rows; ++row) value = combine<kFold>(value, values[row * pitch + i]);
+      for (int64_t row = 1; row < rows; ++row)
+        value = combine<kFold>(value, values[row * pitch + i]);
       settle(target[i * stride], value, kIsFirst, large[0]);
     }
   }

@@ -9,8 +9,8 @@ namespace {
 
 using Flags = SmallVector<bool, 32>;
 
-// Marks what the wanted outputs are made from. A saved result that can be trusted takes the place of
-// its sweep.
+// Marks what the wanted outputs are made from. A saved result that can be trusted takes the place
+// of its sweep.
 Flags needed_sweeps(Run& run) {
   const SweepCall& call = run.call;
   const Span<Sweep> sweeps = call.schedule.sweeps;
@@ -20,7 +20,8 @@ Flags needed_sweeps(Run& run) {
     needed[i] |= sweep.checks >= 0 || (sweep.output >= 0 && call.outputs[sweep.output]);
     if (needed[i] && sweep.saved >= 0 &&
         is_trusted(*call.inputs[sweep.saved], call.dtype, sweep.saved_limit)) {
-      run.results[i] = sweep.flags & kRecallsZero ? View::zeros(call.dtype) : run.inputs[sweep.saved];
+      run.results[i] =
+          sweep.flags & kRecallsZero ? View::zeros(call.dtype) : run.inputs[sweep.saved];
       needed[i] = false;
     }
     for (const Read& read : sweep.reads) {
@@ -73,7 +74,8 @@ bool run_schedule(const SweepCall& call) {
       }
     }
     std::reverse(sweeps.begin(), sweeps.end());
-    if (!sweeps.empty() && !run_stage(run, stage.tiled, {sweeps.data(), sweeps.size()})) return false;
+    if (!sweeps.empty() && !run_stage(run, stage.tiled, {sweeps.data(), sweeps.size()}))
+      return false;
     for (const int i : sweeps) {
       const int input = call.schedule.sweeps[i].checks;
       const double worst = input < 0 ? 0 : *reinterpret_cast<const double*>(run.results[i].data);

@@ -57,7 +57,8 @@ class LimitedRow {
     });
     std::memset(target, 0, count * size_of(feed_.dtype));
     const int64_t run = is_scattered ? 1 : count;
-    for (int64_t first = 0; first < count; first += run) copy_inside(row, first, first + run, target);
+    for (int64_t first = 0; first < count; first += run)
+      copy_inside(row, first, first + run, target);
   }
 
  private:
@@ -73,7 +74,8 @@ class LimitedRow {
       }
       // In column i, the subscript is value + slope * i.
       int64_t value = limit.offset + row * coefficient(limit, feed_.row);
-      for (int dim = 0; dim < cursor_.rank; ++dim) value += cursor_.at[dim] * coefficient(limit, dim);
+      for (int dim = 0; dim < cursor_.rank; ++dim)
+        value += cursor_.at[dim] * coefficient(limit, dim);
       const int64_t slope = coefficient(limit, feed_.column);
       if (slope == 0 && (value < 0 || value >= limit.size)) return;
       if (slope == 0) continue;

@@ -10,7 +10,8 @@ View View::zeros(DType dtype) {
   return {{}, reinterpret_cast<char*>(&zero), dtype};
 }
 
-Space::Space(const SweepCall& call) : call_sizes_(call.sizes), group_(call.sizes.op().shapes->group) {
+Space::Space(const SweepCall& call)
+    : call_sizes_(call.sizes), group_(call.sizes.op().shapes->group) {
   sizes_.fill(1);
   for (int axis = 0; axis < static_cast<int>(call.sizes.op().shapes->axes.size()); ++axis) {
     axis == group_ ? add_group(call, axis) : add_dim(axis, call.sizes[axis]);
@@ -34,7 +35,8 @@ void Space::add_group(const SweepCall& call, int axis) {
       const Tensor* tensor = is_input ? call.inputs[i] : call.outputs[i - op.inputs.size()];
       if (!tensor || !*tensor || (is_input && op.inputs[i].has(kShapeOnly))) continue;
       const ShapeSpec& spec = op.shapes->tensors[i];
-      if (group_stride(*tensor, spec, slower) != group_stride(*tensor, spec, faster) * group[faster]) {
+      if (group_stride(*tensor, spec, slower) !=
+          group_stride(*tensor, spec, faster) * group[faster]) {
         return false;
       }
     }

@@ -1,4 +1,5 @@
-// The loops of one call. Each named axis is one dimension, and `...` is as few as the tensors allow.
+// The loops of one call. Each named axis is one dimension, and `...` is as few as the tensors
+// allow.
 #pragma once
 
 #include <array>

@@ -66,7 +66,8 @@ class StageRunner {
       demand.is_local = !is_output && !keeps_whole && !(sweep.flags & kWhole);
       demand.is_product = sweep.flags & kProduct;
       for (const Read& read : sweep.reads) {
-        if (read.source == Read::kPosition || run_.view_of(read).dtype == DType::undefined) continue;
+        if (read.source == Read::kPosition || run_.view_of(read).dtype == DType::undefined)
+          continue;
         demand.views.push_back(&run_.view_of(read));
       }
       if (is_output) demand.views.push_back(&outputs_[i]);
@@ -103,19 +104,20 @@ class StageRunner {
       const DType dtype = step.loop ? step.loop->dtypes[k] : step.dtype;
       step.feeds.push_back({source_of(sweep.reads[k], step), dtype, 0, 0, !step.loop});
     }
-    sweep.flags & kProduct ? shape_product(step) : shape_block(step);
+    sweep.flags& kProduct ? shape_product(step) : shape_block(step);
     for (int dim = 0; dim < space_.rank(); ++dim) {
       if (dim != step.row && dim != step.column && dim != step.depth) add_loop(step, dim);
     }
     for (const int dim : {step.row, step.column, step.depth}) add_loop(step, dim);
     for (Feed& feed : step.feeds) give_buffer(feed, step);
-    most_values_ = std::max(most_values_, step.block[step.row] *
-                                              whole_lanes(step.block[step.column]) * int64_t{8});
+    most_values_ = std::max(
+        most_values_, step.block[step.row] * whole_lanes(step.block[step.column]) * int64_t{8});
     set_target(step, i);
   }
 
   void add_loop(Step& step, int dim) const {
-    if (has_dim(step.dims, dim) && tiling_.extents()[dim] > step.block[dim]) step.loops.push_back(dim);
+    if (has_dim(step.dims, dim) && tiling_.extents()[dim] > step.block[dim])
+      step.loops.push_back(dim);
   }
 
   // The one with the longest run in a tile. Of equals, the fastest in memory.
@@ -134,7 +136,8 @@ class StageRunner {
   void shape_block(Step& step) const {
     step.row = longest_among(step.dims & ~(1 << step.column));
     set_block(step, step.column, kBlockPoints);
-    set_block(step, step.row, std::min(kMostRows, kBlockPoints / whole_lanes(step.block[step.column])));
+    set_block(step, step.row,
+              std::min(kMostRows, kBlockPoints / whole_lanes(step.block[step.column])));
     for (Feed& feed : step.feeds) feed.row = step.row, feed.column = step.column;
   }
 
@@ -153,7 +156,8 @@ class StageRunner {
       const int dim = longest_among(dims);
       return dim == space_.spare() ? dim + number : dim;
     };
-    const int sides[] = {side(kept & varies[0] & ~varies[1], 0), side(kept & varies[1] & ~varies[0], 1)};
+    const int sides[] = {side(kept & varies[0] & ~varies[1], 0),
+                         side(kept & varies[1] & ~varies[0], 1)};
     // The result is packed with the stage's column last, and otherwise in the order of the axes.
     const bool swaps =
         sides[0] == tiling_.column() || (sides[1] != tiling_.column() && sides[0] > sides[1]);
@@ -180,7 +184,8 @@ class StageRunner {
       return source;
     }
     if (run_.view_of(read).dtype == DType::undefined) {
-      source = steps_[std::find(sweeps_.begin(), sweeps_.end(), read.number) - sweeps_.begin()].target;
+      source =
+          steps_[std::find(sweeps_.begin(), sweeps_.end(), read.number) - sweeps_.begin()].target;
     } else {
       source.view = step.sweep->flags & kProduct ? run_.view_of(read) : at_hand(read, step);
     }
@@ -193,12 +198,15 @@ class StageRunner {
     const View& view = run_.view_of(read);
     const int64_t stride = view.strides[step.column];
     if (stride == 0 || stride == 1) return view;
-    if (view.tensor.numel() * kLanes > space_.points(step.dims) || !view.tensor.numel()) return view;
+    if (view.tensor.numel() * kLanes > space_.points(step.dims) || !view.tensor.numel())
+      return view;
     for (const Copy& copy : copies_) {
       if (copy.of == &view && copy.column == step.column) return copy.view;
     }
-    const DType dtype = view.dtype == DType::float64 || is_integer(view.dtype) ? view.dtype : run_.call.dtype;
-    return copies_.emplace_back(Copy{&view, step.column, space_.packed(view, dtype, step.column)}).view;
+    const DType dtype =
+        view.dtype == DType::float64 || is_integer(view.dtype) ? view.dtype : run_.call.dtype;
+    return copies_.emplace_back(Copy{&view, step.column, space_.packed(view, dtype, step.column)})
+        .view;
   }
 
   void apply_subscripts(const Read& read, Source& source) const {
@@ -214,7 +222,8 @@ class StageRunner {
         continue;
       }
       // Far enough to be outside any tensor, and near enough not to overflow.
-      if (each.offset >= 0) limit.offset = std::clamp(run_.call.offsets[each.offset], -0x1p56, 0x1p56);
+      if (each.offset >= 0)
+        limit.offset = std::clamp(run_.call.offsets[each.offset], -0x1p56, 0x1p56);
       int64_t lowest = limit.offset, highest = limit.offset;
       for (int dim = 0; dim < space_.rank(); ++dim) {
         const int sign = has_dim(limit.plus, dim) - has_dim(limit.minus, dim);
@@ -252,7 +261,8 @@ class StageRunner {
     const DType dtype = target.view.dtype = is_long ? DType::float64 : step.dtype;
     const PerDim& extents = demand.is_local ? tiling_.extents() : space_.sizes();
     const bool is_output = step.sweep->output >= 0;
-    const int64_t count = is_output ? outputs_[i].tensor.numel() : space_.points(demand.kept, extents);
+    const int64_t count =
+        is_output ? outputs_[i].tensor.numel() : space_.points(demand.kept, extents);
     target.view.strides = is_output ? outputs_[i].strides
                                     : space_.packed_strides(demand.kept, extents, tiling_.column());
     if (demand.is_local) {
@@ -322,13 +332,16 @@ class StageRunner {
   void finish(size_t i) {
     const Step& step = steps_[i];
     const View& view = step.target.view;
-    if (step.target.kind == Source::kTile || (step.sweep->output >= 0 && step.fold == Fold::none)) return;
-    const int64_t count = view.tensor.dim(1), copies = view.tensor.dim(0), item = size_of(view.dtype);
+    if (step.target.kind == Source::kTile || (step.sweep->output >= 0 && step.fold == Fold::none))
+      return;
+    const int64_t count = view.tensor.dim(1), copies = view.tensor.dim(0),
+                  item = size_of(view.dtype);
     if (copies > 1) {
       // In runs that the threads do not decide.
       const int64_t runs = (count + kBlockPoints - 1) / kBlockPoints;
       parallel_for(runs, grain_for(kBlockPoints * copies), [&](int64_t first, int64_t end) {
-        for (int64_t at = first * kBlockPoints; at < std::min(count, end * kBlockPoints); at += kBlockPoints) {
+        for (int64_t at = first * kBlockPoints; at < std::min(count, end * kBlockPoints);
+             at += kBlockPoints) {
           char* const own = view.data + at * item;
           fold_block({step.fold, false, view.dtype, own + count * item, copies - 1,
                       std::min(kBlockPoints, count - at), count, view.dtype, own, 0, 1});

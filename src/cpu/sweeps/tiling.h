@@ -45,7 +45,9 @@ class Tiling {
   void rate_columns();
   void choose_extents();
   void choose_parts();
-  int64_t tiles_along(int dim) const { return (space_.size(dim) + extents_[dim] - 1) / extents_[dim]; }
+  int64_t tiles_along(int dim) const {
+    return (space_.size(dim) + extents_[dim] - 1) / extents_[dim];
+  }
 
   const Space& space_;
   const DimSet tiled_;

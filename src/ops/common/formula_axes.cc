@@ -29,7 +29,8 @@ Tensor permuted(const Tensor& x, const IntArray& order) {
 IntArray sorting(const IntArray& values) {
   IntArray order(values.size());
   std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return values[a] < values[b]; });
+  std::sort(order.begin(), order.end(),
+            [&](int64_t a, int64_t b) { return values[a] < values[b]; });
   return order;
 }
 
@@ -169,9 +170,8 @@ Tensor Axes::read(const Tensor& given, std::initializer_list<Coordinate> coordin
   const IntArray strides = contiguous_strides(x.shape());
   Tensor offsets = exact(0.0), inside = number_.truth(true);
   for (int64_t dim = 0; dim < x.rank(); ++dim) {
-    const auto* own = std::find_if(coordinates.begin(), coordinates.end(), [&](const auto& each) {
-      return starts_[each.axis] == dim;
-    });
+    const auto* own = std::find_if(coordinates.begin(), coordinates.end(),
+                                   [&](const auto& each) { return starts_[each.axis] == dim; });
     const bool is_moved = own != coordinates.end();
     if (!is_moved && x.dim(dim) == 1) continue;
     const Tensor at = is_moved ? own->positions : positions_along(dim, x.dim(dim));

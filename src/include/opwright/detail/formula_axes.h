@@ -1,5 +1,5 @@
-// What the composite rule of a formula with named axes is written with. There each value is a tensor
-// with every axis of the op, in one order, and with size one on those that it lacks.
+// What the composite rule of a formula with named axes is written with. There each value is a
+// tensor with every axis of the op, in one order, and with size one on those that it lacks.
 #pragma once
 
 #include "opwright/detail/axes.h"

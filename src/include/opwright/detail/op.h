@@ -161,10 +161,6 @@ class Value {
   explicit Value(const T& value) : address_(&value), type_(&typeid(T)) {}
 
   template <typename T>
-  bool is() const {
-    return *type_ == typeid(T);
-  }
-  template <typename T>
   const T& as() const {
     return *static_cast<const T*>(checked(typeid(T)));
   }
@@ -231,6 +227,10 @@ struct Op {
   bool has(uint32_t any) const { return (flags & any) != 0; }
   bool returns(const TensorSpec& output) const {
     return !output.has(kIntermediate) || has(kReturnsIntermediates);
+  }
+  // Whether this output is an input that the op only updates, such as a running mean.
+  bool is_state(const TensorSpec& output) const {
+    return output.has(kView | kInPlace) && inputs[output.source].has(kMutated);
   }
   // The input that an output is the gradient of. -1 if this is no gradient, or does not take it.
   int differentiated_input(size_t output) const;

@@ -203,7 +203,8 @@ constexpr auto indices_of(Types<T...>) {
 template <typename Element>
 ElementLoop loop_of(const Element& element) {
   using Inputs = typename Element::Inputs;
-  using Loop = BlockLoop<Element, Inputs, typename Element::Outputs, decltype(indices_of(Inputs()))>;
+  using Loop =
+      BlockLoop<Element, Inputs, typename Element::Outputs, decltype(indices_of(Inputs()))>;
   return {&element, Loop::run, Loop::dtypes};
 }
 
