@@ -23,6 +23,7 @@ from opwright._call.schema import Schema
 from opwright._core import Tensor
 from opwright.dist import _collectives
 from opwright.dist._agreement import expect_equal_replicas
+from opwright.dist._axes_rule import rule_from_axes
 from opwright.dist._job import world_size
 from opwright.dist._mesh import Mesh, communicator_of
 from opwright.dist._pieces import Piece
@@ -67,15 +68,22 @@ class Decision(NamedTuple):
     peers: tuple[int, ...] = ()
 
 
-def rule_name(described: Schema) -> str:
+def _rule_name(described: Schema) -> str:
     return described.spmd_rule or (_ELEMENTWISE_RULE if described.elementwise else "")
+
+
+def rule_finder(function: Function) -> Callable[[], Callable[[Call], Answer] | None]:
+    """Gives the function's rule as it is then, since another may be registered at any time."""
+    if name := _rule_name(schema_of(function)):
+        return functools.partial(rules.get, name)
+    return functools.partial(rule_from_axes, function)
 
 
 def request_for(
     function: Function, mesh: Mesh, pieces: Slots, attributes: Slots, needs: Slots | None
 ) -> Request:
     described = schema_of(function)
-    name = rule_name(described)
+    name = _rule_name(described)
     if name and name not in rules:
         warnings.warn(
             f"{described.name} runs replicated, as no rule {name} is registered", stacklevel=1
@@ -86,7 +94,7 @@ def request_for(
         for each, shape_only in zip(members(pieces), _shape_only(function, pieces), strict=True)
     )
     types = map_slots(lambda each: each.type, pieces)
-    rule = rules.get(name)
+    rule = rule_finder(function)()
     return Request(function, mesh, types, placements, attributes, needs, repr(attributes), rule)
 
 

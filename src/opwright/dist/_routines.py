@@ -10,23 +10,22 @@ from typing import Any
 
 from opwright._call.boxed import Function, Slots, schema_of
 from opwright.dist._agreement import Terms
-from opwright.dist._execution import Decision, Request, rule_name, run_locally, shape_stand_in
+from opwright.dist._execution import Decision, Request, rule_finder, run_locally, shape_stand_in
 from opwright.dist._mesh import Mesh
 from opwright.dist._pieces import Piece
 from opwright.dist._placements import PARTIAL
-from opwright.dist._rules import rules
 
 _MOST_KEPT = 4096
 
 
 class Routine:
-    __slots__ = ("_inputs", "_outputs", "decision", "request", "rule_name", "sources", "terms")
+    __slots__ = ("_inputs", "_outputs", "decision", "find_rule", "request", "sources", "terms")
 
     def __init__(self, request: Request, decision: Decision, terms: Terms) -> None:
         assert decision.types is not None
         schema = schema_of(request.function)
         self.request, self.decision, self.terms = request, decision, terms
-        self.rule_name = rule_name(schema)
+        self.find_rule = rule_finder(request.function)
 
         # For each input, the placements that it must have, or what stands in for it.
         self._inputs: list[tuple[Any, Any]] = []
@@ -78,7 +77,7 @@ def key_of(
 
 def recall(key: Hashable | None) -> Routine | None:
     routine = _routines.get(key)
-    return routine if routine and rules.get(routine.rule_name) is routine.request.rule else None
+    return routine if routine and routine.find_rule() is routine.request.rule else None
 
 
 def learn(

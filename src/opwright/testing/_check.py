@@ -21,6 +21,7 @@ from opwright.testing._differences import (
     pull_back,
     random_like,
 )
+from opwright.testing._samples import samples
 from opwright.testing._subject import (
     Subject,
     Tensors,
@@ -49,6 +50,9 @@ def check_op(op: Callable[..., Any], /, *args: Any, order: int = 2, **keywords: 
     Tensors may be given as NumPy arrays, and are never changed. They are checked in float64 if the
     op has it, and sparse ones through their stored values. Keep them small, and away from kinks and
     ties. Each call of the op follows `opwright.seed(0)`, so a random op repeats itself.
+
+    An op that has `shapes` needs no tensors. It is then checked at odd sizes, equal sizes, ones and
+    zeros, with any attributes that are given by keyword.
     """
     __tracebackhide__ = True
     if not isinstance(order, int) or order < 0:
@@ -58,10 +62,33 @@ def check_op(op: Callable[..., Any], /, *args: Any, order: int = 2, **keywords: 
     # Afterwards the generator goes on from here, or each check would be followed by the same draws.
     resume = int(ops.uniform([], "float64", 0, 2.0**53, 0).item())
     try:
-        _Checker(Subject(op, args, keywords), order).run()
+        described = opwright.schema(op)
+        if args or described.axes is None or any(a.name in keywords for a in described.inputs):
+            _Checker(Subject(op, args, keywords), order).run()
+        else:
+            _check_on_samples(op, keywords, order)
     finally:
         opwright.seed(resume)
         _core.swap_mode(_HIDING_MODES, modes)
+
+
+def _check_on_samples(op: Callable[..., Any], attributes: dict[str, Any], order: int) -> None:
+    described = opwright.schema(op)
+    for sample in samples(described, attributes):
+        # The first values that the op has a number for.
+        subjects = (Subject(op, (), arguments) for arguments in sample.choices)
+        try:
+            subject = next(filter(_gives_numbers, subjects), None)
+            if subject is None and not sample.is_empty:
+                _fail(f"check_op({described.name}): every input that it tried gave NaN; pass some")
+            # The mean of nothing is NaN, and has no slope to compare.
+            _Checker(subject or Subject(op, (), sample.choices[0]), order if subject else 0).run()
+        except AssertionError as error:
+            raise AssertionError(f"{error}; with {sample.sizes}") from error.__cause__
+
+
+def _gives_numbers(subject: Subject) -> bool:
+    return not any(np.isnan(as_array(each)).any() for each in subject(subject.inputs).values())
 
 
 def _scattered(tensor: Tensor) -> Tensor:
