@@ -37,7 +37,13 @@ def _prepare(builder: Builder, threads: int, work: Any) -> list[np.ndarray]:
     global _rounds
     call = builder(threads, work)
     _rounds = rounds_of(call)
-    return [np.array(x.detach().numpy() if hasattr(x, "detach") else x) for x in call()]
+    return list(map(_as_array, call()))
+
+
+def _as_array(result: Any) -> np.ndarray:
+    if type(result).__module__ == "torch":
+        result = result.float()
+    return np.array(result.detach().numpy() if hasattr(result, "detach") else result, np.float32)
 
 
 def _time_a_round() -> float:
@@ -45,7 +51,7 @@ def _time_a_round() -> float:
 
 
 def compare(
-    builders: Mapping[str, Builder], works: Mapping[str, Any], threads: int, rounds: int
+    builders: Mapping[str, Builder], works: Mapping[str, Any], threads: int, rounds: int, tolerance: float = 1e-3
 ) -> Times:
     """Checks that the results agree, and keeps each implementation's best round."""
     times: Times = {}
@@ -56,8 +62,8 @@ def compare(
             ours, *theirs = (each.result() for each in started)
             for other in theirs:
                 for a, b in zip(ours, other, strict=True):
-                    tolerance = 1e-3 * np.abs(b).max()
-                    np.testing.assert_allclose(a, b, rtol=1e-3, atol=tolerance, err_msg=title)
+                    most = tolerance * np.abs(b).max()
+                    np.testing.assert_allclose(a, b, rtol=tolerance, atol=most, err_msg=title)
             taken = [
                 [process.submit(_time_a_round).result() for process in processes.values()]
                 for _ in range(rounds)

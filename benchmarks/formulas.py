@@ -1,0 +1,185 @@
+"""Times formulas with named axes, forward with backward, beside torch.compile and jitted JAX.
+
+Each peer keeps its best spelling. glibc keeps freed memory, so that no peer pays for page faults.
+With --scaling, it prints instead how time and memory grow at ten times the size.
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+import resource
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from formula_works import WORKS, Work, spellings
+from peers import rounds_of
+from turns import compare, fresh_process
+from workloads import Call
+
+YAML = Path(__file__).parents[1] / "examples" / "formulas" / "rows.yaml"
+KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
+    "MALLOC_ARENA_MAX": "1",
+}
+SCALED = {
+    "rms_norm, rows of 1,024": lambda n: Work("rms_norm", ((4096 * n, 1024), (1024,)), 2),
+    "rms_norm, rows of 4": lambda n: Work("rms_norm", ((1_000_000 * n, 4), (4,)), 2),
+    "rms_norm, one row": lambda n: Work("rms_norm", ((4_000_000 * n,), (4_000_000 * n,)), 2),
+    "kernel_sum, more of x": lambda n: Work("kernel_sum", ((4000 * n, 3), (4000, 3), (4000,)), 3),
+    "kernel_sum, more of y": lambda n: Work(
+        "kernel_sum", ((4000, 3), (4000 * n, 3), (4000 * n,)), 3
+    ),
+}
+
+
+def our_op(threads: int, work: Work) -> Any:
+    import opwright
+
+    opwright.set_num_threads(threads)
+    return getattr(opwright.load(YAML), work.op)
+
+
+def seed_for(shape: tuple[int, ...]) -> np.ndarray:
+    return np.random.default_rng(1).standard_normal(shape, np.float32)
+
+
+def alone(threads: int, work: Work) -> Call:
+    import opwright
+
+    op = our_op(threads, work)
+    tensors = [
+        opwright.tensor(x, work.dtype if x.dtype == np.float32 else None, requires_grad=i < work.trained)
+        for i, x in enumerate(work.arrays())
+    ]
+    seed = opwright.tensor(seed_for(op(*tensors, *work.attributes).shape), work.dtype)
+
+    def call() -> Any:
+        out = op(*tensors, *work.attributes)
+        return out, *opwright.grad([out], tensors[: work.trained], [seed])
+
+    return call
+
+
+def under_torch(spelling: int | None, threads: int, work: Work) -> Call:
+    """With no spelling, our op through `wrap`."""
+    import torch
+
+    import opwright.torch
+
+    torch.set_num_threads(threads)
+    dtype = getattr(torch, work.dtype)
+    tensors = [torch.from_numpy(x) for x in work.arrays()]
+    tensors = [x.to(dtype) if x.is_floating_point() else x for x in tensors]
+    trained = [x.requires_grad_() for x in tensors[: work.trained]]
+    if spelling is None:
+        op = opwright.torch.wrap(our_op(threads, work))
+    else:
+        plain = spellings(work.op, torch)[spelling]
+
+        @torch.compile(dynamic=False, fullgraph=True)
+        def op(*args: Any) -> Any:
+            widened = (x.float() if getattr(x, "dtype", None) is dtype else x for x in args)
+            return plain(*widened).to(dtype)
+
+    seed = torch.from_numpy(seed_for(op(*tensors, *work.attributes).shape)).to(dtype)
+
+    def call() -> Any:
+        out = op(*tensors, *work.attributes)
+        return out, *torch.autograd.grad(out, trained, seed)
+
+    return call
+
+
+def jitted(spelling: int, threads: int, work: Work) -> Call:
+    import jax
+    import jax.numpy as jnp
+
+    plain = spellings(work.op, jnp)[spelling]
+    arrays = [jnp.asarray(x, work.dtype if x.dtype == np.float32 else None) for x in work.arrays()]
+
+    def op(*args: Any) -> Any:
+        widened = (x.astype("float32") if x.dtype == work.dtype else x for x in args)
+        return plain(*widened, *work.attributes).astype(work.dtype)
+
+    @jax.jit
+    def step(seed: Any, *args: Any) -> Any:
+        count = work.trained
+        out, pull_back = jax.vjp(lambda *trained: op(*trained, *args[count:]), *args[:count])
+        return out, *pull_back(seed)
+
+    seed = jnp.asarray(seed_for(jax.eval_shape(op, *arrays).shape), work.dtype)
+    return lambda: jax.block_until_ready(step(seed, *arrays))
+
+
+def ratios(title: str, work: Work, threads: int, rounds: int) -> tuple[float, float, float]:
+    """Our time alone, and how many times as fast we are under torch, and alone beside JAX."""
+    import jax.numpy as jnp
+    import torch
+
+    builders: dict[str, Any] = {"alone": alone, "wrapped": functools.partial(under_torch, None)}
+    for peer, builder, module in ("torch", under_torch, torch), ("jax", jitted, jnp):
+        for index in range(len(spellings(work.op, module))):
+            builders[f"{peer} {index}"] = functools.partial(builder, index)
+    tolerance = 1e-3 if work.dtype == "float32" else 2e-2
+    times = compare(builders, {title: work}, threads, rounds, tolerance)[title]
+    best = [min(t for name, t in times.items() if peer in name) for peer in ("torch", "jax")]
+    return times["alone"], best[0] / times["wrapped"], best[1] / times["alone"]
+
+
+def time_and_memory(work: Work) -> tuple[float, int]:
+    """The memory is the process's peak, tensors included, above that of its imports."""
+    our_op(1, work)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    rounds = rounds_of(alone(1, work))
+    seconds = min(next(rounds) for _ in range(5))
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+
+
+def print_scaling() -> None:
+    print("| Work | Time | At ten times the size | Memory | At ten times the size |")
+    print("|---|---|---|---|---|")
+    for title, sized in SCALED.items():
+        found = []
+        for factor in (1, 10):
+            with fresh_process(1) as process:
+                found.append(process.submit(time_and_memory, sized(factor)).result())
+        (seconds, memory), (more_seconds, more_memory) = found
+        print(
+            f"| {title} | {seconds * 1e3:.3g} ms | {more_seconds / seconds:.1f} times "
+            f"| {memory / 1024:.0f} MB | {more_memory / 1024:.0f} MB |"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="the rows whose title has this text")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"])
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--scaling", action="store_true")
+    options = parser.parse_args()
+    os.environ.update(KEEP_FREED_MEMORY)
+    our_op(1, next(iter(WORKS.values())))
+    if options.scaling:
+        return print_scaling()
+    for dtype in options.dtypes:
+        heads = [f"{peer}, {n}" for n in options.threads for peer in ("torch.compile", "JAX")]
+        print(f"\n| In {dtype} | opwright | {' | '.join(heads)} |\n|{'---|' * (len(heads) + 2)}")
+        for title, work in WORKS.items():
+            if options.only not in title:
+                continue
+            found = [
+                ratios(title, work._replace(dtype=dtype), threads, options.rounds)
+                for threads in options.threads
+            ]
+            cells = " | ".join(f"{ratio:.2f}" for _, *both in found for ratio in both)
+            print(f"| {title} | {found[0][0] * 1e3:.3g} ms | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
