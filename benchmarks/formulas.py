@@ -53,7 +53,9 @@ def alone(threads: int, work: Work) -> Call:
 
     op = our_op(threads, work)
     tensors = [
-        opwright.tensor(x, work.dtype if x.dtype == np.float32 else None, requires_grad=i < work.trained)
+        opwright.tensor(
+            x, work.dtype if x.dtype == np.float32 else None, requires_grad=i < work.trained
+        )
         for i, x in enumerate(work.arrays())
     ]
     seed = opwright.tensor(seed_for(op(*tensors, *work.attributes).shape), work.dtype)

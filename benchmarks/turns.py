@@ -51,7 +51,11 @@ def _time_a_round() -> float:
 
 
 def compare(
-    builders: Mapping[str, Builder], works: Mapping[str, Any], threads: int, rounds: int, tolerance: float = 1e-3
+    builders: Mapping[str, Builder],
+    works: Mapping[str, Any],
+    threads: int,
+    rounds: int,
+    tolerance: float = 1e-3,
 ) -> Times:
     """Checks that the results agree, and keeps each implementation's best round."""
     times: Times = {}

@@ -16,7 +16,7 @@ LAYERS = ["core", "cpu", "call", "autograd", "modes", "python", "ops"]
 # A shipped header belongs to the layer that defines its functions: core, unless it is listed.
 HEADERS = {
     "cpu": "context gemm kernel detail/elementwise detail/formula_arguments detail/math_wide "
-    "detail/sweeps",
+    "detail/strips detail/sweeps",
     "call": "backend detail/boxed detail/call detail/direct_call",
     "autograd": "autograd detail/generated detail/node",
     "python": "detail/binding detail/python_bridge",

@@ -59,7 +59,7 @@ class Emitter:
         if not (function.formula and function.shapes):
             return
         kernel = self.sweep_kernels[function] = SweepKernel(calls, schedule(function))
-        for axes in dict.fromkeys(kernel.schedule.large.values()):
+        for axes in kernel.schedule.large:
             report.warn(
                 function.formula.at,
                 f"'{function.entry.name}' stores a temporary over [{function.shapes.listed(axes)}], "

@@ -43,6 +43,8 @@ class Element:
     lines: list[str]
     uses_trig: bool
     may_overflow: bool
+    # For a sweep: how each output is folded.
+    folds: Sequence[str] = ()
 
     def built(self, prefix: str) -> list[str]:
         """An expression for it, in pieces between which a line may break."""

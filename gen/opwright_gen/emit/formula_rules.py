@@ -19,7 +19,7 @@ from opwright_gen.emit.terms import ATOM, Block, Code, Uniforms, call, operation
 from opwright_gen.formula.derive import always_used, is_flat, sides_of
 from opwright_gen.formula.graph import Term, walk
 
-NAMES = {"and": "logical_and", "or": "logical_or", "not": "logical_not"}
+NAMES = {"and": "logical_and", "or": "logical_or", "not": "logical_not", "decay": "exp"}
 
 
 @dataclass(frozen=True)

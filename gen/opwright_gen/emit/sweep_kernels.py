@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from opwright_gen.analyse.function import Origin
 from opwright_gen.emit.calls import Calls
@@ -14,10 +15,11 @@ from opwright_gen.formula.graph import GROUP, Subscript, Term
 from opwright_gen.formula.shapes import is_literal, shown
 from opwright_gen.schedule import Schedule
 from opwright_gen.schedule.sweeps import Sweep
+from opwright_gen.schedule.values import Value
 from opwright_gen.schedule.text import ScheduleText
 from opwright_gen.spelling import Scope
 
-_FOLDS = {"sum": "Fold::sum", "amax": "Fold::max", "amin": "Fold::min"}
+_FOLDS = {"sum": "Fold::sum", "amax": "Fold::max", "amin": "Fold::min", None: "Fold::none"}
 
 
 class SweepKernel:
@@ -36,10 +38,11 @@ class SweepKernel:
         self.uniforms = Uniforms(calls, self.prologue)
         self.uniforms.refuse_absent(formula.refusals)
         self.doubtful = maybe_beyond_float32(formula, self.uniforms)
+        self.results = schedule.results
         self.elements: list[Element] = []
         self.offsets: list[str] = []
         self.scope = Scope()
-        self.scope.taken |= {"sweeps", "stages", "schedule"}
+        self.scope.taken |= {"results", "sweeps", "stages", "schedule"}
         self.axis_names = {axis: self.scope.fresh(_spelt(axis)) for axis in shapes.axes}
         # The statements that define the tables.
         self.tables: list[str] = []
@@ -57,11 +60,24 @@ class SweepKernel:
         schedule = self.schedule
         if bits := [f"{name} = {1 << bit}" for bit, name in enumerate(self.axis_names.values())]:
             self.tables.append(wrap("[[maybe_unused]] constexpr AxisSet ", bits, ";"))
-        sweeps = []
+        results, sweeps = [], []
         for number, sweep in enumerate(schedule.sweeps, 1):
-            sweeps += [f"    {line}" for line in comment(self.text.statement(sweep)).split("\n")]
-            sweeps.append(wrap("    {", self._fields(number, sweep), "},"))
-        self.tables += ["constexpr Sweep sweeps[] = {", *sweeps, "};"]
+            terms = list(sweep.values[0].product[:2] if sweep.values[0].product else sweep.reads)
+            for value in sweep.values:
+                results += [
+                    f"    {line}" for line in comment(self.text.statement(value)).split("\n")
+                ]
+                if value in sweep.results:
+                    results.append(wrap("    {", self._result(sweep, terms, value), "},"))
+            reads = [self._read(number, term, sweep.reads[term]) for term in terms]
+            fields = [
+                self._set(sweep.space),
+                self._table("Read", f"reads_{number}", reads) if reads else "{}",
+            ]
+            fields += [str(self.results.index(sweep.results[0])), str(len(sweep.results))]
+            sweeps.append("{" + ", ".join([*fields, self._element(number, sweep)]) + "}")
+        self.tables += ["constexpr Result results[] = {", *results, "};"]
+        self.tables.append(wrap("constexpr Sweep sweeps[] = {", sweeps, "};"))
         stages = []
         for number, stage in enumerate(schedule.stages, 1):
             members = [str(schedule.sweeps.index(each)) for each in stage.sweeps]
@@ -69,7 +85,7 @@ class SweepKernel:
                 f"{{{self._set(stage.tiled)}, {self._table('int', f'stage_{number}', members)}}}"
             )
         self.tables.append(wrap("constexpr Stage stages[] = {", stages, "};"))
-        self.tables.append("constexpr Schedule schedule{sweeps, stages};")
+        self.tables.append("constexpr Schedule schedule{results, sweeps, stages};")
 
     def _table(self, kind: str, wanted: str, items: list[str]) -> str:
         name = self.scope.fresh(wanted)
@@ -79,46 +95,37 @@ class SweepKernel:
     def _set(self, axes: Iterable[str]) -> str:
         return " | ".join(self.axis_names[axis] for axis in self.shapes.ordered(axes)) or "0"
 
-    def _fields(self, number: int, sweep: Sweep) -> list[str]:
-        terms = list(sweep.product[:2] if sweep.product else sweep.reads)
-        reads = [self._read(number, term, sweep.reads[term]) for term in terms]
-        is_computed = any(
-            sweep in each.sources and self._computes(each) for each in self.schedule.sweeps
+    def _result(self, sweep: Sweep, terms: list[Term], value: Value) -> list[str]:
+        own = sweep.reads_for(value)
+        readers = (
+            each for other in self.schedule.sweeps for each in other.values if value in each.sources
         )
         flags = {
-            "kWhole": sweep in self.schedule.whole,
-            "kExact": sweep.value.is_exact,
-            "kProduct": sweep.product,
-            "kGated": sweep.product and sweep.product.is_gated,
-            "kWatched": sweep.fold == "sum" and is_computed,
-            "kRecallsZero": sweep.recall and sweep.recall.is_zero,
+            "kWhole": value in self.schedule.whole,
+            "kExact": value.term.is_exact,
+            "kWatched": value.fold == "sum"
+            and any(e.output is None or not _is_copy(e) for e in readers),
+            "kRecallsZero": value.recall and value.recall.is_zero,
+            "kInOrder": value.is_in_order,
         }
+        at = [f"{{{self.shapes.axes.index(axis)}, {position}}}" for axis, position in value.at]
         fields = {
-            "space": self._set(sweep.space),
-            "folded": sweep.folded and self._set(sweep.folded),
-            "fold": _FOLDS.get(sweep.fold or ""),
-            "reads": reads and self._table("Read", f"reads_{number}", reads),
-            "element": not (sweep.product or self._is_copy(sweep)) and self._element(sweep),
+            "reads": f"{sum(1 << bit for bit, term in enumerate(terms) if term in own):#b}",
+            "fold": value.fold and _FOLDS[value.fold],
+            "folded": value.folded and self._set(value.folded),
             "flags": " | ".join(filter(flags.get, flags)),
-            "output": sweep.output is not None and str(sweep.output),
-            "checks": sweep.checks and str(self.inputs.index(sweep.checks)),
-            "saved": sweep.recall and str(self.inputs.index(sweep.recall.input)),
-            "saved_limit": sweep.recall and f"{sweep.recall.limit:g}",
+            "output": value.output is not None and str(value.output),
+            "at": at and self._table("Fixed", "at", at),
+            "checks": value.checks and str(self.inputs.index(value.checks)),
+            "saved": value.recall and str(self.inputs.index(value.recall.input)),
+            "saved_limit": value.recall and f"{value.recall.limit:g}",
         }
-        return [f".{name} = {value}" for name, value in fields.items() if value]
+        return [f".{name} = {text}" for name, text in fields.items() if text]
 
-    def _computes(self, sweep: Sweep) -> bool:
-        """Whether it makes more of what it reads than an output's copy."""
-        return sweep.output is None or not self._is_copy(sweep)
-
-    def _is_copy(self, sweep: Sweep) -> bool:
-        # An input that is taken as a truth may hold any number.
-        return sweep.value in sweep.reads and not sweep.value.is_truth
-
-    def _read(self, number: int, term: Term, source: Sweep | None) -> str:
+    def _read(self, number: int, term: Term, source: Value | None) -> str:
         is_moved = term.op == "read" and not (source and source.result is term)
         if source:
-            fields = ["Read::kResult", str(self.schedule.sweeps.index(source))]
+            fields = ["Read::kResult", str(self.results.index(source))]
         elif term.op == "position":
             fields = ["Read::kPosition", str(self.shapes.axes.index(str(term.value)))]
         else:
@@ -141,10 +148,15 @@ class SweepKernel:
             self.offsets.append(self.uniforms.write(at).text)
         return ", ".join(braced(fields))
 
-    def _element(self, sweep: Sweep) -> str:
-        """Adds the sweep's element function, and gives its position."""
+    def _element(self, number: int, sweep: Sweep) -> str:
+        """Adds the sweep's element function if it needs one, and says which it has."""
+        first = sweep.values[0]
+        if first.product:
+            return "kGatedProduct" if first.product.is_gated else "kProduct"
+        if len(sweep.values) == 1 and _is_copy(first):
+            return "kItsRead"
         calls, graph, match = self.calls, self.formula.graph, self.calls.function.match
-        scope, operands, stand_ins = calls.scope.copy(), [], {}
+        scope, operands, stand_ins, inputs = calls.scope.copy(), [], {}, []
         for term, source in sweep.reads.items():
             is_input = term.op == "input"
             role = match.roles.get(str(term.value)) if match and is_input else None
@@ -155,21 +167,29 @@ class SweepKernel:
             kind = "bool" if term.is_truth else "double" if term.is_exact else "T"
             is_gradient = role is not None and role.origin is Origin.GRADIENT
             operands.append(Operand(str(leaf.value), name, kind, is_gradient))
-        (root,) = graph.rewrite(
-            [sweep.value], lambda t, _: stand_ins.get(t), stand_ins.__contains__
+            inputs.append("Position" if term.op == "position" and not source else kind)
+        terms = [value.term for value in sweep.results]
+        roots = graph.rewrite(terms, lambda term, _: stand_ins.get(term), stand_ins.__contains__)
+        names = [scope.fresh(f"to_{self.text.names[value]}") for value in sweep.results]
+        results = dict(zip(names, roots, strict=True))
+        element = element_of(
+            self.scope.fresh(f"sweep_{number}"), scope, self.uniforms, operands, results
         )
-        result = scope.fresh("value")
-        name = f"{self.text.names[sweep]}_element"
-        element = element_of(self.scope.fresh(name), scope, self.uniforms, operands, {result: root})
-        self.elements.append(element)
+        folds = [_FOLDS[None if value.is_in_order else value.fold] for value in sweep.results]
+        self.elements.append(replace(element, input_types=inputs, folds=folds))
         return str(len(self.elements) - 1)
 
-    def _label(self, term: Term, source: Sweep | None) -> str:
+    def _label(self, term: Term, source: Value | None) -> str:
         if term.op == "position":
             return _spelt(str(term.value))
         if source and source.result is term:
             return self.text.names[source]
         return f"{self.text.names[source] if source else term.args[0].value}_at"
+
+
+def _is_copy(value: Value) -> bool:
+    # An input that is taken as a truth may hold any number, and a position is in no memory.
+    return value.term in value.reads and not value.term.is_truth and value.term.op != "position"
 
 
 def _spelt(axis: str) -> str:

@@ -222,7 +222,10 @@ def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
         raise LocatedError(entry.by_name[clash].name.at, f"'auto' needs the name '{clash}'")
     lowering = AxesLowering(graph, _readable_outputs(entry, formula))
     with bounded(formula.at):
-        totals = _backpropagate_all(formula, roots)
+        if shapes:
+            totals = _backpropagate_together(graph, shapes, roots)
+        else:
+            totals = _backpropagate_each(graph, roots)
         gradients = [graph.number(totals.get(name, 0)) for name in inputs]
         outputs = _lower(graph, gradients, lowering)
         cases = _cases(graph, outputs)
@@ -230,8 +233,7 @@ def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
     tensors = [*read_back, *(name + GRAD for name in roots)]
     optional = [name for name in entry.optional if name in entry.by_name]
     optional += [text_at(name + GRAD, at) for name in optional if name in inputs]
-    # A statistic is an output only so that it is saved, and seldom has a gradient.
-    optional += [text_at(n + GRAD, at) for n in entry.intermediate if shapes and n in roots]
+    optional += [text_at(name + GRAD, at) for name in roots if shapes and len(roots) > 1]
     backward = Entry(
         text_at(entry.name + GRAD, at),
         entry.family,
@@ -265,21 +267,28 @@ def _readable_outputs(entry: Entry, formula: Formula) -> dict[Term, str]:
     return found
 
 
-def _backpropagate_all(formula: Formula, roots: dict[str, Term]) -> dict[object, Term]:
-    graph, has_several = formula.graph, len(roots) > 1
+def _backpropagate_together(
+    graph: Graph, shapes: Shapes, roots: dict[str, Term]
+) -> dict[object, Term]:
+    seeds = []
+    for name, root in roots.items():
+        graph.input_axes[name + GRAD] = frozenset(shapes.of(name).axes)
+        seed = graph.leaf("input", name + GRAD)
+        if len(roots) > 1:
+            # An output that nobody uses must add nothing, even where its slope is infinite.
+            is_absent = graph.leaf("absent", name + GRAD, True)
+            seed = graph.select(graph.apply("or", is_absent, graph.apply("unused", seed)), 0, seed)
+        seeds.append((root, seed))
+    return {leaf.value: part for leaf, part in backpropagate_over_axes(graph, seeds).items()}
+
+
+def _backpropagate_each(graph: Graph, roots: dict[str, Term]) -> dict[object, Term]:
+    has_several = len(roots) > 1
     totals: dict[object, Term] = {}
     for name, root in roots.items():
-        if formula.shapes:
-            graph.input_axes[name + GRAD] = frozenset(formula.shapes.of(name).axes)
         seed = graph.leaf("input", name + GRAD)
-        if formula.shapes:
-            parts = backpropagate_over_axes(graph, root, seed, has_several)
-        else:
-            parts = {
-                leaf: unless_idle(graph, seed, part) if has_several else part
-                for leaf, part in backpropagate(graph, root, seed).items()
-            }
-        for leaf, part in parts.items():
+        for leaf, part in backpropagate(graph, root, seed).items():
+            part = unless_idle(graph, seed, part) if has_several else part
             before = totals.get(leaf.value)
             totals[leaf.value] = graph.apply("+", before, part) if before else part
     return totals

@@ -9,49 +9,57 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from opwright_gen.formula.contraction import contraction_of
 from opwright_gen.formula.derive import OpCall, is_flat
 from opwright_gen.formula.functions import derivatives
-from opwright_gen.formula.graph import Graph, Subscript, Term, walk
-from opwright_gen.formula.zeros import is_steep, split_zeros
+from opwright_gen.formula.graph import REDUCTIONS, Graph, Subscript, Term, walk
+from opwright_gen.formula.zeros import split_zeros
 
 # These only move a gradient about, and so keep its zeros.
 _LINEAR = ("+", "-", "neg", "select", "sum", "mean", "read")
+_DEPTH = 4
 
 
-def backpropagate_over_axes(
-    graph: Graph, root: Term, seed: Term, may_be_idle: bool
-) -> dict[Term, Term]:
-    """The gradients that `seed` gives the inputs. With `may_be_idle`, its zeros must add nothing."""
-    # The sums in whose addends the seed's zeros have been kept already.
-    settled: set[Term] = set()
+def backpropagate_over_axes(graph: Graph, seeds: Iterable[tuple[Term, Term]]) -> dict[Term, Term]:
+    """The inputs' gradients, from a gradient for each of some terms."""
+    gradients: dict[Term, Term] = {}
 
-    def unless_idle(part: Term, axes: frozenset[str]) -> Term:
-        if not may_be_idle or not is_steep(part, settled):
-            return part
-        extra = seed.axes - axes
-        size = graph.reduce("sum", graph.apply("abs", seed), extra) if extra else seed
-        return graph.select(graph.apply("idle", size, part), 0, part)
+    def add(target: Term, part: Term | None, axes: frozenset[str]) -> None:
+        if part is not None and not is_flat(target):
+            part, before = _summed(graph, part, axes - target.axes), gradients.get(target)
+            gradients[target] = graph.apply("+", before, part) if before else part
 
-    def summed(part: Term, axes: frozenset[str], target: Term) -> Term:
-        if not (extra := axes - target.axes):
-            return part
-        if contraction_of(graph, part, extra, gated=True):
-            return graph.reduce("sum", part, extra)
-        total = graph.reduce("sum", unless_idle(part, axes), extra)
-        settled.add(total)
-        return total
-
-    gradients = {} if is_flat(root) else {root: summed(seed, seed.axes, root)}
-    for term in sorted(walk([root], is_flat), key=lambda each: -each.index):
+    for root, seed in seeds:
+        add(root, seed, seed.axes)
+    for term in sorted(walk(gradients, is_flat), key=lambda each: -each.index):
         if term.op == "input" or term not in gradients:
             continue
         axes = term.axes if term.op != "read" else _moved(term)
         for target, part in zip(term.args, _parts(graph, term, gradients.pop(term)), strict=False):
-            if part is not None and not is_flat(target):
-                part, before = summed(part, axes, target), gradients.get(target)
-                gradients[target] = graph.apply("+", before, part) if before else part
-    return {leaf: unless_idle(part, leaf.axes) for leaf, part in gradients.items()}
+            add(target, part, axes)
+    return gradients
+
+
+def _summed(graph: Graph, part: Term, over: frozenset[str], depth: int = _DEPTH) -> Term:
+    """A statistic of the row is taken out of the sum, which then need not wait for it."""
+    f, (a, *rest) = graph.apply, part.args or [part]
+    if depth and over & part.axes and not part.is_exact:
+        if part.op == "neg":
+            return f("neg", _summed(graph, a, over, depth - 1))
+        if part.op in ("+", "-") and all(_statistic_of(each, over) for each in part.args):
+            return f(part.op, *(_summed(graph, each, over, depth - 1) for each in part.args))
+        if statistic := _statistic_of(part, over):
+            other = rest[0] if statistic is a else a
+            return f("*", statistic, graph.reduce("sum", other, over))
+    return graph.reduce("sum", part, over)
+
+
+def _statistic_of(term: Term, over: frozenset[str]) -> Term | None:
+    """Its factor, if it is a product with something that has been reduced over these very axes."""
+    for factor in term.args if term.op == "*" else ():
+        below = () if factor.axes & over else walk([factor], lambda each: each.op in REDUCTIONS)
+        if any(each.op in REDUCTIONS and over == set(each.over) for each in below):
+            return factor
+    return None
 
 
 def _parts(graph: Graph, term: Term, g: Term) -> Iterable[Term | None]:
@@ -72,7 +80,7 @@ def _parts(graph: Graph, term: Term, g: Term) -> Iterable[Term | None]:
         is_zero = graph.reduce("all", is_zero, is_zero.axes.intersection(term.over))
         parts = [f("*", term, f("-", value, graph.reduce("sum", f("*", value, term), term.over)))]
     elif term.op == "logsumexp":
-        parts = [f("*", value, f("exp", f("-", x, term)))]
+        parts = [f("*", value, f("decay", f("-", x, term)))]
     elif term.op in ("amax", "amin"):
         ties = f("==", x, term)
         share = f("/", value, graph.reduce("sum", ties, term.over))

@@ -16,7 +16,7 @@ from opwright_gen import limits
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 PREDICATES = ("isnan", "isinf", "isfinite")
-_TRUTHS = (*COMPARISONS, *PREDICATES, "and", "or", "not", "absent", "matches", "idle")
+_TRUTHS = (*COMPARISONS, *PREDICATES, "and", "or", "not", "absent", "matches", "idle", "unused")
 # The axis that stands for `...`.
 GROUP = "..."
 REDUCTIONS = ("sum", "mean", "amax", "amin", "logsumexp")

@@ -1,4 +1,7 @@
-"""Spells the functions over axes with sums and extremes alone, once they are differentiated."""
+"""Spells the functions over axes with sums and extremes alone, once they are differentiated.
+
+"decay" is exp, where its argument is known not to be positive.
+"""
 
 from __future__ import annotations
 
@@ -63,13 +66,13 @@ class AxesLowering:
 
     def _softmax(self, x: Term, over: tuple[str, ...]) -> Term:
         f = self.graph.apply
-        weights = f("exp", f("-", x, self._top(x, over)))
+        weights = f("decay", f("-", x, self._top(x, over)))
         return f("*", weights, f("/", 1, self.graph.reduce("sum", weights, over)))
 
     def _logsumexp(self, x: Term, over: tuple[str, ...], saved: str | None) -> Term:
         f, top = self.graph.apply, self._top(x, over)
         large = self.graph.select(f("isinf", top), 0, top)
-        small = f("log", self.graph.reduce("sum", f("exp", f("-", x, large)), over))
+        small = f("log", self.graph.reduce("sum", f("decay", f("-", x, large)), over))
         if saved:
             large = self._recall(large, Recall(saved, _PRECISE_LOGARITHM))
             small = self._recall(small, Recall(saved, _PRECISE_LOGARITHM, is_zero=True))

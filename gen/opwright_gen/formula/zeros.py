@@ -10,11 +10,11 @@ _GENTLE = ("input", "+", "-", "neg", "abs", "minimum", "maximum", "select", "rea
 _KEEPING_ZEROS = ("select", "+", "-", "neg", "*", "/", "sum", "read")
 
 
-def is_steep(root: Term, known: Set[Term] = frozenset()) -> bool:
-    """Whether its value or its slope may be infinite or NaN at finite inputs, above `known`."""
+def is_steep(root: Term) -> bool:
+    """Whether its value or its slope may be infinite or NaN at finite inputs."""
 
     def is_level(term: Term) -> bool:
-        return term.uniform or term.is_truth or term.op == "number" or term in known
+        return term.uniform or term.is_truth or term.op == "number"
 
     def is_gentle(term: Term) -> bool:
         return term.op in _GENTLE or (term.op == "*" and any(map(is_level, term.args)))

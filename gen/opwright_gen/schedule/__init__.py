@@ -1,12 +1,24 @@
-"""Turns a formula with named axes into loops. Nothing here knows a target, or any size."""
+"""Turns a formula with named axes into loops. Nothing here knows a target, or any size.
+
+Short axes are written out, the formula is cut into values, the values are placed in stages, and
+those of a stage that can be computed side by side are joined into sweeps.
+"""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from opwright_gen.analyse.function import Function
-from opwright_gen.schedule.stages import Stage, Stages
+from opwright_gen.formula.graph import COMPARISONS, Term, walk
+from opwright_gen.schedule.stages import Stages
 from opwright_gen.schedule.sweeps import Sweep, sweeps_of
+from opwright_gen.schedule.unrolling import unrolled
+from opwright_gen.schedule.values import Value, values_of
+
+
+class Stage(NamedTuple):
+    tiled: frozenset[str]
+    sweeps: list[Sweep]
 
 
 class Schedule(NamedTuple):
@@ -14,14 +26,50 @@ class Schedule(NamedTuple):
     sweeps: list[Sweep]
     stages: list[Stage]
     # The results that are kept for all positions. Any other is kept for one tile of its stage.
-    whole: set[Sweep]
-    # The results of which more is kept than any argument holds, each with the axes of that.
-    large: dict[Sweep, frozenset[str]]
+    whole: set[Value]
+    # The axes of each temporary that holds more than any argument does.
+    large: list[frozenset[str]]
+
+    @property
+    def results(self) -> list[Value]:
+        return [result for sweep in self.sweeps for result in sweep.results]
+
+
+def _sums_behind_ties(values: list[Value], placed: Stages) -> set[Term]:
+    """The sums that several stages make again, for a term that is compared with its own extreme."""
+    terms = walk(value.term for value in values)
+    compared = {arg for term in terms if term.op in COMPARISONS for arg in term.args}
+    contested = [t.args[0] for t in terms if t.op in ("amax", "amin") and t.args[0] in compared]
+    below = set(walk(contested))
+    return {
+        value.result
+        for value in values
+        if value.fold == "sum" and value.result and value.result in below
+        if sum(value in members for _, members in placed.groups) > 1
+    }
 
 
 def schedule(function: Function) -> Schedule:
-    formula, shapes = function.formula, function.shapes
+    entry, formula, shapes = function.entry, function.formula, function.shapes
     assert formula and shapes
-    sweeps = sweeps_of(function.entry, formula, shapes)
-    stages = Stages(sweeps, function.entry, shapes)
-    return Schedule(sweeps, stages.stages, stages.whole, stages.large())
+    roots, in_order = unrolled(entry, formula, shapes), set[Term]()
+    while True:
+        values = values_of(formula.graph, roots, in_order)
+        placed = Stages(values, entry, shapes)
+        if (found := _sums_behind_ties(values, placed)) <= in_order:
+            break
+        in_order |= found
+    sweeps = sweeps_of(values, [members for _, members in placed.groups])
+    stages = [
+        Stage(tiled, [sweep for sweep in sweeps if sweep.results[0] in members])
+        for tiled, members in placed.groups
+    ]
+    held = (
+        result.axes if result in placed.whole else result.axes - stage.tiled
+        for stage in stages
+        for sweep in stage.sweeps
+        for result in sweep.results
+    )
+    return Schedule(
+        sweeps, stages, placed.whole, list(dict.fromkeys(filter(placed.is_large, held)))
+    )

@@ -1,182 +1,96 @@
-"""Cuts a formula into sweeps, each of which computes one value at every point of some axes.
-
-A term gets a sweep of its own if it must be complete before it is read, or if computing it wherever
-it is used would cost more than keeping it.
-"""
+"""Joins values into sweeps, so that each pass over the data computes all that it can."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from opwright_gen.formula.compile import Formula
-from opwright_gen.formula.contraction import Contraction, contraction_of
-from opwright_gen.formula.graph import COMPARISONS, PREDICATES, Term, walk
-from opwright_gen.formula.lower_axes import Recall
-from opwright_gen.formula.shapes import Shapes
-from opwright_gen.model import Entry
+from opwright_gen.formula.graph import Term, TooLargeError
+from opwright_gen.schedule.values import Value
 
-FOLDS = ("sum", "amax", "amin")
-# These take one instruction, and any other several.
-_CHEAP = (
-    *("+", "-", "*", "neg", "abs", "minimum", "maximum", "select", "and", "or", "not", "number"),
-    *("detach", "idle", "sign", "floor", "ceil", "round", "trunc", *COMPARISONS, *PREDICATES),
-)
-# So many cheap ones cost as much.
-_DEAR = 12
+# More would not stay in registers.
+_MOST_VALUES = 10
+_MOST_JOINED_READS = 12
+# The runtime has one bit for each.
+MOST_READS = 32
+_MOST_RESULTS = 8
 
 
 @dataclass(eq=False)
 class Sweep:
-    space: frozenset[str]
-    # What it computes at each point, or the two factors of that.
-    value: Term
-    product: Contraction | None = None
-    fold: str | None = None
-    folded: frozenset[str] = frozenset()
-    # The term that its result stands for, unless it fills an output.
-    result: Term | None = None
-    output: int | None = None
-    # The index input whose worst position it finds.
-    checks: str | None = None
-    recall: Recall | None = None
-    # The terms that `value` is made from and that come from memory, with the sweep behind each.
-    reads: dict[Term, Sweep | None] = field(default_factory=dict)
+    values: list[Value] = field(default_factory=list)
+    # The values that leave it. The others are only steps towards these.
+    results: list[Value] = field(default_factory=list)
 
     @property
-    def axes(self) -> frozenset[str]:
-        return self.space - self.folded
+    def space(self) -> frozenset[str]:
+        return self.values[0].space
 
     @property
-    def sources(self) -> list[Sweep]:
-        return [each for each in self.reads.values() if each]
+    def reads(self) -> dict[Term, Value | None]:
+        """The terms that come from memory, with the result behind each."""
+        pairs = (pair for value in self.values for pair in value.reads.items())
+        return {term: source for term, source in pairs if source not in self.values}
+
+    def reads_for(self, value: Value) -> set[Term]:
+        found: dict[Value, set[Term]] = {}
+        for each in self.values:
+            parts = (found.get(source, {term}) for term, source in each.reads.items())  # type: ignore[arg-type]
+            found[each] = set[Term]().union(*parts)
+        return found[value]
 
 
-def sweeps_of(entry: Entry, formula: Formula, shapes: Shapes) -> list[Sweep]:
-    cutter = _Cutter(formula)
-    outputs = [
-        Sweep(frozenset(shapes.of(output.name).axes), term, output=index)
-        for index, (output, term) in enumerate(zip(entry.outputs, formula.outputs, strict=True))
-    ]
-    checks = [cutter.check(each.input, each.worst) for each in formula.checks]
-    cutter.cut([*checks, *outputs])
-    kept = sorted(cutter.kept.items(), key=lambda item: item[0].index)
-    return _in_order([*checks, *(sweep for _, sweep in kept), *outputs])
+def sweeps_of(values: Sequence[Value], stages: Sequence[Collection[Value]]) -> list[Sweep]:
+    """Each value is in one sweep, so it has the same bits in every stage that computes it."""
+    homes = {value: [value in each for each in stages] for value in values}
+    owners: dict[Value, Sweep] = {}
+    # All the sweeps that must run before each.
+    before: dict[Sweep, set[Sweep]] = {}
 
-
-def _in_order(sweeps: list[Sweep]) -> list[Sweep]:
-    order: dict[Sweep, None] = {}
-    for root in sweeps:
-        stack = [root]
-        while stack:
-            if waiting := [each for each in stack[-1].sources if each not in order]:
-                stack += reversed(waiting)
-            else:
-                order[stack.pop()] = None
-    return list(order)
-
-
-def _own_terms(term: Term, only_cheap: bool) -> list[Term]:
-    """The operations under it that have its axes, and that have no sweep of their own anyway."""
-
-    def ends(each: Term) -> bool:
-        is_apart = each.op in (*FOLDS, "recall", "read") or each.axes != term.axes
-        return each.uniform or not each.args or is_apart or (only_cheap and each.op not in _CHEAP)
-
-    return [each for each in walk([term], ends) if not ends(each)]
-
-
-class _Cutter:
-    def __init__(self, formula: Formula) -> None:
-        self.graph = graph = formula.graph
-        self.products: dict[Term, Contraction] = {}
-        self.kept: dict[Term, Sweep] = {}
-        # Terms that something reads straight from memory.
-        self.needed_in_memory: set[Term] = set()
-        # The operands of extremes. All who compare one with its extreme must see the same bits.
-        self.contested: set[Term] = set()
-        for term in walk([*formula.outputs, *(each.worst for each in formula.checks)]):
-            if term.op == "sum" and (found := contraction_of(graph, term.args[0], term.over, True)):
-                self.products[term] = found
-
-    def check(self, name: str, worst: Term) -> Sweep:
-        value = worst.args[0] if worst.op == "amax" else worst
-        return Sweep(value.axes, value, fold="amax", folded=value.axes, checks=name)
-
-    def parts(self, term: Term) -> tuple[Term, ...]:
-        if term in self.products:
-            return self.products[term][:2]
-        return term.args[:1] if term.op == "read" else term.args
-
-    def from_users_down(self, roots: list[Term]) -> list[Term]:
-        """As `walk` in reverse, but through the factors of products."""
-        order: dict[Term, None] = {}
-        stack = list(roots)
-        while stack:
-            if waiting := [each for each in self.parts(stack[-1]) if each not in order]:
-                stack += waiting
-            else:
-                order[stack.pop()] = None
-        return list(reversed(order))
-
-    def cut(self, roots: list[Sweep]) -> None:
-        # The sweeps that would compute each term in line.
-        users: dict[Term, set[Sweep]] = defaultdict(set)
-        for root in roots:
-            users[root.value].add(root)
-        for term in self.from_users_down([root.value for root in roots]):
-            if self.is_worth_keeping(term, users[term]):
-                self.kept[term] = self.sweep_for(term)
-                users[term] = {self.kept[term]}
-            if term.op == "read" and term.args[0].op != "input":
-                self.needed_in_memory.add(term.args[0])
-            if term in self.products:
-                factors = self.parts(term)
-                self.needed_in_memory.update(f for f in factors if f.op not in ("input", "read"))
-            if term.op in ("amax", "amin"):
-                self.contested.add(term.args[0])
-            for part in self.parts(term):
-                users[part] |= users[term]
-        for sweep in (*roots, *self.kept.values()):
-            self.find_reads(sweep)
-
-    def is_worth_keeping(self, term: Term, users: set[Sweep]) -> bool:
-        if term.op in (*FOLDS, "recall") or term in self.needed_in_memory:
-            return True
-        if term.uniform or term.op in ("input", "position", "read"):
+    def may_join(value: Value, sweep: Sweep) -> bool:
+        first = sweep.values[0]
+        if value.is_in_order or first.is_in_order:
             return False
-        if len(users) > 1:
+        if (
+            value.product
+            or first.product
+            or (value.space, homes[value]) != (first.space, homes[first])
+        ):
+            return False
+        if (
+            len(sweep.values) >= _MOST_VALUES
+            or len(Sweep([*sweep.values, value]).reads) > _MOST_JOINED_READS
+        ):
+            return False
+        if (
+            sum(bool(each.fold) or each.output is not None for each in sweep.values)
+            >= _MOST_RESULTS
+        ):
+            return False
+        for term, source in value.reads.items():
             if (
-                term in self.contested
-                or term.op not in _CHEAP
-                or len(_own_terms(term, True)) > _DEAR
+                source
+                and owners[source] is sweep
+                and (source.is_barrier or source.result is not term)
             ):
-                return True
-        if not any(user.space > term.axes for user in users):
-            return False
-        # It would be computed again for each position on the axes that it lacks.
-        own = _own_terms(term, False)
-        if any(each.op not in _CHEAP for each in own):
-            return True
-        is_pattern = len(term.axes) > 1 and not any(t.op == "input" for t in walk([term]))
-        return len(own) > 1 and not is_pattern
+                return False
+            if source and sweep in before[owners[source]]:
+                return False
+        return True
 
-    def sweep_for(self, term: Term) -> Sweep:
-        if term.op in FOLDS:
-            value, product = term.args[0], self.products.get(term)
-            return Sweep(value.axes, value, product, term.op, frozenset(term.over), term)
-        if isinstance(term.value, Recall):
-            return Sweep(term.axes, term.args[0], result=term, recall=term.value)
-        return Sweep(term.axes, term, result=term)
-
-    def find_reads(self, sweep: Sweep) -> None:
-        def is_read(term: Term) -> bool:
-            is_kept = term in self.kept and term is not sweep.result
-            return is_kept or term.op in ("input", "position", "read")
-
-        roots = sweep.product[:2] if sweep.product else [sweep.value]
-        for term in filter(is_read, walk(roots, lambda each: each.uniform or is_read(each))):
-            if term.uniform and not sweep.product:
-                continue
-            is_direct = term.op == "read" and (term not in self.kept or term is sweep.result)
-            sweep.reads[term] = self.kept.get(term.args[0] if is_direct else term)
+    for value in values:
+        if len(value.reads) > MOST_READS:
+            raise TooLargeError
+        sweep = next((each for each in before if may_join(value, each)), None) or Sweep()
+        sweep.values.append(value)
+        owners[value] = sweep
+        sources = {owners[each] for each in value.sources} - {sweep}
+        earlier = sources.union(*(before[each] for each in sources))
+        before.setdefault(sweep, set())
+        for each, its_earlier in before.items():
+            if each is sweep or sweep in its_earlier:
+                its_earlier |= earlier
+    read = {source for sweep in before for source in sweep.reads.values()}
+    for sweep in before:
+        sweep.results = [each for each in sweep.values if each in read or not each.result]
+    return sorted(before, key=lambda sweep: len(before[sweep]))

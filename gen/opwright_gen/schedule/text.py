@@ -6,7 +6,7 @@ from opwright_gen.analyse.function import Function
 from opwright_gen.formula.graph import COMPARISONS, Subscript, Term
 from opwright_gen.formula.shapes import is_literal, shown
 from opwright_gen.schedule import Schedule
-from opwright_gen.schedule.sweeps import Sweep
+from opwright_gen.schedule.values import Value
 from opwright_gen.spelling import python_name
 
 _LEVELS = {"select": 0, "or": 1, "and": 2, "not": 3, **dict.fromkeys(COMPARISONS, 4)}
@@ -23,42 +23,49 @@ class ScheduleText:
         self.shapes = function.shapes
         self.schedule = schedule
         taken = {*self.shapes.tensors, *self.shapes.axes, *self.entry.by_name}
-        self.names: dict[Sweep, str] = {}
-        for number, sweep in enumerate(schedule.sweeps, 1):
+        self.names: dict[Value, str] = {}
+        values = (value for sweep in schedule.sweeps for value in sweep.values)
+        for number, value in enumerate(values, 1):
             name = f"t{number}"
             while name in taken:
                 name += "_"
-            if sweep.output is not None:
-                name = python_name(self.entry.outputs[sweep.output].name)
-            self.names[sweep] = name
+            if value.output is not None:
+                name = python_name(self.entry.outputs[value.output].name)
+            self.names[value] = name
 
-    def declared(self, sweep: Sweep) -> str:
-        return f"{self.names[sweep]}[{self.shapes.listed(sweep.axes)}]"
+    def declared(self, value: Value) -> str:
+        name, at = self.names[value], dict(value.at)
+        axes = (
+            self.shapes.ordered(value.axes) if value.output is None else self.shapes.of(name).axes
+        )
+        return f"{name}[{', '.join(str(at.get(axis, shown(axis))) for axis in axes)}]"
 
-    def statement(self, sweep: Sweep) -> str:
-        if sweep.checks:
-            return f"check the positions in {python_name(sweep.checks)}"
-        writer = _Writer(self, sweep)
-        axes = self.shapes.listed(sweep.folded)
-        axes = f"({axes})" if len(sweep.folded) > 1 else axes
-        if sweep.product:
-            a, b = (writer.within(each, 0) for each in sweep.product[:2])
-            value = f"matmul of {a} and {b}, over {axes}"
+    def statement(self, value: Value) -> str:
+        if value.checks:
+            return f"check the positions in {python_name(value.checks)}"
+        writer = _Writer(self, value)
+        axes = self.shapes.listed(value.folded)
+        axes = f"({axes})" if len(value.folded) > 1 else axes
+        if value.product:
+            a, b = (writer.within(each, 0) for each in value.product[:2])
+            text = f"matmul of {a} and {b}, over {axes}"
         else:
-            value = writer.within(sweep.value, 0)
-            value = f"{sweep.fold}({value}, {axes})" if sweep.fold else value
-        if recall := sweep.recall:
+            text = writer.within(value.term, 0)
+            text = f"{value.fold}({text}, {axes})" if value.fold else text
+        if recall := value.recall:
             saved = python_name(recall.input)
-            value = f"{0 if recall.is_zero else saved} if the saved {saved} will do, else {value}"
-        return f"{self.declared(sweep)} = {value}"
+            text = f"{0 if recall.is_zero else saved} if the saved {saved} will do, else {text}"
+        return f"{self.declared(value)} = {text}"
 
     def lines(self) -> list[str]:
         lines = []
         for number, stage in enumerate(self.schedule.stages, 1):
             tiled = self.shapes.listed(stage.tiled)
             lines.append(f"stage {number}{f', in tiles of [{tiled}]' * bool(tiled)}:")
-            lines += [f"  sweep {self.statement(sweep)}" for sweep in stage.sweeps]
-        kept = [each for each in self.schedule.sweeps if each.result]
+            for sweep in stage.sweeps:
+                lines.append(f"  sweep over [{self.shapes.listed(sweep.space)}]")
+                lines += [f"    {self.statement(value)}" for value in sweep.values]
+        kept = [each for each in self.schedule.results if each.result]
         for label, is_whole in ("for one tile", False), ("kept whole", True):
             if names := [self.declared(s) for s in kept if (s in self.schedule.whole) == is_whole]:
                 lines.append(f"temporaries, {label}: {', '.join(names)}")
@@ -66,9 +73,9 @@ class ScheduleText:
 
 
 class _Writer:
-    def __init__(self, text: ScheduleText, sweep: Sweep) -> None:
+    def __init__(self, text: ScheduleText, value: Value) -> None:
         self.text = text
-        self.sweep = sweep
+        self.value = value
         self.done: dict[Term, tuple[str, int]] = {}
 
     def within(self, term: Term, level: int) -> str:
@@ -80,7 +87,7 @@ class _Writer:
 
     def _spell(self, term: Term) -> tuple[str, int]:
         op, level = term.op, _LEVELS.get(term.op, _ATOM)
-        source = self.sweep.reads.get(term)
+        source = self.value.reads.get(term)
         if source and source.result is term:
             return self.text.names[source], _ATOM
         if op == "read":
@@ -102,6 +109,9 @@ class _Writer:
         if op in _LEVELS:
             a, b = term.args
             return f"{self.within(a, level)} {op} {self.within(b, level + 1)}", level
+        if op == "unused":
+            return f"{self.within(term.args[0], 5)} == 0", _LEVELS["=="]
+        op = "exp" if op == "decay" else op
         return f"{op}({', '.join(self.within(arg, 0) for arg in term.args)})", level
 
     def _leaf(self, term: Term) -> str:

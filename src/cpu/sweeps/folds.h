@@ -1,14 +1,16 @@
-// Folding a block of values into the result of a sum, a maximum or a minimum.
+// The folds that need no generated code.
 #pragma once
 
 #include "opwright/detail/sweeps.h"
 
 namespace opwright::detail {
 
+// For a sweep whose value is its read. `dtype` is float32 or float64.
+const ElementLoop& plain_loop(Fold fold, DType dtype);
+
+// Values that have waited in a buffer, and where they go.
 struct FoldBlock {
   Fold fold;
-  // The target holds nothing yet.
-  bool is_first;
   DType dtype;
   const char* values;
   int64_t rows;
@@ -22,10 +24,12 @@ struct FoldBlock {
   int64_t column_stride;
 };
 
-// A NaN wins. Returns whether a sum of float32 went beyond kLargestSafeSum.
-bool fold_block(const FoldBlock& block);
+void fold_block(const FoldBlock& block);
 
 // Sets each element to what the fold gives for no values.
 void fill_identity(Fold fold, DType dtype, char* target, int64_t count);
+
+// Whether a sum has gone beyond kLargestSafeSum. A NaN has not.
+bool has_unsafe_sum(DType dtype, const char* sums, int64_t count);
 
 }  // namespace opwright::detail

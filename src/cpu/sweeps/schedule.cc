@@ -7,28 +7,55 @@
 namespace opwright::detail {
 namespace {
 
-using Flags = SmallVector<bool, 32>;
+void mark_reads(const Sweep& sweep, const Result& result, Flags& marks) {
+  for (uint32_t bits = result.reads; bits; bits &= bits - 1) {
+    const Read& read = sweep.reads[__builtin_ctz(bits)];
+    if (read.source == Read::kResult) marks[read.number] = true;
+  }
+}
 
-// Marks what the wanted outputs are made from. A saved result that can be trusted takes the place
-// of its sweep.
-Flags needed_sweeps(Run& run) {
+// Marks what the wanted outputs are made from. A saved result that can be trusted is known at once.
+Flags needed_results(Run& run) {
   const SweepCall& call = run.call;
-  const Span<Sweep> sweeps = call.schedule.sweeps;
-  Flags needed(sweeps.size(), false);
-  for (size_t i = sweeps.size(); i-- > 0;) {
-    const Sweep& sweep = sweeps[i];
-    needed[i] |= sweep.checks >= 0 || (sweep.output >= 0 && call.outputs[sweep.output]);
-    if (needed[i] && sweep.saved >= 0 &&
-        is_trusted(*call.inputs[sweep.saved], call.dtype, sweep.saved_limit)) {
-      run.results[i] =
-          sweep.flags & kRecallsZero ? View::zeros(call.dtype) : run.inputs[sweep.saved];
-      needed[i] = false;
-    }
-    for (const Read& read : sweep.reads) {
-      if (read.source == Read::kResult) needed[read.number] |= needed[i];
+  const Schedule& schedule = call.schedule;
+  Flags needed(schedule.results.size(), false);
+  for (size_t k = schedule.sweeps.size(); k-- > 0;) {
+    const Sweep& sweep = schedule.sweeps[k];
+    for (int i = sweep.first; i < sweep.first + sweep.count; ++i) {
+      const Result& result = schedule.results[i];
+      needed[i] |= result.checks >= 0 || (result.output >= 0 && call.outputs[result.output]);
+      if (!needed[i]) continue;
+      if (result.saved < 0 ||
+          !is_trusted(*call.inputs[result.saved], call.dtype, result.saved_limit)) {
+        mark_reads(sweep, result, needed);
+      } else {
+        run.results[i] =
+            result.flags & kRecallsZero ? View::zeros(call.dtype) : run.inputs[result.saved];
+      }
     }
   }
   return needed;
+}
+
+// A sweep may be in several stages, and each wants only the results that it uses or leaves behind.
+bool run_wanted(Run& run, const Stage& stage, const Flags& needed) {
+  const Schedule& schedule = run.call.schedule;
+  Flags wanted(needed.size(), false);
+  SmallVector<int, 16> sweeps;
+  for (size_t k = stage.sweeps.size(); k-- > 0;) {
+    const Sweep& sweep = schedule.sweeps[stage.sweeps[k]];
+    bool is_wanted = false;
+    for (int i = sweep.first; i < sweep.first + sweep.count; ++i) {
+      const Result& result = schedule.results[i];
+      const bool is_left = result.output >= 0 || result.flags & kWhole;
+      wanted[i] = needed[i] && (is_left || wanted[i]) && !run.knows(i);
+      if (wanted[i]) mark_reads(sweep, result, wanted);
+      is_wanted |= wanted[i];
+    }
+    if (is_wanted) sweeps.push_back(stage.sweeps[k]);
+  }
+  std::reverse(sweeps.begin(), sweeps.end());
+  return sweeps.empty() || run_stage(run, stage.tiled, {sweeps.data(), sweeps.size()}, wanted);
 }
 
 template <typename T>
@@ -50,37 +77,23 @@ bool is_trusted(const Tensor& saved, DType dtype, double limit) {
 
 bool run_schedule(const SweepCall& call) {
   const Op& op = call.sizes.op();
-  Run run{call, Space(call), {}, std::vector<View>(call.schedule.sweeps.size())};
-  run.inputs.reserve(op.inputs.size());
+  Run run{call, Space(call), {}, {}};
+  run.results.resize(call.schedule.results.size());
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     const Tensor& input = *call.inputs[i];
     const bool is_read = input && !op.inputs[i].has(kShapeOnly);
     run.inputs.push_back(is_read ? run.space.view_of(input, call.sizes.input(i))
                                  : View::zeros(call.dtype));
   }
-  const Flags needed = needed_sweeps(run);
+  const Flags needed = needed_results(run);
   for (const Stage& stage : call.schedule.stages) {
-    // A sweep may be in several stages, and be needed for the results of only some.
-    Flags used(needed.size(), false);
-    SmallVector<int, 16> sweeps;
-    for (size_t k = stage.sweeps.size(); k-- > 0;) {
-      const int i = stage.sweeps[k];
-      const Sweep& sweep = call.schedule.sweeps[i];
-      const bool leaves = sweep.output >= 0 || sweep.flags & kWhole;
-      if (!needed[i] || !(leaves || used[i]) || run.results[i].dtype != DType::undefined) continue;
-      sweeps.push_back(i);
-      for (const Read& read : sweep.reads) {
-        if (read.source == Read::kResult) used[read.number] = true;
-      }
-    }
-    std::reverse(sweeps.begin(), sweeps.end());
-    if (!sweeps.empty() && !run_stage(run, stage.tiled, {sweeps.data(), sweeps.size()}))
-      return false;
-    for (const int i : sweeps) {
-      const int input = call.schedule.sweeps[i].checks;
-      const double worst = input < 0 ? 0 : *reinterpret_cast<const double*>(run.results[i].data);
-      if (input >= 0 && worst > -__builtin_inf()) refuse_index(call.sizes, input, worst);
-    }
+    if (!run_wanted(run, stage, needed)) return false;
+  }
+  for (size_t i = 0; i < needed.size(); ++i) {
+    const int input = call.schedule.results[i].checks;
+    if (input < 0) continue;
+    const double worst = *reinterpret_cast<const double*>(run.results[i].data);
+    if (worst > -__builtin_inf()) refuse_index(call.sizes, input, worst);
   }
   return true;
 }

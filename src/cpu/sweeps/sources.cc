@@ -30,13 +30,13 @@ void pad(char* buffer, int64_t rows, int64_t count) {
   }
 }
 
-void write_positions(int64_t first, int64_t row_step, int64_t step, int64_t rows, int64_t pitch,
-                     char* buffer) {
+void write_positions(int64_t first, int64_t row_step, int64_t step, int64_t rows, char* buffer) {
   vectorized([=] {
     for (int64_t row = 0; row < rows; ++row) {
-      double* values = reinterpret_cast<double*>(buffer) + row * pitch;
+      double* values = reinterpret_cast<double*>(buffer) + row * kLanes;
       const double start = first + row * row_step, rise = step;
-      for (int i = 0; i < static_cast<int>(pitch); ++i) values[i] = start + rise * i;
+#pragma omp simd
+      for (int k = 0; k < kLanes; ++k) values[k] = start + rise * k;
     }
   });
 }
@@ -89,8 +89,8 @@ class LimitedRow {
   }
 
   int64_t index_at(const View& index, int64_t row, int64_t column) const {
-    int64_t offset = row * index.strides[feed_.row] + column * index.strides[feed_.column];
-    for (int dim = 0; dim < cursor_.rank; ++dim) offset += cursor_.at[dim] * index.strides[dim];
+    const int64_t offset = cursor_.offset_in(index) + row * index.strides[feed_.row] +
+                           column * index.strides[feed_.column];
     int64_t value;
     row_copy(index.dtype, DType::int64)(index.data + offset * size_of(index.dtype), 0,
                                         reinterpret_cast<char*>(&value), 1, 1);
@@ -105,8 +105,17 @@ class LimitedRow {
 
 }  // namespace
 
+void Feed::aim(int its_row, int its_column) {
+  row = its_row;
+  column = its_column;
+  const bool is_position = source.kind == Source::kPosition, is_plain = source.limits.empty();
+  const int64_t stride = source.view.strides[column];
+  is_direct = !is_position && is_plain && source.view.dtype == dtype && stride == 1;
+  stays = !is_matrix && is_plain && (stride == 0 || is_position);
+}
+
 int64_t Feed::buffer_bytes(int64_t rows, int64_t count) const {
-  const bool is_short = !is_matrix && (is_direct() || may_repeat());
+  const bool is_short = !is_matrix && (is_direct || stays);
   return sizeof(BufferLabel) + rows * (is_short ? kLanes : whole_lanes(count)) * size_of(dtype);
 }
 
@@ -114,29 +123,28 @@ bool Feed::is_like(const Feed& other) const {
   const Source &a = source, &b = other.source;
   return a.view.data == b.view.data && a.kind == b.kind && a.kind != Source::kTile &&
          dtype == other.dtype && row == other.row && column == other.column &&
-         may_repeat() == other.may_repeat() && a.view.dtype == b.view.dtype &&
-         a.offset == b.offset && a.limits.empty() && b.limits.empty() &&
-         a.view.strides == b.view.strides;
+         stays == other.stays && a.view.dtype == b.view.dtype && a.offset == b.offset &&
+         a.limits.empty() && b.limits.empty() && a.view.strides == b.view.strides;
 }
 
-Lanes Feed::read(const Cursor& cursor, int64_t rows, int64_t count) const {
+Lanes Feed::bring(const Cursor& cursor, int64_t rows, int64_t count) const {
   const View& view = source.view;
   const int64_t item = size_of(dtype), source_item = size_of(view.dtype);
   const int64_t offset = source.offset_at(cursor), row_stride = view.strides[row];
   char* const first = source.kind == Source::kPosition || !source.limits.empty()
                           ? nullptr
                           : source.start(cursor) + offset * source_item;
-  if (is_direct() && (is_matrix ? rows == 1 || row_stride >= count : count >= kLanes)) {
+  if (is_direct && (is_matrix ? rows == 1 || row_stride >= count : count >= kLanes)) {
     return {first, (is_matrix && rows == 1 ? count : row_stride) * item, false};
   }
 
-  const bool repeats = may_repeat();
   const bool is_one_row = !is_matrix && row_stride == 0 && source.limits.empty();
   if (is_one_row) rows = 1;
-  const int64_t pitch = repeats ? kLanes : whole_lanes(count);
+  const int64_t pitch = stays ? kLanes : whole_lanes(count);
   auto& label = *reinterpret_cast<BufferLabel*>(cursor.scratch + buffer);
   char* const values = reinterpret_cast<char*>(&label + 1);
-  const Lanes lanes{values, is_one_row ? 0 : pitch * item, repeats};
+  const Lanes lanes{values, is_one_row ? 0 : pitch * item, stays,
+                    source.kind == Source::kPosition ? static_cast<int>(view.strides[column]) : 0};
   if (source.kind != Source::kTile && source.limits.empty()) {
     if (label.offset == offset && label.rows >= rows && label.count == count) return lanes;
     label = {offset, rows, count};
@@ -145,11 +153,11 @@ Lanes Feed::read(const Cursor& cursor, int64_t rows, int64_t count) const {
   const bool is_float = dtype == DType::float32;
   const RowCopy copy = row_copy(view.dtype, dtype);
   if (source.kind == Source::kPosition) {
-    write_positions(offset, row_stride, view.strides[column], rows, pitch, values);
+    write_positions(offset, row_stride, view.strides[column], rows, values);
   } else if (!source.limits.empty()) {
     const LimitedRow limited(*this, cursor);
     for (int64_t r = 0; r < rows; ++r) limited.read(r, count, values + r * pitch * item);
-  } else if (repeats) {
+  } else if (stays) {
     const bool converts = view.dtype != dtype;
     if (converts) copy(first, row_stride, values, 1, rows);
     (is_float ? spread<float> : spread<double>)(converts ? values : first,
@@ -162,7 +170,7 @@ Lanes Feed::read(const Cursor& cursor, int64_t rows, int64_t count) const {
            count);
     }
   }
-  if (count < kLanes && !repeats) (is_float ? pad<float> : pad<double>)(values, rows, count);
+  if (count < kLanes && !stays) (is_float ? pad<float> : pad<double>)(values, rows, count);
   return lanes;
 }
 

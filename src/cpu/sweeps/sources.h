@@ -7,6 +7,9 @@
 
 namespace opwright::detail {
 
+// The generator keeps to this.
+inline constexpr int kMostOperands = 40;
+
 constexpr int64_t whole_lanes(int64_t count) { return (count + kLanes - 1) / kLanes * kLanes; }
 
 // A subscript that may fall outside its axis.
@@ -23,6 +26,12 @@ struct Limit {
 
 // Where a thread is. A block starts at `at`, inside the tile that starts at `tile`.
 struct Cursor {
+  int64_t offset_in(const View& view) const {
+    int64_t offset = 0;
+    for (int dim = 0; dim < rank; ++dim) offset += at[dim] * view.strides[dim];
+    return offset;
+  }
+
   char* scratch;
   int rank;
   PerDim tile;
@@ -38,9 +47,10 @@ struct Source {
 
   // Where the block's first element is, as a count of elements.
   int64_t offset_at(const Cursor& cursor) const {
+    if (kind != kTile) return offset + cursor.offset_in(view);
     int64_t total = offset;
     for (int dim = 0; dim < cursor.rank; ++dim) {
-      total += (cursor.at[dim] - (kind == kTile ? cursor.tile[dim] : 0)) * view.strides[dim];
+      total += (cursor.at[dim] - cursor.tile[dim]) * view.strides[dim];
     }
     return total;
   }
@@ -57,26 +67,30 @@ struct Source {
 
 // A source, as one sweep takes it.
 struct Feed {
-  // Whether a block that is at least kLanes long can be read where it lies.
-  bool is_direct() const {
-    return source.kind != Source::kPosition && source.limits.empty() &&
-           source.view.dtype == dtype && source.view.strides[column] == 1;
-  }
-  bool may_repeat() const {
-    return !is_matrix && source.limits.empty() && source.view.strides[column] == 0;
-  }
+  // Sets the dimensions of its blocks.
+  void aim(int row, int column);
   // What its buffer must hold, for blocks up to this size.
   int64_t buffer_bytes(int64_t rows, int64_t count) const;
   // Whether the two put the same values in their buffers, and so can share one.
   bool is_like(const Feed& other) const;
-  Lanes read(const Cursor& cursor, int64_t rows, int64_t count) const;
+  Lanes read(const Cursor& cursor, int64_t rows, int64_t count) const {
+    if (!is_direct || is_matrix || count < kLanes) return bring(cursor, rows, count);
+    const int64_t item = size_of(dtype);
+    return {source.start(cursor) + source.offset_at(cursor) * item, source.view.strides[row] * item,
+            false};
+  }
+  Lanes bring(const Cursor& cursor, int64_t rows, int64_t count) const;
 
   Source source;
   DType dtype;
   int row;
   int column;
-  // For folds, copies and products, which take rows of any length, but only written out in full.
+  // For a product, which takes rows of any length, but only written out in full.
   bool is_matrix;
+  // Whether a block that is at least kLanes long can be read where it lies.
+  bool is_direct;
+  // Whether kLanes values stand for a whole row.
+  bool stays;
   // In the scratch memory.
   int64_t buffer = 0;
 };

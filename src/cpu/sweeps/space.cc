@@ -16,6 +16,10 @@ Space::Space(const SweepCall& call)
   for (int axis = 0; axis < static_cast<int>(call.sizes.op().shapes->axes.size()); ++axis) {
     axis == group_ ? add_group(call, axis) : add_dim(axis, call.sizes[axis]);
   }
+  for (int dim = 0; dim < rank_; ++dim) {
+    single_dims_ |= DimSet{sizes_[dim] == 1} << dim;
+    empty_dims_ |= DimSet{sizes_[dim] == 0} << dim;
+  }
 }
 
 void Space::add_dim(int axis, int64_t size) {
@@ -129,21 +133,25 @@ PerDim Space::packed_strides(DimSet dims, const PerDim& extents, int fastest) co
   return strides;
 }
 
-View Space::packed(const View& view, DType dtype, int fastest) const {
-  const DimSet dims = dims_of(view);
-  const Tensor memory = Tensor::empty({points(dims)}, dtype);
-  const View copy{memory, bytes_of(memory), dtype, packed_strides(dims, sizes_, fastest)};
+View Space::new_view(DimSet dims, DType dtype, int fastest, int64_t copies) const {
+  const Tensor memory = Tensor::empty({copies * points(dims)}, dtype);
+  return {memory, bytes_of(memory), dtype, packed_strides(dims, sizes_, fastest)};
+}
+
+void Space::copy(const View& source, const View& target) const {
+  if (target.tensor.numel() == 0) return;
   Shape shape;
   IntArray from, to;
-  for (int dim = 0; dim < rank_; ++dim) {
-    if (!has_dim(dims, dim)) continue;
+  for (DimSet dims = dims_of(target); dims; dims &= dims - 1) {
+    const int dim = __builtin_ctz(dims);
     shape.push_back(sizes_[dim]);
-    from.push_back(view.strides[dim]);
-    to.push_back(copy.strides[dim]);
+    from.push_back(source.strides[dim]);
+    to.push_back(target.strides[dim]);
   }
-  Tensor target = memory.as_strided(shape, to);
-  Context().copy(view.tensor.as_strided(shape, from), &target);
-  return copy;
+  const int64_t offset =
+      (target.data - bytes_of(target.tensor)) / static_cast<int64_t>(size_of(target.dtype));
+  Tensor elements = target.tensor.as_strided(shape, to, offset);
+  Context().copy(source.tensor.as_strided(shape, from), &elements);
 }
 
 }  // namespace opwright::detail

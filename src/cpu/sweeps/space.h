@@ -38,14 +38,19 @@ class Space {
   int dim_of(int axis) const { return __builtin_ctz(dims_[axis]); }
   DimSet dims_of(AxisSet axes) const;
   DimSet dims_of(const View& view) const;
+  // Those along which it stays the same, although they are not one long.
+  DimSet spread_dims(const View& view) const { return ~dims_of(view) & ~single_dims_; }
+  DimSet empty_dims() const { return empty_dims_; }
   int64_t points(DimSet dims) const { return points(dims, sizes_); }
   int64_t points(DimSet dims, const PerDim& extents) const;
 
   View view_of(const Tensor& tensor, const ShapeSpec& spec) const;
   // Contiguous strides over these dimensions, with `fastest` last if it is among them.
   PerDim packed_strides(DimSet dims, const PerDim& extents, int fastest) const;
-  // A copy with such strides.
-  View packed(const View& view, DType dtype, int fastest) const;
+  // Memory with such strides, `copies` times over.
+  View new_view(DimSet dims, DType dtype, int fastest, int64_t copies = 1) const;
+  // Over the dimensions along which the target varies.
+  void copy(const View& source, const View& target) const;
 
  private:
   void add_group(const SweepCall& call, int axis);
@@ -56,6 +61,8 @@ class Space {
   const int group_;
   int rank_ = 0;
   PerDim sizes_;
+  DimSet single_dims_ = 0;
+  DimSet empty_dims_ = 0;
   DimSet dims_[kMostAxes] = {};
   // For each dimension of `...`, the last of the axes that it merges.
   int group_positions_[kMostDims];

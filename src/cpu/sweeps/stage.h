@@ -1,29 +1,28 @@
-// Running one stage: laying out its steps and their memory, and going over its tiles.
+// Running one stage over all of its tiles.
 #pragma once
-
-#include <vector>
 
 #include "cpu/sweeps/space.h"
 
 namespace opwright::detail {
+
+using Flags = SmallVector<bool, 32>;
 
 // What the stages of one call share.
 struct Run {
   const View& view_of(const Read& read) const {
     return read.source == Read::kInput ? inputs[read.number] : results[read.number];
   }
-  DType dtype_of(const Sweep& sweep) const {
-    return sweep.flags & kExact ? DType::float64 : call.dtype;
-  }
+  bool knows(int result) const { return results[result].dtype != DType::undefined; }
 
   const SweepCall& call;
   const Space space;
-  std::vector<View> inputs;
-  // For each sweep. A result has a dtype here once it is known in full.
-  std::vector<View> results;
+  SmallVector<View, 6> inputs;
+  // Each has a dtype once it is known in full.
+  SmallVector<View, 16> results;
 };
 
-// Runs these sweeps, which are in order. Returns false if float32 has proved too narrow.
-bool run_stage(Run& run, AxisSet tiled, Span<int> sweeps);
+// Runs these sweeps, which are in order, for the results that are wanted. Returns false if float32
+// has proved too narrow.
+bool run_stage(Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted);
 
 }  // namespace opwright::detail

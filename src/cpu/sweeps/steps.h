@@ -5,17 +5,38 @@
 
 namespace opwright::detail {
 
+// Where one of a sweep's results goes.
+struct Sink {
+  // Null if it is not wanted.
+  const Result* result = nullptr;
+  // What the element function gives it as, and how that folds it.
+  DType dtype;
+  Fold own_fold;
+  // An output that is smaller than its sweep is summed into, although the function only stores it.
+  Fold fold;
+  DimSet dims = 0;
+  Source target;
+  // The elements that it has in the scratch memory, or in each part's own copy.
+  int64_t count = 0;
+  int64_t copies = 1;
+  // In the scratch memory, for a block that cannot go straight to the target.
+  int64_t buffer;
+};
+
+// A tensor that goes by once, and one tile's bytes of it.
+struct Stream {
+  const View* view = nullptr;
+  int64_t bytes = 0;
+};
+
 struct Step {
   // `extents` are the tile's. Returns false if float32 has proved too narrow.
   bool run(Cursor& cursor, const PerDim& extents, int64_t part) const;
 
   const Sweep* sweep;
-  // Null for a sweep with no element function.
+  // Null for a product.
   const ElementLoop* loop = nullptr;
-  DType dtype;
   DimSet dims;
-  Fold fold;
-  DimSet folded;
 
   // A block is rows by columns. A product also goes over a third dimension, which it folds.
   int row;
@@ -25,16 +46,10 @@ struct Step {
   // The dimensions along which a tile has more than one block, slowest first.
   SmallVector<int, 6> loops;
 
-  std::vector<Feed> feeds;
-  Source target;
-  // Elements from one part's own copy of the target to the next, or zero if all share one.
-  int64_t part_stride = 0;
-  // Where a block's values wait in the scratch memory to be folded or converted.
-  int64_t values = 0;
-
-  // A tensor that goes by once, whose next tile this step asks for, and one tile's bytes of it.
-  Source stream;
-  int64_t stream_bytes = 0;
+  Span<Feed> feeds;
+  Span<Sink> sinks;
+  // It asks for their next tile.
+  Stream streams[2];
 };
 
 }  // namespace opwright::detail

@@ -15,13 +15,11 @@ constexpr int64_t kLargeTemporary = 1 << 17;
 
 }  // namespace
 
-Tiling::Tiling(const Space& space, DimSet tiled, Span<Demand> demands)
+Tiling::Tiling(const Space& space, DimSet tiled, const Demands& demands)
     : space_(space), tiled_(tiled), demands_(demands), extents_(space.sizes()) {
-  int64_t most = -1;
-  for (const Demand& demand : demands) {
-    if (const int64_t points = space.points(demand.dims); points > most) {
-      most = points, widest_ = demand.dims;
-    }
+  for (const DimSet dims : demands.spaces) {
+    if (const int64_t points = space.points(dims); points > points_)
+      points_ = points, widest_ = dims;
   }
   rate_columns();
   column_ = column_among(widest_);
@@ -36,15 +34,12 @@ Tiling::Tiling(const Space& space, DimSet tiled, Span<Demand> demands)
 void Tiling::rate_columns() {
   const float all = std::max<int64_t>(points(), 1);
   float weights = 0, gathered[kMostDims] = {};
-  bool has_local = false;
-  for (const Demand& demand : demands_) {
-    has_local |= demand.is_local;
-    for (const View* view : demand.views) {
-      const float weight = space_.points(space_.dims_of(*view)) / all;
-      weights += weight;
-      for (int dim = 0; dim < space_.rank(); ++dim) {
-        gathered[dim] += view->strides[dim] != 0 && view->strides[dim] != 1 ? weight : 0;
-      }
+  const bool has_local = !demands_.local.empty();
+  for (const View* view : demands_.views) {
+    const float weight = std::min(view->tensor.numel() / all, 1.0f);
+    weights += weight;
+    for (int dim = 0; dim < space_.rank(); ++dim) {
+      gathered[dim] += view->strides[dim] != 0 && view->strides[dim] != 1 ? weight : 0;
     }
   }
   for (int dim = 0; dim < space_.rank(); ++dim) {
@@ -69,22 +64,23 @@ int Tiling::column_among(DimSet dims) const {
 }
 
 void Tiling::choose_extents() {
-  DimSet wide = 1 << column_;
+  const DimSet wide = 1 << column_ | demands_.sides;
   int64_t temporary = 1;
-  for (const Demand& demand : demands_) {
-    if (demand.is_local) temporary = std::max(temporary, space_.points(demand.kept & ~tiled_));
-    if (!demand.is_product) continue;
-    // Dimensions that only one factor or the result lacks are the sides of the matrices.
-    DimSet everywhere = demand.kept;
-    for (const View* view : demand.views) everywhere &= space_.dims_of(*view);
-    wide |= demand.dims & ~everywhere;
+  bool keeps_pairs = false;
+  for (const DimSet dims : demands_.local) {
+    temporary = std::max(temporary, space_.points(dims & ~tiled_));
+    keeps_pairs |=
+        has_dim(dims & tiled_, column_) && dims & tiled_ & ~(1 << column_) && dims != widest_;
   }
-  int64_t room = kBlockPoints / std::max<int64_t>(space_.points(widest_ & ~tiled_), 1);
+  int64_t room = kTilePoints / std::max<int64_t>(space_.points(widest_ & ~tiled_), 1);
+  if (keeps_pairs) room = kTemp / temporary;
   int64_t wide_room = kLargeTemporary / temporary;
   const auto take = [&](int dim) {
     if (!has_dim(tiled_, dim)) return;
     const int64_t least = has_dim(wide, dim) ? std::clamp(wide_room, 2 * kLanes, kWideExtent) : 1;
     int64_t extent = std::max(room, least);
+    // Then what goes with the columns alone stays in the nearest cache for several rows.
+    if (keeps_pairs && dim == column_) extent = std::min(extent, kRun);
     if (extent > kLanes) extent -= extent % kLanes;
     extents_[dim] = std::min(extent, space_.size(dim));
     room /= extents_[dim];
@@ -97,15 +93,9 @@ void Tiling::choose_extents() {
 }
 
 void Tiling::choose_parts() {
-  int64_t work = 0, largest_tensor = 0;
+  const int64_t work = demands_.work;
   DimSet in_all_results = tiled_;
-  for (const Demand& demand : demands_) {
-    work += space_.points(demand.dims) / (demand.is_product ? kLanes : 1);
-    in_all_results &= demand.kept;
-    for (const View* view : demand.views) {
-      largest_tensor = std::max(largest_tensor, space_.points(space_.dims_of(*view)));
-    }
-  }
+  for (const DimSet dims : demands_.whole) in_all_results &= dims;
   // A dimension that some result lacks is split only if the others give too few parts.
   for (const DimSet dims : {in_all_results, tiled_ & ~in_all_results}) {
     for (int dim = 0; dim < space_.rank(); ++dim) {
@@ -118,10 +108,11 @@ void Tiling::choose_parts() {
   }
   parts_ = std::clamp<int64_t>(work / kPointsPerPart, 1, std::min<int64_t>(splits_, 1024));
   int64_t shared = 0;
-  for (const Demand& demand : demands_) {
-    if (is_shared(demand.kept)) shared += space_.points(demand.kept);
-  }
+  for (const DimSet dims : demands_.whole) shared += is_shared(dims) ? space_.points(dims) : 0;
   if (shared == 0) return;
+  int64_t largest_tensor = 0;
+  for (const View* view : demands_.views)
+    largest_tensor = std::max(largest_tensor, view->tensor.numel());
   // Their copies must cost little beside the work, and little memory beside the tensors.
   const int64_t budget = std::min(work / 16, std::max(largest_tensor / 4, 8 * kLargeTemporary));
   parts_ = std::min({parts_, kMostParts, std::max<int64_t>(budget / shared, 2)});

@@ -6,30 +6,37 @@
 
 namespace opwright::detail {
 
-// The elements of one operand that a block holds. A tile aims at the same.
-inline constexpr int64_t kBlockPoints = 8192;
+// The points of a sweep that one block has at most, and that one tile aims at.
+inline int64_t knob(const char* n, int64_t d) {
+  const char* v = getenv(n);
+  return v ? atol(v) : d;
+}
+inline const int64_t kBlockPoints = knob("KB", 8192), kTilePoints = knob("KT", 8192),
+                     kPre = knob("KP", 1), kRun = knob("KR", 512), kTemp = knob("KM", 4096);
 
-// What the choices need to know of one sweep.
-struct Demand {
-  DimSet dims;
-  // Those of its result.
-  DimSet kept;
-  bool is_local;
-  bool is_product;
-  // The tensors that it reads and writes.
-  SmallVector<const View*, 8> views;
+// What the choices need to know of a stage.
+struct Demands {
+  int64_t work = 0;
+  // The dimensions of each sweep, and of each result that is kept for a tile or kept whole.
+  SmallVector<DimSet, 8> spaces;
+  SmallVector<DimSet, 12> local;
+  SmallVector<DimSet, 12> whole;
+  // Those that are a side of some product's matrices.
+  DimSet sides = 0;
+  // A tensor, once for each sweep that reads or writes it.
+  SmallVector<const View*, 20> views;
 };
 
 class Tiling {
  public:
-  Tiling(const Space& space, DimSet tiled, Span<Demand> demands);
+  Tiling(const Space& space, DimSet tiled, const Demands& demands);
 
   // The best of these dimensions for vectors to run along.
   int column_among(DimSet dims) const;
   int column() const { return column_; }
   const PerDim& extents() const { return extents_; }
   // The points of the sweep that has the most.
-  int64_t points() const { return space_.points(widest_); }
+  int64_t points() const { return points_; }
   DimSet widest() const { return widest_; }
   // Whether it has so few tiles, for so much work, that threads should share each sweep instead.
   bool is_too_coarse() const;
@@ -51,8 +58,9 @@ class Tiling {
 
   const Space& space_;
   const DimSet tiled_;
-  const Span<Demand> demands_;
+  const Demands& demands_;
   DimSet widest_ = 0;
+  int64_t points_ = -1;
   // Roughly, the cycles for each point if vectors run along that dimension.
   float costs_[kMostDims];
   int column_;

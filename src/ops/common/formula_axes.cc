@@ -9,11 +9,17 @@
 namespace opwright::detail::recorded {
 namespace {
 
+// Zeros that autograd still connects with the empty tensor `x`.
+Tensor zeros_from(const Tensor& x, const Shape& shape) {
+  if (!is_floating(x.dtype())) return ops::full(shape, 0, x.dtype(), x.place());
+  return ops::expand(ops::sum(x, {}, DType::undefined, false), shape);
+}
+
 // These three add no op to a graph where they would change nothing.
 Tensor reshaped(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) return x;
   // A zero in reshape's argument would copy a size of x.
-  if (numel_of(shape) == 0) return ops::expand(ops::sum(x, {}, DType::undefined, false), shape);
+  if (numel_of(shape) == 0) return zeros_from(x, shape);
   return ops::reshape(x, shape);
 }
 
@@ -179,7 +185,7 @@ Tensor Axes::read(const Tensor& given, std::initializer_list<Coordinate> coordin
     if (is_moved) inside = ops::logical_and(inside, ops::logical_and(at >= 0, at < shape_[dim]));
   }
   const Shape shape = broadcast_shapes(offsets.shape(), Shape(shape_.size(), 1));
-  if (x.numel() == 0) return ops::expand(ops::sum(x, {}, DType::undefined, false), shape);
+  if (x.numel() == 0) return zeros_from(x, shape);
   const Tensor flat = ops::cast(ops::where(inside, offsets, exact(0.0)), DType::int64);
   const Tensor values = ops::gather(reshaped(x, {x.numel()}), reshaped(flat, {flat.numel()}));
   return ops::where(inside, reshaped(values, shape), ops::full({}, 0, x.dtype(), x.place()));

@@ -108,6 +108,10 @@ Tensor idle_at_any_order(const Tensor& gradient, const Tensor& idle) {
   return may_be_differentiated(gradient) ? idle : gradient == 0;
 }
 
+Tensor unused(const Tensor& gradient) {
+  return may_be_differentiated(gradient) ? gradient < gradient : gradient == 0;
+}
+
 void copy_each(std::initializer_list<Tensor*> outputs) {
   for (Tensor* output : outputs) {
     if (output) *output = ops::assign(*output);

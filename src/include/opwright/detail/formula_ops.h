@@ -49,6 +49,8 @@ Tensor gate_not(const Tensor& condition, const Tensor& x);
 Tensor idle(const Tensor& gradient, const Tensor& product);
 // Where nothing may pass back into such a product: at every zero, unless the gradient varies.
 Tensor idle_at_any_order(const Tensor& gradient, const Tensor& idle);
+// Where a gradient is zero, unless it varies: what it is multiplied by would then still matter.
+Tensor unused(const Tensor& gradient);
 // Replaces each by a recorded copy, whose values a kernel may then overwrite.
 void copy_each(std::initializer_list<Tensor*> outputs);
 // Sums over the axes of `broadcast` that `shape` lacks.

@@ -1,0 +1,190 @@
+"""Cuts a formula into the values that a loop computes at every point of some axes.
+
+A term is a value of its own if it must be complete before it is read, or if computing it wherever
+it is used would cost more than keeping it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Set
+from dataclasses import dataclass, field
+
+from opwright_gen.formula.contraction import Contraction, contraction_of
+from opwright_gen.formula.graph import COMPARISONS, PREDICATES, Graph, Term, walk
+from opwright_gen.formula.lower_axes import Recall
+from opwright_gen.schedule.unrolling import Root
+
+FOLDS = ("sum", "amax", "amin")
+# These take one instruction, and any other several.
+_CHEAP = (
+    *("+", "-", "*", "neg", "abs", "minimum", "maximum", "select", "and", "or", "not", "number"),
+    *("detach", "unused", "sign", "floor", "ceil", "round", "trunc", *COMPARISONS, *PREDICATES),
+)
+# So many cheap ones cost as much.
+_DEAR = 12
+
+
+@dataclass(eq=False)
+class Value:
+    space: frozenset[str]
+    # What it is at each point, and the two factors of that if it is a matrix product's addend.
+    term: Term
+    product: Contraction | None = None
+    fold: str | None = None
+    folded: frozenset[str] = frozenset()
+    # The term that its result stands for, unless it fills an output.
+    result: Term | None = None
+    output: int | None = None
+    at: tuple[tuple[str, int], ...] = ()
+    # The index input whose worst position it finds.
+    checks: str | None = None
+    recall: Recall | None = None
+    # A sum whose addends are added one by one, so that every stage gets the same bits.
+    is_in_order: bool = False
+    # The terms that `term` is made from and that come from memory, with the value behind each.
+    reads: dict[Term, Value | None] = field(default_factory=dict)
+
+    @property
+    def axes(self) -> frozenset[str]:
+        return self.space - self.folded
+
+    @property
+    def is_barrier(self) -> bool:
+        """Whether no reader can compute it in line."""
+        return bool(self.fold or self.recall)
+
+    @property
+    def sources(self) -> list[Value]:
+        return [each for each in self.reads.values() if each]
+
+
+def values_of(graph: Graph, roots: list[Root], in_order: Set[Term]) -> list[Value]:
+    """Each comes after those that it reads."""
+    cutter, values = _Cutter(graph, [root.term for root in roots], in_order), []
+    for root in roots:
+        if root.checks:
+            term = root.term.args[0] if root.term.op == "amax" else root.term
+            values.append(Value(term.axes, term, None, "amax", term.axes, checks=root.checks))
+        else:
+            values.append(Value(root.axes, root.term, output=root.output, at=root.at))
+    cutter.cut(values)
+    return _in_order(
+        [*(cutter.kept[t] for t in sorted(cutter.kept, key=lambda t: t.index)), *values]
+    )
+
+
+def _in_order(values: list[Value]) -> list[Value]:
+    order: dict[Value, None] = {}
+    for root in values:
+        stack = [root]
+        while stack:
+            if waiting := [each for each in stack[-1].sources if each not in order]:
+                stack += reversed(waiting)
+            else:
+                order[stack.pop()] = None
+    return list(order)
+
+
+def _own_terms(term: Term, only_cheap: bool) -> list[Term]:
+    """The operations under it that have its axes, and that have no value of their own anyway."""
+
+    def ends(each: Term) -> bool:
+        is_apart = each.op in (*FOLDS, "recall", "read") or each.axes != term.axes
+        return each.uniform or not each.args or is_apart or (only_cheap and each.op not in _CHEAP)
+
+    return [each for each in walk([term], ends) if not ends(each)]
+
+
+class _Cutter:
+    def __init__(self, graph: Graph, roots: list[Term], in_order: Set[Term]) -> None:
+        self.in_order = in_order
+        self.products: dict[Term, Contraction] = {}
+        self.kept: dict[Term, Value] = {}
+        # Terms that something reads straight from memory.
+        self.needed_in_memory: set[Term] = set()
+        # The operands of extremes. All who compare one with its extreme must see the same bits.
+        self.contested: set[Term] = set()
+        for term in walk(roots):
+            if term.op != "sum" or term in in_order:
+                continue
+            if found := contraction_of(graph, term.args[0], term.over, gated=True):
+                self.products[term] = found
+
+    def parts(self, term: Term) -> tuple[Term, ...]:
+        if term in self.products:
+            return self.products[term][:2]
+        return term.args[:1] if term.op == "read" else term.args
+
+    def from_users_down(self, roots: list[Term]) -> list[Term]:
+        """As `walk` in reverse, but through the factors of products."""
+        order: dict[Term, None] = {}
+        stack = list(roots)
+        while stack:
+            if waiting := [each for each in self.parts(stack[-1]) if each not in order]:
+                stack += waiting
+            else:
+                order[stack.pop()] = None
+        return list(reversed(order))
+
+    def cut(self, roots: list[Value]) -> None:
+        # The values that would compute each term in line.
+        users: dict[Term, set[Value]] = defaultdict(set)
+        for root in roots:
+            users[root.term].add(root)
+        for term in self.from_users_down([root.term for root in roots]):
+            if self.is_worth_keeping(term, users[term]):
+                self.kept[term] = self.value_for(term)
+                users[term] = {self.kept[term]}
+            if term.op == "read" and term.args[0].op != "input":
+                self.needed_in_memory.add(term.args[0])
+            if term in self.products:
+                factors = self.parts(term)
+                self.needed_in_memory.update(f for f in factors if f.op not in ("input", "read"))
+            if term.op in ("amax", "amin"):
+                self.contested.add(term.args[0])
+            for part in self.parts(term):
+                users[part] |= users[term]
+        for value in (*roots, *self.kept.values()):
+            self.find_reads(value)
+
+    def is_worth_keeping(self, term: Term, users: set[Value]) -> bool:
+        if term.op in (*FOLDS, "recall") or term in self.needed_in_memory:
+            return True
+        if term.uniform or term.op in ("input", "position", "read"):
+            return False
+        if len(users) > 1:
+            if (
+                term in self.contested
+                or term.op not in _CHEAP
+                or len(_own_terms(term, True)) > _DEAR
+            ):
+                return True
+        if not any(user.space > term.axes for user in users):
+            return False
+        # It would be computed again for each position on the axes that it lacks.
+        own = _own_terms(term, False)
+        if any(each.op not in _CHEAP for each in own):
+            return True
+        is_pattern = len(term.axes) > 1 and not any(t.op == "input" for t in walk([term]))
+        return len(own) > 1 and not is_pattern
+
+    def value_for(self, term: Term) -> Value:
+        if term.op in FOLDS:
+            addend, product = term.args[0], self.products.get(term)
+            return Value(addend.axes, addend, product, term.op, frozenset(term.over), term, is_in_order=term in self.in_order)
+        if isinstance(term.value, Recall):
+            return Value(term.axes, term.args[0], result=term, recall=term.value)
+        return Value(term.axes, term, result=term)
+
+    def find_reads(self, value: Value) -> None:
+        def is_read(term: Term) -> bool:
+            is_kept = term in self.kept and term is not value.result
+            return is_kept or term.op in ("input", "position", "read")
+
+        roots = value.product[:2] if value.product else [value.term]
+        for term in filter(is_read, walk(roots, lambda each: each.uniform or is_read(each))):
+            if term.uniform and not value.product:
+                continue
+            is_direct = term.op == "read" and (term not in self.kept or term is value.result)
+            value.reads[term] = self.kept.get(term.args[0] if is_direct else term)

@@ -1,0 +1,337 @@
+#include "cpu/sweeps/plan.h"
+
+#include <algorithm>
+
+#include "core/strided.h"
+#include "cpu/sweeps/folds.h"
+
+namespace opwright::detail {
+namespace {
+
+constexpr int64_t kMostRows = 256;
+constexpr int64_t kProductDepth = 512;
+// A sum that is added to more often than this is kept in double.
+constexpr int64_t kMostAddends = 512;
+
+// What stands in for a read that only unwanted results are made from.
+View ones() {
+  static double one = 1;
+  return {{}, reinterpret_cast<char*>(&one), DType::float64};
+}
+
+}  // namespace
+
+AxisSet unordered_axes(const Schedule& schedule, const Sweep& sweep) {
+  AxisSet axes = sweep.space;
+  for (int i = sweep.first; i < sweep.first + sweep.count; ++i) {
+    if (schedule.results[i].flags & kInOrder) axes &= ~schedule.results[i].folded;
+  }
+  return axes;
+}
+
+Plan::Plan(const Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted, bool keeps_whole)
+    : run_(run),
+      space_(run.space),
+      demands_(demands(sweeps, wanted, keeps_whole)),
+      tiling_(space_, space_.dims_of(tiled), demands_) {}
+
+View Plan::output_of(const Result& result) const {
+  const SweepCall& call = run_.call;
+  View view = space_.view_of(*call.outputs[result.output], call.sizes.output(result.output));
+  for (const Fixed& each : result.at) {
+    int64_t& stride = view.strides[space_.dim_of(each.axis)];
+    view.data += std::exchange(stride, 0) * each.position * size_of(view.dtype);
+  }
+  return view;
+}
+
+uint32_t Plan::live_reads(const Step& step) const {
+  uint32_t reads = 0;
+  for (const Sink& sink : step.sinks) reads |= sink.result ? sink.result->reads : 0;
+  return reads;
+}
+
+// Adds the steps and their sinks, as far as the tiling needs to know them.
+Demands Plan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_whole) {
+  const Schedule& schedule = run_.call.schedule;
+  size_t reads = 0, results = 0;
+  for (const int i : sweeps)
+    reads += schedule.sweeps[i].reads.size(), results += schedule.sweeps[i].count;
+  // Steps point into these.
+  feeds_.reserve(reads);
+  sinks_.resize(results);
+  steps_.resize(sweeps.size());
+  Demands all;
+  Sink* sink = sinks_.data();
+  for (size_t i = 0; i < sweeps.size(); ++i) {
+    const Sweep& sweep = schedule.sweeps[sweeps[i]];
+    Step& step = steps_[i];
+    step.sweep = &sweep;
+    step.dims = space_.dims_of(sweep.space);
+    step.sinks = {sink, static_cast<size_t>(sweep.count)};
+    const bool is_product = sweep.element <= kProduct;
+    all.work += space_.points(step.dims) / (is_product ? kLanes : 1);
+    all.spaces.push_back(step.dims);
+    for (int number = sweep.first; number < sweep.first + sweep.count; ++number, ++sink) {
+      const Result& result = schedule.results[number];
+      sink->dtype = result.flags & kExact ? DType::float64 : run_.call.dtype;
+      sink->fold = result.fold;
+      sink->own_fold = result.flags & kInOrder ? Fold::none : result.fold;
+      if (!wanted[number]) continue;
+      sink->result = &result;
+      sink->dims = space_.dims_of(sweep.space & ~result.folded);
+      if (result.output >= 0) {
+        all.views.push_back(&(sink->target.view = output_of(result)));
+        // It is smaller if it is the gradient of an input whose `...` was broadcast.
+        const DimSet own = sink->dims & ~space_.spread_dims(sink->target.view);
+        if (std::exchange(sink->dims, own) != own) sink->fold = Fold::sum;
+      } else if (!keeps_whole && !(result.flags & kWhole)) {
+        sink->target.kind = Source::kTile;
+      }
+      (sink->target.kind == Source::kTile ? all.local : all.whole).push_back(sink->dims);
+    }
+    // A dimension that a factor or the result lacks is a side of the matrices.
+    DimSet everywhere = step.sinks[0].dims;
+    for (uint32_t bits = live_reads(step); bits; bits &= bits - 1) {
+      const Read& read = sweep.reads[__builtin_ctz(bits)];
+      if (read.source == Read::kPosition) continue;
+      if (read.source == Read::kResult && !run_.knows(read.number)) {
+        everywhere &= sink_of(read.number).dims;
+        continue;
+      }
+      all.views.push_back(&run_.view_of(read));
+      everywhere &= is_product ? space_.dims_of(run_.view_of(read)) : 0;
+    }
+    if (is_product) all.sides |= step.dims & ~everywhere;
+  }
+  return all;
+}
+
+const Sink& Plan::sink_of(int result) const {
+  const Result* wanted = &run_.call.schedule.results[result];
+  return *std::find_if(sinks_.begin(), sinks_.end(),
+                       [=](const Sink& each) { return each.result == wanted; });
+}
+
+void Plan::lay_out() {
+  Sink* sink = sinks_.data();
+  for (Step& step : steps_) {
+    const Sweep& sweep = *step.sweep;
+    if (sweep.element >= 0) step.loop = &run_.call.loops[sweep.element];
+    if (sweep.element == kItsRead) step.loop = &plain_loop(sink->own_fold, sink->dtype);
+    step.row = step.depth = space_.spare();
+    step.column = tiling_.column_among(space_.dims_of(unordered_axes(run_.call.schedule, sweep)));
+    step.block.fill(1);
+    Feed* const feeds = feeds_.end();
+    feeds_.resize(feeds_.size() + sweep.reads.size());
+    step.feeds = {feeds, sweep.reads.size()};
+    const uint32_t live = live_reads(step);
+    for (size_t k = 0; k < sweep.reads.size(); ++k) {
+      feeds[k].dtype = step.loop ? step.loop->dtypes[k] : sink->dtype;
+      feeds[k].is_matrix = !step.loop;
+      if ((live >> k) & 1) {
+        find_source(sweep.reads[k], step, feeds[k].source);
+      } else {
+        feeds[k].source.view = ones();
+      }
+    }
+    step.loop ? shape_block(step, feeds) : shape_product(step, feeds);
+    const auto add_loop = [&](int dim) {
+      if (has_dim(step.dims, dim) && tiling_.extents()[dim] > step.block[dim])
+        step.loops.push_back(dim);
+    };
+    for (int dim = 0; dim < space_.rank(); ++dim) {
+      if (dim != step.row && dim != step.column && dim != step.depth) add_loop(dim);
+    }
+    for (const int dim : {step.row, step.column, step.depth}) add_loop(dim);
+    for (size_t k = 0; k < sweep.reads.size(); ++k) give_buffer(feeds[k], step);
+    for (int k = 0; k < sweep.count; ++k) place(*sink++, step);
+  }
+  assign_streams();
+}
+
+int64_t Plan::reserve(int64_t bytes) {
+  // With a line to spare, so that buffers of a round size do not compete for the same cache sets.
+  return std::exchange(scratch_bytes_, scratch_bytes_ + (bytes + 63) / 64 * 64 + 64);
+}
+
+Tensor Plan::new_scratch() const {
+  const Tensor scratch = Tensor::empty({scratch_bytes_}, DType::uint8);
+  char* const bytes = bytes_of(scratch);
+  for (const Buffer& each : buffers_) new (bytes + each.feed->buffer) BufferLabel{};
+  return scratch;
+}
+
+// The one with the longest run in a tile. Of equals, the fastest in memory.
+int Plan::longest_among(DimSet dims) const {
+  int best = space_.spare();
+  for (int dim = space_.rank() - 1; dim >= 0; --dim) {
+    if (has_dim(dims, dim) && tiling_.extents()[dim] > tiling_.extents()[best]) best = dim;
+  }
+  return best;
+}
+
+void Plan::set_block(Step& step, int dim, int64_t most) const {
+  step.block[dim] = std::max<int64_t>(std::min(tiling_.extents()[dim], most), 1);
+}
+
+void Plan::shape_block(Step& step, Feed* feeds) const {
+  step.row = longest_among(space_.dims_of(unordered_axes(run_.call.schedule, *step.sweep)) & ~(1 << step.column));
+  set_block(step, step.column, kBlockPoints);
+  set_block(step, step.row,
+            std::min(kMostRows, kBlockPoints / whole_lanes(step.block[step.column])));
+  for (size_t k = 0; k < step.feeds.size(); ++k) feeds[k].aim(step.row, step.column);
+}
+
+void Plan::shape_product(Step& step, Feed* feeds) const {
+  DimSet varies[2];
+  for (const int k : {0, 1}) {
+    varies[k] = space_.dims_of(feeds[k].source.view);
+    for (const Limit& limit : feeds[k].source.limits) {
+      varies[k] |= limit.plus | limit.minus | space_.dims_of(limit.index);
+    }
+  }
+  const DimSet kept = step.sinks[0].dims;
+  // Each side that does not exist gets a spare dimension of its own.
+  const auto side = [&](DimSet dims, int number) {
+    const int dim = longest_among(dims);
+    return dim == space_.spare() ? dim + number : dim;
+  };
+  const int sides[] = {side(kept & varies[0] & ~varies[1], 0),
+                       side(kept & varies[1] & ~varies[0], 1)};
+  // The result is packed with the stage's column last, and otherwise in the order of the axes.
+  const bool swaps =
+      sides[0] == tiling_.column() || (sides[1] != tiling_.column() && sides[0] > sides[1]);
+  step.row = sides[swaps];
+  step.column = sides[!swaps];
+  step.depth = side(step.dims & ~kept, 2);
+  set_block(step, step.row, kMostRows);
+  set_block(step, step.column, kMostRows);
+  set_block(step, step.depth, kProductDepth);
+  for (const int k : {0, 1}) {
+    const bool is_deep = feeds[k].source.view.strides[sides[k]] != 1;
+    feeds[k].aim(is_deep ? sides[k] : step.depth, is_deep ? step.depth : sides[k]);
+  }
+}
+
+void Plan::find_source(const Read& read, const Step& step, Source& source) {
+  if (read.source == Read::kPosition) {
+    source.kind = Source::kPosition;
+    source.view.dtype = DType::float64;
+    source.view.strides[space_.dim_of(read.number)] = 1;
+  } else if (read.source == Read::kResult && !run_.knows(read.number)) {
+    source = sink_of(read.number).target;
+  } else {
+    source.view = step.loop ? near_copy(run_.view_of(read), step) : run_.view_of(read);
+  }
+  if (read.subscripts.size() > 0) apply_subscripts(read, source);
+}
+
+// A small tensor that would be gathered again and again is copied once, with the column last.
+const View& Plan::near_copy(const View& view, const Step& step) {
+  const int64_t stride = view.strides[step.column], numel = view.tensor.numel();
+  if (stride == 0 || stride == 1 || numel == 0 || numel * kLanes > space_.points(step.dims))
+    return view;
+  for (const Copy& copy : copies_) {
+    if (copy.of == &view && copy.column == step.column) return copy.view;
+  }
+  const View copy = space_.new_view(space_.dims_of(view), widened(view.dtype), step.column);
+  space_.copy(view, copy);
+  return copies_.emplace_back(Copy{&view, step.column, copy}).view;
+}
+
+void Plan::apply_subscripts(const Read& read, Source& source) const {
+  const PerDim strides = source.view.strides;
+  for (const Subscript& each : read.subscripts) source.view.strides[space_.dim_of(each.axis)] = 0;
+  for (const Subscript& each : read.subscripts) {
+    const int own = space_.dim_of(each.axis);
+    Limit limit{space_.size(own), 0, space_.dims_of(each.plus), space_.dims_of(each.minus)};
+    if (each.index >= 0) {
+      limit.index = run_.inputs[each.index];
+      limit.index_stride = strides[own];
+      source.limits.push_back(limit);
+      continue;
+    }
+    // Far enough to be outside any tensor, and near enough not to overflow.
+    if (each.offset >= 0)
+      limit.offset = std::clamp(run_.call.offsets[each.offset], -0x1p56, 0x1p56);
+    int64_t lowest = limit.offset, highest = limit.offset;
+    for (int dim = 0; dim < space_.rank(); ++dim) {
+      const int sign = has_dim(limit.plus, dim) - has_dim(limit.minus, dim);
+      source.view.strides[dim] += sign * strides[own];
+      (sign > 0 ? highest : lowest) += sign * (space_.size(dim) - 1);
+    }
+    source.offset += limit.offset * strides[own];
+    if (lowest < 0 || highest >= limit.size) source.limits.push_back(limit);
+  }
+}
+
+void Plan::give_buffer(Feed& feed, const Step& step) {
+  const int64_t bytes = feed.buffer_bytes(step.block[feed.row], step.block[feed.column]);
+  for (size_t i = 0; !feed.is_direct && i < buffers_.size(); ++i) {
+    const Feed& other = *buffers_[i].feed;
+    if (buffers_[i].bytes >= bytes && &other < step.feeds.begin() && other.is_like(feed)) {
+      feed.buffer = other.buffer;
+      return;
+    }
+  }
+  feed.buffer = reserve(bytes);
+  buffers_.push_back({&feed, bytes});
+}
+
+void Plan::place(Sink& sink, const Step& step) {
+  const int64_t lanes = step.block[step.row] * whole_lanes(step.block[step.column]);
+  sink.buffer = reserve((sink.result ? lanes : kLanes) * size_of(sink.dtype));
+  if (!sink.result || (sink.result->output >= 0 && sink.fold == Fold::none)) return;
+  View& view = sink.target.view;
+  const bool is_local = sink.target.kind == Source::kTile;
+  if (!is_local && tiling_.is_shared(sink.dims)) sink.copies = tiling_.parts();
+  // The element loop and gemm fold a run of one dimension at once, unless that is too short.
+  const DimSet folded = step.dims & ~sink.dims;
+  const int along = step.loop ? step.column : step.depth;
+  const bool is_at_once = has_dim(folded, along) && sink.own_fold != Fold::none &&
+                          (step.block[along] >= kLanes || !step.loop);
+  const int64_t addends =
+      space_.points(folded) / (is_at_once ? step.block[along] : 1) / sink.copies;
+  const bool is_long = addends > kMostAddends || sink.result->flags & kInOrder;
+ const DType dtype = sink.fold == Fold::sum && is_long ? DType::float64 : sink.dtype;
+  if (is_local) {
+    sink.count = space_.points(sink.dims, tiling_.extents());
+    view.dtype = dtype;
+    view.strides = space_.packed_strides(sink.dims, tiling_.extents(), tiling_.column());
+    sink.target.scratch_offset = reserve(sink.count * size_of(dtype));
+    return;
+  }
+  sink.count = space_.points(sink.dims);
+  view = space_.new_view(sink.dims, dtype, tiling_.column(), sink.copies);
+  if (sink.fold != Fold::none) fill_identity(sink.fold, dtype, view.data, sink.copies * sink.count);
+}
+
+// With several passes over a tile, memory would idle after the first. So each pass asks for the
+// next tile of a tensor or two.
+void Plan::assign_streams() {
+  if (!kPre || steps_.size() == 1 || tiling_.points() < 16 * kTilePoints) return;
+  const int64_t points = space_.points(tiling_.widest(), tiling_.extents());
+  const PerDim packed =
+      space_.packed_strides(tiling_.widest(), tiling_.extents(), tiling_.column());
+  SmallVector<const View*, 8> streams;
+  for (const View* view : demands_.views) {
+    bool is_stream = view->tensor.numel() > points &&
+                     std::find(streams.begin(), streams.end(), view) == streams.end();
+    for (int dim = 0; dim < space_.rank(); ++dim) {
+      is_stream &= packed[dim] == 0 || packed[dim] == view->strides[dim];
+    }
+    if (is_stream) streams.push_back(view);
+  }
+  const View* const* next = streams.begin();
+  for (const int slot : {0, 1}) {
+    // The first pass is the one that waits for memory anyway.
+    for (size_t i = steps_.size(); i-- > 0 && next != streams.end();) {
+      if (!steps_[i].loop || steps_[i].dims != tiling_.widest()) continue;
+      steps_[i].streams[slot] = {*next, points * static_cast<int64_t>(size_of((*next)->dtype))};
+      ++next;
+    }
+  }
+}
+
+}  // namespace opwright::detail

@@ -1,0 +1,68 @@
+// A stage's steps for one call: the shape of each one's blocks, and where its operands are.
+#pragma once
+
+#include <vector>
+
+#include "cpu/sweeps/stage.h"
+#include "cpu/sweeps/steps.h"
+#include "cpu/sweeps/tiling.h"
+
+namespace opwright::detail {
+
+// Those of its axes that it may go over in any order.
+AxisSet unordered_axes(const Schedule& schedule, const Sweep& sweep);
+
+class Plan {
+ public:
+  // With `keeps_whole`, no result is kept for a tile alone. Only the tiling is chosen yet.
+  Plan(const Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted, bool keeps_whole);
+
+  const Tiling& tiling() const { return tiling_; }
+  // Also allocates the results that are kept whole.
+  void lay_out();
+
+  Span<Step> steps() const { return {steps_.data(), steps_.size()}; }
+  // The part of its output that a sink fills.
+  View output_of(const Result& result) const;
+  // One thread's memory, with its buffers marked as empty.
+  Tensor new_scratch() const;
+
+ private:
+  Demands demands(Span<int> sweeps, const Flags& wanted, bool keeps_whole);
+  const Sink& sink_of(int result) const;
+  uint32_t live_reads(const Step& step) const;
+  int64_t reserve(int64_t bytes);
+  int longest_among(DimSet dims) const;
+  void set_block(Step& step, int dim, int64_t most) const;
+  void shape_block(Step& step, Feed* feeds) const;
+  void shape_product(Step& step, Feed* feeds) const;
+  void find_source(const Read& read, const Step& step, Source& source);
+  const View& near_copy(const View& view, const Step& step);
+  void apply_subscripts(const Read& read, Source& source) const;
+  void give_buffer(Feed& feed, const Step& step);
+  void place(Sink& sink, const Step& step);
+  void assign_streams();
+
+  struct Copy {
+    const View* of;
+    int column;
+    View view;
+  };
+  struct Buffer {
+    const Feed* feed;
+    int64_t bytes;
+  };
+
+  const Run& run_;
+  const Space& space_;
+  SmallVector<Step, 6> steps_;
+  SmallVector<Feed, 16> feeds_;
+  SmallVector<Sink, 10> sinks_;
+  const Demands demands_;
+  const Tiling tiling_;
+  std::vector<Copy> copies_;
+  SmallVector<Buffer, 16> buffers_;
+  int64_t scratch_bytes_ = 0;
+};
+
+}  // namespace opwright::detail
