@@ -26,7 +26,8 @@ OPS = {
     "scaled": ("x w", "x[i, j], w[j], out[i, j]", "x * w"),
     "neighbours": ("x", ALONG, "x[i, j - 1] + 10 * x[i + 2, j]"),
     "previous_exp": ("x", "x[i], y[i], out[i]", "{y: exp(x), out: 'y[i - 1]'}"),
-    "flipped": ("x", "x[i], out[i]", "x[len(i) - 1 - i] * x"),
+    "flipped": ("x", ALONG, "x[len(i) - 1 - i, j] * (x * x)"),
+    "largest_sum": ("x", "x[b, j, k, i, l], out[j, k]", "amax(sum(x, (i, l)), b)"),
     "pick": ("x index", PICK, "x[i, index]"),
     "pick_if_kept": ("x index keep", f"{PICK}, keep[i]", "x[i, index] if keep else 7"),
     "pick_in_a_step": (
@@ -141,6 +142,18 @@ def test_ties_share_a_gradient(library, name, sign, dtype, size, part, path):
     assert_allclose(gradient, 6 * ties / ties.sum(-1, keepdims=True), tolerance)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_the_largest_sum_gets_its_gradient_in_any_layout(library, order, dtype):
+    # Backward finds the largest by equality, so each time it computes a sum it must round alike.
+    data = np.random.default_rng(0).normal(size=(19, 35, 3, 2, 19)).astype(dtype, order)
+    x = opwright.from_dlpack(data)
+    x.requires_grad = True
+    (gradient,) = opwright.grad(library.largest_sum(x).sum(), [x])
+    sums = data.sum((3, 4), "float64", keepdims=True)
+    assert_array_equal(gradient, np.broadcast_to(sums == sums.max(0), data.shape))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(
     ("part", "shape"),
@@ -185,10 +198,10 @@ def test_a_step_is_zero_outside_too(library, path):
 @both_paths
 @pytest.mark.parametrize("size", [0, 1, 37])
 def test_a_flip(library, size, path):
-    x = np.arange(size) + 1
+    x = np.arange(3 * size).reshape(size, 3)
     out, gradient = evaluate(library.flipped, [x], path=path)
-    assert_array_equal(out, x * x[::-1])
-    assert_array_equal(gradient, 2 * x[::-1])
+    assert_array_equal(out, x[::-1] * x * x)
+    assert_array_equal(gradient, x[::-1] * (2 * x + x[::-1]))
 
 
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
