@@ -28,6 +28,11 @@ OPS = {
     "previous_exp": ("x", "x[i], y[i], out[i]", "{y: exp(x), out: 'y[i - 1]'}"),
     "flipped": ("x", ALONG, "x[len(i) - 1 - i, j] * (x * x)"),
     "largest_sum": ("x", "x[b, j, k, i, l], out[j, k]", "amax(sum(x, (i, l)), b)"),
+    "densest": (
+        "x y w",
+        "x[j, k], y[i, k], w[i], out[()]",
+        "amax(sum(exp(-mean((x - y) ** 2, k)) * w, i), j)",
+    ),
     "pick": ("x index", PICK, "x[i, index]"),
     "pick_if_kept": ("x index keep", f"{PICK}, keep[i]", "x[i, index] if keep else 7"),
     "pick_in_a_step": (
@@ -152,6 +157,17 @@ def test_the_largest_sum_gets_its_gradient_in_any_layout(library, order, dtype):
     (gradient,) = opwright.grad(library.largest_sum(x).sum(), [x])
     sums = data.sum((3, 4), "float64", keepdims=True)
     assert_array_equal(gradient, np.broadcast_to(sums == sums.max(0), data.shape))
+
+
+@both_paths
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_largest_pairwise_sum_gets_its_gradient(library, dtype, path):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        x, y, w = (rng.uniform(-2, 2, shape) for shape in [(510, 21), (21, 21), (21,)])
+        _, _, _, gradient = evaluate(library.densest, [x, y, w], dtype=dtype, path=path)
+        kernel = np.exp(-((x[:, None] - y) ** 2).mean(-1))
+        assert_allclose(gradient, kernel[np.argmax(kernel @ w)], 1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
