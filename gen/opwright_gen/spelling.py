@@ -29,7 +29,7 @@ TensorList TensorPointers Trig Types any_wanted apply attribute_as both boxed br
 convert_number copy_or_sum ctx either element_at expect_gradient expect_inputs expect_pointers
 expect_saved int32_t int64_t kernel length_of_required list_size metas_of no_grad number op
 pointers_to prefers_rules quotient recording refuse_rule rethrow_from run_elementwise select_value
-size_t store_wanted trig uint8_t which ResultOf find_plain registration with_kernels
+size_t store_wanted trig uint8_t uint64_t which ResultOf find_plain registration with_kernels
 boxed_kernel Comparand Guard UsedAs in_wide_numbers needs_double refuse_absent
 AutogradCall exactly in_rule is_autograd_call on_trust refuse_if_deferred refuse_if_unlike
 refuse_length refuse_unchecked

@@ -14,7 +14,10 @@ using Loaded = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
 
 template <typename To, typename From>
 To convert_loaded(Loaded<From> value) {
-  if constexpr (std::is_same_v<From, bool>) {
+  if constexpr (std::is_same_v<From, bool> && std::is_floating_point_v<To>) {
+    // Through an int, as a bool would become a branch.
+    return static_cast<To>(std::min<int>(value, 1));
+  } else if constexpr (std::is_same_v<From, bool>) {
     return convert_element<To>(value != 0);
   } else {
     return convert_element<To>(value);

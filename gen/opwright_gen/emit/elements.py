@@ -43,8 +43,9 @@ class Element:
     lines: list[str]
     uses_trig: bool
     may_overflow: bool
-    # For a sweep: how each output is folded.
+    # For a sweep: how each output is folded, and the operands that stay in its wide loop, if any.
     folds: Sequence[str] = ()
+    staying: int | None = None
 
     def built(self, prefix: str) -> list[str]:
         """An expression for it, in pieces between which a line may break."""

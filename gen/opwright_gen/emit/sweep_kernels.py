@@ -176,8 +176,12 @@ class SweepKernel:
             self.scope.fresh(f"sweep_{number}"), scope, self.uniforms, operands, results
         )
         folds = [_FOLDS[None if value.is_in_order else value.fold] for value in sweep.results]
-        self.elements.append(replace(element, input_types=inputs, folds=folds))
-        return str(len(self.elements) - 1)
+        along = sweep.along
+        stays = [along not in term.axes for term in sweep.reads]
+        stays += [along in value.folded for value in sweep.results]
+        staying = sum(each << bit for bit, each in enumerate(stays)) if along else None
+        self.elements.append(replace(element, input_types=inputs, folds=folds, staying=staying))
+        return f"{len(self.elements) - 1}{f', {self.shapes.axes.index(along)}' if along else ''}"
 
     def _label(self, term: Term, source: Value | None) -> str:
         if term.op == "position":

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from opwright_gen.analyse.function import Function
 from opwright_gen.formula.graph import COMPARISONS, Term, walk
+from opwright_gen.formula.shapes import Shapes
 from opwright_gen.schedule.stages import Stages
 from opwright_gen.schedule.sweeps import Sweep, sweeps_of
 from opwright_gen.schedule.unrolling import unrolled
@@ -35,16 +36,26 @@ class Schedule(NamedTuple):
         return [result for sweep in self.sweeps for result in sweep.results]
 
 
-def _sums_behind_ties(values: list[Value], placed: Stages) -> set[Term]:
-    """The sums that several stages make again, for a term that is compared with its own extreme."""
+def _likely_fastest(space: frozenset[str], arguments: list[tuple[str, ...]], shapes: Shapes) -> str | None:
+    """None for a sweep over statistics, which is too short to matter."""
+    if covering := [axes for axes in arguments if space <= set(axes)]:
+        widest = max(covering, key=len)
+        return widest[-1] if space.intersection(widest[-1:]) else None
+    # Of a pairwise sum's axes, those that come last in an argument tend to be short.
+    last = {axes[-1] for axes in arguments if len(axes) > 1}
+    return next(reversed(shapes.ordered(space - last or space)), None)
+
+
+def _repeated_for_ties(values: list[Value], placed: Stages) -> set[Value]:
+    """What several stages make again, for a term that is compared with its own extreme."""
     terms = walk(value.term for value in values)
     compared = {arg for term in terms if term.op in COMPARISONS for arg in term.args}
     contested = [t.args[0] for t in terms if t.op in ("amax", "amin") and t.args[0] in compared]
     below = set(walk(contested))
     return {
-        value.result
+        value
         for value in values
-        if value.fold == "sum" and value.result and value.result in below
+        if value.result in below
         if sum(value in members for _, members in placed.groups) > 1
     }
 
@@ -56,10 +67,18 @@ def schedule(function: Function) -> Schedule:
     while True:
         values = values_of(formula.graph, roots, in_order)
         placed = Stages(values, entry, shapes)
-        if (found := _sums_behind_ties(values, placed)) <= in_order:
+        repeated = _repeated_for_ties(values, placed)
+        if (found := {v.result for v in repeated if v.fold == "sum" and v.result}) <= in_order:
             break
         in_order |= found
     sweeps = sweeps_of(values, [members for _, members in placed.groups])
+    written_out = set(shapes.axes).difference(*(value.space for value in values))
+    names = [*(arg.name for arg in entry.inputs), *(output.name for output in entry.outputs)]
+    arguments = [tuple(a for a in shapes.of(name).axes if a not in written_out) for name in names]
+    for sweep in sweeps:
+        # Two loops may round differently.
+        if repeated.isdisjoint(sweep.values):
+            sweep.along = _likely_fastest(sweep.space, arguments, shapes)
     stages = [
         Stage(tiled, [sweep for sweep in sweeps if sweep.results[0] in members])
         for tiled, members in placed.groups

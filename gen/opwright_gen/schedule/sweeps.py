@@ -21,6 +21,8 @@ class Sweep:
     values: list[Value] = field(default_factory=list)
     # The values that leave it. The others are only steps towards these.
     results: list[Value] = field(default_factory=list)
+    # The axis that is likely to be the fastest in memory, if it is worth a loop of its own.
+    along: str | None = None
 
     @property
     def space(self) -> frozenset[str]:

@@ -3,12 +3,14 @@
 namespace opwright::detail {
 namespace {
 
-template <typename T, Fold kFold>
+template <typename T, Fold kFold, bool kIsAlong>
 struct Itself {
   using Number = T;
   using Inputs = Types<T>;
   using Outputs = Types<T>;
   using Folding = Folds<kFold>;
+  static constexpr bool kHasWideLoop = true;
+  static constexpr uint64_t kStaying = kIsAlong ? 0b10 : 0;
   static constexpr bool kUsesTrig = false;
   static constexpr bool kMayOverflow = false;
 
@@ -18,13 +20,33 @@ struct Itself {
   }
 };
 
+template <typename T, Fold kFold, bool kIsAlong>
+constexpr Itself<T, kFold, kIsAlong> kItself;
+
 template <typename T, Fold kFold>
-constexpr Itself<T, kFold> kItself;
+ElementLoop plain_fold(bool is_along) {
+  return is_along ? loop_of(kItself<T, kFold, true>) : loop_of(kItself<T, kFold, false>);
+}
 
 template <typename T>
-constexpr ElementLoop kPlainLoops[] = {
-    loop_of(kItself<T, Fold::none>), loop_of(kItself<T, Fold::sum>), loop_of(kItself<T, Fold::max>),
-    loop_of(kItself<T, Fold::min>)};
+ElementLoop plain_loop_of(Fold fold, bool is_along) {
+  if (fold == Fold::none) return loop_of(kItself<T, Fold::none, false>);
+  if (fold == Fold::sum) return plain_fold<T, Fold::sum>(is_along);
+  return fold == Fold::max ? plain_fold<T, Fold::max>(is_along)
+                           : plain_fold<T, Fold::min>(is_along);
+}
+
+template <Fold kFold, int kCount, typename T>
+[[gnu::always_inline]] inline T across(const T* lanes) {
+  if constexpr (kCount == 1) {
+    return lanes[0];
+  } else {
+    T half[kCount / 2];
+#pragma omp simd
+    for (int k = 0; k < kCount / 2; ++k) half[k] = combine<kFold>(lanes[k], lanes[k + kCount / 2]);
+    return across<kFold, kCount / 2>(half);
+  }
+}
 
 template <Fold kFold, typename T, typename Target>
 void fold_rows(const FoldBlock& given) {
@@ -32,6 +54,15 @@ void fold_rows(const FoldBlock& given) {
     for (int64_t row = 0; row < block.rows; ++row) {
       const T* values = reinterpret_cast<const T*>(block.values) + row * block.pitch;
       Target* target = reinterpret_cast<Target*>(block.target) + row * block.row_stride;
+      const auto fold_strip = [&](T value) { *target = combine<kFold, Target>(*target, value); };
+      if (block.column_stride == 0 && block.count == 16) {
+        fold_strip(across<kFold, 16>(values));
+        continue;
+      }
+      if (block.column_stride == 0 && block.count == 8) {
+        fold_strip(across<kFold, 8>(values));
+        continue;
+      }
       if (block.column_stride == 1) {
 #pragma omp simd
         for (int64_t i = 0; i < block.count; ++i)
@@ -73,9 +104,9 @@ bool has_unsafe(const char* sums, int64_t count) {
 
 }  // namespace
 
-const ElementLoop& plain_loop(Fold fold, DType dtype) {
-  return (dtype == DType::float32 ? kPlainLoops<float>
-                                  : kPlainLoops<double>)[static_cast<int>(fold)];
+ElementLoop plain_loop(Fold fold, DType dtype, bool is_along) {
+  return dtype == DType::float32 ? plain_loop_of<float>(fold, is_along)
+                                 : plain_loop_of<double>(fold, is_along);
 }
 
 void fold_block(const FoldBlock& block) {

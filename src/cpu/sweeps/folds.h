@@ -5,8 +5,9 @@
 
 namespace opwright::detail {
 
-// For a sweep whose value is its read. `dtype` is float32 or float64.
-const ElementLoop& plain_loop(Fold fold, DType dtype);
+// For a sweep whose value is its read. `dtype` is float32 or float64, and `is_along` says
+// that it folds each row.
+ElementLoop plain_loop(Fold fold, DType dtype, bool is_along);
 
 // Values that have waited in a buffer, and where they go.
 struct FoldBlock {

@@ -72,6 +72,7 @@ Demands Plan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_whole) {
     const bool is_product = sweep.element <= kProduct;
     all.work += space_.points(step.dims) / (is_product ? kLanes : 1);
     all.spaces.push_back(step.dims);
+    if (sweep.along >= 0) all.expected |= space_.dims_of(1 << sweep.along);
     for (int number = sweep.first; number < sweep.first + sweep.count; ++number, ++sink) {
       const Result& result = schedule.results[number];
       sink->dtype = result.flags & kExact ? DType::float64 : run_.call.dtype;
@@ -117,17 +118,16 @@ void Plan::lay_out() {
   Sink* sink = sinks_.data();
   for (Step& step : steps_) {
     const Sweep& sweep = *step.sweep;
-    if (sweep.element >= 0) step.loop = &run_.call.loops[sweep.element];
-    if (sweep.element == kItsRead) step.loop = &plain_loop(sink->own_fold, sink->dtype);
     step.row = step.depth = space_.spare();
     step.column = tiling_.column_among(space_.dims_of(unordered_axes(run_.call.schedule, sweep)));
     step.block.fill(1);
+    const ElementLoop loop = choose_loop(step, sink);
     Feed* const feeds = feeds_.end();
     feeds_.resize(feeds_.size() + sweep.reads.size());
     step.feeds = {feeds, sweep.reads.size()};
     const uint32_t live = live_reads(step);
     for (size_t k = 0; k < sweep.reads.size(); ++k) {
-      feeds[k].dtype = step.loop ? step.loop->dtypes[k] : sink->dtype;
+      feeds[k].dtype = step.loop ? loop.dtypes[k] : sink->dtype;
       feeds[k].is_matrix = !step.loop;
       if ((live >> k) & 1) {
         find_source(sweep.reads[k], step, feeds[k].source);
@@ -135,7 +135,7 @@ void Plan::lay_out() {
         feeds[k].source.view = ones();
       }
     }
-    step.loop ? shape_block(step, feeds) : shape_product(step, feeds);
+    step.loop ? shape_block(step, feeds, loop.staying) : shape_product(step, feeds);
     const auto add_loop = [&](int dim) {
       if (has_dim(step.dims, dim) && tiling_.extents()[dim] > step.block[dim])
         step.loops.push_back(dim);
@@ -148,6 +148,25 @@ void Plan::lay_out() {
     for (int k = 0; k < sweep.count; ++k) place(*sink++, step);
   }
   assign_streams();
+}
+
+ElementLoop Plan::choose_loop(Step& step, Sink* sinks) const {
+  const Sweep& sweep = *step.sweep;
+  if (sweep.element <= kProduct) return {};
+  for (int k = 0; k < sweep.count; ++k) {
+    const AxisSet folded = run_.call.schedule.results[sweep.first + k].folded;
+    sinks[k].stays =
+        sinks[k].own_fold != Fold::none && has_dim(space_.dims_of(folded), step.column);
+  }
+  const bool is_plain = sweep.element == kItsRead;
+  const ElementLoop loop = is_plain ? plain_loop(sinks->own_fold, sinks->dtype, sinks->stays)
+                                    : run_.call.loops[sweep.element];
+  step.is_wide = loop.wide && (is_plain || has_dim(space_.dims_of(1 << sweep.along), step.column));
+  step.loop = step.is_wide ? loop.wide : loop.general;
+  step.element = loop.element;
+  if (step.is_wide)
+    step.lanes = wide_lanes(is_plain ? sinks->dtype : run_.call.dtype, vector_level);
+  return loop;
 }
 
 int64_t Plan::reserve(int64_t bytes) {
@@ -175,12 +194,16 @@ void Plan::set_block(Step& step, int dim, int64_t most) const {
   step.block[dim] = std::max<int64_t>(std::min(tiling_.extents()[dim], most), 1);
 }
 
-void Plan::shape_block(Step& step, Feed* feeds) const {
-  step.row = longest_among(space_.dims_of(unordered_axes(run_.call.schedule, *step.sweep)) & ~(1 << step.column));
+void Plan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
+  step.row = longest_among(space_.dims_of(unordered_axes(run_.call.schedule, *step.sweep)) &
+                           ~(1 << step.column));
   set_block(step, step.column, kBlockPoints);
   set_block(step, step.row,
             std::min(kMostRows, kBlockPoints / whole_lanes(step.block[step.column])));
-  for (size_t k = 0; k < step.feeds.size(); ++k) feeds[k].aim(step.row, step.column);
+  for (size_t k = 0; k < step.feeds.size(); ++k) {
+    const Motion motion = (staying >> k) & 1 ? Motion::stays : Motion::moves;
+    feeds[k].aim(step.row, step.column, step.is_wide ? motion : Motion::either);
+  }
 }
 
 void Plan::shape_product(Step& step, Feed* feeds) const {
@@ -210,7 +233,7 @@ void Plan::shape_product(Step& step, Feed* feeds) const {
   set_block(step, step.depth, kProductDepth);
   for (const int k : {0, 1}) {
     const bool is_deep = feeds[k].source.view.strides[sides[k]] != 1;
-    feeds[k].aim(is_deep ? sides[k] : step.depth, is_deep ? step.depth : sides[k]);
+    feeds[k].aim(is_deep ? sides[k] : step.depth, is_deep ? step.depth : sides[k], Motion::moves);
   }
 }
 
@@ -280,21 +303,21 @@ void Plan::give_buffer(Feed& feed, const Step& step) {
 }
 
 void Plan::place(Sink& sink, const Step& step) {
-  const int64_t lanes = step.block[step.row] * whole_lanes(step.block[step.column]);
-  sink.buffer = reserve((sink.result ? lanes : kLanes) * size_of(sink.dtype));
+  const int64_t rows = sink.result ? step.block[step.row] : 1;
+  sink.buffer = reserve(rows * (sink.stays ? kLanes : whole_lanes(step.block[step.column])) *
+                        size_of(sink.dtype));
   if (!sink.result || (sink.result->output >= 0 && sink.fold == Fold::none)) return;
   View& view = sink.target.view;
   const bool is_local = sink.target.kind == Source::kTile;
   if (!is_local && tiling_.is_shared(sink.dims)) sink.copies = tiling_.parts();
-  // The element loop and gemm fold a run of one dimension at once, unless that is too short.
+  // The element loop and gemm fold a run of one dimension at once.
   const DimSet folded = step.dims & ~sink.dims;
   const int along = step.loop ? step.column : step.depth;
-  const bool is_at_once = has_dim(folded, along) && sink.own_fold != Fold::none &&
-                          (step.block[along] >= kLanes || !step.loop);
+  const bool is_at_once = sink.stays || !step.loop;
   const int64_t addends =
       space_.points(folded) / (is_at_once ? step.block[along] : 1) / sink.copies;
   const bool is_long = addends > kMostAddends || sink.result->flags & kInOrder;
- const DType dtype = sink.fold == Fold::sum && is_long ? DType::float64 : sink.dtype;
+  const DType dtype = sink.fold == Fold::sum && is_long ? DType::float64 : sink.dtype;
   if (is_local) {
     sink.count = space_.points(sink.dims, tiling_.extents());
     view.dtype = dtype;

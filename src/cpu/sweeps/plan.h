@@ -34,7 +34,8 @@ class Plan {
   int64_t reserve(int64_t bytes);
   int longest_among(DimSet dims) const;
   void set_block(Step& step, int dim, int64_t most) const;
-  void shape_block(Step& step, Feed* feeds) const;
+  ElementLoop choose_loop(Step& step, Sink* sinks) const;
+  void shape_block(Step& step, Feed* feeds, uint64_t staying) const;
   void shape_product(Step& step, Feed* feeds) const;
   void find_source(const Read& read, const Step& step, Source& source);
   const View& near_copy(const View& view, const Step& step);

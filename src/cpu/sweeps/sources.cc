@@ -8,17 +8,14 @@
 namespace opwright::detail {
 namespace {
 
-// Each value becomes kLanes of itself. It goes backwards, as the two may start at one address.
+// Each value becomes a strip of itself. Going backwards, that overwrites none before its turn.
 template <typename T>
-void spread(const char* source, int64_t stride, char* target, int64_t rows) {
-  vectorized([=] {
-    for (int64_t row = rows - 1; row >= 0; --row) {
-      const T value = reinterpret_cast<const T*>(source)[row * stride];
-      T* lanes = reinterpret_cast<T*>(target) + row * kLanes;
-#pragma omp simd
-      for (int k = 0; k < kLanes; ++k) lanes[k] = value;
-    }
-  });
+void spread(char* buffer, int64_t rows) {
+  T* values = reinterpret_cast<T*>(buffer);
+  for (int64_t row = rows - 1; row >= 0; --row) {
+    const T value = values[row];
+    std::fill_n(values + row * kNarrowLanes, kNarrowLanes, value);
+  }
 }
 
 // Lanes past the end get a real value, so that they raise no alarm of their own.
@@ -28,17 +25,6 @@ void pad(char* buffer, int64_t rows, int64_t count) {
   for (int64_t row = 0; row < rows; ++row, lanes += kLanes) {
     std::fill(lanes + count, lanes + kLanes, lanes[0]);
   }
-}
-
-void write_positions(int64_t first, int64_t row_step, int64_t step, int64_t rows, char* buffer) {
-  vectorized([=] {
-    for (int64_t row = 0; row < rows; ++row) {
-      double* values = reinterpret_cast<double*>(buffer) + row * kLanes;
-      const double start = first + row * row_step, rise = step;
-#pragma omp simd
-      for (int k = 0; k < kLanes; ++k) values[k] = start + rise * k;
-    }
-  });
 }
 
 int64_t coefficient(const Limit& limit, int dim) {
@@ -105,17 +91,20 @@ class LimitedRow {
 
 }  // namespace
 
-void Feed::aim(int its_row, int its_column) {
+void Feed::aim(int its_row, int its_column, Motion motion) {
   row = its_row;
   column = its_column;
-  const bool is_position = source.kind == Source::kPosition, is_plain = source.limits.empty();
   const int64_t stride = source.view.strides[column];
-  is_direct = !is_position && is_plain && source.view.dtype == dtype && stride == 1;
-  stays = !is_matrix && is_plain && (stride == 0 || is_position);
+  const bool is_plain = source.limits.empty();
+  repeats = motion == Motion::stays                               ? 1
+            : motion == Motion::either && is_plain && stride == 0 ? kNarrowLanes
+                                                                  : 0;
+  is_direct = source.kind != Source::kPosition && is_plain && source.view.dtype == dtype &&
+              (repeats ? repeats == 1 : stride == 1);
 }
 
 int64_t Feed::buffer_bytes(int64_t rows, int64_t count) const {
-  const bool is_short = !is_matrix && (is_direct || stays);
+  const bool is_short = !is_matrix && (is_direct || repeats);
   return sizeof(BufferLabel) + rows * (is_short ? kLanes : whole_lanes(count)) * size_of(dtype);
 }
 
@@ -123,7 +112,7 @@ bool Feed::is_like(const Feed& other) const {
   const Source &a = source, &b = other.source;
   return a.view.data == b.view.data && a.kind == b.kind && a.kind != Source::kTile &&
          dtype == other.dtype && row == other.row && column == other.column &&
-         stays == other.stays && a.view.dtype == b.view.dtype && a.offset == b.offset &&
+         repeats == other.repeats && a.view.dtype == b.view.dtype && a.offset == b.offset &&
          a.limits.empty() && b.limits.empty() && a.view.strides == b.view.strides;
 }
 
@@ -131,37 +120,33 @@ Lanes Feed::bring(const Cursor& cursor, int64_t rows, int64_t count) const {
   const View& view = source.view;
   const int64_t item = size_of(dtype), source_item = size_of(view.dtype);
   const int64_t offset = source.offset_at(cursor), row_stride = view.strides[row];
-  char* const first = source.kind == Source::kPosition || !source.limits.empty()
-                          ? nullptr
-                          : source.start(cursor) + offset * source_item;
-  if (is_direct && (is_matrix ? rows == 1 || row_stride >= count : count >= kLanes)) {
-    return {first, (is_matrix && rows == 1 ? count : row_stride) * item, false};
+  if (source.kind == Source::kPosition) return {nullptr, row_stride, !view.strides[column], offset};
+  const bool is_plain = source.limits.empty();
+  char* const first = is_plain ? source.start(cursor) + offset * source_item : nullptr;
+  if (is_direct && is_matrix && (rows == 1 || row_stride >= count)) {
+    return {first, (rows == 1 ? count : row_stride) * item, false};
   }
 
-  const bool is_one_row = !is_matrix && row_stride == 0 && source.limits.empty();
+  const bool is_one_row = !is_matrix && row_stride == 0 && is_plain;
   if (is_one_row) rows = 1;
-  const int64_t pitch = stays ? kLanes : whole_lanes(count);
+  if (repeats) count = 1;
+  const int64_t pitch = repeats ? repeats : whole_lanes(count);
   auto& label = *reinterpret_cast<BufferLabel*>(cursor.scratch + buffer);
   char* const values = reinterpret_cast<char*>(&label + 1);
-  const Lanes lanes{values, is_one_row ? 0 : pitch * item, stays,
-                    source.kind == Source::kPosition ? static_cast<int>(view.strides[column]) : 0};
-  if (source.kind != Source::kTile && source.limits.empty()) {
+  const Lanes lanes{values, is_one_row ? 0 : pitch * item, repeats > 0};
+  if (source.kind != Source::kTile && is_plain) {
     if (label.offset == offset && label.rows >= rows && label.count == count) return lanes;
     label = {offset, rows, count};
   }
 
   const bool is_float = dtype == DType::float32;
   const RowCopy copy = row_copy(view.dtype, dtype);
-  if (source.kind == Source::kPosition) {
-    write_positions(offset, row_stride, view.strides[column], rows, values);
-  } else if (!source.limits.empty()) {
+  if (!is_plain) {
     const LimitedRow limited(*this, cursor);
     for (int64_t r = 0; r < rows; ++r) limited.read(r, count, values + r * pitch * item);
-  } else if (stays) {
-    const bool converts = view.dtype != dtype;
-    if (converts) copy(first, row_stride, values, 1, rows);
-    (is_float ? spread<float> : spread<double>)(converts ? values : first,
-                                                converts ? 1 : row_stride, values, rows);
+  } else if (repeats) {
+    copy(first, row_stride, values, 1, rows);
+    if (repeats > 1) (is_float ? spread<float> : spread<double>)(values, rows);
   } else if (pitch == count && row_stride == count * view.strides[column]) {
     copy(first, view.strides[column], values, 1, rows * count);
   } else {
@@ -170,7 +155,7 @@ Lanes Feed::bring(const Cursor& cursor, int64_t rows, int64_t count) const {
            count);
     }
   }
-  if (count < kLanes && !stays) (is_float ? pad<float> : pad<double>)(values, rows, count);
+  if (count < kLanes && !repeats) (is_float ? pad<float> : pad<double>)(values, rows, count);
   return lanes;
 }
 

@@ -68,16 +68,16 @@ struct Source {
 // A source, as one sweep takes it.
 struct Feed {
   // Sets the dimensions of its blocks.
-  void aim(int row, int column);
+  void aim(int row, int column, Motion motion);
   // What its buffer must hold, for blocks up to this size.
   int64_t buffer_bytes(int64_t rows, int64_t count) const;
   // Whether the two put the same values in their buffers, and so can share one.
   bool is_like(const Feed& other) const;
   Lanes read(const Cursor& cursor, int64_t rows, int64_t count) const {
-    if (!is_direct || is_matrix || count < kLanes) return bring(cursor, rows, count);
+    if (!is_direct || is_matrix || (count < kLanes && !repeats)) return bring(cursor, rows, count);
     const int64_t item = size_of(dtype);
     return {source.start(cursor) + source.offset_at(cursor) * item, source.view.strides[row] * item,
-            false};
+            repeats > 0};
   }
   Lanes bring(const Cursor& cursor, int64_t rows, int64_t count) const;
 
@@ -89,8 +89,8 @@ struct Feed {
   bool is_matrix;
   // Whether a block that is at least kLanes long can be read where it lies.
   bool is_direct;
-  // Whether kLanes values stand for a whole row.
-  bool stays;
+  // If it stays the same along a row, how many times the loop needs that value. Else zero.
+  int repeats;
   // In the scratch memory.
   int64_t buffer = 0;
 };

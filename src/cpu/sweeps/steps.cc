@@ -21,7 +21,7 @@ class BlockRunner {
       if (!stream.view) continue;
       const int64_t item = size_of(stream.view->dtype);
       const int64_t start = cursor.offset_in(*stream.view) * item + stream.bytes;
-      ahead_[i] = {reinterpret_cast<uintptr_t>(stream.view->data) + start, item * kLanes};
+      ahead_[i] = {reinterpret_cast<uintptr_t>(stream.view->data) + start, item};
     }
   }
 
@@ -37,9 +37,9 @@ class BlockRunner {
     for (const Feed& feed : step_.feeds) *next++ = feed.read(cursor_, rows_, count_);
     Lanes* const results = next;
     for (const Sink& sink : step_.sinks) *next++ = open(sink);
-    const bool is_sound = step_.loop->run(
-        step_.loop->element, {operands, rows_, std::max(count_, kLanes), {ahead_[0], ahead_[1]}});
-    for (Ahead& each : ahead_) each.address += each.step * (rows_ * count_ / kLanes);
+    const bool is_sound =
+        step_.loop(step_.element, {operands, rows_, count_, {ahead_[0], ahead_[1]}});
+    for (Ahead& each : ahead_) each.address += each.step * rows_ * count_;
     for (size_t i = 0; i < step_.sinks.size(); ++i) {
       const Sink& sink = step_.sinks[i];
       if (sink.result && results[i].data == cursor_.scratch + sink.buffer) close(sink, results[i]);
@@ -62,17 +62,18 @@ class BlockRunner {
   // The target itself where it fits the loop, and else the buffer.
   Lanes open(const Sink& sink) const {
     char* const buffer = cursor_.scratch + sink.buffer;
-    if (!sink.result) return {buffer, 0, true};
+    if (!sink.result) return {buffer, 0, !step_.is_wide};
     const View& view = sink.target.view;
-    const int64_t item = size_of(sink.dtype), stride = view.strides[step_.column];
-    const bool folds = sink.own_fold != Fold::none, is_long = count_ >= kLanes;
-    const bool stays = folds && is_long && stride == 0;
-    if (is_long && view.dtype == sink.dtype && sink.fold == sink.own_fold &&
-        (stays || stride == 1)) {
-      return {target_of(sink), view.strides[step_.row] * item, stays};
+    const int64_t item = size_of(sink.dtype);
+    // A wide loop sets its strips itself.
+    if (sink.stays && step_.is_wide) return {buffer, step_.lanes * item, true};
+    if (count_ >= kLanes && view.dtype == sink.dtype && sink.fold == sink.own_fold &&
+        view.strides[step_.column] == 1) {
+      return {target_of(sink), view.strides[step_.row] * item, false};
     }
-    const int64_t pitch = stays ? 1 : whole_lanes(count_);
-    const bool is_one_row = folds && view.strides[step_.row] == 0;
+    const bool stays = sink.stays, folds = sink.own_fold != Fold::none;
+    const int64_t pitch = stays ? step_.lanes : whole_lanes(count_);
+    const bool is_one_row = folds && view.strides[step_.row] == 0 && !stays;
     if (folds) fill_identity(sink.fold, sink.dtype, buffer, (is_one_row ? 1 : rows_) * pitch);
     return {buffer, is_one_row ? 0 : pitch * item, stays};
   }
@@ -83,8 +84,9 @@ class BlockRunner {
     const int64_t item = size_of(sink.dtype), rows = values.row_bytes ? rows_ : 1;
     const int64_t stride = view.strides[step_.column], row_stride = view.strides[step_.row];
     if (sink.fold != Fold::none) {
-      return fold_block({sink.fold, sink.dtype, values.data, rows, values.stays ? 1 : count_,
-                         values.row_bytes / item, view.dtype, target, row_stride, stride});
+      return fold_block({sink.fold, sink.dtype, values.data, rows,
+                         values.stays ? step_.lanes : count_, values.row_bytes / item, view.dtype,
+                         target, row_stride, stride});
     }
     const RowCopy copy = row_copy(sink.dtype, view.dtype);
     if (values.row_bytes == count_ * item && row_stride == count_ * stride) {

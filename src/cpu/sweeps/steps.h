@@ -14,6 +14,8 @@ struct Sink {
   Fold own_fold;
   // An output that is smaller than its sweep is summed into, although the function only stores it.
   Fold fold;
+  // Whether the loop folds each row into one strip.
+  bool stays = false;
   DimSet dims = 0;
   Source target;
   // The elements that it has in the scratch memory, or in each part's own copy.
@@ -35,7 +37,11 @@ struct Step {
 
   const Sweep* sweep;
   // Null for a product.
-  const ElementLoop* loop = nullptr;
+  ElementLoop::Run loop = nullptr;
+  const void* element = nullptr;
+  bool is_wide = false;
+  // The elements in one of the loop's strips.
+  int lanes = kNarrowLanes;
   DimSet dims;
 
   // A block is rows by columns. A product also goes over a third dimension, which it folds.

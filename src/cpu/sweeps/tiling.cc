@@ -46,7 +46,8 @@ void Tiling::rate_columns() {
     const float size = std::max<int64_t>(space_.size(dim), 1);
     // A short row is padded to a whole vector, and a tiled column makes each temporary wider.
     costs_[dim] = 1.5f * gathered[dim] + (size < kLanes ? 20 * (1 + weights) : 8) / size +
-                  (has_local && has_dim(tiled_, dim) ? 0.1f : 0);
+                  (has_local && has_dim(tiled_, dim) ? 0.1f : 0) +
+                  (has_dim(demands_.expected, dim) ? 0 : 1);
   }
 }
 

@@ -23,6 +23,8 @@ struct Demands {
   SmallVector<DimSet, 12> whole;
   // Those that are a side of some product's matrices.
   DimSet sides = 0;
+  // Those that wide loops run along.
+  DimSet expected = 0;
   // A tensor, once for each sweep that reads or writes it.
   SmallVector<const View*, 20> views;
 };

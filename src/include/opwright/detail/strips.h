@@ -1,14 +1,18 @@
 // The loop around a sweep's element function, over one block of rows.
 //
-// It goes in strips of kLanes elements, and each operand has a step of its own. So one compiled
-// loop serves whichever operands vary along a row, and whichever way each result is folded.
+// It is compiled for wide vectors along the axis that the generator expects rows to run along,
+// where it knows which operands stay the same. It is compiled once more, for the narrowest vectors,
+// with a step for each operand, and that serves any other axis.
 #pragma once
 
 #include "opwright/detail/elementwise.h"
 
 namespace opwright::detail {
 
+// The most elements in a strip.
 inline constexpr int64_t kLanes = 16;
+// The elements in a strip of the general loop.
+inline constexpr int64_t kNarrowLanes = 4;
 
 enum class Fold : uint8_t { none, sum, max, min };
 
@@ -27,34 +31,46 @@ constexpr double identity_of(Fold fold) {
 struct Lanes {
   char* data;
   int64_t row_bytes;
-  // Along a row, it is always in the same place. A read has its value there kLanes times. A result
-  // that is folded has one number, and one that is stored is not wanted.
+  // It is in the same place all along a row. The general loop finds such a read there
+  // kNarrowLanes times. Such a fold leaves one strip there, which is still to be folded.
   bool stays;
-  // A position stays, but grows by this from one element to the next.
-  int rise = 0;
+  // A position has no data. It starts here, and grows by `row_bytes` from row to row.
+  int64_t start = 0;
 };
 
 // Memory that a later block will need, for this one to ask for meanwhile.
 struct Ahead {
   uintptr_t address;
-  int64_t step;
+  int64_t step;  // in bytes, for each element
 };
 
 struct Block {
   // The reads, then the results.
   const Lanes* operands;
   int64_t rows;
-  int64_t count;  // at least kLanes
+  // If it is less than kLanes, each operand that moves is padded to that.
+  int64_t count;
   Ahead ahead[2];
 };
 
 struct ElementLoop {
+  // Each returns false if float32 has proved too narrow.
+  using Run = bool (*)(const void* element, const Block& block);
+
   const void* element;
-  // Returns false if float32 has proved too narrow.
-  bool (*run)(const void* element, const Block& block);
+  Run general;
+  // Null if there is none for this CPU.
+  Run wide;
+  // One bit for each operand that stays in the wide loop.
+  uint64_t staying;
   // What the element function takes each read as.
   const DType* dtypes;
 };
+
+// The elements in a strip of the wide loop. Doubles have none for AVX-512, to save compiling it.
+constexpr int wide_lanes(DType dtype, VectorLevel level) {
+  return dtype == DType::float64 ? 4 : level == VectorLevel::avx512 ? 16 : 8;
+}
 
 // In an element's Inputs, for a double that is a position on an axis.
 struct Position {};
@@ -67,98 +83,66 @@ template <typename Value, typename Number>
 using Lane = std::conditional_t<std::is_same_v<Value, bool>, Number,
                                 std::conditional_t<std::is_same_v<Value, Position>, double, Value>>;
 
-template <typename T, bool kIsPosition>
+enum class Motion { either, stays, moves };
+
+template <typename T, bool kIsPosition, Motion kMotion>
 struct Reader {
   [[gnu::always_inline]] Reader(const Lanes& lanes, int64_t row)
-      : at(reinterpret_cast<const T*>(lanes.data + row * lanes.row_bytes)),
-        step(lanes.stays ? 0 : 1),
-        rise(lanes.rise) {}
+      : at(kIsPosition ? nullptr : reinterpret_cast<const T*>(lanes.data + row * lanes.row_bytes)),
+        mask(kMotion == Motion::moves || (kMotion == Motion::either && !lanes.stays) ? -1 : 0),
+        value(kIsPosition                ? lanes.start + row * lanes.row_bytes
+              : kMotion == Motion::stays ? *at
+                                         : 0) {}
 
-  [[gnu::always_inline]] T operator[](int lane) const {
-    return kIsPosition ? at[lane] + shift : at[lane];
-  }
-  [[gnu::always_inline]] void move(int64_t count) {
-    if constexpr (kIsPosition) {
-      shift += rise * count;
-    } else {
-      at += step * count;
-    }
+  // A block's rows are far too short for `first` to overflow.
+  [[gnu::always_inline]] T get(int first, int lane) const {
+    if constexpr (kMotion == Motion::stays) return value;
+    return kIsPosition ? value + ((first + lane) & mask) : (at + (first & mask))[lane];
   }
 
   const T* at;
-  int64_t step;
-  T rise;
-  T shift = 0;
+  int mask;
+  T value;
 };
 
-template <typename T, Fold kFold>
+template <typename T, Fold kFold, Motion kMotion, int kWidth>
 struct Writer {
   [[gnu::always_inline]] Writer(const Lanes& lanes, int64_t row)
-      : at(reinterpret_cast<T*>(lanes.data + row * lanes.row_bytes)), step(lanes.stays ? 0 : 1) {
+      : at(reinterpret_cast<T*>(lanes.data + row * lanes.row_bytes)),
+        mask(kMotion == Motion::moves || (kMotion == Motion::either && !lanes.stays) ? -1 : 0) {
+    if constexpr (kMotion != Motion::stays) return;
 #pragma omp simd
-    for (int k = 0; k < kLanes; ++k) total[k] = others[k] = identity_of(kFold);
+    for (int k = 0; k < kWidth; ++k) totals[k] = nans[k] = identity_of(kFold);
   }
 
-  [[gnu::always_inline]] T& operator[](int lane) {
-    return kFold == Fold::none ? at[lane] : fresh[lane];
-  }
-  [[gnu::always_inline]] void move(int64_t count) { at += step * count; }
-
-  // The first `seen` lanes were in the strip before too.
-  [[gnu::always_inline]] void take(int seen) {
-    if constexpr (kFold != Fold::none) {
-      if (kFold == Fold::sum && __builtin_expect(seen > 0, false)) {
-#pragma omp simd
-        for (int k = 0; k < kLanes; ++k) fresh[k] = choose(k < seen, T(0), fresh[k]);
-      }
-      if (step) {
-#pragma omp simd
-        for (int k = 0; k < kLanes; ++k) at[k] = combine<kFold>(at[k], fresh[k]);
-      } else {
-#pragma omp simd
-        for (int k = 0; k < kLanes; ++k) take_along(total[k], others[k], fresh[k]);
-      }
-    }
-  }
-
-  // NaNs are noted apart, so that each strip waits for only one instruction of the one before.
-  [[gnu::always_inline]] static void take_along(T& total, T& nan, T value) {
-    if constexpr (kFold == Fold::sum) {
-      total += value;
+  // A lane is not new if the strip before has had it too, or if it is past the end of the row.
+  [[gnu::always_inline]] void put(int first, int lane, bool is_new, T value) {
+    if constexpr (kFold != Fold::none) value = choose(is_new, value, T(identity_of(kFold)));
+    if constexpr (kMotion != Motion::stays) {
+      T& target = (at + (first & mask))[lane];
+      target = kFold == Fold::none ? value : combine<kFold>(target, value);
+    } else if constexpr (kFold == Fold::sum) {
+      totals[lane] += value;
     } else {
-      total = (kFold == Fold::max ? value > total : value < total) ? value : total;
-      nan = choose(value != value, value, nan);
-    }
-  }
-
-  template <int Count>
-  [[gnu::always_inline]] static T across(const T* lanes) {
-    T half[Count / 2];
-#pragma omp simd
-    for (int k = 0; k < Count / 2; ++k) half[k] = combine<kFold>(lanes[k], lanes[k + Count / 2]);
-    if constexpr (Count == 4) {
-      return combine<kFold>(half[0], half[1]);
-    } else {
-      return across<Count / 2>(half);
+      // NaNs are noted apart, so that each strip waits for only one instruction of the one before.
+      const T total = totals[lane];
+      totals[lane] = (kFold == Fold::max ? value > total : value < total) ? value : total;
+      nans[lane] = choose(value != value, value, nans[lane]);
     }
   }
 
   [[gnu::always_inline]] void finish() {
-    if constexpr (kFold != Fold::none) {
-      if (step) return;
+    if constexpr (kMotion != Motion::stays) return;
 #pragma omp simd
-      for (int k = 0; k < kLanes; ++k) {
-        fresh[k] = kFold == Fold::sum ? total[k] : combine<kFold>(total[k], others[k]);
-      }
-      *at = combine<kFold>(*at, across<kLanes>(fresh));
+    for (int k = 0; k < kWidth; ++k) {
+      at[k] = kFold == Fold::sum ? totals[k] : combine<kFold>(totals[k], nans[k]);
     }
   }
 
   T* at;
-  int64_t step;
-  T fresh[kLanes];
-  T total[kLanes];
-  T others[kLanes];
+  int mask;
+  T totals[kWidth];
+  T nans[kWidth];
 };
 
 template <typename Element, typename = typename Element::Inputs,
@@ -168,8 +152,9 @@ struct Strips;
 template <typename Element, typename... In, typename... Out, Fold... kFolds>
 struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
   using Number = typename Element::Number;
-  static constexpr bool kReports =
-      std::is_same_v<Number, float> && (Element::kMayOverflow || Element::kUsesTrig);
+  static constexpr bool kIsFloat = std::is_same_v<Number, float>;
+  static constexpr bool kWatches = kIsFloat && Element::kMayOverflow;
+  static constexpr bool kReports = kWatches || (kIsFloat && Element::kUsesTrig);
 
   template <typename Value>
   [[gnu::always_inline]] static auto as_lane(Value value) {
@@ -182,75 +167,112 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
 
   // Returns whether an angle was too large, or a value overflowed although all that came in was
   // finite.
-  [[gnu::always_inline]] static int compute(const Element& element, Lane<Out, Number>&... results,
-                                            Lane<In, Number>... in) {
+  template <typename... Writers>
+  [[gnu::always_inline]] static int compute(const Element& element, int first, int lane,
+                                            bool is_new, Lane<In, Number>... in, Out... values,
+                                            Writers&... out) {
     Guarded<FastTrig, Number> guard, incoming;
-    [&](Out... values) {
-      element(guard, std::conditional_t<std::is_same_v<In, Position>, double, In>(in)...,
-              values...);
-      ((results = as_lane(values)), ...);
-      if constexpr (kReports && Element::kMayOverflow) {
-        ((std::is_same_v<Out, float> ? void(guard.watch(values)) : void()), ...);
-        ((std::is_same_v<In, float> ? void(incoming.watch(in)) : void()), ...);
-      }
-    }(Out{}...);
+    element(guard, std::conditional_t<std::is_same_v<In, Position>, double, In>(in)..., values...);
+    (out.put(first, lane, is_new, as_lane(values)), ...);
+    if constexpr (kWatches) {
+      ((std::is_same_v<Out, float> ? void(guard.watch(values)) : void()), ...);
+      ((std::is_same_v<In, float> ? void(incoming.watch(in)) : void()), ...);
+    }
     return (guard.overflowed() & !incoming.overflowed()) | guard.missed;
   }
 
-  // The last strip overlaps the one before it, so the body is compiled only once, as vectors.
-  [[gnu::always_inline]] static void row(
-      const Element& element, int64_t count, int* trouble, Ahead* ahead,
-      Writer<Lane<Out, Number>, kFolds>&&... out,
-      Reader<Lane<In, Number>, std::is_same_v<In, Position>>... in) {
-    for (int64_t left = count; left > 0; left -= kLanes) {
-      int seen = 0;
-      if (__builtin_expect(left < kLanes, false)) {
-        seen = kLanes - left;
-        (in.move(-seen), ...);
-        (out.move(-seen), ...);
-      }
-      for (int i = 0; i < 2; ++i) {
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead[i].address), 0, 2);
-        ahead[i].address += ahead[i].step;
-      }
+  template <bool kIsWide, int kWidth, typename, typename>
+  struct Loop;
+
+  template <bool kIsWide, int kWidth, size_t... I, size_t... O>
+  struct Loop<kIsWide, kWidth, std::index_sequence<I...>, std::index_sequence<O...>> {
+    static constexpr Motion motion_of(size_t operand) {
+      if (!kIsWide) return Motion::either;
+      return (Element::kStaying >> operand) & 1 ? Motion::stays : Motion::moves;
+    }
+
+    // The last strip overlaps the one before it, so that the body is compiled only once.
+    [[gnu::always_inline]] static void row(
+        const Element& element, int count, int* trouble, Ahead* ahead,
+        Writer<Lane<Out, Number>, kFolds, motion_of(sizeof...(I) + O), kWidth>&&... out,
+        Reader<Lane<In, Number>, std::is_same_v<In, Position>, motion_of(I)>... in) {
+      const int last = count < kWidth ? 0 : count - kWidth;
+      for (int next = 0; next < count; next += kWidth) {
+        const int first = next < last ? next : last, fresh = next - first, end = count - first;
+        for (int i = 0; kIsWide && i < 2; ++i) {
+          __builtin_prefetch(reinterpret_cast<const void*>(ahead[i].address), 0, 2);
+          ahead[i].address += ahead[i].step * kWidth;
+        }
 #pragma omp simd
-      for (int lane = 0; lane < kLanes; ++lane) {
-        [[maybe_unused]] const int met = compute(element, out[lane]..., in[lane]...);
-        if constexpr (kReports) trouble[lane] |= met;
+        for (int lane = 0; lane < kWidth; ++lane) {
+          [[maybe_unused]] const int met =
+              compute(element, first, lane, unsigned(lane - fresh) < unsigned(end - fresh),
+                      in.get(first, lane)..., Out{}..., out...);
+          if constexpr (kReports) trouble[lane] |= met;
+        }
       }
-      (out.take(seen), ...);
-      (out.move(kLanes), ...);
-      (in.move(kLanes), ...);
+      (out.finish(), ...);
     }
-    (out.finish(), ...);
+
+    [[gnu::always_inline]] bool operator()() const {
+      const Element element = *static_cast<const Element*>(closure);
+      int trouble[kWidth] = {}, met = 0;
+      Ahead ahead[] = {block.ahead[0], block.ahead[1]};
+      const Lanes* const operands = block.operands;
+      for (int64_t r = 0, rows = block.rows, count = block.count; r < rows; ++r) {
+        row(element, count, trouble, ahead, {operands[sizeof...(I) + O], r}...,
+            {operands[I], r}...);
+      }
+      for (int lane = 0; kReports && lane < kWidth; ++lane) met |= trouble[lane];
+      return !met;
+    }
+
+    const void* closure;
+    const Block& block;
+  };
+
+  template <bool kIsWide, int kWidth>
+  using LoopOf =
+      Loop<kIsWide, kWidth, std::index_sequence_for<In...>, std::index_sequence_for<Out...>>;
+
+  static bool general(const void* element, const Block& block) {
+    return LoopOf<false, kNarrowLanes>{element, block}();
   }
 
-  template <size_t... I, size_t... O>
-  [[gnu::always_inline]] static bool rows(const Element element, const Block block,
-                                          std::index_sequence<I...>, std::index_sequence<O...>) {
-    int trouble[kLanes] = {}, met = 0;
-    Ahead ahead[] = {block.ahead[0], block.ahead[1]};
-    for (int64_t r = 0; r < block.rows; ++r) {
-      row(element, block.count, trouble, ahead, {block.operands[sizeof...(I) + O], r}...,
-          {block.operands[I], r}...);
+  template <VectorLevel kLevel>
+  static bool wide(const void* element, const Block& block) {
+    const LoopOf<true, wide_lanes(dtype_of<Number>, kLevel)> loop{element, block};
+#if defined(__x86_64__)
+    if constexpr (kLevel == VectorLevel::avx512) {
+      return run_avx512(loop);
+    } else {
+      return run_avx2(loop);
     }
-    for (int lane = 0; kReports && lane < kLanes; ++lane) met |= trouble[lane];
-    return !met;
+#else
+    return loop();
+#endif
   }
 
-  static bool run(const void* element, const Block& block) {
-    return vectorized([element, &block] {
-      return rows(*static_cast<const Element*>(element), block, std::index_sequence_for<In...>(),
-                  std::index_sequence_for<Out...>());
-    });
+  static ElementLoop::Run best_wide() {
+    if constexpr (Element::kHasWideLoop) {
+#if defined(__x86_64__)
+      if (vector_level == VectorLevel::baseline) return nullptr;
+      if constexpr (kIsFloat) {
+        if (vector_level == VectorLevel::avx512) return wide<VectorLevel::avx512>;
+      }
+#endif
+      return wide<VectorLevel::avx2>;
+    }
+    return nullptr;
   }
 
   static constexpr DType dtypes[] = {dtype_of<Lane<In, Number>>..., DType::undefined};
 };
 
 template <typename Element>
-constexpr ElementLoop loop_of(const Element& element) {
-  return {&element, Strips<Element>::run, Strips<Element>::dtypes};
+ElementLoop loop_of(const Element& element) {
+  using Own = Strips<Element>;
+  return {&element, Own::general, Own::best_wide(), Element::kStaying, Own::dtypes};
 }
 
 }  // namespace opwright::detail

@@ -80,6 +80,8 @@ struct Sweep {
   int count;
   // Among the call's element functions.
   int element;
+  // The axis that the element function's wide loop runs along, or -1.
+  int along = -1;
 };
 
 // Sweeps that all run on one tile of some axes before any goes on to the next tile.
