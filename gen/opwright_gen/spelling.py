@@ -35,7 +35,7 @@ AutogradCall exactly in_rule is_autograd_call on_trust refuse_if_deferred refuse
 refuse_length refuse_unchecked
 int8_t int16_t Kind Role kernels_of
 AxisSet AxisSpec Fold Listed Read Schedule Shapes ShapeSpec SizeRule Sizes SizeToken Stage Subscript
-Sweep run_sweeps Fixed Folding Folds Position Result
+Sweep run_sweeps uniform_truth Fixed Folding Folds Position Result
 """
 # What a library's namespace would clash with: those that generated code names from inside it, and
 # the C library's global names that are also words.

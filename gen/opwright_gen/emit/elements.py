@@ -11,7 +11,7 @@ from opwright_gen.emit.terms import Block, Code, Uniforms, call, scalar_operatio
 from opwright_gen.emit.text import braced
 from opwright_gen.formula.functions import TRIGONOMETRIC
 from opwright_gen.formula.graph import Term, walk
-from opwright_gen.formula.overflow import overflow_risk, underflow_alarm
+from opwright_gen.formula.overflow import overflow_alarm, overflow_risk, underflow_alarm
 from opwright_gen.spelling import Scope
 
 _EXACT = "exact"
@@ -46,6 +46,7 @@ class Element:
     # For a sweep: how each output is folded, and the operands that stay in its wide loop, if any.
     folds: Sequence[str] = ()
     staying: int | None = None
+    looks_ahead: bool = False
 
     def built(self, prefix: str) -> list[str]:
         """An expression for it, in pieces between which a line may break."""
@@ -59,15 +60,17 @@ def element_of(
     uniforms: Uniforms,
     operands: Sequence[Operand],
     results: Mapping[str, Term],
+    is_sweep: bool = False,
 ) -> Element:
+    """A sweep's function watches its own results. Any other leaves that to its loop."""
     roots = list(results.values())
-    body = _Body(scope, uniforms, operands, roots)
+    body = _Body(scope, uniforms, operands, roots, is_sweep)
     values = [body.operand(root, _EXACT if root.is_exact else VALUE).text for root in roots]
     lines = body.block.lines + [f"{a} = {b};" for a, b in zip(results, values, strict=True)]
     output_types = list(map(_type_of, roots))
     used = {term.value for term in body.done if term.op == "input"}
     uses_trig = any(term.op in TRIGONOMETRIC for term in body.done)
-    uses_guard = uses_trig or body.risk.hidden or body.alarms
+    uses_guard = any(f"{body.guard}." in line for line in lines)
     params = [f"Guard& {body.guard}" if uses_guard else "Guard&"]
     params += [f"{each.type} {each.name}" if each.input in used else each.type for each in operands]
     params += [f"{kind}& {output}" for kind, output in zip(output_types, results, strict=True)]
@@ -87,18 +90,26 @@ class _Body:
     """The statements of one element function, and the members that they read."""
 
     def __init__(
-        self, scope: Scope, uniforms: Uniforms, operands: Sequence[Operand], roots: list[Term]
+        self,
+        scope: Scope,
+        uniforms: Uniforms,
+        operands: Sequence[Operand],
+        roots: list[Term],
+        is_sweep: bool,
     ) -> None:
         self.calls = calls = uniforms.signature
         self.uniforms = uniforms
+        self.is_sweep = is_sweep
         self.names = {each.input: each.name for each in operands}
         self.risk = overflow_risk(roots, {each.input for each in operands if each.is_gradient})
         assert calls.function.formula
         graph = calls.function.formula.graph
         # Integers cannot underflow, and must not be divided by.
         faint = () if uniforms.has_integers else self.risk.faint
-        alarms = (underflow_alarm(graph, each) for each in faint)
-        self.alarms = [each for each in alarms if not each.uniform]
+        alarms = [underflow_alarm(graph, each) for each in faint]
+        if is_sweep:
+            alarms += [overflow_alarm(graph, root, self.risk.spoilt) for root in roots]
+        self.alarms = [each for each in dict.fromkeys(alarms) if not each.uniform]
         roots = [*roots, *self.alarms]
         self.block = Block(scope, roots)
         self.guard = self.block.scope.fresh("guard")
@@ -119,6 +130,8 @@ class _Body:
         args = list(map(self.operand, term.args, uses))
         if term.op in TRIGONOMETRIC:
             code = call(f"{self.guard}.{term.op}", args)
+        elif term.op == "number" and self.is_sweep:
+            code = call("select_value", [*args, Code("T(1)"), Code("T(0)")])
         elif term.op == "sigmoid" and term.args[0] in self.mirrored:
             code = call("math::paired_sigmoid", args)
         else:
@@ -145,13 +158,16 @@ class _Body:
             return Code(text if term.is_truth else f"T({text})")
         if (term, use) not in self.members:
             self.members[term, use] = self._member(term, use)
-        return Code(self.members[term, use].name)
+        member = Code(self.members[term, use].name)
+        return call(f"{self.guard}.holds", [member]) if term.is_truth and self.is_sweep else member
 
     def _member(self, term: Term, use: str) -> Member:
         if term.op == "attribute" and all(each is not term for each, _ in self.members):
             name = self.calls.names[str(term.value)]
         else:
             name = self.block.scope.fresh(f"k{len(self.members) + 1}")
+        if term.is_truth and self.is_sweep:
+            return Member("int", name, call("uniform_truth", [self.uniforms.write(term)]).text)
         if term.is_truth or use == _EXACT:
             return Member(
                 "bool" if term.is_truth else "double", name, self.uniforms.write(term).text

@@ -104,6 +104,7 @@ class SweepKernel:
             "kWhole": value in self.schedule.whole,
             "kExact": value.term.is_exact,
             "kWatched": value.fold == "sum"
+            and self._fits_an_argument(value.axes)
             and any(e.output is None or not _is_copy(e) for e in readers),
             "kRecallsZero": value.recall and value.recall.is_zero,
             "kInOrder": value.is_in_order,
@@ -173,15 +174,24 @@ class SweepKernel:
         names = [scope.fresh(f"to_{self.text.names[value]}") for value in sweep.results]
         results = dict(zip(names, roots, strict=True))
         element = element_of(
-            self.scope.fresh(f"sweep_{number}"), scope, self.uniforms, operands, results
+            self.scope.fresh(f"sweep_{number}"),
+            scope,
+            self.uniforms,
+            operands,
+            results,
+            is_sweep=True,
         )
         folds = [_FOLDS[None if value.is_in_order else value.fold] for value in sweep.results]
         along = sweep.along
         stays = [along not in term.axes for term in sweep.reads]
         stays += [along in value.folded for value in sweep.results]
         staying = sum(each << bit for bit, each in enumerate(stays)) if along else None
-        self.elements.append(replace(element, input_types=inputs, folds=folds, staying=staying))
+        element = replace(element, input_types=inputs, folds=folds, staying=staying)
+        self.elements.append(replace(element, looks_ahead=self._fits_an_argument(sweep.space)))
         return f"{len(self.elements) - 1}{f', {self.shapes.axes.index(along)}' if along else ''}"
+
+    def _fits_an_argument(self, axes: frozenset[str]) -> bool:
+        return any(axes <= set(each.axes) for each in self.shapes.tensors.values())
 
     def _label(self, term: Term, source: Value | None) -> str:
         if term.op == "position":

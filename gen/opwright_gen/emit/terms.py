@@ -60,7 +60,6 @@ def scalar_operation(op: str, args: list[Code], number_type: str) -> Code:
     if op == "idle":
         return call("both", [Code(f"{args[0].within(4)} == 0"), call("math::isnan", args[1:])])
     names = {"select": "select_value", "and": "both", "or": "either", "number": number_type}
-    names["decay"] = "math::exp"
     return operation(op, args) or call(names.get(op, f"math::{op}"), args)
 
 

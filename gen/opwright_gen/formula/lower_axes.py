@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -71,8 +72,10 @@ class AxesLowering:
 
     def _logsumexp(self, x: Term, over: tuple[str, ...], saved: str | None) -> Term:
         f, top = self.graph.apply, self._top(x, over)
-        large = self.graph.select(f("isinf", top), 0, top)
-        small = f("log", self.graph.reduce("sum", f("decay", f("-", x, large)), over))
+        # With no finite element, the sum is 0. With an infinite one it is NaN, and is not used.
+        large = self.graph.select(f("==", top, -math.inf), 0, top)
+        total = self.graph.reduce("sum", f("decay", f("-", x, large)), over)
+        small = self.graph.select(f("==", top, math.inf), 0, f("log", total))
         if saved:
             large = self._recall(large, Recall(saved, _PRECISE_LOGARITHM))
             small = self._recall(small, Recall(saved, _PRECISE_LOGARITHM, is_zero=True))

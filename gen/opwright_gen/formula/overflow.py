@@ -39,6 +39,8 @@ class Risk(NamedTuple):
     hidden: frozenset[Term]
     # Terms that may underflow, and that a root, a power or a logarithm would then bring back.
     faint: tuple[Term, ...]
+    # Terms that may be wrong, as something under them has overflowed.
+    spoilt: frozenset[Term]
 
 
 def overflow_risk(roots: Iterable[Term], gradients: Set[str]) -> Risk:
@@ -66,7 +68,25 @@ def overflow_risk(roots: Iterable[Term], gradients: Set[str]) -> Risk:
             hidden.update(a for a in divisors.get(term.op, ()) if reach[a].up > 1 or a in spoilt)
             if term.op in _HIDING:
                 hidden.update(spoilt.intersection(term.args))
-    return Risk(bool(spoilt or faint), frozenset(hidden), tuple(dict.fromkeys(faint)))
+    return Risk(
+        bool(spoilt or faint), frozenset(hidden), tuple(dict.fromkeys(faint)), frozenset(spoilt)
+    )
+
+
+def overflow_alarm(graph: Graph, root: Term, spoilt: Set[Term]) -> Term:
+    """A term that is not finite where `root` is spoilt. An infinite mask does not show in it."""
+    alarms: dict[Term, Term] = {}
+    for term in walk([root], lambda each: each not in spoilt):
+        culprits = [arg for arg in term.args if arg in spoilt]
+        if term not in spoilt or term.is_truth:
+            alarms[term] = graph.constant(0)
+        elif term.op == "select":
+            alarms[term] = graph.select(term.args[0], *(alarms[arg] for arg in term.args[1:]))
+        else:
+            alarms[term] = (
+                alarms[culprits[0]] if term.op in ("+", "-") and len(culprits) == 1 else term
+            )
+    return alarms[root]
 
 
 def underflow_alarm(graph: Graph, faint: Term) -> Term:

@@ -36,7 +36,9 @@ class Schedule(NamedTuple):
         return [result for sweep in self.sweeps for result in sweep.results]
 
 
-def _likely_fastest(space: frozenset[str], arguments: list[tuple[str, ...]], shapes: Shapes) -> str | None:
+def _likely_fastest(
+    space: frozenset[str], arguments: list[tuple[str, ...]], shapes: Shapes
+) -> str | None:
     """None for a sweep over statistics, which is too short to matter."""
     if covering := [axes for axes in arguments if space <= set(axes)]:
         widest = max(covering, key=len)

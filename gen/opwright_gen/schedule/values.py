@@ -172,7 +172,15 @@ class _Cutter:
     def value_for(self, term: Term) -> Value:
         if term.op in FOLDS:
             addend, product = term.args[0], self.products.get(term)
-            return Value(addend.axes, addend, product, term.op, frozenset(term.over), term, is_in_order=term in self.in_order)
+            return Value(
+                addend.axes,
+                addend,
+                product,
+                term.op,
+                frozenset(term.over),
+                term,
+                is_in_order=term in self.in_order,
+            )
         if isinstance(term.value, Recall):
             return Value(term.axes, term.args[0], result=term, recall=term.value)
         return Value(term.axes, term, result=term)

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "core/strided.h"
+#include "core/tensor_memory.h"
 #include "cpu/sweeps/folds.h"
 
 namespace opwright::detail {
 namespace {
 
+constexpr int64_t kEnoughRows = 8;
 constexpr int64_t kMostRows = 256;
 constexpr int64_t kProductDepth = 512;
 // A sum that is added to more often than this is kept in double.
@@ -181,11 +183,13 @@ Tensor Plan::new_scratch() const {
   return scratch;
 }
 
-// The one with the longest run in a tile. Of equals, the fastest in memory.
-int Plan::longest_among(DimSet dims) const {
+// The fastest in memory of those with a run of `enough` in a tile, or else the one with the
+// longest.
+int Plan::longest_among(DimSet dims, int64_t enough) const {
+  const PerDim& extents = tiling_.extents();
   int best = space_.spare();
-  for (int dim = space_.rank() - 1; dim >= 0; --dim) {
-    if (has_dim(dims, dim) && tiling_.extents()[dim] > tiling_.extents()[best]) best = dim;
+  for (int dim = space_.rank() - 1; dim >= 0 && extents[best] < enough; --dim) {
+    if (has_dim(dims, dim) && extents[dim] > extents[best]) best = dim;
   }
   return best;
 }
@@ -195,8 +199,9 @@ void Plan::set_block(Step& step, int dim, int64_t most) const {
 }
 
 void Plan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
-  step.row = longest_among(space_.dims_of(unordered_axes(run_.call.schedule, *step.sweep)) &
-                           ~(1 << step.column));
+  step.row = longest_among(
+      space_.dims_of(unordered_axes(run_.call.schedule, *step.sweep)) & ~(1 << step.column),
+      kEnoughRows);
   set_block(step, step.column, kBlockPoints);
   set_block(step, step.row,
             std::min(kMostRows, kBlockPoints / whole_lanes(step.block[step.column])));
@@ -217,7 +222,7 @@ void Plan::shape_product(Step& step, Feed* feeds) const {
   const DimSet kept = step.sinks[0].dims;
   // Each side that does not exist gets a spare dimension of its own.
   const auto side = [&](DimSet dims, int number) {
-    const int dim = longest_among(dims);
+    const int dim = longest_among(dims, kMostRows);
     return dim == space_.spare() ? dim + number : dim;
   };
   const int sides[] = {side(kept & varies[0] & ~varies[1], 0),
@@ -330,29 +335,37 @@ void Plan::place(Sink& sink, const Step& step) {
   if (sink.fold != Fold::none) fill_identity(sink.fold, dtype, view.data, sink.copies * sink.count);
 }
 
-// With several passes over a tile, memory would idle after the first. So each pass asks for the
-// next tile of a tensor or two.
+// With several passes over a tile, memory would idle after the first, and even with one the CPU
+// does not look far enough ahead. So each pass asks for the next tile of a tensor or two.
 void Plan::assign_streams() {
-  if (!kPre || steps_.size() == 1 || tiling_.points() < 16 * kTilePoints) return;
-  const int64_t points = space_.points(tiling_.widest(), tiling_.extents());
-  const PerDim packed =
-      space_.packed_strides(tiling_.widest(), tiling_.extents(), tiling_.column());
-  SmallVector<const View*, 8> streams;
+  if (tiling_.points() < 8 * kBlockPoints) return;
+  const PerDim& extents = tiling_.extents();
+  const int64_t points = space_.points(tiling_.widest(), extents);
+  SmallVector<Stream, 8> streams;
   for (const View* view : demands_.views) {
-    bool is_stream = view->tensor.numel() > points &&
-                     std::find(streams.begin(), streams.end(), view) == streams.end();
-    for (int dim = 0; dim < space_.rank(); ++dim) {
-      is_stream &= packed[dim] == 0 || packed[dim] == view->strides[dim];
-    }
-    if (is_stream) streams.push_back(view);
+    int64_t span = 1;
+    for (int dim = 0; dim < space_.rank(); ++dim) span += (extents[dim] - 1) * view->strides[dim];
+    const int64_t elements = space_.points(space_.dims_of(*view), extents);
+    const bool is_dense = span > 0 && span <= 2 * elements && 2 * elements >= points;
+    const auto is_same = [&](const Stream& each) {
+      return same_tensor(each.view->tensor, view->tensor);
+    };
+    if (!is_dense || span == view->tensor.numel() ||
+        std::any_of(streams.begin(), streams.end(), is_same))
+      continue;
+    const int64_t bytes = span * size_of(view->dtype);
+    streams.push_back({view, bytes, (bytes + points - 1) / points});
   }
-  const View* const* next = streams.begin();
+  // Inputs come first, as a load has to wait where a store need not.
+  std::stable_partition(streams.begin(), streams.end(), [&](const Stream& each) {
+    return each.view >= run_.inputs.begin() && each.view < run_.inputs.end();
+  });
+  const Stream* next = streams.begin();
   for (const int slot : {0, 1}) {
     // The first pass is the one that waits for memory anyway.
     for (size_t i = steps_.size(); i-- > 0 && next != streams.end();) {
-      if (!steps_[i].loop || steps_[i].dims != tiling_.widest()) continue;
-      steps_[i].streams[slot] = {*next, points * static_cast<int64_t>(size_of((*next)->dtype))};
-      ++next;
+      if (steps_[i].is_wide && steps_[i].dims == tiling_.widest())
+        steps_[i].streams[slot] = *next++;
     }
   }
 }

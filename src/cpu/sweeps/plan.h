@@ -32,7 +32,7 @@ class Plan {
   const Sink& sink_of(int result) const;
   uint32_t live_reads(const Step& step) const;
   int64_t reserve(int64_t bytes);
-  int longest_among(DimSet dims) const;
+  int longest_among(DimSet dims, int64_t enough) const;
   void set_block(Step& step, int dim, int64_t most) const;
   ElementLoop choose_loop(Step& step, Sink* sinks) const;
   void shape_block(Step& step, Feed* feeds, uint64_t staying) const;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/strided.h"
+#include "cpu/sweeps/rows.h"
 
 namespace opwright::detail {
 namespace {
@@ -140,20 +141,15 @@ Lanes Feed::bring(const Cursor& cursor, int64_t rows, int64_t count) const {
   }
 
   const bool is_float = dtype == DType::float32;
-  const RowCopy copy = row_copy(view.dtype, dtype);
   if (!is_plain) {
     const LimitedRow limited(*this, cursor);
     for (int64_t r = 0; r < rows; ++r) limited.read(r, count, values + r * pitch * item);
   } else if (repeats) {
-    copy(first, row_stride, values, 1, rows);
+    row_copy(view.dtype, dtype)(first, row_stride, values, 1, rows);
     if (repeats > 1) (is_float ? spread<float> : spread<double>)(values, rows);
-  } else if (pitch == count && row_stride == count * view.strides[column]) {
-    copy(first, view.strides[column], values, 1, rows * count);
   } else {
-    for (int64_t r = 0; r < rows; ++r) {
-      copy(first + r * row_stride * source_item, view.strides[column], values + r * pitch * item, 1,
-           count);
-    }
+    copy_rows({first, view.dtype, row_stride, view.strides[column]}, {values, dtype, pitch, 1},
+              rows, count);
   }
   if (count < kLanes && !repeats) (is_float ? pad<float> : pad<double>)(values, rows, count);
   return lanes;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/strided.h"
 #include "cpu/sweeps/folds.h"
+#include "cpu/sweeps/rows.h"
 #include "opwright/gemm.h"
 #include "opwright/parallel.h"
 
@@ -21,7 +21,7 @@ class BlockRunner {
       if (!stream.view) continue;
       const int64_t item = size_of(stream.view->dtype);
       const int64_t start = cursor.offset_in(*stream.view) * item + stream.bytes;
-      ahead_[i] = {reinterpret_cast<uintptr_t>(stream.view->data) + start, item};
+      ahead_[i] = {reinterpret_cast<uintptr_t>(stream.view->data) + start, stream.step};
     }
   }
 
@@ -88,14 +88,8 @@ class BlockRunner {
                          values.stays ? step_.lanes : count_, values.row_bytes / item, view.dtype,
                          target, row_stride, stride});
     }
-    const RowCopy copy = row_copy(sink.dtype, view.dtype);
-    if (values.row_bytes == count_ * item && row_stride == count_ * stride) {
-      return copy(values.data, 1, target, stride, rows * count_);
-    }
-    const int64_t row_bytes = row_stride * static_cast<int64_t>(size_of(view.dtype));
-    for (int64_t row = 0; row < rows; ++row) {
-      copy(values.data + row * values.row_bytes, 1, target + row * row_bytes, stride, count_);
-    }
+    copy_rows({values.data, sink.dtype, values.row_bytes / item, 1},
+              {target, view.dtype, row_stride, stride}, rows, count_);
   }
 
   template <typename T>

@@ -29,6 +29,8 @@ struct Sink {
 struct Stream {
   const View* view = nullptr;
   int64_t bytes = 0;
+  // For each point of the sweep.
+  int64_t step = 0;
 };
 
 struct Step {

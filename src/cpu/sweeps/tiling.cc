@@ -11,6 +11,9 @@ constexpr int64_t kFewTiles = 8;
 constexpr int64_t kPointsPerPart = 1 << 16;
 // A side of a matrix, or a run of columns, that is long enough to be quick.
 constexpr int64_t kWideExtent = 256;
+// The pairs in a tile of a pairwise sum, and how many of them are in a row.
+constexpr int64_t kPairs = 8192;
+constexpr int64_t kPairsRun = 512;
 constexpr int64_t kLargeTemporary = 1 << 17;
 
 }  // namespace
@@ -73,15 +76,15 @@ void Tiling::choose_extents() {
     keeps_pairs |=
         has_dim(dims & tiled_, column_) && dims & tiled_ & ~(1 << column_) && dims != widest_;
   }
-  int64_t room = kTilePoints / std::max<int64_t>(space_.points(widest_ & ~tiled_), 1);
-  if (keeps_pairs) room = kTemp / temporary;
+  int64_t room = kBlockPoints / std::max<int64_t>(space_.points(widest_ & ~tiled_), 1);
+  if (keeps_pairs) room = kPairs / temporary;
   int64_t wide_room = kLargeTemporary / temporary;
   const auto take = [&](int dim) {
     if (!has_dim(tiled_, dim)) return;
     const int64_t least = has_dim(wide, dim) ? std::clamp(wide_room, 2 * kLanes, kWideExtent) : 1;
     int64_t extent = std::max(room, least);
     // Then what goes with the columns alone stays in the nearest cache for several rows.
-    if (keeps_pairs && dim == column_) extent = std::min(extent, kRun);
+    if (keeps_pairs && dim == column_) extent = std::min(extent, kPairsRun);
     if (extent > kLanes) extent -= extent % kLanes;
     extents_[dim] = std::min(extent, space_.size(dim));
     room /= extents_[dim];

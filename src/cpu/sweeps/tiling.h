@@ -6,13 +6,9 @@
 
 namespace opwright::detail {
 
-// The points of a sweep that one block has at most, and that one tile aims at.
-inline int64_t knob(const char* n, int64_t d) {
-  const char* v = getenv(n);
-  return v ? atol(v) : d;
-}
-inline const int64_t kBlockPoints = knob("KB", 8192), kTilePoints = knob("KT", 8192),
-                     kPre = knob("KP", 1), kRun = knob("KR", 512), kTemp = knob("KM", 4096);
+// The points of a sweep that one block has at most, and that one tile aims at. Three tensors' tiles
+// and those that follow them fit the second-level cache.
+inline constexpr int64_t kBlockPoints = 16384;
 
 // What the choices need to know of a stage.
 struct Demands {

@@ -64,6 +64,13 @@ OPWRIGHT_MATH_INLINE float exp(float x) {
   return x <= 88.72283f ? flushed : x + kInfinity;
 }
 
+// exp, for an argument that is at most a little above zero, or NaN.
+OPWRIGHT_MATH_INLINE float decay(float x) {
+  using namespace detail;
+  const Exponent<> e(x * kLog2E);
+  return choose(x < -87.33654f, 0.0f, exp_reduced(e.remainder(x)) * e.power);
+}
+
 OPWRIGHT_MATH_INLINE float expm1(float x) {
   using namespace detail;
   const float clamped = at_least(at_most(x, 89.0f), -20.0f);
@@ -143,6 +150,7 @@ OPWRIGHT_MATH_INLINE double paired_sigmoid(double x) {
   return detail::choose(x < 0.0, decay, 1.0) / (1.0 + decay);
 }
 
+OPWRIGHT_MATH_INLINE double decay(double x) { return exp(x); }
 OPWRIGHT_MATH_INLINE double sigmoid(double x) { return paired_sigmoid(x); }
 OPWRIGHT_MATH_INLINE double expm1(double x) { return __builtin_expm1(x); }
 OPWRIGHT_MATH_INLINE double tanh(double x) { return __builtin_tanh(x); }

@@ -35,7 +35,7 @@ struct Lanes {
   // kNarrowLanes times. Such a fold leaves one strip there, which is still to be folded.
   bool stays;
   // A position has no data. It starts here, and grows by `row_bytes` from row to row.
-  int64_t start = 0;
+  int64_t start;
 };
 
 // Memory that a later block will need, for this one to ask for meanwhile.
@@ -83,6 +83,17 @@ template <typename Value, typename Number>
 using Lane = std::conditional_t<std::is_same_v<Value, bool>, Number,
                                 std::conditional_t<std::is_same_v<Value, Position>, double, Value>>;
 
+// A test on attributes, as an element function keeps it.
+constexpr int uniform_truth(bool holds) { return holds ? kLanes : 0; }
+
+template <typename T>
+struct LaneGuard : Guarded<FastTrig, T> {
+  // Asked anew for each lane: compilers do not vectorise a loop that mixes one bool with many.
+  [[gnu::always_inline]] bool holds(int truth) const { return lane < truth; }
+
+  int lane;
+};
+
 enum class Motion { either, stays, moves };
 
 template <typename T, bool kIsPosition, Motion kMotion>
@@ -94,14 +105,13 @@ struct Reader {
               : kMotion == Motion::stays ? *at
                                          : 0) {}
 
-  // A block's rows are far too short for `first` to overflow.
-  [[gnu::always_inline]] T get(int first, int lane) const {
+  [[gnu::always_inline]] T get(int64_t first, int lane) const {
     if constexpr (kMotion == Motion::stays) return value;
-    return kIsPosition ? value + ((first + lane) & mask) : (at + (first & mask))[lane];
+    return kIsPosition ? value + (int(first + lane) & int(mask)) : (at + (first & mask))[lane];
   }
 
   const T* at;
-  int mask;
+  int64_t mask;
   T value;
 };
 
@@ -116,7 +126,7 @@ struct Writer {
   }
 
   // A lane is not new if the strip before has had it too, or if it is past the end of the row.
-  [[gnu::always_inline]] void put(int first, int lane, bool is_new, T value) {
+  [[gnu::always_inline]] void put(int64_t first, int lane, bool is_new, T value) {
     if constexpr (kFold != Fold::none) value = choose(is_new, value, T(identity_of(kFold)));
     if constexpr (kMotion != Motion::stays) {
       T& target = (at + (first & mask))[lane];
@@ -140,7 +150,7 @@ struct Writer {
   }
 
   T* at;
-  int mask;
+  int64_t mask;
   T totals[kWidth];
   T nans[kWidth];
 };
@@ -153,8 +163,7 @@ template <typename Element, typename... In, typename... Out, Fold... kFolds>
 struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
   using Number = typename Element::Number;
   static constexpr bool kIsFloat = std::is_same_v<Number, float>;
-  static constexpr bool kWatches = kIsFloat && Element::kMayOverflow;
-  static constexpr bool kReports = kWatches || (kIsFloat && Element::kUsesTrig);
+  static constexpr bool kReports = kIsFloat && (Element::kMayOverflow || Element::kUsesTrig);
 
   template <typename Value>
   [[gnu::always_inline]] static auto as_lane(Value value) {
@@ -165,20 +174,15 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
     }
   }
 
-  // Returns whether an angle was too large, or a value overflowed although all that came in was
-  // finite.
+  // Has a bit besides the top one if an angle was too large, or a watched value was not finite.
   template <typename... Writers>
-  [[gnu::always_inline]] static int compute(const Element& element, int first, int lane,
-                                            bool is_new, Lane<In, Number>... in, Out... values,
-                                            Writers&... out) {
-    Guarded<FastTrig, Number> guard, incoming;
+  [[gnu::always_inline]] static uint32_t compute(const Element& element, int64_t first, int lane,
+                                                 bool is_new, Lane<In, Number>... in, Out... values,
+                                                 Writers&... out) {
+    LaneGuard<Number> guard{{}, lane};
     element(guard, std::conditional_t<std::is_same_v<In, Position>, double, In>(in)..., values...);
     (out.put(first, lane, is_new, as_lane(values)), ...);
-    if constexpr (kWatches) {
-      ((std::is_same_v<Out, float> ? void(guard.watch(values)) : void()), ...);
-      ((std::is_same_v<In, float> ? void(incoming.watch(in)) : void()), ...);
-    }
-    return (guard.overflowed() & !incoming.overflowed()) | guard.missed;
+    return guard.seen | guard.missed;
   }
 
   template <bool kIsWide, int kWidth, typename, typename>
@@ -191,24 +195,27 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
       return (Element::kStaying >> operand) & 1 ? Motion::stays : Motion::moves;
     }
 
-    // The last strip overlaps the one before it, so that the body is compiled only once.
+    // After the whole strips comes one that overlaps them, so that the body is compiled only once.
     [[gnu::always_inline]] static void row(
-        const Element& element, int count, int* trouble, Ahead* ahead,
+        const Element& element, int count, uint32_t* trouble, Ahead* ahead,
         Writer<Lane<Out, Number>, kFolds, motion_of(sizeof...(I) + O), kWidth>&&... out,
         Reader<Lane<In, Number>, std::is_same_v<In, Position>, motion_of(I)>... in) {
-      const int last = count < kWidth ? 0 : count - kWidth;
-      for (int next = 0; next < count; next += kWidth) {
-        const int first = next < last ? next : last, fresh = next - first, end = count - first;
-        for (int i = 0; kIsWide && i < 2; ++i) {
-          __builtin_prefetch(reinterpret_cast<const void*>(ahead[i].address), 0, 2);
-          ahead[i].address += ahead[i].step * kWidth;
-        }
+      for (int done = 0, end; done < count; done = end) {
+        const bool is_last = count - done < kWidth;
+        const int start = is_last && done > 0 ? count - kWidth : done;
+        const unsigned seen = done - start, fresh = count - done;
+        end = is_last ? count : count - count % kWidth;
+        for (int64_t first = start; first < end; first += kWidth) {
+          for (int i = 0; kIsWide && Element::kLooksAhead && i < 2; ++i) {
+            __builtin_prefetch(reinterpret_cast<const void*>(ahead[i].address), 0, 2);
+            ahead[i].address += ahead[i].step * kWidth;
+          }
 #pragma omp simd
-        for (int lane = 0; lane < kWidth; ++lane) {
-          [[maybe_unused]] const int met =
-              compute(element, first, lane, unsigned(lane - fresh) < unsigned(end - fresh),
-                      in.get(first, lane)..., Out{}..., out...);
-          if constexpr (kReports) trouble[lane] |= met;
+          for (int lane = 0; lane < kWidth; ++lane) {
+            [[maybe_unused]] const uint32_t met = compute(element, first, lane, lane - seen < fresh,
+                                                          in.get(first, lane)..., Out{}..., out...);
+            if constexpr (kReports) trouble[lane] |= met;
+          }
         }
       }
       (out.finish(), ...);
@@ -216,7 +223,7 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
 
     [[gnu::always_inline]] bool operator()() const {
       const Element element = *static_cast<const Element*>(closure);
-      int trouble[kWidth] = {}, met = 0;
+      uint32_t trouble[kWidth] = {}, met = 0;
       Ahead ahead[] = {block.ahead[0], block.ahead[1]};
       const Lanes* const operands = block.operands;
       for (int64_t r = 0, rows = block.rows, count = block.count; r < rows; ++r) {
@@ -224,7 +231,7 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
             {operands[I], r}...);
       }
       for (int lane = 0; kReports && lane < kWidth; ++lane) met |= trouble[lane];
-      return !met;
+      return !(met << 1);
     }
 
     const void* closure;

@@ -1,0 +1,58 @@
+#include "cpu/sweeps/rows.h"
+
+#include "core/half.h"
+#include "core/strided.h"
+#include "opwright/detail/strips.h"
+
+namespace opwright::detail {
+namespace {
+
+// With a call for each row, short rows of 16-bit floats would cost several times as much.
+template <typename From, typename To, int kWidth>
+void convert_in_strips(const Rows& source, const Rows& target, int64_t rows, int64_t count) {
+  vectorized([source, target, rows, count] {
+    for (int64_t row = 0; row < rows; ++row) {
+      const From* from = reinterpret_cast<const From*>(source.data) + row * source.row_stride;
+      To* to = reinterpret_cast<To*>(target.data) + row * target.row_stride;
+      for (int64_t next = 0; next < count; next += kWidth) {
+        const int64_t first = std::min(next, count - kWidth);
+#pragma omp simd
+        for (int k = 0; k < kWidth; ++k) to[first + k] = convert_element<To>(from[first + k]);
+      }
+    }
+  });
+}
+
+template <typename From, typename To>
+bool try_strips(const Rows& source, const Rows& target, int64_t rows, int64_t count) {
+  if (source.dtype != dtype_of<From> || target.dtype != dtype_of<To>) return false;
+  // A whole vector of 16-bit floats is two strips.
+  (count >= 2 * kLanes ? convert_in_strips<From, To, 2 * kLanes>
+                       : convert_in_strips<From, To, kLanes>)(source, target, rows, count);
+  return true;
+}
+
+}  // namespace
+
+void copy_rows(const Rows& source, const Rows& target, int64_t rows, int64_t count) {
+  const RowCopy copy = row_copy(source.dtype, target.dtype);
+  if (rows == 1 ||
+      (source.row_stride == count * source.stride && target.row_stride == count * target.stride)) {
+    return copy(source.data, source.stride, target.data, target.stride, rows * count);
+  }
+  if (source.stride == 1 && target.stride == 1 && count >= kLanes &&
+      (try_strips<bfloat16, float>(source, target, rows, count) ||
+       try_strips<float, bfloat16>(source, target, rows, count) ||
+       try_strips<float16, float>(source, target, rows, count) ||
+       try_strips<float, float16>(source, target, rows, count))) {
+    return;
+  }
+  const int64_t source_bytes = source.row_stride * static_cast<int64_t>(size_of(source.dtype));
+  const int64_t target_bytes = target.row_stride * static_cast<int64_t>(size_of(target.dtype));
+  for (int64_t row = 0; row < rows; ++row) {
+    copy(source.data + row * source_bytes, source.stride, target.data + row * target_bytes,
+         target.stride, count);
+  }
+}
+
+}  // namespace opwright::detail
