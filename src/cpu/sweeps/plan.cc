@@ -10,10 +10,9 @@ namespace opwright::detail {
 namespace {
 
 constexpr int64_t kEnoughRows = 8;
-constexpr int64_t kMostRows = 256;
+// The most that one block of a product has.
+constexpr int64_t kProductSide = 256;
 constexpr int64_t kProductDepth = 512;
-// A sum that is added to more often than this is kept in double.
-constexpr int64_t kMostAddends = 512;
 
 // What stands in for a read that only unwanted results are made from.
 View ones() {
@@ -202,9 +201,14 @@ void Plan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
   step.row = longest_among(
       space_.dims_of(unordered_axes(run_.call.schedule, *step.sweep)) & ~(1 << step.column),
       kEnoughRows);
-  set_block(step, step.column, kBlockPoints);
+  // The general loop does not cut a long sum into runs.
+  const bool adds_along = std::any_of(step.sinks.begin(), step.sinks.end(), [](const Sink& each) {
+    return each.stays && each.fold == Fold::sum;
+  });
+  set_block(step, step.column,
+            adds_along && !step.is_wide ? kNarrowLanes * kMostAddends : kBlockPoints);
   set_block(step, step.row,
-            std::min(kMostRows, kBlockPoints / whole_lanes(step.block[step.column])));
+            std::min<int64_t>(kMostAddends, kBlockPoints / whole_lanes(step.block[step.column])));
   for (size_t k = 0; k < step.feeds.size(); ++k) {
     const Motion motion = (staying >> k) & 1 ? Motion::stays : Motion::moves;
     feeds[k].aim(step.row, step.column, step.is_wide ? motion : Motion::either);
@@ -222,7 +226,7 @@ void Plan::shape_product(Step& step, Feed* feeds) const {
   const DimSet kept = step.sinks[0].dims;
   // Each side that does not exist gets a spare dimension of its own.
   const auto side = [&](DimSet dims, int number) {
-    const int dim = longest_among(dims, kMostRows);
+    const int dim = longest_among(dims, kProductSide);
     return dim == space_.spare() ? dim + number : dim;
   };
   const int sides[] = {side(kept & varies[0] & ~varies[1], 0),
@@ -233,8 +237,8 @@ void Plan::shape_product(Step& step, Feed* feeds) const {
   step.row = sides[swaps];
   step.column = sides[!swaps];
   step.depth = side(step.dims & ~kept, 2);
-  set_block(step, step.row, kMostRows);
-  set_block(step, step.column, kMostRows);
+  set_block(step, step.row, kProductSide);
+  set_block(step, step.column, kProductSide);
   set_block(step, step.depth, kProductDepth);
   for (const int k : {0, 1}) {
     const bool is_deep = feeds[k].source.view.strides[sides[k]] != 1;
@@ -321,6 +325,7 @@ void Plan::place(Sink& sink, const Step& step) {
   const bool is_at_once = sink.stays || !step.loop;
   const int64_t addends =
       space_.points(folded) / (is_at_once ? step.block[along] : 1) / sink.copies;
+  // A sum that is added to more often is kept in double.
   const bool is_long = addends > kMostAddends || sink.result->flags & kInOrder;
   const DType dtype = sink.fold == Fold::sum && is_long ? DType::float64 : sink.dtype;
   if (is_local) {

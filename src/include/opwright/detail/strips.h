@@ -14,6 +14,9 @@ inline constexpr int64_t kLanes = 16;
 // The elements in a strip of the general loop.
 inline constexpr int64_t kNarrowLanes = 4;
 
+// The most numbers that are added one after another in float32.
+inline constexpr int kMostAddends = 128;
+
 enum class Fold : uint8_t { none, sum, max, min };
 
 // A NaN wins.
@@ -122,7 +125,7 @@ struct Writer {
         mask(kMotion == Motion::moves || (kMotion == Motion::either && !lanes.stays) ? -1 : 0) {
     if constexpr (kMotion != Motion::stays) return;
 #pragma omp simd
-    for (int k = 0; k < kWidth; ++k) totals[k] = nans[k] = identity_of(kFold);
+    for (int k = 0; k < kWidth; ++k) totals[k] = others[k] = identity_of(kFold);
   }
 
   // A lane is not new if the strip before has had it too, or if it is past the end of the row.
@@ -137,22 +140,29 @@ struct Writer {
       // NaNs are noted apart, so that each strip waits for only one instruction of the one before.
       const T total = totals[lane];
       totals[lane] = (kFold == Fold::max ? value > total : value < total) ? value : total;
-      nans[lane] = choose(value != value, value, nans[lane]);
+      others[lane] = choose(value != value, value, others[lane]);
     }
+  }
+
+  [[gnu::always_inline]] void end_run() {
+    if constexpr (kMotion != Motion::stays || kFold != Fold::sum) return;
+#pragma omp simd
+    for (int k = 0; k < kWidth; ++k) others[k] += totals[k], totals[k] = 0;
   }
 
   [[gnu::always_inline]] void finish() {
     if constexpr (kMotion != Motion::stays) return;
 #pragma omp simd
     for (int k = 0; k < kWidth; ++k) {
-      at[k] = kFold == Fold::sum ? totals[k] : combine<kFold>(totals[k], nans[k]);
+      at[k] = kFold == Fold::sum ? others[k] : combine<kFold>(totals[k], others[k]);
     }
   }
 
   T* at;
   int64_t mask;
   T totals[kWidth];
-  T nans[kWidth];
+  // The sum of the earlier runs, or the NaNs that an extreme has met.
+  T others[kWidth];
 };
 
 template <typename Element, typename = typename Element::Inputs,
@@ -204,7 +214,8 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
         const bool is_last = count - done < kWidth;
         const int start = is_last && done > 0 ? count - kWidth : done;
         const unsigned seen = done - start, fresh = count - done;
-        end = is_last ? count : count - count % kWidth;
+        const int strips = fresh / kWidth;
+        end = is_last ? count : done + (strips < kMostAddends ? strips : kMostAddends) * kWidth;
         for (int64_t first = start; first < end; first += kWidth) {
           for (int i = 0; kIsWide && Element::kLooksAhead && i < 2; ++i) {
             __builtin_prefetch(reinterpret_cast<const void*>(ahead[i].address), 0, 2);
@@ -217,6 +228,7 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
             if constexpr (kReports) trouble[lane] |= met;
           }
         }
+        (out.end_run(), ...);
       }
       (out.finish(), ...);
     }
