@@ -1,6 +1,5 @@
 """The docs say what the product does. Some pages have tests of their own."""
 
-import math
 import pkgutil
 import re
 import runpy
@@ -70,8 +69,9 @@ def test_the_readme_example_runs(root, tmp_path, monkeypatch):
     names = {}
     exec(blocks(root / "README.md", "python")[0], names)
     # The direct call is recorded, so it runs the composite rule, which rounds in its own way.
-    for gradient in (names["x"].grad, names["dx"]):
-        assert gradient.tolist() == pytest.approx([1, 1 - math.tanh(1) ** 2], rel=2e-7)
+    for gradient in (names["weight"].grad, names["dw"]):
+        assert gradient.tolist() == pytest.approx([0.2, 1.4], rel=2e-7)
+    assert names["dx"].tolist()[0] == pytest.approx([1.68, -0.24], rel=2e-6)
 
 
 def test_every_page_is_linked_and_every_link_leads_somewhere(root):

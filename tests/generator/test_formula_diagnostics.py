@@ -27,7 +27,7 @@ ERRORS = [
     (of("»x ^ 2"), "a formula cannot hold 'x ^ 2'; write a power as '**'"),
     (of("»x % 2"), "a formula cannot hold 'x % 2'; write 'a - b * floor(a / b)'"),
     (of("»np.exp(x)"), "a formula cannot hold 'np.exp(x)'; call a function by its bare name, as in 'exp(x)'"),
-    (of("»x[0]"), "a formula cannot hold 'x[0]'"),
+    (of("»x[0]"), "a formula cannot hold 'x[0]'; subscripts need the key 'shapes'"),
     (of("»x in x"), "a formula cannot hold 'in'"),
     (of(f"x + »{'9' * 320}"), "this number is too large"),
     (of("x * »mode"), "a string can only be compared with '==' or '!='"),

@@ -1,4 +1,4 @@
-"""docs/yaml.md: its examples run, and it leaves nothing out."""
+"""docs/yaml.md and docs/formulas.md: their examples run, and they leave nothing out."""
 
 import re
 from pathlib import Path
@@ -8,12 +8,13 @@ import pytest
 from opwright_gen import constants, limits
 from opwright_gen.analyse.standard import GENERIC_INFER_META
 from opwright_gen.dtypes import DTYPE_GROUPS, DTYPES
-from opwright_gen.formula.functions import ARITY, CONSTANTS
+from opwright_gen.formula.functions import ARITY, CONSTANTS, OVER_AXES
 from opwright_gen.load.keys import KEYS, SUBKEYS
 from opwright_gen.load.signatures import TYPES
 from opwright_gen.model import LAYOUTS
 
-PAGE = (Path(__file__).parents[2] / "docs" / "yaml.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = "".join((DOCS / name).read_text(encoding="utf-8") for name in ("formulas.md", "yaml.md"))
 # Each example, with the command that follows it before the next.
 EXAMPLES = [
     (part.partition("```")[0], re.findall(r"```console\n\$ opwright (.*?)\n(.*?)```", part, re.S))
@@ -39,7 +40,7 @@ def test_every_key_has_a_row():
 def test_every_type_function_and_constant_is_named():
     types = [name.removesuffix("[]") for name in TYPES]
     generic = [name for name, _, _ in GENERIC_INFER_META]
-    words = [*types, *generic, *DTYPES, *DTYPE_GROUPS, *LAYOUTS, *ARITY, *CONSTANTS]
+    words = [*types, *generic, *DTYPES, *DTYPE_GROUPS, *LAYOUTS, *ARITY, *OVER_AXES, *CONSTANTS]
     assert [w for w in [*words, *constants.NAMED] if not re.search(rf"`{w}[`(]", PAGE)] == []
 
 

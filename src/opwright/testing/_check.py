@@ -83,6 +83,9 @@ def _check_on_samples(op: Callable[..., Any], attributes: dict[str, Any], order:
                 _fail(f"check_op({described.name}): every input that it tried gave NaN; pass some")
             # The mean of nothing is NaN, and has no slope to compare.
             _Checker(subject or Subject(op, (), sample.choices[0]), order if subject else 0).run()
+        except (ValueError, IndexError) as error:
+            if not (sample.is_empty and isinstance(error, ValueError)):
+                _fail(f"check_op({described.name}): {error}; with {sample.sizes}")
         except AssertionError as error:
             raise AssertionError(f"{error}; with {sample.sizes}") from error.__cause__
 
