@@ -52,7 +52,10 @@ def test_clamp_is_torchs_at_the_limits_and_at_nan(library, suffix, create_graph)
 
 @with_and_without
 def test_a_limit_may_be_none(library, suffix):
-    assert getattr(library, f"at_least{suffix}")(*leaves([-1, 1e300], [1, 1])).tolist() == [0, 1e300]
+    assert getattr(library, f"at_least{suffix}")(*leaves([-1, 1e300], [1, 1])).tolist() == [
+        0,
+        1e300,
+    ]
 
 
 @with_and_without
@@ -60,7 +63,9 @@ def test_detach_passes_no_gradient_at_any_order(library, suffix):
     x, y = leaves([1.25, 2.75], [1, 1])
     out = getattr(library, f"straight{suffix}")(x, y)
     assert (out.tolist(), opwright.grad(out.sum(), [x])[0].tolist()) == ([1, 3], [1, 1])
-    (slope,) = opwright.grad(getattr(library, f"squared{suffix}")(x, y).sum(), [x], create_graph=True)
+    (slope,) = opwright.grad(
+        getattr(library, f"squared{suffix}")(x, y).sum(), [x], create_graph=True
+    )
     assert slope.tolist() == x.tolist()
     assert [each.tolist() for each in opwright.grad(slope.sum(), [x, y])] == [[0, 0], x.tolist()]
 

@@ -33,7 +33,9 @@ def eager(library, name):
 
 def assert_all_close(found, expected):
     for a, b in zip(found, expected, strict=True):
-        assert_allclose(np.asarray(a.detach().numpy() if hasattr(a, "detach") else a), b, 1e-9, 1e-12)
+        assert_allclose(
+            np.asarray(a.detach().numpy() if hasattr(a, "detach") else a), b, 1e-9, 1e-12
+        )
 
 
 @each_op

@@ -41,7 +41,7 @@ ERRORS = [
     (of("x[d], out[d], n = »d / 2"), "a size is made of integers, integer attributes and other sizes, with + - * // and %"),
     (of("x[dim], index[] in »dimm, out[dim]", **PICK), "unknown axis 'dimm'; did you mean 'dim'?"),
     (of("x[d], »out[d] in d"), "only an input can hold positions, and 'out' is none"),
-    (of(f"»x[{', '.join(f'a{i}' for i in range(17))}], out[]"), "'shapes' has more than the limit of 16 axes"),
+    (of(f"»x[{', '.join(f'a{i}' for i in range(13))}], out[]"), "'shapes' has more than the limit of 12 axes"),
     (kernel("»" + ROWS, more="  infer_meta :\n    func : UnchangedInferMeta\n"), "'shapes' takes the place of 'infer_meta'; keep one"),
     (kernel(ROWS, "Tensor[] »x"), "'shapes' describes single tensors, but 'x' is a list"),
     (of(ROWS, "x", more="  dtypes : »int32\n"), "a formula with 'shapes' needs floats, but 'dtypes' has others"),
@@ -115,7 +115,7 @@ def test_show_prints_the_sweeps_the_temporaries_and_what_is_saved(project, root)
     documented = page.partition("## How it runs")[2].partition("```text\n")[2].partition("```")[0]
     assert "".join(f"  {line}\n" for line in documented.splitlines()) in shown
     assert "backward: rms_norm_grad, which saves x, weight" in shown
-    assert "temporaries, kept whole: t5[d]" in shown
+    assert "weight_grad[d] = sum(out_grad * (x * t3), ...)" in shown
 
 
 def test_a_contraction_is_a_matrix_product_in_the_gradient_too(project):

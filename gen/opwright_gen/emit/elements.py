@@ -46,7 +46,8 @@ class Element:
     # For a sweep: how each output is folded, and the operands that stay in its wide loop, if any.
     folds: Sequence[str] = ()
     staying: int | None = None
-    looks_ahead: bool = False
+    # The requests for memory that each of its strips makes.
+    ahead: int = 0
 
     def built(self, prefix: str) -> list[str]:
         """An expression for it, in pieces between which a line may break."""

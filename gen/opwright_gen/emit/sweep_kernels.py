@@ -19,6 +19,7 @@ from opwright_gen.schedule.values import Value
 from opwright_gen.schedule.text import ScheduleText
 from opwright_gen.spelling import Scope
 
+_MOST_AHEAD = 4
 _FOLDS = {"sum": "Fold::sum", "amax": "Fold::max", "amin": "Fold::min", None: "Fold::none"}
 
 
@@ -187,8 +188,24 @@ class SweepKernel:
         stays += [along in value.folded for value in sweep.results]
         staying = sum(each << bit for bit, each in enumerate(stays)) if along else None
         element = replace(element, input_types=inputs, folds=folds, staying=staying)
-        self.elements.append(replace(element, looks_ahead=self._fits_an_argument(sweep.space)))
+        self.elements.append(replace(element, ahead=self._streams_beside(sweep)))
         return f"{len(self.elements) - 1}{f', {self.shapes.axes.index(along)}' if along else ''}"
+
+    def _streams_beside(self, sweep: Sweep) -> int:
+        """The tensors, or parts of one, that pass through its stage with an element for each point."""
+        others = [
+            s for stage in self.schedule.stages if sweep in stage.sweeps for s in stage.sweeps
+        ]
+        read = {
+            t
+            for s in others
+            for t, source in s.reads.items()
+            if not source and t.axes == sweep.space
+        }
+        written = {
+            v for s in others for v in s.results if v.output is not None and v.axes == sweep.space
+        }
+        return min(len(read) + len(written), _MOST_AHEAD)
 
     def _fits_an_argument(self, axes: frozenset[str]) -> bool:
         return any(axes <= set(each.axes) for each in self.shapes.tensors.values())

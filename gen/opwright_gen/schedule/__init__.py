@@ -6,6 +6,7 @@ those of a stage that can be computed side by side are joined into sweeps.
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 from opwright_gen.analyse.function import Function
@@ -34,6 +35,27 @@ class Schedule(NamedTuple):
     @property
     def results(self) -> list[Value]:
         return [result for sweep in self.sweeps for result in sweep.results]
+
+
+def _without_final_copies(values: list[Value], placed: Stages) -> list[Value]:
+    """A sum that is kept whole only to become an output is that output."""
+    readers = Counter(source for value in values for source in value.sources)
+    left = []
+    for value in values:
+        total = value.reads.get(value.term)
+        is_copy = total and total.result is value.term and total.axes == value.axes
+        if (
+            is_copy
+            and total
+            and total.fold == "sum"
+            and total in placed.whole
+            and readers[total] == 1
+        ):
+            if value.output is not None:
+                total.output, total.at, total.result = value.output, value.at, None
+                continue
+        left.append(value)
+    return left
 
 
 def _likely_fastest(
@@ -73,6 +95,7 @@ def schedule(function: Function) -> Schedule:
         if (found := {v.result for v in repeated if v.fold == "sum" and v.result}) <= in_order:
             break
         in_order |= found
+    values = _without_final_copies(values, placed)
     sweeps = sweeps_of(values, [members for _, members in placed.groups])
     written_out = set(shapes.axes).difference(*(value.space for value in values))
     names = [*(arg.name for arg in entry.inputs), *(output.name for output in entry.outputs)]
@@ -84,6 +107,7 @@ def schedule(function: Function) -> Schedule:
     stages = [
         Stage(tiled, [sweep for sweep in sweeps if sweep.results[0] in members])
         for tiled, members in placed.groups
+        if not members.isdisjoint(values)
     ]
     held = (
         result.axes if result in placed.whole else result.axes - stage.tiled

@@ -11,7 +11,7 @@ struct Itself {
   using Folding = Folds<kFold>;
   static constexpr bool kHasWideLoop = true;
   static constexpr uint64_t kStaying = kIsAlong ? 0b10 : 0;
-  static constexpr bool kLooksAhead = true;
+  static constexpr int kAhead = 2;
   static constexpr bool kUsesTrig = false;
   static constexpr bool kMayOverflow = false;
 

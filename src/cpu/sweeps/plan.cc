@@ -328,6 +328,11 @@ void Plan::place(Sink& sink, const Step& step) {
   // A sum that is added to more often is kept in double.
   const bool is_long = addends > kMostAddends || sink.result->flags & kInOrder;
   const DType dtype = sink.fold == Fold::sum && is_long ? DType::float64 : sink.dtype;
+  const bool fits =
+      view.dtype == dtype && sink.copies == 1 && (sink.stays || view.strides[step.column] == 1);
+  if (sink.result->output >= 0 && fits && sink.result->at.size() == 0) {
+    return fill_identity(sink.fold, dtype, view.data, view.tensor.numel());
+  }
   if (is_local) {
     sink.count = space_.points(sink.dims, tiling_.extents());
     view.dtype = dtype;
@@ -341,36 +346,40 @@ void Plan::place(Sink& sink, const Step& step) {
 }
 
 // With several passes over a tile, memory would idle after the first, and even with one the CPU
-// does not look far enough ahead. So each pass asks for the next tile of a tensor or two.
+// does not look far enough ahead. So each pass asks for its share of each tensor's next tile.
 void Plan::assign_streams() {
   if (tiling_.points() < 8 * kBlockPoints) return;
+  SmallVector<Step*, 6> passes;
+  for (Step& step : steps_) {
+    if (step.is_wide && step.dims == tiling_.widest()) passes.push_back(&step);
+  }
+  // Inputs come first, as a load has to wait where a store need not.
+  auto views = demands_.views;
+  std::stable_partition(views.begin(), views.end(), [&](const View* view) {
+    return view >= run_.inputs.begin() && view < run_.inputs.end();
+  });
   const PerDim& extents = tiling_.extents();
-  const int64_t points = space_.points(tiling_.widest(), extents);
-  SmallVector<Stream, 8> streams;
-  for (const View* view : demands_.views) {
+  const int64_t points = space_.points(tiling_.widest(), extents), count = passes.size();
+  for (const View* const& view : views) {
     int64_t span = 1;
     for (int dim = 0; dim < space_.rank(); ++dim) span += (extents[dim] - 1) * view->strides[dim];
     const int64_t elements = space_.points(space_.dims_of(*view), extents);
     const bool is_dense = span > 0 && span <= 2 * elements && 2 * elements >= points;
-    const auto is_same = [&](const Stream& each) {
-      return same_tensor(each.view->tensor, view->tensor);
+    const auto is_same = [&](const View* other) {
+      return same_tensor(other->tensor, view->tensor);
     };
     if (!is_dense || span == view->tensor.numel() ||
-        std::any_of(streams.begin(), streams.end(), is_same))
+        std::any_of(std::as_const(views).begin(), &view, is_same))
       continue;
-    const int64_t bytes = span * size_of(view->dtype);
-    streams.push_back({view, bytes, (bytes + points - 1) / points});
-  }
-  // Inputs come first, as a load has to wait where a store need not.
-  std::stable_partition(streams.begin(), streams.end(), [&](const Stream& each) {
-    return each.view >= run_.inputs.begin() && each.view < run_.inputs.end();
-  });
-  const Stream* next = streams.begin();
-  for (const int slot : {0, 1}) {
-    // The first pass is the one that waits for memory anyway.
-    for (size_t i = steps_.size(); i-- > 0 && next != streams.end();) {
-      if (steps_[i].is_wide && steps_[i].dims == tiling_.widest())
-        steps_[i].streams[slot] = *next++;
+    // One request for each strip covers a tensor that has one element for each point.
+    const int64_t bytes = span * size_of(view->dtype), pieces = (span + points / 2) / points;
+    for (int64_t share = 0; share < pieces * count; ++share) {
+      Step& step = *passes[share % count];
+      const int64_t own = bytes / (pieces * count),
+                    strips = std::max<int64_t>(points / step.lanes, 1);
+      if (step.streams.size() < kMostAhead) {
+        step.streams.push_back({view, bytes + share * own, (own + strips - 1) / strips});
+      }
     }
   }
 }

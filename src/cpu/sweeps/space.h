@@ -8,7 +8,7 @@
 
 namespace opwright::detail {
 
-inline constexpr int kMostDims = 24;
+inline constexpr int kMostDims = 16;
 using DimSet = uint32_t;
 using PerDim = std::array<int64_t, kMostDims>;
 

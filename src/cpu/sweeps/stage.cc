@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/strided.h"
+#include "core/tensor_memory.h"
 #include "cpu/sweeps/folds.h"
 #include "cpu/sweeps/plan.h"
 #include "opwright/parallel.h"
@@ -78,7 +79,7 @@ bool carry_out(Run& run, Plan& plan) {
       if (sink.result->output < 0) {
         run.results[sink.result - run.call.schedule.results.begin()] = sink.target.view;
         if (is_too_large(sink, sink.target.view.data)) return false;
-      } else if (sink.fold != Fold::none) {
+      } else if (!same_tensor(sink.target.view.tensor, *run.call.outputs[sink.result->output])) {
         run.space.copy(sink.target.view, plan.output_of(*sink.result));
       }
     }

@@ -14,14 +14,13 @@ class BlockRunner {
  public:
   BlockRunner(const Step& step, Cursor& cursor, const PerDim& extents, int64_t part)
       : step_(step), cursor_(cursor), extents_(extents), part_(part) {
-    for (const int i : {0, 1}) {
-      const Stream& stream = step.streams[i];
+    std::fill_n(ahead_, kMostAhead, Ahead{reinterpret_cast<uintptr_t>(this), 0});
+    Ahead* ahead = ahead_;
+    for (const Stream& stream : step.streams) {
+      const int64_t tile = cursor.offset_in(*stream.view) * size_of(stream.view->dtype);
       // As a number, since it may lie past the end of the data.
-      ahead_[i] = {reinterpret_cast<uintptr_t>(this), 0};
-      if (!stream.view) continue;
-      const int64_t item = size_of(stream.view->dtype);
-      const int64_t start = cursor.offset_in(*stream.view) * item + stream.bytes;
-      ahead_[i] = {reinterpret_cast<uintptr_t>(stream.view->data) + start, stream.step};
+      *ahead++ = {reinterpret_cast<uintptr_t>(stream.view->data) + tile + stream.start,
+                  stream.step};
     }
   }
 
@@ -37,9 +36,9 @@ class BlockRunner {
     for (const Feed& feed : step_.feeds) *next++ = feed.read(cursor_, rows_, count_);
     Lanes* const results = next;
     for (const Sink& sink : step_.sinks) *next++ = open(sink);
-    const bool is_sound =
-        step_.loop(step_.element, {operands, rows_, count_, {ahead_[0], ahead_[1]}});
-    for (Ahead& each : ahead_) each.address += each.step * rows_ * count_;
+    const bool is_sound = step_.loop(step_.element, {operands, rows_, count_, ahead_});
+    const int64_t strips = rows_ * count_ >> __builtin_ctz(step_.lanes);
+    for (size_t i = 0; i < step_.streams.size(); ++i) ahead_[i].address += ahead_[i].step * strips;
     for (size_t i = 0; i < step_.sinks.size(); ++i) {
       const Sink& sink = step_.sinks[i];
       if (sink.result && results[i].data == cursor_.scratch + sink.buffer) close(sink, results[i]);
@@ -128,7 +127,7 @@ class BlockRunner {
   Cursor& cursor_;
   const PerDim& extents_;
   const int64_t part_;
-  Ahead ahead_[2];
+  Ahead ahead_[kMostAhead];
   int64_t rows_;
   int64_t count_;
 };

@@ -25,12 +25,12 @@ struct Sink {
   int64_t buffer;
 };
 
-// A tensor that goes by once, and one tile's bytes of it.
+// What a step asks for of a tensor that goes by once: part of its next tile.
 struct Stream {
-  const View* view = nullptr;
-  int64_t bytes = 0;
-  // For each point of the sweep.
-  int64_t step = 0;
+  const View* view;
+  // In bytes: from this tile's start, and for each strip.
+  int64_t start;
+  int64_t step;
 };
 
 struct Step {
@@ -56,8 +56,7 @@ struct Step {
 
   Span<Feed> feeds;
   Span<Sink> sinks;
-  // It asks for their next tile.
-  Stream streams[2];
+  SmallVector<Stream, kMostAhead> streams;
 };
 
 }  // namespace opwright::detail

@@ -55,5 +55,3 @@ def test_a_weights_gradient_is_left_partial():
     with collectives():
         found = library.norm_grad(x, weight, x)
     assert [each.placements for each in found] == [[Shard(0)], [Partial()]]
-
-

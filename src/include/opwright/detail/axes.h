@@ -5,7 +5,7 @@
 
 namespace opwright::detail {
 
-inline constexpr int kMostAxes = 16;
+inline constexpr int kMostAxes = 12;
 // One bit for each axis, by its position in Shapes::axes.
 using AxisSet = uint32_t;
 

@@ -44,8 +44,9 @@ struct Lanes {
 // Memory that a later block will need, for this one to ask for meanwhile.
 struct Ahead {
   uintptr_t address;
-  int64_t step;  // in bytes, for each element
+  int64_t step;  // in bytes, for each strip
 };
+inline constexpr int kMostAhead = 4;
 
 struct Block {
   // The reads, then the results.
@@ -53,7 +54,7 @@ struct Block {
   int64_t rows;
   // If it is less than kLanes, each operand that moves is padded to that.
   int64_t count;
-  Ahead ahead[2];
+  const Ahead* ahead;
 };
 
 struct ElementLoop {
@@ -217,9 +218,9 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
         const int strips = fresh / kWidth;
         end = is_last ? count : done + (strips < kMostAddends ? strips : kMostAddends) * kWidth;
         for (int64_t first = start; first < end; first += kWidth) {
-          for (int i = 0; kIsWide && Element::kLooksAhead && i < 2; ++i) {
+          for (int i = 0; kIsWide && i < Element::kAhead; ++i) {
             __builtin_prefetch(reinterpret_cast<const void*>(ahead[i].address), 0, 2);
-            ahead[i].address += ahead[i].step * kWidth;
+            ahead[i].address += ahead[i].step;
           }
 #pragma omp simd
           for (int lane = 0; lane < kWidth; ++lane) {
@@ -236,7 +237,8 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
     [[gnu::always_inline]] bool operator()() const {
       const Element element = *static_cast<const Element*>(closure);
       uint32_t trouble[kWidth] = {}, met = 0;
-      Ahead ahead[] = {block.ahead[0], block.ahead[1]};
+      Ahead ahead[kMostAhead];
+      for (int i = 0; i < Element::kAhead; ++i) ahead[i] = block.ahead[i];
       const Lanes* const operands = block.operands;
       for (int64_t r = 0, rows = block.rows, count = block.count; r < rows; ++r) {
         row(element, count, trouble, ahead, {operands[sizeof...(I) + O], r}...,
