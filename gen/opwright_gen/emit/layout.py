@@ -101,7 +101,9 @@ def has_node(function: Function) -> bool:
 
 def has_declarations(function: Function) -> bool:
     entry = function.entry
-    by_hand = (entry.infer_meta and not function.formula) or function.invokes_by_hand
+    by_hand = (
+        entry.kernel or (entry.infer_meta and not function.formula) or function.invokes_by_hand
+    )
     return not function.fault and bool(by_hand or function.has_own_rule or function.extra_roles)
 
 
