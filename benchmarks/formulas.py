@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import functools
 import os
+import re
 import resource
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ KEEP_FREED_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
     "MALLOC_ARENA_MAX": "1",
 }
+MOST_SPELLINGS = 3
 SCALED = {
     "rms_norm, rows of 1,024": lambda n: Work("rms_norm", ((4096 * n, 1024), (1024,)), 2),
     "rms_norm, rows of 4": lambda n: Work("rms_norm", ((1_000_000 * n, 4), (4,)), 2),
@@ -67,12 +69,15 @@ def alone(threads: int, work: Work) -> Call:
     return call
 
 
-def under_torch(spelling: int | None, threads: int, work: Work) -> Call:
+def under_torch(spelling: int | None, threads: int, work: Work) -> Call | None:
     """With no spelling, our op through `wrap`."""
     import torch
 
     import opwright.torch
 
+    if (spelling or 0) >= len(spellings(work.op, torch)):
+        return None
+    torch.compiler.reset()
     torch.set_num_threads(threads)
     dtype = getattr(torch, work.dtype)
     tensors = [torch.from_numpy(x) for x in work.arrays()]
@@ -97,10 +102,12 @@ def under_torch(spelling: int | None, threads: int, work: Work) -> Call:
     return call
 
 
-def jitted(spelling: int, threads: int, work: Work) -> Call:
+def jitted(spelling: int, threads: int, work: Work) -> Call | None:
     import jax
     import jax.numpy as jnp
 
+    if spelling >= len(spellings(work.op, jnp)):
+        return None
     plain = spellings(work.op, jnp)[spelling]
     arrays = [jnp.asarray(x, work.dtype if x.dtype == np.float32 else None) for x in work.arrays()]
 
@@ -118,19 +125,25 @@ def jitted(spelling: int, threads: int, work: Work) -> Call:
     return lambda: jax.block_until_ready(step(seed, *arrays))
 
 
-def ratios(title: str, work: Work, threads: int, rounds: int) -> tuple[float, float, float]:
-    """Our time alone, and how many times as fast we are under torch, and alone beside JAX."""
-    import jax.numpy as jnp
-    import torch
-
+def print_ratios(works: dict[str, Work], dtype: str, threads: list[int], rounds: int) -> None:
+    """Beside torch.compile, our op runs under torch too. Beside JAX, it runs alone."""
     builders: dict[str, Any] = {"alone": alone, "wrapped": functools.partial(under_torch, None)}
-    for peer, builder, module in ("torch", under_torch, torch), ("jax", jitted, jnp):
-        for index in range(len(spellings(work.op, module))):
-            builders[f"{peer} {index}"] = functools.partial(builder, index)
-    tolerance = 1e-3 if work.dtype == "float32" else 2e-2
-    times = compare(builders, {title: work}, threads, rounds, tolerance)[title]
-    best = [min(t for name, t in times.items() if peer in name) for peer in ("torch", "jax")]
-    return times["alone"], best[0] / times["wrapped"], best[1] / times["alone"]
+    for index in range(MOST_SPELLINGS):
+        builders[f"torch {index}"] = functools.partial(under_torch, index)
+        builders[f"jax {index}"] = functools.partial(jitted, index)
+    works = {title: work._replace(dtype=dtype) for title, work in works.items()}
+    tolerance = 1e-3 if dtype == "float32" else 2e-2
+    runs = [compare(builders, works, count, rounds, tolerance) for count in threads]
+    heads = [f"{peer}, {count}" for count in threads for peer in ("torch.compile", "JAX")]
+    print(f"\n| In {dtype} | opwright | {' | '.join(heads)} |\n|{'---|' * (len(heads) + 2)}")
+    for title in works:
+        ratios = [
+            min(t for name, t in times[title].items() if peer in name) / times[title][ours]
+            for times in runs
+            for peer, ours in (("torch", "wrapped"), ("jax", "alone"))
+        ]
+        cells = " | ".join(f"{ratio:.2f}" for ratio in ratios)
+        print(f"| {title} | {runs[0][title]['alone'] * 1e3:.3g} ms | {cells} |", flush=True)
 
 
 def time_and_memory(work: Work) -> tuple[float, int]:
@@ -159,28 +172,19 @@ def print_scaling() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="the rows whose title has this text")
+    parser.add_argument("--only", default="", help="the rows whose title matches this")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"])
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--scaling", action="store_true")
     options = parser.parse_args()
     os.environ.update(KEEP_FREED_MEMORY)
     our_op(1, next(iter(WORKS.values())))
     if options.scaling:
         return print_scaling()
+    works = {title: work for title, work in WORKS.items() if re.search(options.only, title)}
     for dtype in options.dtypes:
-        heads = [f"{peer}, {n}" for n in options.threads for peer in ("torch.compile", "JAX")]
-        print(f"\n| In {dtype} | opwright | {' | '.join(heads)} |\n|{'---|' * (len(heads) + 2)}")
-        for title, work in WORKS.items():
-            if options.only not in title:
-                continue
-            found = [
-                ratios(title, work._replace(dtype=dtype), threads, options.rounds)
-                for threads in options.threads
-            ]
-            cells = " | ".join(f"{ratio:.2f}" for _, *both in found for ratio in both)
-            print(f"| {title} | {found[0][0] * 1e3:.3g} ms | {cells} |", flush=True)
+        print_ratios(works, dtype, options.threads, options.rounds)
 
 
 if __name__ == "__main__":

@@ -15,10 +15,12 @@ from peers import rounds_of
 from workloads import Call
 
 # Takes the thread count and a work's description. Its call returns a sequence of arrays or tensors.
-Builder = Callable[[int, Any], Call]
+# It gives None for a work that it has no spelling of.
+Builder = Callable[[int, Any], Call | None]
 # Seconds for each call, by work and then by implementation.
 Times = dict[str, dict[str, float]]
 
+_MOST_COMPARED = 1 << 18
 _rounds: Iterator[float]
 
 
@@ -33,9 +35,10 @@ def _confine(threads: int) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
 
 
-def _prepare(builder: Builder, threads: int, work: Any) -> list[np.ndarray]:
+def _prepare(builder: Builder, threads: int, work: Any) -> list[np.ndarray] | None:
     global _rounds
-    call = builder(threads, work)
+    if (call := builder(threads, work)) is None:
+        return None
     _rounds = rounds_of(call)
     return list(map(_as_array, call()))
 
@@ -43,7 +46,9 @@ def _prepare(builder: Builder, threads: int, work: Any) -> list[np.ndarray]:
 def _as_array(result: Any) -> np.ndarray:
     if type(result).__module__ == "torch":
         result = result.float()
-    return np.array(result.detach().numpy() if hasattr(result, "detach") else result, np.float32)
+    array = np.array(result.detach().numpy() if hasattr(result, "detach") else result, np.float32)
+    # Sending all of a large result would take longer than timing it.
+    return array.ravel()[:: array.size // _MOST_COMPARED | 1]
 
 
 def _time_a_round() -> float:
@@ -62,15 +67,18 @@ def compare(
     with contextlib.ExitStack() as stack:
         processes = {name: stack.enter_context(fresh_process(threads)) for name in builders}
         for title, work in works.items():
-            started = [processes[n].submit(_prepare, b, threads, work) for n, b in builders.items()]
-            ours, *theirs = (each.result() for each in started)
+            started = {
+                n: processes[n].submit(_prepare, b, threads, work) for n, b in builders.items()
+            }
+            results = {name: found for name, each in started.items() if (found := each.result())}
+            ours, *theirs = results.values()
             for other in theirs:
                 for a, b in zip(ours, other, strict=True):
                     most = tolerance * np.abs(b).max()
                     np.testing.assert_allclose(a, b, rtol=tolerance, atol=most, err_msg=title)
             taken = [
-                [process.submit(_time_a_round).result() for process in processes.values()]
+                [processes[name].submit(_time_a_round).result() for name in results]
                 for _ in range(rounds)
             ]
-            times[title] = dict(zip(builders, map(min, zip(*taken, strict=True)), strict=True))
+            times[title] = dict(zip(results, map(min, zip(*taken, strict=True)), strict=True))
     return times

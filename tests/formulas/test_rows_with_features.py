@@ -54,8 +54,11 @@ def test_a_graph_and_its_gradient(library, name, form):
     tensors = [tensor(each) for each in CALLS[name][0]]
     program = ir.trace(loss_of(library, name), *tensors)
     gradient = ir.grad(program, [i for i, each in enumerate(tensors) if each.dtype.is_floating])
-    if form != "traced":
-        gradient = (ir.optimize if form == "optimized" else ir.decompose)(gradient)
+    if form == "optimized":
+        ir.optimize(gradient)
+    elif form == "decomposed":
+        gradient = gradient.decompose()
+        assert gradient.non_primitives() == []
     assert (f"{name}_grad" in str(gradient)) == (form != "decomposed")
     for _ in range(2):
         assert_all_close([program(*tensors), *gradient(*tensors)], eager(library, name))
@@ -126,7 +129,7 @@ def test_autocast_leaves_an_index_and_a_saved_statistic_alone():
 def test_the_nan_check_and_the_profile_see_it(library):
     with opwright.profile() as profile:
         library.pairs(*leaves(CALLS["pairs"][0])).sum().backward()
-    assert "pairs_grad" in str(profile)
+    assert "pairs_grad" in profile.table()
     with opwright.check_nan_inf(), pytest.raises(FloatingPointError, match="norm"):
         library.norm(tensor([0.0, 0.0]), tensor([1.0, 1.0]), eps=0)
 

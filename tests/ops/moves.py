@@ -5,6 +5,7 @@ import pytest
 
 import opwright
 from opwright import ops, tensor
+from opwright._dtypes import BY_NAME
 
 HUGE = 2**63 - 1
 
@@ -19,7 +20,7 @@ def trainable(values):
 
 X = tensor(iota(2, 3))
 SCALAR = tensor(1.0)
-DTYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+DTYPES = list(BY_NAME)
 
 
 def checks_of(moves):

@@ -62,8 +62,8 @@ class Emitter:
         for axes in kernel.schedule.large:
             report.warn(
                 function.formula.at,
-                f"'{function.entry.name}' stores a temporary over [{function.shapes.listed(axes)}], "
-                "which is more than any of its arguments; 'opwright show' prints it",
+                f"'{function.entry.name}' stores a temporary over [{function.shapes.listed(axes)}],"
+                " which is more than any of its arguments; 'opwright show' prints it",
             )
 
     def has_header(self, root: Function) -> bool:

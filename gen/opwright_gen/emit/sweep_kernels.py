@@ -15,8 +15,8 @@ from opwright_gen.formula.graph import GROUP, Subscript, Term
 from opwright_gen.formula.shapes import is_literal, shown
 from opwright_gen.schedule import Schedule
 from opwright_gen.schedule.sweeps import Sweep
-from opwright_gen.schedule.values import Value
 from opwright_gen.schedule.text import ScheduleText
+from opwright_gen.schedule.values import Value
 from opwright_gen.spelling import Scope
 
 _MOST_AHEAD = 4
@@ -192,7 +192,7 @@ class SweepKernel:
         return f"{len(self.elements) - 1}{f', {self.shapes.axes.index(along)}' if along else ''}"
 
     def _streams_beside(self, sweep: Sweep) -> int:
-        """The tensors, or parts of one, that pass through its stage with an element for each point."""
+        """The tensors, or parts of one, that its stage goes through element by element."""
         others = [
             s for stage in self.schedule.stages if sweep in stage.sweeps for s in stage.sweeps
         ]

@@ -37,7 +37,7 @@ class AxesLowering:
         self.graph = graph
         self.saved = saved
         self.read_back: set[str] = set()
-        # Each logsumexp as a large and a small part, since their sum loses the digits of the second.
+        # Each logsumexp as a large and a small part, whose digits their sum would lose.
         self.parts: dict[Term, tuple[Term, Term]] = {}
 
     def __call__(self, term: Term, args: tuple[Term, ...]) -> Term | None:
@@ -53,7 +53,7 @@ class AxesLowering:
         if term.op == "logsumexp":
             return self._logsumexp(args[0], term.over, name)
         if term.op not in ("sum", "mean"):
-            # An extreme is always found again: a saved one may have been rounded, and miss its ties.
+            # An extreme is found again, as a saved one may be rounded and miss its ties.
             return None
         total = graph.reduce("sum", args[0], term.over)
         total = total if term.op == "sum" else f("/", total, graph.size(term.over))

@@ -288,7 +288,7 @@ class Parser:
         )
 
     def clamp(self, node: ast.Call) -> Term:
-        """As in torch, a limit that is reached still passes the gradient, and the upper one wins."""
+        """As in torch, an element at a limit keeps its gradient, and the upper limit wins."""
         if len(node.args) != 3 or node.keywords:
             self.fail(node, "'clamp' takes a value and two limits, either of which may be None")
         graph = self.graph

@@ -1,4 +1,4 @@
-"""Where each term of a formula with named axes matters: the test under which its branch is taken."""
+"""Where each term of a formula with named axes matters: where its branch is taken."""
 
 from __future__ import annotations
 

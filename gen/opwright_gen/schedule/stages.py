@@ -80,7 +80,7 @@ class Stages:
         """The fewest of the slowest axes whose tiles would keep nothing large."""
         feeding = self._placed(root, Axes()).local
         among = [root, *(each for each in self.values if each in feeding)]
-        order = self.shapes.ordered(max((each.space for each in among), key=len))
+        order = self.shapes.ordered(max(among, key=lambda each: len(each.space)).space)
         prefixes = (Axes(order[:count]) for count in range(1, len(order)))
         fitting = (p for p in prefixes if not any(self.is_large(s.axes - p) for s in feeding))
         return next(fitting, Axes(order))

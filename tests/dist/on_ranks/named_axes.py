@@ -50,8 +50,8 @@ def test_an_independent_axis_needs_no_exchange(name, inputs, output):
         assert getattr(library, name)(*tensors, *CALLS[name][1]).placements == [output]
 
 
-def test_a_weights_gradient_is_left_partial():
+def test_only_a_weights_gradient_is_exchanged():
     x, weight = (each.detach() for each in placed("norm", Shard(0), Replicate()))
-    with collectives():
+    with collectives("all_reduce"):
         found = library.norm_grad(x, weight, x)
-    assert [each.placements for each in found] == [[Shard(0)], [Partial()]]
+    assert [each.placements for each in found] == [[Shard(0)], [Replicate()]]

@@ -9,8 +9,9 @@ from gradients import evaluate, values
 from ops.moves import HUGE, SCALAR, X, checks_of, iota, trainable
 from ops.tenths import MANY, TENTH, assert_tenths, zero_indices
 from opwright import ops, sparse, tensor
+from opwright._dtypes import BY_NAME
 
-DTYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+DTYPES = list(BY_NAME)
 INDEX = np.array([3, -1, 0, 3])
 COORDINATES = np.array([[[2, 4], [0, -1]], [[2, 4], [1, 1]]])
 ALONG = np.arange(3 * 2 * 7).reshape(3, 2, 7) * 3 % 5

@@ -7,10 +7,11 @@ import pytest
 
 import opwright
 from opwright import ops
+from opwright._dtypes import BY_NAME
 from samples import spread
 
 NAN, INF = math.nan, math.inf
-DTYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+DTYPES = list(BY_NAME)
 
 
 @pytest.mark.parametrize("descending", [False, True])
