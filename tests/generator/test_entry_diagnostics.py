@@ -104,7 +104,7 @@ ERRORS = [
     (op("»f", **NO_KERNEL), "'f' needs 'kernel', 'formula' or 'invoke'"),
     (op() + gradient("»g", **NO_KERNEL), "'g' needs 'kernel', 'formula', 'composite' or 'invoke'"),
     (op("»f", invoke="g(x)"), "'f' has both 'kernel' and 'invoke'; keep one"),
-    (op("»f", infer_meta=None), "'f' needs 'infer_meta' to describe its outputs"),
+    (op("»f", infer_meta=None), "'f' needs 'infer_meta' or 'shapes' to describe its outputs"),
     (op(backward="»auto"), "'backward : auto' needs a 'formula' to differentiate"),
     (formula("x", args="(Tensor[] »x)"), "a formula works on single tensors, but 'x' is a list"),
     (formula("1", "»f", args="()"), "a formula needs at least one tensor input"),

@@ -112,7 +112,7 @@ class _Body:
             alarms += [overflow_alarm(graph, root, self.risk.spoilt) for root in roots]
         self.alarms = [each for each in dict.fromkeys(alarms) if not each.uniform]
         roots = [*roots, *self.alarms]
-        self.block = Block(scope, roots)
+        self.block = Block(scope, roots, "u" if is_sweep else "t")
         self.guard = self.block.scope.fresh("guard")
         self.members: dict[tuple[Term, str], Member] = {}
         self.done: dict[Term, Code] = {}

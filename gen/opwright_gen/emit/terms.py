@@ -66,8 +66,9 @@ def scalar_operation(op: str, args: list[Code], number_type: str) -> Code:
 class Block:
     """The statements of one C++ scope."""
 
-    def __init__(self, scope: Scope, roots: Iterable[Term]) -> None:
+    def __init__(self, scope: Scope, roots: Iterable[Term], prefix: str = "t") -> None:
         roots = list(roots)
+        self.prefix = prefix
         self.scope = scope.copy()
         self.lines: list[str] = []
         self.uses = Counter(arg for term in walk(roots) for arg in term.args) + Counter(roots)
@@ -75,7 +76,7 @@ class Block:
     def name(self, code: Code, type_name: str) -> Code:
         if code.text.isidentifier():
             return code
-        name = self.scope.fresh(f"t{len(self.lines) + 1}")
+        name = self.scope.fresh(f"{self.prefix}{len(self.lines) + 1}")
         self.lines.append(f"const {type_name} {name} = {code.text};")
         return Code(name)
 

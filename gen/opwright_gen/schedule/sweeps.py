@@ -5,15 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from opwright_gen.formula.graph import Term, TooLargeError
+from opwright_gen.formula.graph import Term
 from opwright_gen.schedule.values import Value
 
 # More would not stay in registers.
 _MOST_VALUES = 10
 _MOST_JOINED_READS = 12
-# The runtime has one bit for each.
-MOST_READS = 32
-_MOST_RESULTS = 8
 
 
 @dataclass(eq=False)
@@ -34,6 +31,12 @@ class Sweep:
         pairs = (pair for value in self.values for pair in value.reads.items())
         return {term: source for term, source in pairs if source not in self.values}
 
+    def has_room(self, value: Value) -> bool:
+        joined = Sweep([*self.values, value])
+        if any(each.product or each.is_in_order for each in joined.values):
+            return False
+        return len(joined.values) <= _MOST_VALUES and len(joined.reads) <= _MOST_JOINED_READS
+
     def reads_for(self, value: Value) -> set[Term]:
         found: dict[Value, set[Term]] = {}
         for each in self.values:
@@ -51,38 +54,17 @@ def sweeps_of(values: Sequence[Value], stages: Sequence[Collection[Value]]) -> l
 
     def may_join(value: Value, sweep: Sweep) -> bool:
         first = sweep.values[0]
-        if value.is_in_order or first.is_in_order:
-            return False
-        if (
-            value.product
-            or first.product
-            or (value.space, homes[value]) != (first.space, homes[first])
-        ):
-            return False
-        if (
-            len(sweep.values) >= _MOST_VALUES
-            or len(Sweep([*sweep.values, value]).reads) > _MOST_JOINED_READS
-        ):
-            return False
-        if (
-            sum(bool(each.fold) or each.output is not None for each in sweep.values)
-            >= _MOST_RESULTS
-        ):
+        if (value.space, homes[value]) != (first.space, homes[first]) or not sweep.has_room(value):
             return False
         for term, source in value.reads.items():
-            if (
-                source
-                and owners[source] is sweep
-                and (source.is_barrier or source.result is not term)
+            is_in_line = source and source.result is term and not source.is_barrier
+            if source and (
+                sweep in before[owners[source]] or (owners[source] is sweep and not is_in_line)
             ):
-                return False
-            if source and sweep in before[owners[source]]:
                 return False
         return True
 
     for value in values:
-        if len(value.reads) > MOST_READS:
-            raise TooLargeError
         sweep = next((each for each in before if may_join(value, each)), None) or Sweep()
         sweep.values.append(value)
         owners[value] = sweep

@@ -7,7 +7,7 @@ it is used would cost more than keeping it.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 
 from opwright_gen.formula.contraction import Contraction, contraction_of
@@ -23,6 +23,8 @@ _CHEAP = (
 )
 # So many cheap ones cost as much.
 _DEAR = 12
+# The runtime has one bit for each.
+_MOST_READS = 32
 
 
 @dataclass(eq=False)
@@ -61,17 +63,35 @@ class Value:
 
 def values_of(graph: Graph, roots: list[Root], in_order: Set[Term]) -> list[Value]:
     """Each comes after those that it reads."""
-    cutter, values = _Cutter(graph, [root.term for root in roots], in_order), []
-    for root in roots:
-        if root.checks:
-            term = root.term.args[0] if root.term.op == "amax" else root.term
-            values.append(Value(term.axes, term, None, "amax", term.axes, checks=root.checks))
-        else:
-            values.append(Value(root.axes, root.term, output=root.output, at=root.at))
-    cutter.cut(values)
-    return _in_order(
-        [*(cutter.kept[t] for t in sorted(cutter.kept, key=lambda t: t.index)), *values]
-    )
+    apart: set[Term] = set()
+    while True:
+        cutter = _Cutter(graph, [root.term for root in roots], in_order, apart)
+        values = list(map(_value_of_root, roots))
+        cutter.cut(values)
+        values[:0] = (cutter.kept[term] for term in sorted(cutter.kept, key=lambda t: t.index))
+        if not (wide := [value for value in values if len(value.reads) > _MOST_READS]):
+            return _in_order(values)
+        apart.update(term for value in wide for term in _parts_with_few_reads(value))
+
+
+def _value_of_root(root: Root) -> Value:
+    if not root.checks:
+        return Value(root.axes, root.term, output=root.output, at=root.at)
+    term = root.term.args[0] if root.term.op == "amax" else root.term
+    return Value(term.axes, term, None, "amax", term.axes, checks=root.checks)
+
+
+def _parts_with_few_reads(value: Value) -> Iterator[Term]:
+    """Terms which, computed apart, leave it few enough reads. A term has at most three arguments."""
+    reads: dict[Term, set[Term]] = {}
+    for term in walk([value.term], value.reads.__contains__):
+        own = (
+            {term} if term in value.reads else set[Term]().union(*map(reads.__getitem__, term.args))
+        )
+        if len(own) > _MOST_READS // 3 and term is not value.term:
+            yield term
+            own = {term}
+        reads[term] = own
 
 
 def _in_order(values: list[Value]) -> list[Value]:
@@ -96,13 +116,19 @@ def _own_terms(term: Term, only_cheap: bool) -> list[Term]:
     return [each for each in walk([term], ends) if not ends(each)]
 
 
+def _is_dear(term: Term) -> bool:
+    return term.op not in _CHEAP or len(_own_terms(term, only_cheap=True)) > _DEAR
+
+
 class _Cutter:
-    def __init__(self, graph: Graph, roots: list[Term], in_order: Set[Term]) -> None:
+    def __init__(
+        self, graph: Graph, roots: list[Term], in_order: Set[Term], apart: Set[Term]
+    ) -> None:
         self.in_order = in_order
         self.products: dict[Term, Contraction] = {}
         self.kept: dict[Term, Value] = {}
         # Terms that something reads straight from memory.
-        self.needed_in_memory: set[Term] = set()
+        self.needed_in_memory = set(apart)
         # The operands of extremes. All who compare one with its extreme must see the same bits.
         self.contested: set[Term] = set()
         for term in walk(roots):
@@ -153,17 +179,12 @@ class _Cutter:
             return True
         if term.uniform or term.op in ("input", "position", "read"):
             return False
-        if len(users) > 1:
-            if (
-                term in self.contested
-                or term.op not in _CHEAP
-                or len(_own_terms(term, True)) > _DEAR
-            ):
-                return True
+        if len(users) > 1 and (term in self.contested or _is_dear(term)):
+            return True
         if not any(user.space > term.axes for user in users):
             return False
         # It would be computed again for each position on the axes that it lacks.
-        own = _own_terms(term, False)
+        own = _own_terms(term, only_cheap=False)
         if any(each.op not in _CHEAP for each in own):
             return True
         is_pattern = len(term.axes) > 1 and not any(t.op == "input" for t in walk([term]))

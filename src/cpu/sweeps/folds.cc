@@ -1,6 +1,6 @@
 #include "cpu/sweeps/folds.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 namespace {
 
 template <typename T, Fold kFold, bool kIsAlong>
@@ -123,4 +123,4 @@ bool has_unsafe_sum(DType dtype, const char* sums, int64_t count) {
   return dtype == DType::float32 ? has_unsafe<float>(sums, count) : has_unsafe<double>(sums, count);
 }
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

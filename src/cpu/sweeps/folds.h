@@ -3,7 +3,7 @@
 
 #include "opwright/detail/sweeps.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 
 // For a sweep whose value is its read. `dtype` is float32 or float64, and `is_along` says
 // that it folds each row.
@@ -33,4 +33,4 @@ void fill_identity(Fold fold, DType dtype, char* target, int64_t count);
 // Whether a sum has gone beyond kLargestSafeSum. A NaN has not.
 bool has_unsafe_sum(DType dtype, const char* sums, int64_t count);
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

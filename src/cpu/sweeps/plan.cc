@@ -6,7 +6,7 @@
 #include "core/tensor_memory.h"
 #include "cpu/sweeps/folds.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 namespace {
 
 constexpr int64_t kEnoughRows = 8;
@@ -30,13 +30,14 @@ AxisSet unordered_axes(const Schedule& schedule, const Sweep& sweep) {
   return axes;
 }
 
-Plan::Plan(const Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted, bool keeps_whole)
+StagePlan::StagePlan(const Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted,
+                     bool keeps_whole)
     : run_(run),
       space_(run.space),
       demands_(demands(sweeps, wanted, keeps_whole)),
       tiling_(space_, space_.dims_of(tiled), demands_) {}
 
-View Plan::output_of(const Result& result) const {
+View StagePlan::output_of(const Result& result) const {
   const SweepCall& call = run_.call;
   View view = space_.view_of(*call.outputs[result.output], call.sizes.output(result.output));
   for (const Fixed& each : result.at) {
@@ -46,14 +47,14 @@ View Plan::output_of(const Result& result) const {
   return view;
 }
 
-uint32_t Plan::live_reads(const Step& step) const {
+uint32_t StagePlan::live_reads(const Step& step) const {
   uint32_t reads = 0;
   for (const Sink& sink : step.sinks) reads |= sink.result ? sink.result->reads : 0;
   return reads;
 }
 
 // Adds the steps and their sinks, as far as the tiling needs to know them.
-Demands Plan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_whole) {
+Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_whole) {
   const Schedule& schedule = run_.call.schedule;
   size_t reads = 0, results = 0;
   for (const int i : sweeps)
@@ -109,13 +110,13 @@ Demands Plan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_whole) {
   return all;
 }
 
-const Sink& Plan::sink_of(int result) const {
+const Sink& StagePlan::sink_of(int result) const {
   const Result* wanted = &run_.call.schedule.results[result];
   return *std::find_if(sinks_.begin(), sinks_.end(),
                        [=](const Sink& each) { return each.result == wanted; });
 }
 
-void Plan::lay_out() {
+void StagePlan::lay_out() {
   Sink* sink = sinks_.data();
   for (Step& step : steps_) {
     const Sweep& sweep = *step.sweep;
@@ -151,7 +152,7 @@ void Plan::lay_out() {
   assign_streams();
 }
 
-ElementLoop Plan::choose_loop(Step& step, Sink* sinks) const {
+ElementLoop StagePlan::choose_loop(Step& step, Sink* sinks) const {
   const Sweep& sweep = *step.sweep;
   if (sweep.element <= kProduct) return {};
   for (int k = 0; k < sweep.count; ++k) {
@@ -170,12 +171,12 @@ ElementLoop Plan::choose_loop(Step& step, Sink* sinks) const {
   return loop;
 }
 
-int64_t Plan::reserve(int64_t bytes) {
+int64_t StagePlan::reserve(int64_t bytes) {
   // With a line to spare, so that buffers of a round size do not compete for the same cache sets.
   return std::exchange(scratch_bytes_, scratch_bytes_ + (bytes + 63) / 64 * 64 + 64);
 }
 
-Tensor Plan::new_scratch() const {
+Tensor StagePlan::new_scratch() const {
   const Tensor scratch = Tensor::empty({scratch_bytes_}, DType::uint8);
   char* const bytes = bytes_of(scratch);
   for (const Buffer& each : buffers_) new (bytes + each.feed->buffer) BufferLabel{};
@@ -184,7 +185,7 @@ Tensor Plan::new_scratch() const {
 
 // The fastest in memory of those with a run of `enough` in a tile, or else the one with the
 // longest.
-int Plan::longest_among(DimSet dims, int64_t enough) const {
+int StagePlan::longest_among(DimSet dims, int64_t enough) const {
   const PerDim& extents = tiling_.extents();
   int best = space_.spare();
   for (int dim = space_.rank() - 1; dim >= 0 && extents[best] < enough; --dim) {
@@ -193,11 +194,11 @@ int Plan::longest_among(DimSet dims, int64_t enough) const {
   return best;
 }
 
-void Plan::set_block(Step& step, int dim, int64_t most) const {
+void StagePlan::set_block(Step& step, int dim, int64_t most) const {
   step.block[dim] = std::max<int64_t>(std::min(tiling_.extents()[dim], most), 1);
 }
 
-void Plan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
+void StagePlan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
   step.row = longest_among(
       space_.dims_of(unordered_axes(run_.call.schedule, *step.sweep)) & ~(1 << step.column),
       kEnoughRows);
@@ -215,7 +216,7 @@ void Plan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
   }
 }
 
-void Plan::shape_product(Step& step, Feed* feeds) const {
+void StagePlan::shape_product(Step& step, Feed* feeds) const {
   DimSet varies[2];
   for (const int k : {0, 1}) {
     varies[k] = space_.dims_of(feeds[k].source.view);
@@ -246,7 +247,7 @@ void Plan::shape_product(Step& step, Feed* feeds) const {
   }
 }
 
-void Plan::find_source(const Read& read, const Step& step, Source& source) {
+void StagePlan::find_source(const Read& read, const Step& step, Source& source) {
   if (read.source == Read::kPosition) {
     source.kind = Source::kPosition;
     source.view.dtype = DType::float64;
@@ -260,7 +261,7 @@ void Plan::find_source(const Read& read, const Step& step, Source& source) {
 }
 
 // A small tensor that would be gathered again and again is copied once, with the column last.
-const View& Plan::near_copy(const View& view, const Step& step) {
+const View& StagePlan::near_copy(const View& view, const Step& step) {
   const int64_t stride = view.strides[step.column], numel = view.tensor.numel();
   if (stride == 0 || stride == 1 || numel == 0 || numel * kLanes > space_.points(step.dims))
     return view;
@@ -272,7 +273,7 @@ const View& Plan::near_copy(const View& view, const Step& step) {
   return copies_.emplace_back(Copy{&view, step.column, copy}).view;
 }
 
-void Plan::apply_subscripts(const Read& read, Source& source) const {
+void StagePlan::apply_subscripts(const Read& read, Source& source) const {
   const PerDim strides = source.view.strides;
   for (const Subscript& each : read.subscripts) source.view.strides[space_.dim_of(each.axis)] = 0;
   for (const Subscript& each : read.subscripts) {
@@ -298,7 +299,7 @@ void Plan::apply_subscripts(const Read& read, Source& source) const {
   }
 }
 
-void Plan::give_buffer(Feed& feed, const Step& step) {
+void StagePlan::give_buffer(Feed& feed, const Step& step) {
   const int64_t bytes = feed.buffer_bytes(step.block[feed.row], step.block[feed.column]);
   for (size_t i = 0; !feed.is_direct && i < buffers_.size(); ++i) {
     const Feed& other = *buffers_[i].feed;
@@ -311,7 +312,7 @@ void Plan::give_buffer(Feed& feed, const Step& step) {
   buffers_.push_back({&feed, bytes});
 }
 
-void Plan::place(Sink& sink, const Step& step) {
+void StagePlan::place(Sink& sink, const Step& step) {
   const int64_t rows = sink.result ? step.block[step.row] : 1;
   sink.buffer = reserve(rows * (sink.stays ? kLanes : whole_lanes(step.block[step.column])) *
                         size_of(sink.dtype));
@@ -347,7 +348,7 @@ void Plan::place(Sink& sink, const Step& step) {
 
 // With several passes over a tile, memory would idle after the first, and even with one the CPU
 // does not look far enough ahead. So each pass asks for its share of each tensor's next tile.
-void Plan::assign_streams() {
+void StagePlan::assign_streams() {
   if (tiling_.points() < 8 * kBlockPoints) return;
   SmallVector<Step*, 6> passes;
   for (Step& step : steps_) {
@@ -384,4 +385,4 @@ void Plan::assign_streams() {
   }
 }
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

@@ -7,15 +7,15 @@
 #include "cpu/sweeps/steps.h"
 #include "cpu/sweeps/tiling.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 
 // Those of its axes that it may go over in any order.
 AxisSet unordered_axes(const Schedule& schedule, const Sweep& sweep);
 
-class Plan {
+class StagePlan {
  public:
   // With `keeps_whole`, no result is kept for a tile alone. Only the tiling is chosen yet.
-  Plan(const Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted, bool keeps_whole);
+  StagePlan(const Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted, bool keeps_whole);
 
   const Tiling& tiling() const { return tiling_; }
   // Also allocates the results that are kept whole.
@@ -66,4 +66,4 @@ class Plan {
   int64_t scratch_bytes_ = 0;
 };
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

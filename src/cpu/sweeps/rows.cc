@@ -4,7 +4,7 @@
 #include "core/strided.h"
 #include "opwright/detail/strips.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 namespace {
 
 // With a call for each row, short rows of 16-bit floats would cost several times as much.
@@ -55,4 +55,4 @@ void copy_rows(const Rows& source, const Rows& target, int64_t rows, int64_t cou
   }
 }
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

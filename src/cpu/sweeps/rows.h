@@ -3,7 +3,7 @@
 
 #include "opwright/dtype.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 
 // Strides count elements.
 struct Rows {
@@ -16,4 +16,4 @@ struct Rows {
 // Converts as it copies.
 void copy_rows(const Rows& source, const Rows& target, int64_t rows, int64_t count);
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

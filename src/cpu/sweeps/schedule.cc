@@ -7,6 +7,8 @@
 namespace opwright::detail {
 namespace {
 
+using sweeps::Flags, sweeps::Run, sweeps::Space, sweeps::View;
+
 void mark_reads(const Sweep& sweep, const Result& result, Flags& marks) {
   for (uint32_t bits = result.reads; bits; bits &= bits - 1) {
     const Read& read = sweep.reads[__builtin_ctz(bits)];

@@ -6,7 +6,7 @@
 #include "core/strided.h"
 #include "cpu/sweeps/rows.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 namespace {
 
 // Each value becomes a strip of itself. Going backwards, that overwrites none before its turn.
@@ -155,4 +155,4 @@ Lanes Feed::bring(const Cursor& cursor, int64_t rows, int64_t count) const {
   return lanes;
 }
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

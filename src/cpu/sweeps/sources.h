@@ -5,7 +5,7 @@
 
 #include "cpu/sweeps/space.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 
 // The generator keeps to this.
 inline constexpr int kMostOperands = 40;
@@ -102,4 +102,4 @@ struct alignas(64) BufferLabel {
   int64_t count;
 };
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

@@ -3,7 +3,7 @@
 #include "core/strided.h"
 #include "opwright/context.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 
 View View::zeros(DType dtype) {
   static double zero = 0;
@@ -154,4 +154,4 @@ void Space::copy(const View& source, const View& target) const {
   Context().copy(source.tensor.as_strided(shape, from), &elements);
 }
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

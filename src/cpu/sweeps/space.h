@@ -6,7 +6,7 @@
 
 #include "opwright/detail/sweeps.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 
 inline constexpr int kMostDims = 16;
 using DimSet = uint32_t;
@@ -68,4 +68,4 @@ class Space {
   int group_positions_[kMostDims];
 };
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

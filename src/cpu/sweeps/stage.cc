@@ -9,7 +9,7 @@
 #include "cpu/sweeps/plan.h"
 #include "opwright/parallel.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 namespace {
 
 bool is_too_large(const Sink& sink, const char* sums) {
@@ -17,7 +17,7 @@ bool is_too_large(const Sink& sink, const char* sums) {
          has_unsafe_sum(sink.target.view.dtype, sums, sink.count);
 }
 
-bool run_tile(const Run& run, const Plan& plan, Cursor& cursor, const PerDim& extents,
+bool run_tile(const Run& run, const StagePlan& plan, Cursor& cursor, const PerDim& extents,
               int64_t part) {
   const auto each_local_fold = [&](const Step& step, const auto& visit) {
     for (const Sink& sink : step.sinks) {
@@ -37,7 +37,7 @@ bool run_tile(const Run& run, const Plan& plan, Cursor& cursor, const PerDim& ex
   return is_sound;
 }
 
-bool run_parts(const Run& run, const Plan& plan, int64_t first, int64_t end) {
+bool run_parts(const Run& run, const StagePlan& plan, int64_t first, int64_t end) {
   const Tiling& tiling = plan.tiling();
   const Tensor scratch = plan.new_scratch();
   Cursor cursor{bytes_of(scratch), run.space.rank(), {}, {}};
@@ -66,7 +66,7 @@ void join_copies(const Sink& sink) {
   });
 }
 
-bool carry_out(Run& run, Plan& plan) {
+bool carry_out(Run& run, StagePlan& plan) {
   plan.lay_out();
   std::atomic<bool> is_sound = true;
   parallel_for(plan.tiling().parts(), 1, [&](int64_t first, int64_t end) {
@@ -90,15 +90,15 @@ bool carry_out(Run& run, Plan& plan) {
 }  // namespace
 
 bool run_stage(Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted) {
-  if (Plan together(run, tiled, sweeps, wanted, false); !together.tiling().is_too_coarse()) {
+  if (StagePlan together(run, tiled, sweeps, wanted, false); !together.tiling().is_too_coarse()) {
     return carry_out(run, together);
   }
   for (const int& sweep : sweeps) {
     const AxisSet axes = unordered_axes(run.call.schedule, run.call.schedule.sweeps[sweep]);
-    Plan alone(run, axes, {&sweep, 1}, wanted, true);
+    StagePlan alone(run, axes, {&sweep, 1}, wanted, true);
     if (!carry_out(run, alone)) return false;
   }
   return true;
 }
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

@@ -3,7 +3,7 @@
 
 #include "cpu/sweeps/space.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 
 using Flags = SmallVector<bool, 32>;
 
@@ -25,4 +25,4 @@ struct Run {
 // has proved too narrow.
 bool run_stage(Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted);
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

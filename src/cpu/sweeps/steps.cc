@@ -7,7 +7,7 @@
 #include "opwright/gemm.h"
 #include "opwright/parallel.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 namespace {
 
 class BlockRunner {
@@ -150,4 +150,4 @@ bool Step::run(Cursor& cursor, const PerDim& extents, int64_t part) const {
   }
 }
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

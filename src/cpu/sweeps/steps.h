@@ -3,7 +3,7 @@
 
 #include "cpu/sweeps/sources.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 
 // Where one of a sweep's results goes.
 struct Sink {
@@ -59,4 +59,4 @@ struct Step {
   SmallVector<Stream, kMostAhead> streams;
 };
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 namespace {
 
 // Parts that each keep their own copy of a sum.
@@ -137,4 +137,4 @@ void Tiling::locate(int64_t tile, PerDim& start, PerDim& extents) const {
   }
 }
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps

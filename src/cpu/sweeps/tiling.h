@@ -4,7 +4,7 @@
 
 #include "cpu/sweeps/space.h"
 
-namespace opwright::detail {
+namespace opwright::detail::sweeps {
 
 // The points of a sweep that one block has at most, and that one tile aims at. Three tensors' tiles
 // and those that follow them fit the second-level cache.
@@ -71,4 +71,4 @@ class Tiling {
   int64_t parts_ = 1;
 };
 
-}  // namespace opwright::detail
+}  // namespace opwright::detail::sweeps
