@@ -55,7 +55,8 @@ _RESERVED = CPP_KEYWORDS | frozenset(_GENERATED.split())
 _RESERVED_SHAPE = re.compile(
     r"""[A-Z][A-Z0-9_]+$ | [A-Z]+_ | Py[A-Z_] | (PRI|SCN)[a-zX]  # macros
       | k[A-Z] | .+Node_*$ | .+__[0-9]+_*$
-      | (inputs|attributes|outputs|roles|layouts|shapes|axes|tensors|rules|size[0-9]+)_of_""",
+      | (inputs|attributes|outputs|roles|layouts|shapes|axes|tensors|rules)_of_
+      | (schedule|size[0-9]+)_of_""",
     re.VERBOSE,
 )
 

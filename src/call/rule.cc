@@ -16,6 +16,12 @@ bool Call::prepare_rule() {
   }
   if (!wants_anything()) return false;
   compute_dtype_ = widened(dtype_);
+  // Labels may be too long for float32, and a rule cannot always look at them.
+  for (size_t i = 0; i < inputs_.size() && op_.has(kFormula) && op_.shapes; ++i) {
+    if (op_.inputs[i].has(kShapeOnly | kAsGiven | kTruth) || !given_[i][0]) continue;
+    const DType dtype = given_[i][0].dtype();
+    if (dtype == DType::int32 || dtype == DType::int64) compute_dtype_ = DType::float64;
+  }
   if (process_mode() & kLogging) log(true);
   if (op_.has(kFormula) && !is_floating(dtype_)) throw_no_kernel();
   for (size_t i = 0; i < inputs_.size() && is_floating(dtype_); ++i) {

@@ -33,6 +33,32 @@ OPS = {
         "x[j, k], y[i, k], w[i], out[()]",
         "amax(sum(exp(-mean((x - y) ** 2, k)) * w, i), j)",
     ),
+    "masked_top": (
+        "x w c m",
+        "x[i, j], w[i, j], c[i, j], m[i, j], out[i, j]",
+        "{u: x * w, y: u + c, out: 'u * u if y == amax(y if m else -inf, j) else 0'}",
+    ),
+    "gated": ("a b m", "a[i, k], b[k, j], m[i, k], out[i, j]", "sum(a * b if m else 0, k)"),
+    "by_mean": ("x w", "x[i, j], w[j], out[i, j]", "(x + w) * mean(x, i)"),
+    "length": ("x", ROWS, "sqrt(sum(x * x, j))"),
+    "math": ("x", "x[i, j], out[j]", "sqrt(sum(x * x, i))"),
+    "count": ("x w", "x[i], w[()], out[()]", "cast(sum(x > w, i), int64)"),
+    "surprise": (
+        "x index",
+        f"{PICK}, p[i, j]",
+        "{p: 'softmax(x, j)', own: 'p[i, index]', out: -log(own)}",
+    ),
+    "peers": (
+        "x label",
+        "x[i], label[i], out[i], j = i",
+        "sum(x[j] if label == label[j] else 0, j)",
+    ),
+    "segments": ("x index", "x[i], index[i] in s, out[s], s = 4", "sum(x if index == s else 0, i)"),
+    "never_picked": (
+        "x index y",
+        f"{PICK}, y[i, p], p = 2",
+        "sum(x[i, index] if p > 1 else y, p)",
+    ),
     "pick": ("x index", PICK, "x[i, index]"),
     "pick_if_kept": ("x index keep", f"{PICK}, keep[i]", "x[i, index] if keep else 7"),
     "pick_in_a_step": (
@@ -57,7 +83,8 @@ def library():
         "".join(
             f"- op : {name}\n  args : ({', '.join(f'Tensor {each}' for each in tensors.split())})\n"
             f"  output : Tensor(out)\n  shapes : {shapes}\n  formula : {formula}\n"
-            "  backward : auto\n"
+            + "  backward : auto\n"
+            * ("int64" not in formula)
             for name, (tensors, shapes, formula) in OPS.items()
         )
     )
@@ -265,3 +292,63 @@ def test_a_bad_gather_in_a_branch_that_is_not_taken(library, path):
     assert_array_equal(gradient, [[1, 1], [3, 3]])
     with pytest.raises(IndexError, match="9"):
         library.bag(tensor(x), tensor(index), tensor(index >= 0))
+
+
+def test_an_index_that_is_matched_with_its_axis_is_checked(library):
+    x = tensor([1.0, 2.0, 4.0])
+    assert_array_equal(library.segments(x, tensor([3, 0, 3])), [2, 0, 0, 5])
+    with pytest.raises(IndexError, match="9"):
+        library.segments(x, tensor([0, 9, 1]))
+
+
+def test_an_index_that_no_position_reads_is_not_checked(library):
+    out = library.never_picked(tensor([[1.0]]), tensor([7]), tensor([[2.0, 3.0]]))
+    assert_array_equal(out, [5])
+
+
+def test_each_row_finds_its_masked_maximum(library):
+    x, w, c = np.random.default_rng(0).normal(size=(3, 500, 64)).astype("float32")
+    out = library.masked_top(*map(tensor, (x, w, c, np.ones(x.shape, bool))))
+    assert_array_equal(np.count_nonzero(values(out), axis=1), 1)
+
+
+def test_only_a_test_hides_a_nan_from_a_product(library):
+    a, b = tensor([[0.0, 1], [-0.0, 1], [5, 1]]), tensor([[NAN, INF], [1, 2]])
+    out = library.gated(a, b, tensor([[True, True], [True, True], [False, True]]))
+    assert_array_equal(out, [[NAN, NAN], [NAN, NAN], [1, 2]])
+
+
+@both_paths
+def test_the_statistic_of_no_rows_reaches_no_gradient(library, path):
+    *_, gradient = evaluate(library.by_mean, [np.zeros((0, 2)), [1, 2]], path=path)
+    assert_array_equal(gradient, [0, 0])
+
+
+@pytest.mark.parametrize("rows", [1, 50_000])
+def test_a_sum_that_underflows_below_a_root(library, rows):
+    x = np.tile([[3.0, 4.0]], (rows, 1))
+    x[-1] *= 1e-25
+    for op in library.length, lambda x: library.math(x.T.contiguous()):
+        out, gradient = evaluate(op, [x])
+        assert_allclose(out, np.hypot(*x.T), rtol=1e-6)
+        assert_allclose(gradient, np.tile([[0.6, 0.8]], (rows, 1)), rtol=1e-6)
+
+
+def test_a_count_that_float32_cannot_hold(library):
+    x = tensor(np.ones(2**24 + 1, "float32"))
+    assert library.count(x, tensor(0.0)).item() == 2**24 + 1
+
+
+@both_paths
+def test_the_logarithm_of_a_picked_probability(library, path):
+    out, gradient = evaluate(lambda x: library.surprise(x, tensor([0])), [[[0, 200]]], path=path)
+    assert_allclose(out, [200])
+    assert_allclose(gradient, [[-1, 1]])
+
+
+@both_paths
+def test_labels_that_float32_cannot_tell_apart(library, path):
+    label = tensor([2**40, 2**40 + 1, 2**40])
+    out, gradient = evaluate(lambda x: library.peers(x, label), [[1, 2, 4]], path=path)
+    assert_array_equal(out, [5, 2, 5])
+    assert_array_equal(gradient, [2, 1, 2])

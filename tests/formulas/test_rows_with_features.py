@@ -58,7 +58,7 @@ def test_a_graph_and_its_gradient(library, name, form):
         ir.optimize(gradient)
     elif form == "decomposed":
         gradient = gradient.decompose()
-        assert gradient.non_primitives() == []
+        assert gradient.non_primitives() == [f"featured.{name}"]
     assert (f"{name}_grad" in str(gradient)) == (form != "decomposed")
     for _ in range(2):
         assert_all_close([program(*tensors), *gradient(*tensors)], eager(library, name))

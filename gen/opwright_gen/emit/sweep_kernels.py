@@ -12,6 +12,7 @@ from opwright_gen.emit.formula_numbers import maybe_beyond_float32
 from opwright_gen.emit.terms import Block, Uniforms
 from opwright_gen.emit.text import braced, comment, wrap
 from opwright_gen.formula.graph import GROUP, Subscript, Term
+from opwright_gen.formula.overflow import magnified_sums
 from opwright_gen.formula.shapes import is_literal, shown
 from opwright_gen.schedule import Schedule
 from opwright_gen.schedule.sweeps import Sweep
@@ -33,13 +34,14 @@ class SweepKernel:
         self.schedule = schedule
         self.text = ScheduleText(function, schedule)
         self.inputs = [str(arg.name) for arg in calls.entry.inputs]
-        self.namespace = f"schedules::{calls.name}"
+        self.namespace = f"schedule_of_{calls.name}"
         self.alias = calls.scope.fresh("own")
         self.prologue = Block(calls.scope, formula.outputs)
         self.uniforms = Uniforms(calls, self.prologue)
         self.uniforms.refuse_absent(formula.refusals)
         self.doubtful = maybe_beyond_float32(formula, self.uniforms)
         self.results = schedule.results
+        self.magnified = magnified_sums(v.term for each in schedule.sweeps for v in each.values)
         self.elements: list[Element] = []
         self.offsets: list[str] = []
         self.scope = Scope()
@@ -109,6 +111,7 @@ class SweepKernel:
             and any(e.output is None or not _is_copy(e) for e in readers),
             "kRecallsZero": value.recall and value.recall.is_zero,
             "kInOrder": value.is_in_order,
+            "kMagnified": value.result in self.magnified,
         }
         at = [f"{{{self.shapes.axes.index(axis)}, {position}}}" for axis, position in value.at]
         fields = {

@@ -16,7 +16,7 @@ from opwright_gen.formula.derive import OpCall, backpropagate
 from opwright_gen.formula.derive_axes import backpropagate_over_axes
 from opwright_gen.formula.functions import ARITY, ON_INTEGERS, spell_out
 from opwright_gen.formula.graph import Graph, Term, TooLargeError, walk
-from opwright_gen.formula.lower_axes import AxesLowering, Recall, is_read_back
+from opwright_gen.formula.lower_axes import AxesLowering, Recall, is_read_back, with_exact_counts
 from opwright_gen.formula.parse import Cast, FindOp, Parser, name_roles
 from opwright_gen.formula.parse_axes import AxesParser
 from opwright_gen.formula.reach import IndexCheck, index_checks
@@ -119,14 +119,24 @@ def compile_formula(entry: Entry, find_op: FindOp, shapes: Shapes | None = None)
                 if arg.name.endswith(GRAD) and arg.name not in entry.optional
             }
             source = without_idle_products(graph, list(map(graph.number, source)), incoming)
-        outputs = _lower(graph, source, AxesLowering(graph, {}))
         casts = tuple(reader.casts.get(python_name(output.name)) for output in entry.outputs)
+        outputs = tuple(
+            with_exact_counts(graph, term) if _is_to_integers(cast) else term
+            for term, cast in zip(
+                _lower(graph, source, AxesLowering(graph, {})), casts, strict=True
+            )
+        )
         cases = _cases(graph, outputs)
         formula = Formula(graph, at, tuple(source), outputs, cases, conditions, casts, (), shapes)
         if isinstance(reader, AxesParser):
+            # A gradient matches the indices that its forward has checked, or has ignored.
+            matched = () if entry.is_backward else graph.indices
+            own_axes: dict[object, str | None] = {
+                name: reader.shapes.of(name).positions_on for name in matched
+            }
             formula = replace(
                 formula,
-                checks=index_checks(graph, outputs),
+                checks=index_checks(graph, outputs, own_axes),
                 not_empty=frozenset(reader.not_empty),
                 read_at=reader.read_at,
             )
@@ -135,6 +145,10 @@ def compile_formula(entry: Entry, find_op: FindOp, shapes: Shapes | None = None)
         # Respelling moves an input into a sum, or out of one.
         written = _lower(graph, parser(lambda _, term: term).outputs(), lambda *_: None)
         return replace(formula, refusals=refusals(graph, entry, written))
+
+
+def _is_to_integers(cast: Cast | None) -> bool:
+    return bool(cast and cast.dtype and cast.dtype not in FLOATS)
 
 
 def _arguments(graph: Graph, entry: Entry) -> tuple[dict[str, Term], frozenset[str]]:
@@ -212,7 +226,7 @@ def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
     roots = {
         str(output.name): term
         for output, term, cast in zip(entry.outputs, formula.source, formula.casts, strict=True)
-        if not term.is_truth and not (cast and cast.dtype and cast.dtype not in FLOATS)
+        if not term.is_truth and not _is_to_integers(cast)
     }
     constant = {*formula.conditions, *graph.indices, *entry.zero_grad}
     inputs = [arg.name for arg in entry.inputs if arg.name not in constant]

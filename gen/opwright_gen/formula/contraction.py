@@ -15,7 +15,7 @@ _MOST_FACTORS = 16
 class Contraction(NamedTuple):
     first: Term
     second: Term
-    # The first's zeros come from a test, and must win over the second's NaNs.
+    # The first's negative zeros come from a test, and must win over the second's NaNs.
     is_gated: bool
 
 
@@ -32,6 +32,7 @@ def contraction_of(
         addend = addend.args[2 if addend.args[1].is_constant(0) else 1]
     factors = _factors(graph, addend)
     tested = frozenset[str]().union(*(each.args[0].axes for each in gates))
+    choices = []
     for row, column in itertools.permutations(sorted(addend.axes.difference(over)), 2):
         second = [each for each in factors if column in each.axes]
         if addend.is_exact or column in tested or any(row in each.axes for each in second):
@@ -39,11 +40,16 @@ def contraction_of(
         first = [each for each in factors if column not in each.axes]
         a, b = (functools.reduce(functools.partial(graph.apply, "*"), s) for s in (first, second))
         if (a.axes | tested) & b.axes & set(over):
-            for gate in gates:
-                test, is_zero_first = gate.args[0], gate.args[1].is_constant(0)
-                a = graph.select(test, 0, a) if is_zero_first else graph.select(test, a, 0)
-            return Contraction(a, b, bool(gates))
-    return None
+            choices.append((a, b))
+    if not choices:
+        return None
+    a, b = min(choices, key=lambda pair: len(tested - pair[0].axes))
+    # Adding zero leaves the factor no negative zero of its own.
+    a = graph.apply("+", a, 0) if gates else a
+    for gate in gates:
+        test, is_zero_first = gate.args[0], gate.args[1].is_constant(0)
+        a = graph.select(test, -0.0, a) if is_zero_first else graph.select(test, a, -0.0)
+    return Contraction(a, b, bool(gates))
 
 
 def _factors(graph: Graph, term: Term) -> list[Term]:

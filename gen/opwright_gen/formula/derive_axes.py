@@ -49,6 +49,8 @@ def _summed(graph: Graph, part: Term, over: frozenset[str], depth: int = _DEPTH)
             return f(part.op, *(_summed(graph, each, over, depth - 1) for each in part.args))
         if statistic := _statistic_of(part, over):
             other = rest[0] if statistic is a else a
+            # The sum of nothing is zero, although the statistic of nothing may be NaN.
+            statistic = graph.select(f("==", graph.size(over), 0), 0, statistic)
             return f("*", statistic, graph.reduce("sum", other, over))
     return graph.reduce("sum", part, over)
 

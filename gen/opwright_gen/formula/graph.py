@@ -77,7 +77,11 @@ class Subscript(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A "constant", "input", "attribute", "position" or "len", or an operation on other terms."""
+    """A "constant", "input", "attribute", "position" or "len", or an operation on other terms.
+
+    Some operations have no spelling in formulas: "recall" and "decay" (lower_axes.py), "gate" and
+    "product" (reach.py), and the tests "idle" and "unused" of an incoming gradient.
+    """
 
     op: str
     args: tuple[Term, ...]

@@ -31,6 +31,23 @@ def is_read_back(term: Term) -> bool:
     return term.op in reductions and not term.is_exact
 
 
+def with_exact_counts(graph: Graph, root: Term) -> Term:
+    """Its sums of tests are made of positions, as float32 counts no further than 2 ** 24."""
+    f = graph.apply
+
+    def visit(term: Term, args: tuple[Term, ...]) -> Term | None:
+        if term.op != "sum" or args[0].op not in ("number", "select"):
+            return None
+        test, *branches = args[0].args
+        if not all(each.uniform for each in branches):
+            return None
+        a, b = branches or (graph.constant(1), graph.constant(0))
+        zero = f("*", 0, graph.leaf("position", term.over[0]))
+        return graph.reduce("sum", graph.select(test, f("+", a, zero), b), term.over)
+
+    return graph.rewrite([root], visit)[0]
+
+
 class AxesLowering:
     def __init__(self, graph: Graph, saved: Mapping[Term, str]) -> None:
         """`saved` has the forward's outputs that a gradient may read back, with their names."""

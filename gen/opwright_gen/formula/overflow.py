@@ -29,6 +29,7 @@ _DECAYING = ("decay", "sigmoid", "erfc", "normal_cdf", "normal_pdf")
 _LOGARITHMS = ("log", "log2", "log10")
 _SHRINKING = (*_LOGARITHMS, "log1p", "sqrt", "rsqrt", "asinh", "acosh", "pow", "atan2")
 _MAGNIFYING = (*_LOGARITHMS, "sqrt", "rsqrt", "pow")
+_SCALING = ("*", "/", "neg", "abs", "detach", "recall")
 # These can make a finite number of an infinity.
 _HIDING = (*_BOUNDED, *_DECAYING, *COMPARISONS, "exp", "expm1", "minimum", "maximum")
 
@@ -71,6 +72,16 @@ def overflow_risk(roots: Iterable[Term], gradients: Set[str]) -> Risk:
     return Risk(
         bool(spoilt or faint), frozenset(hidden), tuple(dict.fromkeys(faint)), frozenset(spoilt)
     )
+
+
+def magnified_sums(roots: Iterable[Term]) -> set[Term]:
+    """Those that are under a root or a logarithm, or that divide, with nothing added to them."""
+    found = set()
+    for term in walk(roots):
+        if term.op == "/" or term.op in _MAGNIFYING:
+            scaled = walk([term.args[term.op == "/"]], lambda each: each.op not in _SCALING)
+            found.update(each for each in scaled if each.op == "sum")
+    return found
 
 
 def overflow_alarm(graph: Graph, root: Term, spoilt: Set[Term]) -> Term:

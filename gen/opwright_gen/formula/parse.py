@@ -20,8 +20,14 @@ from opwright_gen.spelling import python_name
 
 _BINARY = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "pow"}
 _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+_RECIPES = {
+    "log_softmax": "x - logsumexp(x, d)",
+    "argmax": "amin(d if x == amax(x, d) else len(d), d)",
+    "argmin": "amin(d if x == amin(x, d) else len(d), d)",
+}
 _ADVICE = {
     ast.BitXor: "write a power as '**'",
+    ast.MatMult: "name the axes in 'shapes', and write 'sum(a * b, k)'",
     ast.BitAnd: "write 'and'",
     ast.BitOr: "write 'or'",
     ast.Invert: "write 'not'",
@@ -270,6 +276,8 @@ class Parser:
             if name == "where":
                 return self.graph.select(*args)
             return self.spelling(self.graph, self.graph.apply(builtin, *args))
+        if name in _RECIPES and not (callee and callee.entry.formula):
+            self.fail(node, f"formulas have no '{name}'; with 'shapes', write '{_RECIPES[name]}'")
         if callee is None:
             self.fail(node, f"unknown function '{name}'{suggest(name, [*ARITY, *OVER_AXES])}")
         if is_recursive or len(self.callers) > limits.EXPRESSION_DEPTH:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from opwright_gen.formula.contraction import contraction_of
@@ -20,8 +20,19 @@ class IndexCheck(NamedTuple):
     worst: Term
 
 
-def index_checks(graph: Graph, roots: Sequence[Term]) -> tuple[IndexCheck, ...]:
+def index_checks(
+    graph: Graph, roots: Sequence[Term], own_axes: Mapping[object, str | None]
+) -> tuple[IndexCheck, ...]:
+    """An index is used as a subscript, or by matching it with its axis in `own_axes`."""
+
     def indices_of(term: Term) -> list[tuple[str, Term]]:
+        if term.op in ("==", "!="):
+            return [
+                (str(axis.value), index)
+                for axis, index in (term.args, term.args[::-1])
+                if axis.op == "position" and index.op == "input"
+                if own_axes.get(index.value) == axis.value
+            ]
         pairs = term.subscripts if term.op == "read" else ()
         return [(subscript.axis, index) for subscript, index in pairs if not index.uniform]
 

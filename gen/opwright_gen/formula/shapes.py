@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -78,6 +79,10 @@ class Shapes:
     def declaration(self, name: str) -> str:
         dims = (" * ".join(map(shown, dim)) for dim in self.of(name).dims)
         return f"{python_name(name)}[{', '.join(dims)}]"
+
+    def lengths(self, axes: Iterable[str]) -> Counter[SizeRule]:
+        """The same for `j` as for `i`, where `j = i`."""
+        return Counter(self.rules.get(axis, (Token("size", axis),)) for axis in axes)
 
     def fixed_size(self, axis: str) -> int | None:
         rule = self.rules.get(axis, ())

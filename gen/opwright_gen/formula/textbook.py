@@ -250,6 +250,10 @@ def _log_of_positive(graph: Graph, factor: Term) -> Term | None:
         return graph.reduce("logsumexp", exponent, factor.over)
     if factor.op == "softmax":
         return f("-", factor.args[0], graph.reduce("logsumexp", factor.args[0], factor.over))
+    # Only a shifted read can leave its tensor, and be zero.
+    if factor.op == "read" and not any(each.steps for each, _ in factor.subscripts):
+        whole = _log_of_positive(graph, factor.args[0])
+        return whole and graph.read(whole, factor.subscripts)
     if factor.op == "cosh":
         return f("log_cosh", factor.args[0])
     if factor.op in ("+", "-"):

@@ -7,6 +7,7 @@ those of a stage that can be computed side by side are joined into sweeps.
 from __future__ import annotations
 
 from collections import Counter
+from statistics import multimode
 from typing import NamedTuple
 
 from opwright_gen.analyse.function import Function
@@ -14,6 +15,7 @@ from opwright_gen.formula.graph import COMPARISONS, Term, walk
 from opwright_gen.formula.shapes import Shapes
 from opwright_gen.schedule.stages import Stages
 from opwright_gen.schedule.sweeps import Sweep, sweeps_of
+from opwright_gen.schedule.ties import tied_terms
 from opwright_gen.schedule.unrolling import unrolled
 from opwright_gen.schedule.values import Value, values_of
 
@@ -59,23 +61,21 @@ def _without_final_copies(values: list[Value], placed: Stages) -> list[Value]:
 
 
 def _likely_fastest(
-    space: frozenset[str], arguments: list[tuple[str, ...]], shapes: Shapes
+    space: frozenset[str], values: list[Value], arguments: list[tuple[str, ...]], shapes: Shapes
 ) -> str | None:
     """None for a sweep over statistics, which is too short to matter."""
     if covering := [axes for axes in arguments if space <= set(axes)]:
         widest = max(covering, key=len)
         return widest[-1] if space.intersection(widest[-1:]) else None
-    # Of a pairwise sum's axes, those that come last in an argument tend to be short.
-    last = {axes[-1] for axes in arguments if len(axes) > 1}
-    return next(reversed(shapes.ordered(space - last or space)), None)
+    # Of a pairwise sum's axes, those that most often come last in an argument tend to be short.
+    last = set(multimode(axes[-1] for axes in arguments if len(axes) > 1))
+    folded = {a for each in values if each.space == space and not each.product for a in each.folded}
+    return next(reversed(shapes.ordered(folded - last or space - last or space)), None)
 
 
 def _repeated_for_ties(values: list[Value], placed: Stages) -> set[Value]:
     """What several stages make again, for a term that is compared with its own extreme."""
-    terms = walk(value.term for value in values)
-    compared = {arg for term in terms if term.op in COMPARISONS for arg in term.args}
-    contested = [t.args[0] for t in terms if t.op in ("amax", "amin") and t.args[0] in compared]
-    below = set(walk(contested))
+    below = set(walk(tied_terms((value.term for value in values), COMPARISONS)))
     return {
         value
         for value in values
@@ -103,7 +103,7 @@ def schedule(function: Function) -> Schedule:
     for sweep in sweeps:
         # Two loops may round differently.
         if repeated.isdisjoint(sweep.values):
-            sweep.along = _likely_fastest(sweep.space, arguments, shapes)
+            sweep.along = _likely_fastest(sweep.space, values, arguments, shapes)
     stages = [
         Stage(tiled, [sweep for sweep in sweeps if sweep.results[0] in members])
         for tiled, members in placed.groups
@@ -115,6 +115,6 @@ def schedule(function: Function) -> Schedule:
         for sweep in stage.sweeps
         for result in sweep.results
     )
-    return Schedule(
-        sweeps, stages, placed.whole, list(dict.fromkeys(filter(placed.is_large, held)))
-    )
+    room = list(map(shapes.lengths, placed.arguments))
+    large = (axes for axes in held if not any(shapes.lengths(axes) <= each for each in room))
+    return Schedule(sweeps, stages, placed.whole, list(dict.fromkeys(large)))

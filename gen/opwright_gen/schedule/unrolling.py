@@ -1,4 +1,4 @@
-"""Writes out the short axes that a formula reads or counts along, such as the 2 of `x[2 * h]`.
+"""Writes out the short axes that a formula reads, counts or folds along, as in `x[2 * h]`.
 
 The halves of an output are then computed side by side, with no test of the position.
 """
@@ -45,10 +45,11 @@ def unrolled(entry: Entry, formula: Formula, shapes: Shapes) -> list[Root]:
 
 
 def _gains(terms: list[Term], axis: str) -> bool:
-    """Whether the axis is read or counted along, and only in ways that can be written out."""
+    """Whether it is read, counted or folded along, and only in ways that can be written out."""
     found = False
     for term in terms:
         found |= term.op == "position" and term.value == axis
+        found |= term.op in _PAIRWISE and axis in term.over
         if term.op == "recall" and axis in term.axes:
             return False
         for subscript, at in term.subscripts if term.op == "read" else ():

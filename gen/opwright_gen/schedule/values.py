@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from opwright_gen.formula.contraction import Contraction, contraction_of
 from opwright_gen.formula.graph import COMPARISONS, PREDICATES, Graph, Term, walk
 from opwright_gen.formula.lower_axes import Recall
+from opwright_gen.schedule.ties import tied_terms
 from opwright_gen.schedule.unrolling import Root
 
 FOLDS = ("sum", "amax", "amin")
@@ -82,7 +83,7 @@ def _value_of_root(root: Root) -> Value:
 
 
 def _parts_with_few_reads(value: Value) -> Iterator[Term]:
-    """Terms which, computed apart, leave it few enough reads. A term has at most three arguments."""
+    """Terms which, computed apart, leave it few enough reads. None has over three arguments."""
     reads: dict[Term, set[Term]] = {}
     for term in walk([value.term], value.reads.__contains__):
         own = (
@@ -129,8 +130,8 @@ class _Cutter:
         self.kept: dict[Term, Value] = {}
         # Terms that something reads straight from memory.
         self.needed_in_memory = set(apart)
-        # The operands of extremes. All who compare one with its extreme must see the same bits.
-        self.contested: set[Term] = set()
+        # All who use one of these must see the same bits. So must those of an extreme's operand.
+        self.contested = tied_terms(roots, (*COMPARISONS, "-"))
         for term in walk(roots):
             if term.op != "sum" or term in in_order:
                 continue

@@ -93,13 +93,14 @@ void fill(char* target, int64_t count, T value) {
 }
 
 template <typename T>
-bool has_unsafe(const char* sums, int64_t count) {
+bool has_outside(const char* sums, int64_t count, T least, T most) {
   return vectorized([=] {
-    int beyond = 0;
+    int found = 0;
     for (int64_t i = 0; i < count; ++i) {
-      beyond |= math::abs(reinterpret_cast<const T*>(sums)[i]) > T(kLargestSafeSum);
+      const T size = math::abs(reinterpret_cast<const T*>(sums)[i]);
+      found |= (size < least) | (size > most);
     }
-    return beyond != 0;
+    return found != 0;
   });
 }
 
@@ -119,8 +120,9 @@ void fill_identity(Fold fold, DType dtype, char* target, int64_t count) {
                           : fill<double>(target, count, identity_of(fold));
 }
 
-bool has_unsafe_sum(DType dtype, const char* sums, int64_t count) {
-  return dtype == DType::float32 ? has_unsafe<float>(sums, count) : has_unsafe<double>(sums, count);
+bool has_sum_outside(DType dtype, const char* sums, int64_t count, double least, double most) {
+  return dtype == DType::float32 ? has_outside<float>(sums, count, least, most)
+                                 : has_outside<double>(sums, count, least, most);
 }
 
 }  // namespace opwright::detail::sweeps

@@ -30,7 +30,7 @@ void fold_block(const FoldBlock& block);
 // Sets each element to what the fold gives for no values.
 void fill_identity(Fold fold, DType dtype, char* target, int64_t count);
 
-// Whether a sum has gone beyond kLargestSafeSum. A NaN has not.
-bool has_unsafe_sum(DType dtype, const char* sums, int64_t count);
+// Whether the size of one is outside these limits. That of a NaN is not.
+bool has_sum_outside(DType dtype, const char* sums, int64_t count, double least, double most);
 
 }  // namespace opwright::detail::sweeps

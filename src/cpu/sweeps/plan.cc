@@ -102,8 +102,11 @@ Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_who
         everywhere &= sink_of(read.number).dims;
         continue;
       }
-      all.views.push_back(&run_.view_of(read));
-      everywhere &= is_product ? space_.dims_of(run_.view_of(read)) : 0;
+      const View& view = run_.view_of(read);
+      all.views.push_back(&view);
+      // An expanded factor is level along its batches too, which are no sides.
+      const DimSet own = space_.dims_of(view);
+      if (is_product && view.tensor.numel() <= space_.points(own)) everywhere &= own;
     }
     if (is_product) all.sides |= step.dims & ~everywhere;
   }
@@ -199,9 +202,15 @@ void StagePlan::set_block(Step& step, int dim, int64_t most) const {
 }
 
 void StagePlan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
-  step.row = longest_among(
-      space_.dims_of(unordered_axes(run_.call.schedule, *step.sweep)) & ~(1 << step.column),
-      kEnoughRows);
+  const DimSet others =
+      space_.dims_of(unordered_axes(run_.call.schedule, *step.sweep)) & ~(1 << step.column);
+  // Rows that a lasting sum folds are added up before they go to its memory.
+  DimSet folded = 0;
+  for (const Sink& sink : step.sinks) {
+    if (sink.result && !sink.stays && sink.target.kind != Source::kTile) folded |= ~sink.dims;
+  }
+  step.row = longest_among(others & folded, kEnoughRows);
+  if (tiling_.extents()[step.row] < kEnoughRows) step.row = longest_among(others, kEnoughRows);
   // The general loop does not cut a long sum into runs.
   const bool adds_along = std::any_of(step.sinks.begin(), step.sinks.end(), [](const Sink& each) {
     return each.stays && each.fold == Fold::sum;
@@ -230,8 +239,11 @@ void StagePlan::shape_product(Step& step, Feed* feeds) const {
     const int dim = longest_among(dims, kProductSide);
     return dim == space_.spare() ? dim + number : dim;
   };
-  const int sides[] = {side(kept & varies[0] & ~varies[1], 0),
-                       side(kept & varies[1] & ~varies[0], 1)};
+  // An expanded factor has no side of its own, and takes one along which neither varies.
+  const DimSet own[] = {kept & varies[0] & ~varies[1], kept & varies[1] & ~varies[0]};
+  const DimSet level = kept & ~varies[0] & ~varies[1];
+  const int first = side(own[0] ? own[0] : level, 0);
+  const int sides[] = {first, side(own[1] ? own[1] : level & ~(1 << first), 1)};
   // The result is packed with the stage's column last, and otherwise in the order of the axes.
   const bool swaps =
       sides[0] == tiling_.column() || (sides[1] != tiling_.column() && sides[0] > sides[1]);

@@ -70,6 +70,12 @@ bool all_within(const Tensor& tensor, double limit) {
   });
 }
 
+// Labels that float32 cannot tell apart.
+bool has_long_integers(const Tensor& tensor) {
+  if (tensor.dtype() != DType::int32 && tensor.dtype() != DType::int64) return false;
+  return !all_within<float>(Context().contiguous(tensor, DType::float32), 0x1p24 - 1);
+}
+
 }  // namespace
 
 bool is_trusted(const Tensor& saved, DType dtype, double limit) {
@@ -84,6 +90,10 @@ bool run_schedule(const SweepCall& call) {
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     const Tensor& input = *call.inputs[i];
     const bool is_read = input && !op.inputs[i].has(kShapeOnly);
+    if (is_read && call.dtype == DType::float32 && !op.inputs[i].has(kAsGiven | kTruth) &&
+        has_long_integers(input)) {
+      return false;
+    }
     run.inputs.push_back(is_read ? run.space.view_of(input, call.sizes.input(i))
                                  : View::zeros(call.dtype));
   }
@@ -94,6 +104,8 @@ bool run_schedule(const SweepCall& call) {
   for (size_t i = 0; i < needed.size(); ++i) {
     const int input = call.schedule.results[i].checks;
     if (input < 0) continue;
+    // A check that is made of no position is a constant, in the call's own dtype.
+    if (!(call.schedule.results[i].flags & kExact)) continue;
     const double worst = *reinterpret_cast<const double*>(run.results[i].data);
     if (worst > -__builtin_inf()) refuse_index(call.sizes, input, worst);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 
 #include "core/strided.h"
 #include "core/tensor_memory.h"
@@ -12,13 +13,41 @@
 namespace opwright::detail::sweeps {
 namespace {
 
-bool is_too_large(const Sink& sink, const char* sums) {
-  return sink.result->flags & kWatched && sink.dtype == DType::float32 &&
-         has_unsafe_sum(sink.target.view.dtype, sums, sink.count);
+// Only the CPU's flag tells a sum that has underflowed from one whose addends are zero.
+class Underflows {
+ public:
+  explicit Underflows(const StagePlan& plan) {
+    for (const Step& step : plan.steps()) {
+      for (const Sink& sink : step.sinks) matter_ |= sink.result && sink.result->flags & kMagnified;
+    }
+  }
+
+  bool in_this_tile() const { return matter_ && std::fetestexcept(FE_UNDERFLOW); }
+  bool in_any_tile() const { return seen_; }
+
+  void start_tile() const {
+    if (in_this_tile()) std::feclearexcept(FE_UNDERFLOW);
+  }
+  void end_tile() {
+    if (in_this_tile()) seen_ = true;
+  }
+
+ private:
+  bool matter_ = false;
+  std::atomic<bool> seen_ = false;
+};
+
+bool is_unsafe(const Sink& sink, const char* sums, bool has_underflowed) {
+  const uint32_t flags = sink.result->flags;
+  const bool may_be_faint = has_underflowed && flags & kMagnified;
+  return sink.dtype == DType::float32 && (may_be_faint || flags & kWatched) &&
+         has_sum_outside(sink.target.view.dtype, sums, sink.count,
+                         may_be_faint ? 1 / kLargestSafeSum : 0,
+                         flags & kWatched ? kLargestSafeSum : __builtin_inf());
 }
 
 bool run_tile(const Run& run, const StagePlan& plan, Cursor& cursor, const PerDim& extents,
-              int64_t part) {
+              int64_t part, Underflows& underflows) {
   const auto each_local_fold = [&](const Step& step, const auto& visit) {
     for (const Sink& sink : step.sinks) {
       if (sink.fold != Fold::none && sink.target.kind == Source::kTile)
@@ -26,18 +55,22 @@ bool run_tile(const Run& run, const StagePlan& plan, Cursor& cursor, const PerDi
     }
   };
   bool is_sound = true;
+  underflows.start_tile();
   for (const Step& step : plan.steps()) {
     each_local_fold(step, [](const Sink& sink, char* data) {
       fill_identity(sink.fold, sink.target.view.dtype, data, sink.count);
     });
     if (!(step.dims & run.space.empty_dims())) is_sound &= step.run(cursor, extents, part);
-    each_local_fold(step,
-                    [&](const Sink& sink, char* data) { is_sound &= !is_too_large(sink, data); });
+    each_local_fold(step, [&](const Sink& sink, char* data) {
+      is_sound &= !is_unsafe(sink, data, underflows.in_this_tile());
+    });
   }
+  underflows.end_tile();
   return is_sound;
 }
 
-bool run_parts(const Run& run, const StagePlan& plan, int64_t first, int64_t end) {
+bool run_parts(const Run& run, const StagePlan& plan, int64_t first, int64_t end,
+               Underflows& underflows) {
   const Tiling& tiling = plan.tiling();
   const Tensor scratch = plan.new_scratch();
   Cursor cursor{bytes_of(scratch), run.space.rank(), {}, {}};
@@ -47,7 +80,7 @@ bool run_parts(const Run& run, const StagePlan& plan, int64_t first, int64_t end
     for (int64_t tile = tiling.first_tile(part); tile < last; ++tile) {
       tiling.locate(tile, cursor.tile, extents);
       for (int dim = 0; dim < cursor.rank; ++dim) cursor.at[dim] = cursor.tile[dim];
-      if (!run_tile(run, plan, cursor, extents, part)) return false;
+      if (!run_tile(run, plan, cursor, extents, part, underflows)) return false;
     }
   }
   return true;
@@ -69,8 +102,9 @@ void join_copies(const Sink& sink) {
 bool carry_out(Run& run, StagePlan& plan) {
   plan.lay_out();
   std::atomic<bool> is_sound = true;
+  Underflows underflows(plan);
   parallel_for(plan.tiling().parts(), 1, [&](int64_t first, int64_t end) {
-    if (!run_parts(run, plan, first, end)) is_sound = false;
+    if (!run_parts(run, plan, first, end, underflows)) is_sound = false;
   });
   for (const Step& step : plan.steps()) {
     for (const Sink& sink : step.sinks) {
@@ -78,7 +112,7 @@ bool carry_out(Run& run, StagePlan& plan) {
       if (sink.copies > 1) join_copies(sink);
       if (sink.result->output < 0) {
         run.results[sink.result - run.call.schedule.results.begin()] = sink.target.view;
-        if (is_too_large(sink, sink.target.view.data)) return false;
+        if (is_unsafe(sink, sink.target.view.data, underflows.in_any_tile())) return false;
       } else if (!same_tensor(sink.target.view.tensor, *run.call.outputs[sink.result->output])) {
         run.space.copy(sink.target.view, plan.output_of(*sink.result));
       }

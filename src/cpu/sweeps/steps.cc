@@ -1,6 +1,7 @@
 #include "cpu/sweeps/steps.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "cpu/sweeps/folds.h"
 #include "cpu/sweeps/rows.h"
@@ -117,7 +118,8 @@ class BlockRunner {
       const int64_t i = n / count_, j = n % count_;
       values[n] = 0;
       for (int64_t k = 0; k < depth; ++k) {
-        if ((swaps ? at(b, k, j) : at(a, i, k)) != 0) values[n] += at(a, i, k) * at(b, k, j);
+        const T gated = swaps ? at(b, k, j) : at(a, i, k);
+        if (gated != 0 || !std::signbit(gated)) values[n] += at(a, i, k) * at(b, k, j);
       }
     }
     close(step_.sinks[0], result);

@@ -34,6 +34,18 @@ Tiling::Tiling(const Space& space, DimSet tiled, const Demands& demands)
   choose_parts();
 }
 
+DimSet Tiling::in_all_results() const {
+  DimSet dims = tiled_;
+  for (const DimSet own : demands_.whole) dims &= own;
+  return dims;
+}
+
+int64_t Tiling::largest_tensor() const {
+  int64_t most = 0;
+  for (const View* view : demands_.views) most = std::max(most, view->tensor.numel());
+  return most;
+}
+
 void Tiling::rate_columns() {
   const float all = std::max<int64_t>(points(), 1);
   float weights = 0, gathered[kMostDims] = {};
@@ -79,9 +91,14 @@ void Tiling::choose_extents() {
   int64_t room = kBlockPoints / std::max<int64_t>(space_.points(widest_ & ~tiled_), 1);
   if (keeps_pairs) room = kPairs / temporary;
   int64_t wide_room = kLargeTemporary / temporary;
+  const bool is_pairwise = points_ >= kLanes * largest_tensor();
   const auto take = [&](int dim) {
     if (!has_dim(tiled_, dim)) return;
-    const int64_t least = has_dim(wide, dim) ? std::clamp(wide_room, 2 * kLanes, kWideExtent) : 1;
+    int64_t least = has_dim(wide, dim) ? std::clamp(wide_room, 2 * kLanes, kWideExtent) : 1;
+    // A sum over pairs then goes to memory once for several rows.
+    if (is_pairwise && !has_dim(in_all_results(), dim)) {
+      least = std::max(least, std::min(wide_room, 2 * kLanes));
+    }
     int64_t extent = std::max(room, least);
     // Then what goes with the columns alone stays in the nearest cache for several rows.
     if (keeps_pairs && dim == column_) extent = std::min(extent, kPairsRun);
@@ -98,14 +115,13 @@ void Tiling::choose_extents() {
 
 void Tiling::choose_parts() {
   const int64_t work = demands_.work;
-  DimSet in_all_results = tiled_;
-  for (const DimSet dims : demands_.whole) in_all_results &= dims;
+  const DimSet in_all = in_all_results();
   // A dimension that some result lacks is split only if the others give too few parts.
-  for (const DimSet dims : {in_all_results, tiled_ & ~in_all_results}) {
+  for (const DimSet dims : {in_all, tiled_ & ~in_all}) {
     for (int dim = 0; dim < space_.rank(); ++dim) {
       if (!has_dim(dims, dim) || tiles_along(dim) == 1) continue;
       order_.push_back(dim);
-      const bool is_wanted = splits_ < (has_dim(in_all_results, dim) ? kMostParts : kFewTiles);
+      const bool is_wanted = splits_ < (has_dim(in_all, dim) ? kMostParts : kFewTiles);
       if (is_wanted && splits_ == tiles_) split_ |= 1 << dim, splits_ *= tiles_along(dim);
       tiles_ *= tiles_along(dim);
     }
@@ -114,11 +130,8 @@ void Tiling::choose_parts() {
   int64_t shared = 0;
   for (const DimSet dims : demands_.whole) shared += is_shared(dims) ? space_.points(dims) : 0;
   if (shared == 0) return;
-  int64_t largest_tensor = 0;
-  for (const View* view : demands_.views)
-    largest_tensor = std::max(largest_tensor, view->tensor.numel());
   // Their copies must cost little beside the work, and little memory beside the tensors.
-  const int64_t budget = std::min(work / 16, std::max(largest_tensor / 4, 8 * kLargeTemporary));
+  const int64_t budget = std::min(work / 16, std::max(largest_tensor() / 4, 8 * kLargeTemporary));
   parts_ = std::min({parts_, kMostParts, std::max<int64_t>(budget / shared, 2)});
 }
 

@@ -47,6 +47,8 @@ class Tiling {
   void locate(int64_t tile, PerDim& start, PerDim& extents) const;
 
  private:
+  DimSet in_all_results() const;
+  int64_t largest_tensor() const;
   void rate_columns();
   void choose_extents();
   void choose_parts();

@@ -108,7 +108,8 @@ def _tensor(
     if argument.positions_on:
         return np.asarray(rng.integers(sizes[argument.positions_on], size=shape))
     if argument.is_truth:
-        return np.asarray(rng.random(shape) < 0.7)
+        # A row that is masked out altogether may be outside the op's domain.
+        return np.asarray(rng.random(shape) < (0.7 if span == _RANGES[0] else 1.0))
     values = rng.uniform(*span, shape)
     # Away from zero, where most kinks are.
     return np.asarray(values + np.sign(values) * 0.1, np.float32)

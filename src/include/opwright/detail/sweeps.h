@@ -40,6 +40,7 @@ enum ResultFlag : uint32_t {
   // A sum that several stages must get the same bits for. Its element function only stores the
   // addends, and they are added one by one.
   kInOrder = 1 << 4,
+  kMagnified = 1 << 5,  // a sum whose underflow a root, a logarithm or a division would bring back
 };
 
 // One position on a short axis that the schedule has written out.
@@ -69,7 +70,7 @@ struct Result {
 enum : int {
   kItsRead = -1,
   kProduct = -2,       // the matrix product of its two reads
-  kGatedProduct = -3,  // the first factor's zeros come from a test, and win over NaN
+  kGatedProduct = -3,  // the first factor's negative zeros come from a test, and win over NaN
 };
 
 struct Sweep {
