@@ -69,7 +69,7 @@ def _likely_fastest(
         return widest[-1] if space.intersection(widest[-1:]) else None
     # Of a pairwise sum's axes, those that most often come last in an argument tend to be short.
     last = set(multimode(axes[-1] for axes in arguments if len(axes) > 1))
-    folded = {a for each in values if each.space == space and not each.product for a in each.folded}
+    folded = {a for each in values if not each.product for a in each.folded & space}
     return next(reversed(shapes.ordered(folded - last or space - last or space)), None)
 
 

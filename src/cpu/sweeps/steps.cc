@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <new>
 
 #include "cpu/sweeps/folds.h"
 #include "cpu/sweeps/rows.h"
@@ -34,9 +35,10 @@ class BlockRunner {
     }
     Lanes operands[kMostOperands];
     Lanes* next = operands;
-    for (const Feed& feed : step_.feeds) *next++ = feed.read(cursor_, rows_, count_);
+    // Built in place: a copy would wait for all the stores of the block before.
+    for (const Feed& feed : step_.feeds) new (next++) Lanes(feed.read(cursor_, rows_, count_));
     Lanes* const results = next;
-    for (const Sink& sink : step_.sinks) *next++ = open(sink);
+    for (const Sink& sink : step_.sinks) new (next++) Lanes(open(sink));
     const bool is_sound = step_.loop(step_.element, {operands, rows_, count_, ahead_});
     const int64_t strips = rows_ * count_ >> __builtin_ctz(step_.lanes);
     for (size_t i = 0; i < step_.streams.size(); ++i) ahead_[i].address += ahead_[i].step * strips;
