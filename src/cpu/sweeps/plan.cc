@@ -366,6 +366,8 @@ void StagePlan::assign_streams() {
   for (Step& step : steps_) {
     if (step.is_wide && step.dims == tiling_.widest()) passes.push_back(&step);
   }
+  // In one pass over short rows, the requests cost more than they save.
+  if (passes.size() == 1 && passes[0]->block[passes[0]->column] < 4 * kLanes) return;
   // Inputs come first, as a load has to wait where a store need not.
   auto views = demands_.views;
   std::stable_partition(views.begin(), views.end(), [&](const View* view) {

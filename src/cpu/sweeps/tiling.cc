@@ -5,6 +5,8 @@
 namespace opwright::detail::sweeps {
 namespace {
 
+// Enough to make up for starting each sweep, and few enough for the second-level cache.
+constexpr int64_t kTilePoints = 1 << 14;
 // Parts that each keep their own copy of a sum.
 constexpr int64_t kMostParts = 32;
 constexpr int64_t kFewTiles = 8;
@@ -88,7 +90,7 @@ void Tiling::choose_extents() {
     keeps_pairs |=
         has_dim(dims & tiled_, column_) && dims & tiled_ & ~(1 << column_) && dims != widest_;
   }
-  int64_t room = kBlockPoints / std::max<int64_t>(space_.points(widest_ & ~tiled_), 1);
+  int64_t room = kTilePoints / std::max<int64_t>(space_.points(widest_ & ~tiled_), 1);
   if (keeps_pairs) room = kPairs / temporary;
   int64_t wide_room = kLargeTemporary / temporary;
   const bool is_pairwise = points_ >= kLanes * largest_tensor();
