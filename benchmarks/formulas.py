@@ -178,10 +178,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--scaling", action="store_true")
     options = parser.parse_args()
-    os.environ.update(KEEP_FREED_MEMORY)
     our_op(1, next(iter(WORKS.values())))
     if options.scaling:
         return print_scaling()
+    os.environ.update(KEEP_FREED_MEMORY)
     works = {title: work for title, work in WORKS.items() if re.search(options.only, title)}
     for dtype in options.dtypes:
         print_ratios(works, dtype, options.threads, options.rounds)

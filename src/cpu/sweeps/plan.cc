@@ -367,7 +367,8 @@ void StagePlan::assign_streams() {
     if (step.is_wide && step.dims == tiling_.widest()) passes.push_back(&step);
   }
   // In one pass over short rows, the requests cost more than they save.
-  if (passes.size() == 1 && passes[0]->block[passes[0]->column] < 4 * kLanes) return;
+  const bool is_short = passes.size() == 1 && passes[0]->block[passes[0]->column] < 4 * kLanes;
+  if (is_short && !tiling_.widens()) return;
   // Inputs come first, as a load has to wait where a store need not.
   auto views = demands_.views;
   std::stable_partition(views.begin(), views.end(), [&](const View* view) {

@@ -5,8 +5,6 @@
 namespace opwright::detail::sweeps {
 namespace {
 
-// Enough to make up for starting each sweep, and few enough for the second-level cache.
-constexpr int64_t kTilePoints = 1 << 14;
 // Parts that each keep their own copy of a sum.
 constexpr int64_t kMostParts = 32;
 constexpr int64_t kFewTiles = 8;
@@ -34,6 +32,11 @@ Tiling::Tiling(const Space& space, DimSet tiled, const Demands& demands)
   }
   choose_extents();
   choose_parts();
+}
+
+bool Tiling::widens() const {
+  return std::any_of(demands_.views.begin(), demands_.views.end(),
+                     [](const View* view) { return is_16bit(view->dtype); });
 }
 
 DimSet Tiling::in_all_results() const {
@@ -90,7 +93,12 @@ void Tiling::choose_extents() {
     keeps_pairs |=
         has_dim(dims & tiled_, column_) && dims & tiled_ & ~(1 << column_) && dims != widest_;
   }
-  int64_t room = kTilePoints / std::max<int64_t>(space_.points(widest_ & ~tiled_), 1);
+  int64_t room = kBlockPoints / std::max<int64_t>(space_.points(widest_ & ~tiled_), 1);
+  // If a tile is one block, its passes share what the first of them has widened.
+  if (widens() && !demands_.local.empty() && !has_dim(tiled_, column_)) {
+    const bool has_rows = space_.points(widest_ & ~tiled_) > space_.size(column_);
+    room = has_rows ? room / 4 : std::min<int64_t>(room, kMostAddends);
+  }
   if (keeps_pairs) room = kPairs / temporary;
   int64_t wide_room = kLargeTemporary / temporary;
   const bool is_pairwise = points_ >= kLanes * largest_tensor();

@@ -45,6 +45,8 @@ class Tiling {
   int64_t first_tile(int64_t part) const { return splits_ * part / parts_ * (tiles_ / splits_); }
   // Sets the tile's start and extent on each tiled dimension.
   void locate(int64_t tile, PerDim& start, PerDim& extents) const;
+  // Whether some tensor has 16-bit floats.
+  bool widens() const;
 
  private:
   DimSet in_all_results() const;
