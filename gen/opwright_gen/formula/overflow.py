@@ -76,7 +76,7 @@ def overflow_risk(roots: Iterable[Term], gradients: Set[str]) -> Risk:
 
 def magnified_sums(roots: Iterable[Term]) -> set[Term]:
     """Those that are under a root or a logarithm, or that divide, with nothing added to them."""
-    found = set()
+    found: set[Term] = set()
     for term in walk(roots):
         if term.op == "/" or term.op in _MAGNIFYING:
             scaled = walk([term.args[term.op == "/"]], lambda each: each.op not in _SCALING)
