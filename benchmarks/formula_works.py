@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Spelling = Callable[..., Any]
+EXAMPLES = Path(__file__).parents[1] / "examples" / "formulas"
+
+
+class Eager(NamedTuple):
+    """A spelling that torch must not compile whole, such as a loop of a thousand steps."""
+
+    function: Spelling
 
 
 class Work(NamedTuple):
@@ -17,6 +25,13 @@ class Work(NamedTuple):
     trained: int
     attributes: tuple[Any, ...] = ()
     dtype: str = "float32"
+
+    @property
+    def yaml(self) -> Path:
+        return EXAMPLES / "rows.yaml"
+
+    def spellings(self, xp: Any) -> Sequence[Spelling | Eager]:
+        return spellings(self.op, xp)
 
     def arrays(self) -> list[np.ndarray]:
         rng = np.random.default_rng(0)

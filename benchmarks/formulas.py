@@ -1,12 +1,14 @@
 """Times formulas with named axes, forward with backward, beside torch.compile and jitted JAX.
 
 Each peer keeps its best spelling. glibc keeps freed memory, so that no peer pays for page faults.
+With --scans, it times recurrences, windows and segments, in place of rows.
 With --scaling, it prints instead how time and memory grow at ten times the size.
 """
 
 from __future__ import annotations
 
 import argparse
+import ctypes
 import functools
 import os
 import re
@@ -16,12 +18,12 @@ from typing import Any
 
 import numpy as np
 
-from formula_works import WORKS, Work, spellings
+from formula_works import WORKS, Eager, Work
 from peers import rounds_of
-from turns import compare, fresh_process
+from scan_works import SCALED_SCANS, SCAN_WORKS
+from turns import Builder, compare, fresh_process
 from workloads import Call
 
-YAML = Path(__file__).parents[1] / "examples" / "formulas" / "rows.yaml"
 KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
@@ -36,6 +38,7 @@ SCALED = {
     "kernel_sum, more of y": lambda n: Work(
         "kernel_sum", ((4000, 3), (4000 * n, 3), (4000 * n,)), 3
     ),
+    **SCALED_SCANS,
 }
 
 
@@ -43,7 +46,7 @@ def our_op(threads: int, work: Work) -> Any:
     import opwright
 
     opwright.set_num_threads(threads)
-    return getattr(opwright.load(YAML), work.op)
+    return getattr(opwright.load(work.yaml), work.op)
 
 
 def seed_for(shape: tuple[int, ...]) -> np.ndarray:
@@ -60,7 +63,9 @@ def alone(threads: int, work: Work) -> Call:
         )
         for i, x in enumerate(work.arrays())
     ]
-    seed = opwright.tensor(seed_for(op(*tensors, *work.attributes).shape), work.dtype)
+    # A real call would leave buffers in the allocator's cache, and so hide some of the peak.
+    metas = [opwright.ops.full(x.shape, 0, x.dtype, "meta") for x in tensors]
+    seed = opwright.tensor(seed_for(op(*metas, *work.attributes).shape), work.dtype)
 
     def call() -> Any:
         out = op(*tensors, *work.attributes)
@@ -75,7 +80,7 @@ def under_torch(spelling: int | None, threads: int, work: Work) -> Call | None:
 
     import opwright.torch
 
-    if (spelling or 0) >= len(spellings(work.op, torch)):
+    if (spelling or 0) >= len(work.spellings(torch)):
         return None
     torch.compiler.reset()
     torch.set_num_threads(threads)
@@ -85,8 +90,9 @@ def under_torch(spelling: int | None, threads: int, work: Work) -> Call | None:
     trained = [x.requires_grad_() for x in tensors[: work.trained]]
     if spelling is None:
         op = opwright.torch.wrap(our_op(threads, work))
+    elif isinstance(plain := work.spellings(torch)[spelling], Eager):
+        op = plain.function
     else:
-        plain = spellings(work.op, torch)[spelling]
 
         @torch.compile(dynamic=False, fullgraph=True)
         def op(*args: Any) -> Any:
@@ -106,9 +112,9 @@ def jitted(spelling: int, threads: int, work: Work) -> Call | None:
     import jax
     import jax.numpy as jnp
 
-    if spelling >= len(spellings(work.op, jnp)):
+    if spelling >= len(work.spellings(jnp)):
         return None
-    plain = spellings(work.op, jnp)[spelling]
+    plain: Any = work.spellings(jnp)[spelling]
     arrays = [jnp.asarray(x, work.dtype if x.dtype == np.float32 else None) for x in work.arrays()]
 
     def op(*args: Any) -> Any:
@@ -125,15 +131,19 @@ def jitted(spelling: int, threads: int, work: Work) -> Call | None:
     return lambda: jax.block_until_ready(step(seed, *arrays))
 
 
+BUILDERS: dict[str, Builder] = {
+    "alone": alone,
+    "wrapped": functools.partial(under_torch, None),
+    **{f"torch {i}": functools.partial(under_torch, i) for i in range(MOST_SPELLINGS)},
+    **{f"jax {i}": functools.partial(jitted, i) for i in range(MOST_SPELLINGS)},
+}
+
+
 def print_ratios(works: dict[str, Work], dtype: str, threads: list[int], rounds: int) -> None:
     """Beside torch.compile, our op runs under torch too. Beside JAX, it runs alone."""
-    builders: dict[str, Any] = {"alone": alone, "wrapped": functools.partial(under_torch, None)}
-    for index in range(MOST_SPELLINGS):
-        builders[f"torch {index}"] = functools.partial(under_torch, index)
-        builders[f"jax {index}"] = functools.partial(jitted, index)
     works = {title: work._replace(dtype=dtype) for title, work in works.items()}
     tolerance = 1e-3 if dtype == "float32" else 2e-2
-    runs = [compare(builders, works, count, rounds, tolerance) for count in threads]
+    runs = [compare(BUILDERS, works, count, rounds, tolerance) for count in threads]
     heads = [f"{peer}, {count}" for count in threads for peer in ("torch.compile", "JAX")]
     print(f"\n| In {dtype} | opwright | {' | '.join(heads)} |\n|{'---|' * (len(heads) + 2)}")
     for title in works:
@@ -146,6 +156,36 @@ def print_ratios(works: dict[str, Work], dtype: str, threads: list[int], rounds:
         print(f"| {title} | {runs[0][title]['alone'] * 1e3:.3g} ms | {cells} |", flush=True)
 
 
+def kilobytes(field: str) -> int:
+    return int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0])
+
+
+def memory_of_a_call(builder: Builder, work: Work) -> int | None:
+    """Its peak above the inputs, in kB. A peer's first call does not count, as it may compile."""
+    if (call := builder(1, work)) is None:
+        return None
+    if builder is not alone:
+        call()
+    ctypes.CDLL(None).malloc_trim(0)
+    # This makes Linux forget the peak so far.
+    Path("/proc/self/clear_refs").write_text("5")
+    before = kilobytes("VmRSS")
+    call()
+    return kilobytes("VmHWM") - before
+
+
+def print_memory(title: str, work: Work) -> None:
+    """Of each peer's spellings, the one that needs least."""
+    cells = []
+    for peer in ("alone", "torch", "jax"):
+        with fresh_process(1) as process:
+            builders = [each for name, each in BUILDERS.items() if peer in name]
+            found = [process.submit(memory_of_a_call, each, work).result() for each in builders]
+        cells.append(f"{min(each for each in found if each is not None) / 1024:.0f} MB")
+    print("\n| Peak memory above the inputs | opwright | torch | JAX |\n|---|---|---|---|")
+    print(f"| {title} | {' | '.join(cells)} |", flush=True)
+
+
 def time_and_memory(work: Work) -> tuple[float, int]:
     """The memory is the process's peak, tensors included, above that of its imports."""
     our_op(1, work)
@@ -155,10 +195,12 @@ def time_and_memory(work: Work) -> tuple[float, int]:
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
 
 
-def print_scaling() -> None:
+def print_scaling(only: str) -> None:
     print("| Work | Time | At ten times the size | Memory | At ten times the size |")
     print("|---|---|---|---|---|")
     for title, sized in SCALED.items():
+        if not re.search(only, title):
+            continue
         found = []
         for factor in (1, 10):
             with fresh_process(1) as process:
@@ -174,17 +216,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="the rows whose title matches this")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"])
-    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"], help="for rows")
+    parser.add_argument("--rounds", type=int, help="by default 12, or 5 for scans")
+    parser.add_argument("--scans", action="store_true")
     parser.add_argument("--scaling", action="store_true")
     options = parser.parse_args()
-    our_op(1, next(iter(WORKS.values())))
+    for each in (WORKS, SCAN_WORKS):
+        our_op(1, next(iter(each.values())))
     if options.scaling:
-        return print_scaling()
+        return print_scaling(options.only)
+    listed = SCAN_WORKS if options.scans else WORKS
+    works = {title: work for title, work in listed.items() if re.search(options.only, title)}
+    for title, work in works.items():
+        if work.op == "selective_scan":
+            print_memory(title, work)
     os.environ.update(KEEP_FREED_MEMORY)
-    works = {title: work for title, work in WORKS.items() if re.search(options.only, title)}
-    for dtype in options.dtypes:
-        print_ratios(works, dtype, options.threads, options.rounds)
+    rounds = options.rounds or (5 if options.scans else 12)
+    for dtype in ["float32"] if options.scans else options.dtypes:
+        print_ratios(works, dtype, options.threads, rounds)
 
 
 if __name__ == "__main__":

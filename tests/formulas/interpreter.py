@@ -1,7 +1,8 @@
 """Formulas with named axes, in float64 NumPy. It shares no code with the generator.
 
 Every value is an array with one dimension for each axis of the op, so that NumPy's broadcasting is
-broadcasting by name. The op's `...` becomes as many axes as the inputs give it.
+broadcasting by name. The op's `...` becomes as many axes as the inputs give it. A recurrence is a
+Python loop, inside which every value has one position on the scanned axis.
 """
 
 import ast
@@ -36,6 +37,7 @@ SMOOTH = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "silu": lambda x: x / (1 + np.exp(-x)),
+    "softplus": lambda x: np.logaddexp(x, 0),
 }
 REDUCTIONS = {"sum", "mean", "amax", "amin", "any", "all", "logsumexp", "softmax"}
 
@@ -64,14 +66,24 @@ def names_in(text):
     return [each.strip() for each in text.split(",") if each.strip()]
 
 
+def names_of(node):
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def position_at(subscript, **positions):
+    """What a subscript comes to, if its other axes are at 0 and have a length of 1."""
+    names = dict.fromkeys(names_of(subscript), 0) | positions | {"len": lambda _: 1}
+    return eval(ast.unparse(subscript), names)
+
+
 class Formula:
     """One entry of op YAML, as PyYAML loads it."""
 
     def __init__(self, entry):
-        steps = entry["formula"]
-        steps = steps if isinstance(steps, dict) else {"out": steps}
-        self.steps = {name: ast.parse(str(text), mode="eval").body for name, text in steps.items()}
         self.outputs = [each[len("Tensor(") : -1] for each in names_in(entry["output"])]
+        steps = entry["formula"]
+        steps = steps if isinstance(steps, dict) else {self.outputs[0]: steps}
+        self.steps = {name: ast.parse(str(text), mode="eval").body for name, text in steps.items()}
         self.intermediate = names_in(entry.get("intermediate", ""))
         self.optional = names_in(entry.get("optional", ""))
         call = ast.parse(f"shapes({entry['shapes']})", mode="eval").body
@@ -83,6 +95,32 @@ class Formula:
                 self.positions_on[node.left.value.id] = node.comparators[0].id
                 node = node.left
             self.shapes[node.value.id] = [self.factors(each) for each in elements(node.slice)]
+        # For each step, all those that it depends on. One in a recurrence depends on itself.
+        self.needs = {name: names_of(node) & {*self.steps} for name, node in self.steps.items()}
+        for through in self.steps:
+            for needs in self.needs.values():
+                needs |= self.needs[through] if through in needs else set()
+
+    def written(self, name):
+        return [axis for factors in self.shapes[name] for axis in factors]
+
+    def cycle_of(self, name):
+        return [
+            each for each in self.steps if each in self.needs[name] and name in self.needs[each]
+        ]
+
+    def scan_of(self, cycle):
+        """The axis that these steps run along, and whether they run backwards."""
+        for node in (each for name in cycle for each in ast.walk(self.steps[name])):
+            if isinstance(node, ast.Subscript) and node.value.id in cycle:
+                for axis, each in zip(
+                    self.written(node.value.id), elements(node.slice), strict=True
+                ):
+                    if isinstance(each, ast.BinOp):
+                        offset = position_at(each)
+                        if offset and position_at(each, **{axis: 1}) == offset + 1:
+                            return axis, offset > 0
+        raise ValueError(f"{cycle} read their own position")
 
     def factors(self, node):
         if isinstance(node, ast.BinOp):
@@ -112,15 +150,64 @@ class Evaluation:
         self.formula, self.arguments = formula, arguments
         self.choices, self.replay = [], like and iter(like.choices)
         self.solve_sizes()
+        # Inside a recurrence, its axis and the position that the loop has reached.
+        self.scanned = self.now = None
         self.values = {name: self.argument(name) for name in arguments}
         self.casts = {}
-        for name, node in formula.steps.items():
-            if isinstance(node, ast.Call) and node.func.id == "cast":
-                self.casts[name], node = ast.unparse(node.args[1]), node.args[0]
-            self.values[name] = self.evaluate(node)
-            if name in formula.shapes:
-                assert self.values[name].axes == set(self.declared(name)), name
+        for name in sorted(formula.steps, key=lambda name: len(formula.needs[name] | {name})):
+            if name not in self.values:
+                if cycle := formula.cycle_of(name):
+                    self.loop(cycle)
+                else:
+                    self.values[name] = self.step(name)
         self.outputs = {name: self.output(name) for name in formula.outputs}
+
+    def step(self, name):
+        node = self.formula.steps[name]
+        if isinstance(node, ast.Call) and node.func.id == "cast":
+            self.casts[name], node = ast.unparse(node.args[1]), node.args[0]
+        value = self.evaluate(node)
+        if name in self.formula.shapes:
+            assert value.axes == set(self.declared(name)), name
+        return value
+
+    def loop(self, cycle):
+        def unwritten(axes):
+            shape = self.shape_of(axes, in_full=True)
+            return Value(np.full(shape, np.nan), frozenset(axes), np.zeros(shape, bool))
+
+        axis, backwards = self.formula.scan_of(cycle)
+        for name in {*cycle} & {*self.formula.shapes}:
+            self.values[name] = unwritten(self.declared(name))
+        if self.sizes[axis] == 0:
+            for name in cycle:
+                self.values[name] = self.step(name)
+        self.scanned = axis
+        for position in range(self.sizes[axis])[:: -1 if backwards else 1]:
+            self.now = position
+            for name in cycle:
+                value = self.step(name)
+                if name not in self.values:
+                    self.values[name] = unwritten(value.axes)
+                state = self.current(self.values[name])
+                state.data[...], state.bad[...] = value.data, value.bad
+        self.scanned = None
+
+    def current(self, value):
+        """A view of what the loop has reached."""
+        if self.scanned not in value.axes:
+            return value
+        at = (*[slice(None)] * self.order.index(self.scanned), slice(self.now, self.now + 1))
+        shape = tuple(self.shape_of(value.axes, in_full=True))
+        data, bad = (
+            each
+            if np.ndim(each) == 0
+            else each[at]
+            if each.shape == shape
+            else np.broadcast_to(each, shape)[at]
+            for each in (value.data, value.bad)
+        )
+        return Value(data, value.axes, bad)
 
     def solve_sizes(self):
         self.sizes = dict(self.formula.literals)
@@ -157,13 +244,14 @@ class Evaluation:
         return [each for axis in axes for each in (self.rest if axis == REST else [axis])]
 
     def declared(self, name):
-        return self.expand(axis for factors in self.formula.shapes[name] for axis in factors)
+        return self.expand(self.formula.written(name))
 
-    def shape_of(self, axes):
+    def shape_of(self, axes, in_full=False):
+        axes = axes if in_full else {*axes} - {self.scanned}
         return [self.sizes[axis] if axis in axes else 1 for axis in self.order]
 
-    def whole(self, data, axes):
-        return np.broadcast_to(data, self.shape_of(axes))
+    def whole(self, data, axes, in_full=False):
+        return np.broadcast_to(data, self.shape_of(axes, in_full))
 
     def argument(self, name):
         data = self.arguments[name]
@@ -203,10 +291,10 @@ class Evaluation:
             case ast.Constant(value):
                 return Value(np.asarray(value))
             case ast.Name(name) if name in self.values:
-                return self.values[name]
+                return self.current(self.values[name])
             case ast.Name(name) if name in self.sizes:
-                positions = np.arange(self.sizes[name]).reshape(self.shape_of({name}))
-                return Value(positions, frozenset({name}))
+                positions = [self.now] if name == self.scanned else np.arange(self.sizes[name])
+                return Value(np.reshape(positions, self.shape_of({name})), frozenset({name}))
             case ast.Name(name):
                 return Value(np.float64(CONSTANTS[name]))
             case ast.UnaryOp(ast.USub(), operand):
@@ -234,9 +322,12 @@ class Evaluation:
                 return self.read(name, elements(subscripts))
             case ast.Call(ast.Name("len"), [ast.Name(axis)]):
                 return Value(np.asarray(self.sizes[axis]))
-            case ast.Call(ast.Name(name), [operand, axes]) if name in REDUCTIONS:
-                axes = self.expand(ast.unparse(each) for each in elements(axes))
-                return self.reduce(name, self.evaluate(operand), frozenset(axes))
+            case ast.Call(ast.Name(name), [operand, axes], keywords) if name in REDUCTIONS:
+                axes = frozenset(self.expand(getattr(each, "id", REST) for each in elements(axes)))
+                assert self.scanned not in axes, f"{name} over the axis of its recurrence"
+                if keywords:
+                    return self.scatter(name, self.evaluate(operand), axes, keywords[0].value)
+                return self.reduce(name, self.evaluate(operand), axes)
             case ast.Call(ast.Name(name), operands):
                 function = SMOOTH.get(name) or getattr(self, f"call_{name}")
                 return combine(function, *map(self.evaluate, operands))
@@ -286,9 +377,47 @@ class Evaluation:
             data = top + np.log(total)
         return Value(data, operand.axes - axes, bad)
 
+    def scatter(self, name, operand, axes, by):
+        index, target = self.evaluate(by), self.formula.positions_on[by.id]
+        sources = operand.axes | index.axes
+        assert axes <= sources and target not in sources, f"{name} by {by.id}"
+        kept = sources - axes | {target}
+        x, segments = self.whole(operand.data, sources), self.whole(index.data, sources)
+        if ((segments < 0) | (segments >= self.sizes[target])).any():
+            return Value(np.float64(0), sources if name == "softmax" else kept, np.True_)
+        grid = np.indices(self.shape_of(sources - axes), sparse=True)
+        at = tuple(
+            segments if axis == target else each
+            for axis, each in zip(self.order, grid, strict=True)
+        )
+
+        def fold(function, start, terms):
+            folded = np.full(self.shape_of(kept), start)
+            function.at(folded, at, terms)
+            return folded
+
+        bad = np.any(operand.bad) and fold(np.logical_or, False, operand.bad)
+        if name in ("any", "all"):
+            data = fold(np.logical_or if name == "any" else np.logical_and, name == "all", x)
+        elif name in ("sum", "mean"):
+            data = fold(np.add, 0.0, x) / (fold(np.add, 0.0, 1.0) if name == "mean" else 1)
+        elif name in ("amax", "amin"):
+            function, start = (np.maximum, -np.inf) if name == "amax" else (np.minimum, np.inf)
+            ties = self.fixed((x == fold(function, start, x)[at]) | np.isnan(x))
+            count = fold(np.add, 0.0, ties * 1.0)
+            data = np.where(count, fold(np.add, 0.0, np.where(ties, x, 0)) / count, start)
+        else:
+            top = fold(np.maximum, -np.inf, x)
+            top = np.where(np.isfinite(top), top, 0)
+            terms = np.exp(x - top[at])
+            total = fold(np.add, 0.0, terms)
+            if name == "softmax":
+                return Value(terms / total[at], sources, self.whole(bad, kept)[at])
+            data = top + np.log(total)
+        return Value(data, kept, bad)
+
     def read(self, name, subscripts):
-        source = self.values[name]
-        written = [axis for factors in self.formula.shapes[name] for axis in factors]
+        source, written = self.values[name], self.formula.written(name)
         index = dict.fromkeys(self.order, np.zeros([1] * len(self.order), "int64"))
         axes, inside, bad = set(), np.True_, np.False_
         for axis, node in zip(written, subscripts, strict=True):
@@ -303,10 +432,10 @@ class Evaluation:
             index[axis] = np.where(in_range, position.data, 0) + index[axis]
             inside = inside & in_range
             axes |= position.axes
-        if 0 in self.shape_of(source.axes):
+        if 0 in self.shape_of(source.axes, in_full=True):
             return Value(np.float64(0), frozenset(axes), bad)
         data, was_bad = (
-            self.whole(each, source.axes)[tuple(index.values())]
+            self.whole(each, source.axes, in_full=True)[tuple(index.values())]
             for each in (source.data, source.bad)
         )
         return Value(np.where(inside, data, 0), frozenset(axes), bad | (inside & was_bad))

@@ -41,8 +41,10 @@ def without(axes, removed):
 class RandomOp:
     """`entry` is its YAML entry, and `features` names what it uses."""
 
+    forms = FORMS
+
     def __init__(self, seed):
-        self.name, self.rng = f"f{seed}", random.Random(seed)
+        self.name, self.seed, self.rng = f"f{seed}", seed, random.Random(seed)
         self.literal = self.rng.choice([2, 3])
         self.pool = self.rng.choice(
             [
@@ -52,7 +54,8 @@ class RandomOp:
         )
         self.axes, self.kinds, self.positions_on, self.steps = {}, {}, {}, {}
         self.spaces, self.features, self.ignored = [], set(), set()
-        self.outputs, self.intermediate = [], []
+        self.outputs, self.intermediate, self.scanned = [], [], set()
+        self.given = {"p": str(self.literal), "g": "groups", "r": "i"}
         self.grow(FORMS[seed % len(FORMS)])
         self.entry = self.make_entry()
 
@@ -108,7 +111,7 @@ class RandomOp:
         """Text with exactly these axes."""
         self.spaces.append(axes)
         if form is None and depth > 0 and len(self.kinds) < 4 and self.chance(0.4):
-            form = self.rng.choice(FORMS)
+            form = self.rng.choice(self.forms)
         if form is not None and without(axes, [REST]):
             self.features.add(form)
             return getattr(self, form)(axes, depth - 1)
@@ -371,9 +374,9 @@ class RandomOp:
 
     def make_entry(self):
         used = union(*self.spaces, *self.axes.values())
-        sizes = {"p": self.literal, "g": "groups", "r": "i"}
-        sizes = [f"{axis} = {size}" for axis, size in sizes.items() if axis in used]
-        self.features.update(each[0] + " has a given size" for each in sizes)
+        given = [axis for axis in self.given if axis in used]
+        sizes = [f"{axis} = {self.given[axis]}" for axis in given]
+        self.features.update(f"{axis} has a given size" for axis in given)
         tensors = ", ".join(f"Tensor {name}" for name in self.kinds)
         entry = {
             "op": self.name,
@@ -391,4 +394,11 @@ class RandomOp:
     def free_axes(self):
         """Those whose size the caller chooses, starting with the largest input's."""
         inputs = sorted((self.axes[name] for name in self.kinds), key=len, reverse=True)
-        return [axis for axis in union(*inputs) if axis not in GIVEN and not axis.isdigit()]
+        return [axis for axis in union(*inputs) if axis not in self.given and not axis.isdigit()]
+
+    def all_sizes(self, free):
+        """With the given ones, where `groups` is 2."""
+        sizes = {"groups": 2} | free
+        for axis, size in self.given.items():
+            sizes[axis] = int(size) if size.isdigit() else sizes.get(size)
+        return sizes

@@ -1,9 +1,11 @@
 """Seeded random formulas with named axes, against the interpreter and its finite differences.
 
-OPWRIGHT_ROW_SEEDS=100:200 runs those seeds in place of the usual ones.
+OPWRIGHT_ROW_SEEDS=100:200 runs those seeds in place of the usual ones. So does
+OPWRIGHT_SCAN_SEEDS, for recurrences and scatters. `-k scan_op` runs only those.
 """
 
 import contextlib
+import functools
 import itertools
 import math
 import os
@@ -16,11 +18,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import opwright
 from formulas.interpreter import Formula
 from formulas.random_rows import FORMS, REDUCTIONS, REST, RandomOp, without
+from formulas.random_scans import INDEXING, RECURRENCES, RandomScan
 from gradients import both_paths, values
 
 pytestmark = pytest.mark.builds
-USUAL_SEEDS = "0:30"
-SEEDS = range(*map(int, os.environ.get("OPWRIGHT_ROW_SEEDS", USUAL_SEEDS).split(":")))
+KINDS = {"row": RandomOp, "scan": RandomScan}
+USUAL_SEEDS = {"row": "0:30", "scan": "0:12"}
 # Of the largest element. A 16-bit result is rounded once, but a gradient may read one back.
 TOLERANCE = {"float64": 1e-10, "float32": 5e-5, "bfloat16": 2**-7}
 GRADIENT_TOLERANCE = {"float64": 1e-10, "float32": 2e-4, "bfloat16": 2**-5}
@@ -34,20 +37,31 @@ SIZES = {
     "whole_vectors": [16, 32, 2, 1],
 }
 MANY_POINTS = 200_000
+# More than a block, but few enough for the interpreter's loop.
+MOST_STEPS = 131
 # Central differences of the fourth order, as steps and their weights.
 STENCIL = [(-2, 1 / 12), (-1, -2 / 3), (1, 2 / 3), (2, -1 / 12)]
 
 
-@pytest.fixture(scope="module")
-def library():
-    entries = [RandomOp(seed).entry for seed in SEEDS]
+def seeds_of(kind, settings=os.environ):
+    text = settings.get(f"OPWRIGHT_{kind.upper()}_SEEDS", USUAL_SEEDS[kind])
+    return range(*map(int, text.split(":")))
+
+
+@functools.cache
+def library_of(kind):
+    entries = [KINDS[kind](seed).entry for seed in seeds_of(kind)]
     return opwright.load(yaml.safe_dump(entries, sort_keys=False, width=math.inf))
 
 
-@pytest.fixture(params=SEEDS)
-def op(request, library):
-    op = RandomOp(request.param)
-    op.library = library
+@pytest.fixture(
+    params=[(kind, seed) for kind in KINDS for seed in seeds_of(kind)],
+    ids=lambda param: "{}_op{}".format(*param),
+)
+def op(request):
+    kind, seed = request.param
+    op = KINDS[kind](seed)
+    op.library = library_of(kind)
     # pytest shows this beside a failure.
     print(yaml.safe_dump([op.entry], sort_keys=False, width=math.inf))
     return op
@@ -80,8 +94,10 @@ def large_sizes(op, kind):
     size = 2
     while True:
         sizes = dict.fromkeys(op.free_axes, others) | dict.fromkeys(growing, size)
-        known = {"p": op.literal, "g": 2, "r": sizes.get("i")} | sizes
-        if not spaces or max(math.prod(map(known.get, each)) for each in spaces) > MANY_POINTS:
+        sizes |= {axis: min(sizes[axis], MOST_STEPS) for axis in op.scanned & {*sizes}}
+        known = op.all_sizes(sizes)
+        points = max((math.prod(map(known.get, each)) for each in spaces), default=math.inf)
+        if max(points, size) > MANY_POINTS:
             return sizes
         size += size // 8 + 1
 
@@ -91,7 +107,7 @@ class Call:
 
     def __init__(self, op, sizes, dtype="float64", *, rest=None, flag=True, absent=()):
         self.op, self.formula, self.rng = op, Formula(op.entry), np.random.default_rng(0)
-        sizes = {"p": op.literal, "g": 2, "r": sizes.get("i")} | self.formula.literals | sizes
+        sizes = op.all_sizes(sizes) | self.formula.literals
         self.arguments, self.dtypes = {}, {}
         for number, (name, kind) in enumerate(op.kinds.items()):
             shape = []
@@ -218,13 +234,19 @@ def grad(outputs, leaves, seeds, **options):
 
 
 def test_the_usual_seeds_use_every_feature():
-    seeds = range(*map(int, USUAL_SEEDS.split(":")))
-    assert set().union(*(RandomOp(seed).features for seed in seeds)) >= {
+    assert set().union(*(RandomOp(seed).features for seed in seeds_of("row", {}))) >= {
         *FORMS,
         *REDUCTIONS,
         *("any", "all", "over ...", "cast", "split axis", "several outputs", "intermediate"),
         *("output in another order", "output that is not floating"),
         *(f"{axis} has a given size" for axis in "pgr"),
+    }
+    assert set().union(*(RandomScan(seed).features for seed in seeds_of("scan", {}))) >= {
+        *RECURRENCES,
+        *INDEXING,
+        *("forwards", "backwards", "scan axis first", "scan axis last", "scan axis only"),
+        *("state is an output", "state is an intermediate", "state is reduced"),
+        *("index with more axes", "scatter over several axes"),
     }
 
 

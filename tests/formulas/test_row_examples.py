@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opwright
 from formulas.interpreter import Formula
+from formulas.orders import derivatives, normal
 from gradients import both_paths, evaluate, values
 from opwright import tensor
 from samples import spread
@@ -30,10 +31,6 @@ def rows(source):
 @pytest.fixture(scope="module")
 def torch():
     return pytest.importorskip("torch")
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng(seed).normal(size=shape)
 
 
 def rounded(array, dtype):
@@ -136,27 +133,6 @@ CALLS = [
     ("kernel_sum", normal(4, 4), normal(4, 4, seed=1), spread(4), 0.2),
 ]
 every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call[0])
-
-
-def derivatives(function, arguments, make, grad, orders):
-    """The result, then for each order the gradients of a random projection of the last one."""
-    leaves, converted = [], []
-    for each in arguments:
-        is_array = isinstance(each, np.ndarray)
-        converted.append(make(each, requires_grad=each.dtype.kind == "f") if is_array else each)
-        leaves += converted[-1:] * (is_array and each.dtype.kind == "f")
-    found = [[function(*converted)]]
-    for order in range(orders):
-        total = sum(
-            (each * make(np.asarray(normal(*each.shape, seed=10 * order + number)))).sum()
-            for number, each in enumerate(found[-1])
-            if each is not None
-        )
-        if total.requires_grad:
-            found.append(grad(total, leaves, create_graph=orders > 1, allow_unused=True))
-        else:
-            found.append([None] * len(leaves))
-    return [[0 if each is None else each.detach().numpy() for each in order] for order in found]
 
 
 def test_every_example_is_called(source):

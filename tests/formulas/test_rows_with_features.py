@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import opwright
-from formulas.with_features import CALLS, leaves, load, normal, scalar
+from formulas.with_features import ALL_CALLS as CALLS
+from formulas.with_features import leaves, load, normal, scalar
 from opwright import ir, ops, tensor
 from opwright.testing import check_op
 
@@ -58,7 +59,7 @@ def test_a_graph_and_its_gradient(library, name, form):
         ir.optimize(gradient)
     elif form == "decomposed":
         gradient = gradient.decompose()
-        assert gradient.non_primitives() == [f"featured.{name}"]
+        assert [each.partition(".")[2] for each in gradient.non_primitives()] == [name]
     assert (f"{name}_grad" in str(gradient)) == (form != "decomposed")
     for _ in range(2):
         assert_all_close([program(*tensors), *gradient(*tensors)], eager(library, name))
@@ -69,6 +70,14 @@ def test_a_replay_checks_each_new_index(library):
     program = ir.trace(library.loss, logits, target)
     with pytest.raises(IndexError, match=r"target holds 5, but the positions on v are in \[0, 4\)"):
         program(logits, tensor([0, 1, 5, 2, 3]))
+
+
+def test_a_replay_scatters_by_each_new_index(library):
+    src = tensor([1.0, 2.0, 4.0])
+    program = ir.trace(lambda *each: library.segment_sum(*each, 2), src, tensor([0, 0, 1]))
+    assert program(src, tensor([1, 0, 1])).tolist() == [2, 5]
+    with pytest.raises(IndexError, match="index holds 2"):
+        program(src, tensor([1, 2, 1]))
 
 
 @each_op
@@ -132,6 +141,14 @@ def test_the_nan_check_and_the_profile_see_it(library):
     assert "pairs_grad" in profile.table()
     with opwright.check_nan_inf(), pytest.raises(FloatingPointError, match="norm"):
         library.norm(tensor([0.0, 0.0]), tensor([1.0, 1.0]), eps=0)
+
+
+def test_the_nan_check_and_the_profile_see_a_scan(library):
+    with opwright.profile() as profile:
+        library.tanh_recurrence(*leaves(CALLS["tanh_recurrence"][0])).sum().backward()
+    assert "tanh_recurrence_grad" in profile.table()
+    with opwright.check_nan_inf(), pytest.raises(FloatingPointError, match="discounted_returns"):
+        library.discounted_returns(tensor([np.inf, -np.inf]), tensor([False, False]))
 
 
 def test_in_place_reads_nothing_that_it_has_written(library):

@@ -1,9 +1,13 @@
 """Ops with named axes, and inputs for them, that other features are tried on."""
 
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 
 import opwright
 
+SCANS = Path(__file__).parents[2] / "examples" / "formulas" / "scans.yaml"
 YAML = """
 - op : norm
   args : (Tensor x, Tensor weight, float eps = 1e-6)
@@ -67,6 +71,15 @@ YAML = """
   formula : x[t - 1]
   inplace : (x -> out)
 
+- op : hidden_state
+  args : (Tensor x, Tensor gate)
+  output : Tensor(out)
+  shapes : x[d, t], gate[n, t], h[d, t, n], out[d, t]
+  formula :
+    h : sigmoid(gate) * h[d, t - 1, n] + x
+    out : sum(h * gate, n)
+  backward : auto
+
 - op : by_hand
   args : (Tensor x, Tensor w)
   output : Tensor(out)
@@ -85,13 +98,18 @@ YAML = """
 
 
 def load():
-    return opwright.load(YAML, name="featured")
+    """These ops, and the examples of scans, which other tests have compiled too."""
+    libraries = opwright.load(SCANS), opwright.load(YAML, name="featured")
+    return SimpleNamespace(
+        **{name: getattr(each, name) for each in libraries for name in dir(each)}
+    )
 
 
 def normal(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape)
 
 
+SEGMENTS = np.array([3, 0, 3, 1, 0])
 # Each op's tensors and attributes.
 CALLS = {
     "norm": ([normal(2, 5, 4), normal(4)], []),
@@ -102,6 +120,21 @@ CALLS = {
     "centre": ([normal(5, 4)], []),
     "weighted": ([normal(4, 5, 2), normal(5, 1, 1, 2, seed=1)[:4, 0]], []),
     "by_hand": ([normal(5, 4), normal(4)], []),
+    "hidden_state": ([normal(4, 5), normal(3, 5, seed=1)], []),
+    "linear_recurrence": ([normal(2, 5, 3) / 2, normal(2, 5, 3, seed=1), normal(2, 3)], []),
+    "tanh_recurrence": ([normal(2, 5, 3), normal(2, 5, 3, seed=1)], []),
+    "discounted_returns": ([normal(5, 4), normal(5, 4, seed=1) > 0.5], [0.9]),
+    "causal_conv1d": ([normal(2, 4, 5), normal(4, 3, seed=1), normal(4)], []),
+    "token_shift": ([normal(2, 5, 3), normal(3)], []),
+    "laplacian": ([normal(2, 4, 5)], []),
+    "segment_sum": ([normal(5, 3), SEGMENTS], [4]),
+    "segment_softmax": ([normal(5, 3), SEGMENTS], [4]),
+    "message_passing": ([normal(4, 3), normal(5), np.array([1, 2, 2, 0, 3]), SEGMENTS], []),
+}
+# With one that has too many tensors to shard in every way, for which hidden_state stands in.
+_SHAPES = [(2, 3, 4), (2, 3, 4), (3, 2), (2, 2, 4), (2, 2, 4), (3,), (2, 3, 4), (3,)]
+ALL_CALLS = CALLS | {
+    "selective_scan": ([normal(*shape, seed=i) / 2 for i, shape in enumerate(_SHAPES)], [])
 }
 
 
