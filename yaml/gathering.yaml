@@ -1,5 +1,5 @@
 # Ops that read or write at the places that a tensor of indices names. A negative index counts from
-# the end, except in embedding.
+# the end, except in embedding and segment_amax.
 
 - op : gather
   doc : The slices of x at some indices along an axis. `index` has shape (n,) or (n, 1); a 0-d one
@@ -177,3 +177,12 @@
   args : (Tensor x, Tensor grad_weight_grad, int64_t padding_idx)
   output : Tensor(grad_out_grad)
   invoke : embedding(x, grad_weight_grad, padding_idx)
+
+- op : segment_amax
+  doc : For each of `count` segments, the largest of the rows of x that `index` assigns to it, or
+    -inf if there is none. Tied elements share the gradient.
+  args : (Tensor x, Tensor index, int64_t count)
+  output : Tensor(out)
+  shapes : x[i, ...], index[i] in s, out[s, ...], s = count
+  formula : amax(x, i, by=index)
+  backward : auto

@@ -63,6 +63,7 @@
 - rsqrt
 - scale
 - scatter_nd_add
+- segment_amax
 - set_value_with_tensor
 - sigmoid
 - sign

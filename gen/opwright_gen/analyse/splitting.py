@@ -31,7 +31,7 @@ def splitting_axes(entry: Entry, formula: Formula, shapes: Shapes) -> set[str]:
     for term in terms:
         if term.op in ("position", "len"):
             fixed.add(str(term.value))
-        for subscript, _ in term.subscripts if term.op == "read" else ():
+        for subscript, _ in term.subscripts if term.op == "read" else term.targets:
             fixed.update([subscript.axis, *dict(subscript.steps)])
 
     def splits(axis: str) -> bool:
@@ -55,8 +55,8 @@ def splitting_axes(entry: Entry, formula: Formula, shapes: Shapes) -> set[str]:
 
 def _share_of(term: Term, shares: list[_Share], axis: str) -> _Share:
     own, addend, wrong = _Share.OWN, _Share.ADDEND, _Share.WRONG
-    if term.op in ("sum", "amax", "amin") and axis in term.over:
-        return addend if term.op == "sum" and shares == [own] else wrong
+    if term.fold and axis in term.over:
+        return addend if term.fold == "sum" and set(shares) == {own} else wrong
     if all(each is own for each in shares):
         return own
     if wrong in shares or axis in term.axes:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from opwright_gen.analyse.function import Origin
+from opwright_gen.emit import cpp
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.elements import Element, Operand, element_of
 from opwright_gen.emit.formula_numbers import maybe_beyond_float32
 from opwright_gen.emit.terms import Block, Uniforms
 from opwright_gen.emit.text import braced, comment, wrap
-from opwright_gen.formula.graph import GROUP, Subscript, Term
+from opwright_gen.formula.graph import GROUP, Graph, Subscript, Term
 from opwright_gen.formula.overflow import magnified_sums
 from opwright_gen.formula.shapes import is_literal, shown
 from opwright_gen.schedule import Schedule
@@ -78,7 +79,12 @@ class SweepKernel:
                 self._table("Read", f"reads_{number}", reads) if reads else "{}",
             ]
             fields += [str(self.results.index(sweep.results[0])), str(len(sweep.results))]
-            sweeps.append("{" + ", ".join([*fields, self._element(number, sweep)]) + "}")
+            fields.append(self._element(number, sweep))
+            if (sweep.along and fields[-1].isdigit()) or sweep.cycle:
+                fields.append(str(self.shapes.axes.index(sweep.along) if sweep.along else -1))
+            if sweep.cycle:
+                fields.append(self._recurrence(sweep))
+            sweeps.append("{" + ", ".join(fields) + "}")
         self.tables += ["constexpr Result results[] = {", *results, "};"]
         self.tables.append(wrap("constexpr Sweep sweeps[] = {", sweeps, "};"))
         stages = []
@@ -89,6 +95,17 @@ class SweepKernel:
             )
         self.tables.append(wrap("constexpr Stage stages[] = {", stages, "};"))
         self.tables.append("constexpr Schedule schedule{results, sweeps, stages};")
+
+    def _recurrence(self, sweep: Sweep) -> str:
+        assert sweep.cycle
+        loop, first = (
+            sweep.cycle.loop,
+            next(s for s in self.schedule.sweeps if s.cycle is sweep.cycle),
+        )
+        fields = [f".axis = {self.shapes.axes.index(loop.axis)}"]
+        fields.append(f".first = {self.schedule.sweeps.index(first)}")
+        fields += [".is_backwards = true"] * loop.is_backwards
+        return ", ".join(braced(fields + [".is_carried = true"] * sweep.is_whole_recurrence))
 
     def _table(self, kind: str, wanted: str, items: list[str]) -> str:
         name = self.scope.fresh(wanted)
@@ -112,7 +129,9 @@ class SweepKernel:
             "kRecallsZero": value.recall and value.recall.is_zero,
             "kInOrder": value.is_in_order,
             "kMagnified": value.result in self.magnified,
+            "kState": value.is_state,
         }
+        targets = [self._subscript(*each) for each in value.targets]
         at = [f"{{{self.shapes.axes.index(axis)}, {position}}}" for axis, position in value.at]
         fields = {
             "reads": f"{sum(1 << bit for bit, term in enumerate(terms) if term in own):#b}",
@@ -123,7 +142,8 @@ class SweepKernel:
             "at": at and self._table("Fixed", "at", at),
             "checks": value.checks and str(self.inputs.index(value.checks)),
             "saved": value.recall and str(self.inputs.index(value.recall.input)),
-            "saved_limit": value.recall and f"{value.recall.limit:g}",
+            "saved_limit": value.recall and cpp.number(value.recall.limit),
+            "targets": targets and self._table("Subscript", "targets", targets),
         }
         return [f".{name} = {text}" for name, text in fields.items() if text]
 
@@ -173,8 +193,9 @@ class SweepKernel:
             is_gradient = role is not None and role.origin is Origin.GRADIENT
             operands.append(Operand(str(leaf.value), name, kind, is_gradient))
             inputs.append("Position" if term.op == "position" and not source else kind)
-        terms = [value.term for value in sweep.results]
-        roots = graph.rewrite(terms, lambda term, _: stand_ins.get(term), stand_ins.__contains__)
+        for value in (each for each in sweep.values if each.is_state and each.result):
+            (stand_ins[value.result],) = _with(graph, [value.term], stand_ins)
+        roots = _with(graph, [value.term for value in sweep.results], stand_ins)
         names = [scope.fresh(f"to_{self.text.names[value]}") for value in sweep.results]
         results = dict(zip(names, roots, strict=True))
         element = element_of(
@@ -185,14 +206,14 @@ class SweepKernel:
             results,
             is_sweep=True,
         )
-        folds = [_FOLDS[None if value.is_in_order else value.fold] for value in sweep.results]
+        folds = [_FOLDS[value.fold if _folds_in_loop(value) else None] for value in sweep.results]
         along = sweep.along
         stays = [along not in term.axes for term in sweep.reads]
-        stays += [along in value.folded for value in sweep.results]
+        stays += [along in value.folded and not value.targets for value in sweep.results]
         staying = sum(each << bit for bit, each in enumerate(stays)) if along else None
         element = replace(element, input_types=inputs, folds=folds, staying=staying)
         self.elements.append(replace(element, ahead=self._streams_beside(sweep)))
-        return f"{len(self.elements) - 1}{f', {self.shapes.axes.index(along)}' if along else ''}"
+        return str(len(self.elements) - 1)
 
     def _streams_beside(self, sweep: Sweep) -> int:
         """The tensors, or parts of one, that its stage goes through element by element."""
@@ -219,6 +240,14 @@ class SweepKernel:
         if source and source.result is term:
             return self.text.names[source]
         return f"{self.text.names[source] if source else term.args[0].value}_at"
+
+
+def _with(graph: Graph, terms: list[Term], stand_ins: Mapping[Term, Term]) -> list[Term]:
+    return graph.rewrite(terms, lambda term, _: stand_ins.get(term), stand_ins.__contains__)
+
+
+def _folds_in_loop(value: Value) -> bool:
+    return not (value.is_in_order or value.targets)
 
 
 def _is_copy(value: Value) -> bool:

@@ -1,6 +1,7 @@
 """When a formula cannot do without an optional input.
 
-An absent input reads as zero, which is right only where it is added or subtracted.
+An absent input reads as zero, which is right only where it is added or subtracted, or where it
+stands in for what a shifted read finds outside its tensor.
 """
 
 from __future__ import annotations
@@ -22,6 +23,14 @@ def refusals(graph: Graph, entry: Entry, outputs: tuple[Term, ...]) -> tuple[tup
         if not test.is_constant(False):
             found.append((name, test))
     return tuple(found)
+
+
+def _pads(select: Term) -> bool:
+    """Whether it is like `h0 if t == 0 else h[t - 1]`."""
+    test, *branches = select.args
+    reads = (t for t in walk(branches, lambda each: each.op != "select") if t.op == "read")
+    shifted = {each.axis for read in reads for each, _ in read.subscripts if each.steps}
+    return any(term.op == "position" and term.value in shifted for term in walk([test]))
 
 
 def _misread(graph: Graph, name: str, roots: list[Term]) -> Term:
@@ -48,7 +57,7 @@ def _misread(graph: Graph, name: str, roots: list[Term]) -> Term:
         bare[term] = graph.constant(term.op == "input" and term.value == name)
         reads = [misread[arg] for arg in term.args]
         if term.op == "select":
-            bare[term] = chosen(term, bare)
+            bare[term] = never if _pads(term) else chosen(term, bare)
             reads = [reads[0], bare[term.args[0]], chosen(term, misread)]
         elif term.op in ("neg", "read", "detach"):
             bare[term] = bare[term.args[0]]

@@ -21,11 +21,13 @@ _TRUTHS = (*COMPARISONS, *PREDICATES, "and", "or", "not", "absent", "matches", "
 GROUP = "..."
 REDUCTIONS = ("sum", "mean", "amax", "amin", "logsumexp")
 # An element of these comes from other positions than its own.
-ACROSS = (*REDUCTIONS, "softmax", "product", "read")
+ACROSS = (*REDUCTIONS, "softmax", "product", "read", "scatter", "scan")
+# These vary from element to element, whatever their arguments are.
+_VARYING = ("input", "position", "read", "scatter", "state", "loop")
 # These keep positions exact.
 _ON_POSITIONS = (
     *("+", "-", "*", "/", "neg", "abs", "minimum", "maximum", "floor", "ceil", "round", "trunc"),
-    *("select", "power", "detach", "sum", "mean", "amax", "amin", "read"),
+    *("select", "power", "detach", "sum", "mean", "amax", "amin", "read", "scatter"),
 )
 _NO_AXES = frozenset[str]()
 _FOLDS: dict[str, Callable[..., float]] = {
@@ -75,12 +77,32 @@ class Subscript(NamedTuple):
     steps: tuple[tuple[str, int], ...] = ()
 
 
+class Scatter(NamedTuple):
+    """Its term's arguments are the operand, and an index for each axis in `onto`."""
+
+    fold: str
+    over: tuple[str, ...]
+    onto: tuple[str, ...]
+
+
+class State(NamedTuple):
+    name: str
+    axes: tuple[str, ...]
+
+
+class Loop(NamedTuple):
+    axis: str
+    is_backwards: bool
+    states: tuple[State, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Term:
     """A "constant", "input", "attribute", "position" or "len", or an operation on other terms.
 
     Some operations have no spelling in formulas: "recall" and "decay" (lower_axes.py), "gate" and
-    "product" (reach.py), and the tests "idle" and "unused" of an incoming gradient.
+    "product" (reach.py), "state", "loop" and "scan" (loops.py), and the tests "idle" and "unused"
+    of an incoming gradient.
     """
 
     op: str
@@ -96,11 +118,31 @@ class Term:
     axes: frozenset[str] = _NO_AXES
     # Made of positions, and so computed in double whatever the kernel's dtype.
     is_exact: bool = False
+    # Made from a recurrence's earlier positions, and so computed inside its loop.
+    is_open: bool = False
 
     @property
     def over(self) -> tuple[str, ...]:
-        """The axes that a reduction or a softmax goes over."""
+        """The axes that a reduction, a softmax or a scatter goes over."""
         assert isinstance(self.value, tuple)
+        return self.value.over if isinstance(self.value, Scatter) else self.value
+
+    @property
+    def fold(self) -> str | None:
+        """How it joins its operand's elements, if it is a sum or an extreme of any kind."""
+        if isinstance(self.value, Scatter):
+            return self.value.fold
+        return self.op if self.op in ("sum", "amax", "amin") else None
+
+    @property
+    def targets(self) -> list[tuple[Subscript, Term]]:
+        """Where a scatter puts each element, as a read of its result would say it."""
+        onto = self.value.onto if isinstance(self.value, Scatter) else ()
+        return list(zip(map(Subscript, onto), self.args[1:], strict=False))
+
+    @property
+    def loop(self) -> Loop:
+        assert isinstance(self.value, Loop)
         return self.value
 
     @property
@@ -136,11 +178,13 @@ class Graph:
         self.count_step()
         key = (op, args, repr(value), is_truth)
         if key not in self._terms:
-            uniform = op not in ("input", "position", "read") and all(a.uniform for a in args)
+            uniform = op not in _VARYING and all(a.uniform for a in args)
             depth = 1 + max((arg.depth for arg in args), default=0)
             term = Term(op, args, value, is_truth, uniform, len(self._terms), depth)
             if self.input_axes and not uniform:
-                term = replace(term, axes=self._axes_of(term), is_exact=self._is_exact(term))
+                is_open = op == "state" or (op != "loop" and any(a.is_open for a in args))
+                axes, is_exact = self._axes_of(term), self._is_exact(term)
+                term = replace(term, axes=axes, is_exact=is_exact, is_open=is_open)
             self._terms[key] = term
         return self._terms[key]
 
@@ -152,13 +196,19 @@ class Graph:
         if term.op == "read":
             kept = term.args[0].axes.difference(each.axis for each, _ in term.subscripts)
             return kept.union(*(at.axes.union(dict(each.steps)) for each, at in term.subscripts))
+        if isinstance(term.value, State):
+            return frozenset(term.value.axes)
+        if term.op == "scan" and isinstance(term.value, int):
+            return frozenset(term.args[0].loop.states[term.value].axes)
         axes = _NO_AXES.union(*(arg.axes for arg in term.args))
+        if isinstance(term.value, Scatter):
+            return axes.difference(term.over).union(term.value.onto)
         return axes.difference(term.over) if term.op in (*REDUCTIONS, "product") else axes
 
     def _is_exact(self, term: Term) -> bool:
         if not term.args:
             return term.op == "position" or term.value in self.indices
-        args = term.args[:1] if term.op == "read" else term.args[term.op == "select" :]
+        args = term.args[:1] if term.op in ("read", "scatter") else term.args[term.op == "select" :]
         numbers = [arg.is_exact for arg in args if not arg.uniform]
         return term.op in _ON_POSITIONS and bool(numbers) and all(numbers)
 
@@ -241,6 +291,14 @@ class Graph:
             return operand
         args = (operand, *(term for _, term in pairs))
         return self.intern("read", args, tuple(each for each, _ in pairs), operand.is_truth)
+
+    def scatter(
+        self, fold: str, operand: Term, over: Iterable[str], indices: Iterable[tuple[str, Term]]
+    ) -> Term:
+        """Folds each element into the place that the indices name. It skips a place outside."""
+        onto, terms = zip(*indices, strict=True)
+        value = Scatter(fold, tuple(sorted(over)), onto)
+        return self.intern("scatter", (self.number(operand), *terms), value, False)
 
     def stand_in(self, term: Term) -> Term:
         """An input that is like the term, for a loop that reads the term from memory."""

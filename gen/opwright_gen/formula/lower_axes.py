@@ -27,7 +27,7 @@ class Recall(NamedTuple):
 
 
 def is_read_back(term: Term) -> bool:
-    reductions = ("sum", "mean", "amax", "amin", "logsumexp", "softmax")
+    reductions = ("sum", "mean", "amax", "amin", "logsumexp", "softmax", "scan", "scatter")
     return term.op in reductions and not term.is_exact
 
 
@@ -36,14 +36,15 @@ def with_exact_counts(graph: Graph, root: Term) -> Term:
     f = graph.apply
 
     def visit(term: Term, args: tuple[Term, ...]) -> Term | None:
-        if term.op != "sum" or args[0].op not in ("number", "select"):
+        is_count = term.op == "scatter" and args[0].uniform
+        if term.fold != "sum" or not (is_count or args[0].op in ("number", "select")):
             return None
-        test, *branches = args[0].args
+        test, *branches = (graph.constant(True), args[0], args[0]) if is_count else args[0].args
         if not all(each.uniform for each in branches):
             return None
         a, b = branches or (graph.constant(1), graph.constant(0))
-        zero = f("*", 0, graph.leaf("position", term.over[0]))
-        return graph.reduce("sum", graph.select(test, f("+", a, zero), b), term.over)
+        zero = f("*", 0, args[1] if term.targets else graph.leaf("position", term.over[0]))
+        return graph.rebuild(term, (graph.select(test, f("+", a, zero), b), *args[1:]))
 
     return graph.rewrite([root], visit)[0]
 
@@ -69,6 +70,9 @@ class AxesLowering:
             return graph.leaf("input", name) if name else self._softmax(args[0], term.over)
         if term.op == "logsumexp":
             return self._logsumexp(args[0], term.over, name)
+        if name and (term.op == "scan" or (term.op == "scatter" and term.fold == "sum")):
+            limit = math.inf if term.op == "scan" else _SAFE_SUM
+            return self._recall(graph.rebuild(term, args), Recall(name, limit))
         if term.op not in ("sum", "mean"):
             # An extreme is found again, as a saved one may be rounded and miss its ties.
             return None

@@ -80,7 +80,7 @@ def magnified_sums(roots: Iterable[Term]) -> set[Term]:
     for term in walk(roots):
         if term.op == "/" or term.op in _MAGNIFYING:
             scaled = walk([term.args[term.op == "/"]], lambda each: each.op not in _SCALING)
-            found.update(each for each in scaled if each.op == "sum")
+            found.update(each for each in scaled if each.fold == "sum")
     return found
 
 

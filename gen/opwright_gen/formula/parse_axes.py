@@ -1,4 +1,4 @@
-"""The part of the formula language that needs `shapes`: reductions, positions and subscripts.
+"""The part of the formula language that needs `shapes`: reductions, subscripts and recurrences.
 
 An expression's axes follow from how it is written. Its term may have fewer, once it is simplified.
 """
@@ -12,6 +12,8 @@ from opwright_gen.diagnostics import LocatedError, Text, suggest
 from opwright_gen.formula.functions import OVER_AXES
 from opwright_gen.formula.graph import GROUP, Graph, Subscript, Term
 from opwright_gen.formula.parse import FindOp, Parser
+from opwright_gen.formula.parse_loops import OpenLoop
+from opwright_gen.formula.segments import by_segment
 from opwright_gen.formula.shapes import Shapes, is_group, is_literal, shown, subscripts_of
 from opwright_gen.model import Entry, Kind
 from opwright_gen.spelling import python_name
@@ -38,8 +40,16 @@ class AxesParser(Parser):
         self.not_empty: set[str] = set()
         # The highest constant subscript on each axis whose size is not known yet.
         self.read_at: dict[str, int] = {}
+        self.loop = OpenLoop(graph, shapes)
+        self.steps = {python_name(name) for name, _ in entry.formula}
 
     def step(self, name: Text, tree: ast.expr) -> Term:
+        own = python_name(name)
+        self.names[own] = self.with_declared_axes(name, tree)
+        self.names |= self.loop.closed(self.names)
+        return self.names[own]
+
+    def with_declared_axes(self, name: Text, tree: ast.expr) -> Term:
         term, axes = self.with_axes(lambda: Parser.step(self, name, tree))
         self.name_axes[python_name(name)] = axes
         if python_name(name) not in self.shapes.tensors:
@@ -73,6 +83,9 @@ class AxesParser(Parser):
         if node.id in self.named:
             self.seen |= {node.id}
             return self.graph.leaf("position", node.id)
+        if node.id in self.steps and node.id not in self.names:
+            message = f"'{node.id}' is used before the step that gives it"
+            self.fail(node, f"{message}; a recurrence reads it with a subscript such as 't - 1'")
         self.seen |= self.name_axes.get(node.id, Axes())
         return super().name(node)
 
@@ -98,8 +111,9 @@ class AxesParser(Parser):
 
     def over_axes(self, node: ast.Call, name: str) -> Term:
         example = "len(d)" if name == "len" else f"{name}(x, d)"
-        if node.keywords:
-            self.fail(node, f"'{name}' takes no keyword; write it as in '{example}'")
+        if [each.arg for each in node.keywords] not in ([], ["by"] * (name != "len")):
+            but = " but 'by'" * (name != "len")
+            self.fail(node, f"'{name}' takes no keyword{but}; write it as in '{example}'")
         if len(node.args) != OVER_AXES[name]:
             what = "an axis" if name == "len" else "a value and an axis, or a tuple of axes"
             self.fail(node, f"'{name}' takes {what}, as in '{example}'")
@@ -110,14 +124,38 @@ class AxesParser(Parser):
         if name == "len":
             return self.graph.size(axes)
         operand, own = self.with_axes(lambda: self.value(node.args[0]))
+        index, onto = (
+            self.segments(node.keywords[0].value, own, axes) if node.keywords else (None, "")
+        )
+        own |= index.axes if index else Axes()
         for item, axis in zip(items, axes, strict=True):
+            if operand.is_open and self.loop.axis in (axis, onto):
+                message = f"'{name}' needs every position on {self.loop.axis}"
+                self.fail(item, f"{message}, but the recurrence has only the earlier ones here")
             if axis not in own:
                 has = f"only {self.shapes.listed(own)}" if own else "no axis"
                 self.fail(item, f"'{name}' goes over {axis}, but its operand has {has}")
         self.seen |= own if name == "softmax" else own.difference(axes)
+        if index:
+            self.seen |= Axes() if name == "softmax" else {onto}
+            return by_segment(self.graph, name, operand, axes, onto, index)
         if name in ("amax", "amin"):
             self.not_empty.update(axes)
         return self.graph.reduce(name, operand, axes)
+
+    def segments(self, node: ast.expr, own: Axes, over: list[str]) -> tuple[Term | None, str]:
+        """The index after `by=`, and the axis that it holds positions on."""
+        shape = self.shapes.tensors.get(getattr(node, "id", ""))
+        index, axes = self.with_axes(lambda: self.value(node))
+        if shape is None or shape.positions_on is None or index.op != "input":
+            self.fail(node, "'by' takes an input that 'shapes' lists as in 'index[i] in s'")
+        onto, declared = shape.positions_on, self.shapes.declaration(ast.unparse(node))
+        if axes.isdisjoint(over):
+            self.fail(node, f"{declared} has none of the axes that this goes over")
+        if onto in (own | axes).difference(over):
+            cure = f"give one of the two another name in 'shapes', as in '{onto}2 = {onto}'"
+            self.fail(node, f"this adds the axis {onto}, which its operand has already; {cure}")
+        return index, onto
 
     def axis(self, node: ast.expr) -> str:
         name = GROUP if is_group(node) else getattr(node, "id", None)
@@ -134,7 +172,8 @@ class AxesParser(Parser):
             self.fail(
                 node, "only a name takes subscripts; make this a step, and list it in 'shapes'"
             )
-        operand, _ = self.with_axes(lambda: self.value(target))
+        is_to_come = target.id in self.steps and target.id not in self.names
+        operand = None if is_to_come else self.with_axes(lambda: self.value(target))[0]
         if target.id not in self.shapes.tensors:
             self.fail(node, f"to take subscripts, '{target.id}' must be listed in 'shapes'")
         declared, axes = self.shapes.declaration(target.id), self.shapes.of(target.id).axes
@@ -153,6 +192,8 @@ class AxesParser(Parser):
         checked = [
             (self.with_own_axis(read, reads, Axes(axes) - moved, moved), read[2]) for read in reads
         ]
+        if operand is None or (operand.is_open and self.loop.axis in moved):
+            operand = self.loop.state(target.id, checked, self.text.at.moved(node.col_offset))
         return self.graph.read(operand, checked)
 
     def with_own_axis(
@@ -170,7 +211,7 @@ class AxesParser(Parser):
         own = sorted((a for a in used if a not in elsewhere), key=lambda a: a not in moved)
         if kept.intersection(used) or (used and not own):
             self.fail(node, "this reads a diagonal: each subscript needs an axis that no other has")
-        if clash := moved & (term.axes.union(used) - set(own[:1])):
+        if clash := moved & (term.axes.union(used) - set(own[:1] if used else [subscript.axis])):
             self.fail(
                 node,
                 f"this subscript has {self.shapes.listed(clash)}, which the read replaces; "

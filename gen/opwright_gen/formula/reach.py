@@ -9,9 +9,10 @@ from opwright_gen.formula.contraction import contraction_of
 from opwright_gen.formula.derive import is_flat, sides_of
 from opwright_gen.formula.derive_axes import adjoint_of_read
 from opwright_gen.formula.graph import Graph, Term, walk
+from opwright_gen.formula.loops import state_results, substituted
 
 # Autograd passes a zero through these as a zero.
-_HARMLESS = ("+", "-", "neg", "select", "sum", "read", "recall")
+_HARMLESS = ("+", "-", "neg", "select", "sum", "read", "recall", "scatter", "loop", "scan")
 
 
 class IndexCheck(NamedTuple):
@@ -33,15 +34,19 @@ def index_checks(
                 if axis.op == "position" and index.op == "input"
                 if own_axes.get(index.value) == axis.value
             ]
-        pairs = term.subscripts if term.op == "read" else ()
+        pairs = term.subscripts if term.op == "read" else term.targets
         return [(subscript.axis, index) for subscript, index in pairs if not index.uniform]
 
     picks = [term for term in walk(roots) if indices_of(term)]
     reached = _reached(graph, roots, picks, for_gradients=False)
     f, tests = graph.apply, dict[tuple[str, Term], Term]()
+    scans = state_results(graph, (term for term in walk(roots) if term.op == "loop"))
     for pick in picks:
+        (where,) = substituted(graph, [reached[pick]], scans)
+        if pick.op == "scatter":
+            where = _anywhere(graph, where, where.axes - {each.axis for each, _ in pick.targets})
         for key in indices_of(pick):
-            test = _anywhere(graph, reached[pick], key[1].axes)
+            test = _anywhere(graph, where, key[1].axes)
             tests[key] = _either(graph, tests.get(key), test)
     checks = []
     for (axis, index), test in tests.items():
@@ -79,18 +84,26 @@ def _reached(
         if leads_there.intersection(term.args):
             leads_there.add(term)
     reached = dict.fromkeys(roots, graph.constant(True))
+    scans = state_results(graph, (term for term in terms if term.op == "loop"))
     for term in reversed(terms):
         if term not in reached or (for_gradients and is_flat(term)):
             continue
         for position, arg in enumerate(term.args):
             if arg in leads_there:
                 test = _passed_to(graph, term, position, reached[term], for_gradients)
+                if test.is_open and not arg.is_open:
+                    (test,) = substituted(graph, [test], scans)
                 reached[arg] = _either(graph, reached.get(arg), _anywhere(graph, test, arg.axes))
     return reached
 
 
 def _passed_to(graph: Graph, term: Term, position: int, test: Term, for_gradients: bool) -> Term:
     f, first = graph.apply, term.args[0]
+    if term.op in ("scan", "loop"):
+        # Whatever is known of a state's use, an earlier position may be needed for a later one.
+        return _anywhere(graph, test, frozenset())
+    if term.op == "scatter":
+        return test if test.is_constant(True) else graph.read(test, term.targets)
     if term.op == "read":
         return graph.truth(adjoint_of_read(graph, term, graph.number(test)))
     if term.op == "select" and position > 0:

@@ -60,6 +60,10 @@ class Shapes:
                 if axis not in order:
                     order.insert(position, axis)
                 position = order.index(axis)
+        # Segments that no tensor has lie as the elements that they are made from do.
+        for shape in self.tensors.values():
+            if shape.positions_on and shape.positions_on not in order and shape.axes:
+                order.insert(order.index(shape.axes[-1]), shape.positions_on)
         return tuple(dict.fromkeys([*order, *self.rules]))
 
     @cached_property

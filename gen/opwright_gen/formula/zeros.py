@@ -7,7 +7,7 @@ from collections.abc import Set
 from opwright_gen.formula.graph import Graph, Term, walk
 
 _GENTLE = ("input", "+", "-", "neg", "abs", "minimum", "maximum", "select", "read")
-_KEEPING_ZEROS = ("select", "+", "-", "neg", "*", "/", "sum", "read")
+_KEEPING_ZEROS = ("select", "+", "-", "neg", "*", "/", "sum", "read", "scatter")
 
 
 def is_steep(root: Term) -> bool:
@@ -30,9 +30,14 @@ def split_zeros(graph: Graph, gradient: Term) -> tuple[Term, Term]:
         parts = [zero.get(arg, never) for arg in term.args]
         if term.op == "sum":
             zero[term] = graph.reduce("all", parts[0], parts[0].axes.intersection(term.over))
+        elif term.op == "scatter" and term.fold == "sum":
+            indices = [(each.axis, index) for each, index in term.targets]
+            zero[term] = f("==", graph.scatter("sum", f("not", parts[0]), term.over, indices), 0)
         elif term.op == "read":
             is_other = graph.read(f("not", parts[0]), term.subscripts)
             is_shifted = any(subscript.steps for subscript, _ in term.subscripts)
+            # A forward's state is a factor like any other, and not a gradient that has moved.
+            is_shifted &= term.args[0].op != "scan"
             zero[term] = f("not", is_other) if is_shifted or parts[0] is not never else never
         elif term.op == "number":
             zero[term] = f("not", term.args[0])

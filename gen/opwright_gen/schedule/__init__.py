@@ -17,12 +17,16 @@ from opwright_gen.schedule.stages import Stages
 from opwright_gen.schedule.sweeps import Sweep, sweeps_of
 from opwright_gen.schedule.ties import tied_terms
 from opwright_gen.schedule.unrolling import unrolled
-from opwright_gen.schedule.values import Value, values_of
+from opwright_gen.schedule.values import Cycle, Value, values_of
 
 
 class Stage(NamedTuple):
     tiled: frozenset[str]
     sweeps: list[Sweep]
+
+    @property
+    def scanned(self) -> set[str]:
+        return {sweep.cycle.loop.axis for sweep in self.sweeps if sweep.cycle}
 
 
 class Schedule(NamedTuple):
@@ -50,6 +54,7 @@ def _without_final_copies(values: list[Value], placed: Stages) -> list[Value]:
             is_copy
             and total
             and total.fold == "sum"
+            and not total.cycle
             and total in placed.whole
             and readers[total] == 1
         ):
@@ -73,6 +78,15 @@ def _likely_fastest(
     return next(reversed(shapes.ordered(folded - last or space - last or space)), None)
 
 
+def _across_recurrence(
+    cycle: Cycle, arguments: list[tuple[str, ...]], shapes: Shapes
+) -> str | None:
+    """The axis for a recurrence's vectors, which cannot run along its own."""
+    space = max((value.space for value in cycle.values), key=len) - {cycle.loop.axis}
+    last = [axes[-1] for axes in arguments if axes and axes[-1] in space and space <= set(axes)]
+    return next(iter([*last, *reversed(shapes.ordered(space))]), None)
+
+
 def _repeated_for_ties(values: list[Value], placed: Stages) -> set[Value]:
     """What several stages make again, for a term that is compared with its own extreme."""
     below = set(walk(tied_terms((value.term for value in values), COMPARISONS)))
@@ -92,7 +106,7 @@ def schedule(function: Function) -> Schedule:
         values = values_of(formula.graph, roots, in_order)
         placed = Stages(values, entry, shapes)
         repeated = _repeated_for_ties(values, placed)
-        if (found := {v.result for v in repeated if v.fold == "sum" and v.result}) <= in_order:
+        if (found := {v.result for v in repeated if v.result and v.result.op == "sum"}) <= in_order:
             break
         in_order |= found
     values = _without_final_copies(values, placed)
@@ -100,17 +114,23 @@ def schedule(function: Function) -> Schedule:
     written_out = set(shapes.axes).difference(*(value.space for value in values))
     names = [*(arg.name for arg in entry.inputs), *(output.name for output in entry.outputs)]
     arguments = [tuple(a for a in shapes.of(name).axes if a not in written_out) for name in names]
-    for sweep in sweeps:
-        # Two loops may round differently.
-        if repeated.isdisjoint(sweep.values):
-            sweep.along = _likely_fastest(sweep.space, values, arguments, shapes)
     stages = [
         Stage(tiled, [sweep for sweep in sweeps if sweep.results[0] in members])
         for tiled, members in placed.groups
         if not members.isdisjoint(values)
     ]
+    for stage in stages:
+        cycles = [sweep.cycle for sweep in stage.sweeps if sweep.cycle]
+        across = _across_recurrence(cycles[0], arguments, shapes) if cycles else None
+        # Two loops may round differently.
+        for sweep in (each for each in stage.sweeps if repeated.isdisjoint(each.values)):
+            if across in sweep.space:
+                sweep.along = across
+            elif not sweep.cycle:
+                sweep.along = _likely_fastest(sweep.space, values, arguments, shapes)
+    # A recurrence cannot do without all its steps for one tile.
     held = (
-        result.axes if result in placed.whole else result.axes - stage.tiled
+        result.axes if result in placed.whole else result.axes - stage.tiled - stage.scanned
         for stage in stages
         for sweep in stage.sweeps
         for result in sweep.results

@@ -33,13 +33,18 @@ class Stages:
         self.shapes = shapes
         names = [*(arg.name for arg in entry.inputs), *(output.name for output in entry.outputs)]
         self.arguments = [Axes(shapes.of(name).axes) for name in names]
+        # Segments are no more a choice of the schedule's than an argument is.
+        self.arguments += [value.axes for value in values if value.targets]
         # The axes on which each result is read only at its reader's own position.
-        self.free = {value: value.axes for value in values}
+        self.free = {value: value.axes - value.onto for value in values}
         for value in values:
             for term, source in value.reads.items():
                 for each, _ in term.subscripts if source and source.result is not term else ():
                     assert source
                     self.free[source] -= {each.axis, *dict(each.steps)}
+        for cycle in {value.cycle for value in values if value.cycle}:
+            shared = Axes.intersection(*(self.free[value] for value in cycle.values))
+            self.free.update(dict.fromkeys(cycle.values, shared - {cycle.loop.axis}))
         self.whole = {value for value in values if value.checks}
         self.whole |= {value for value in values if self._would_narrow_tiles(value)}
         # Each stage's tiled axes and its values.
@@ -50,14 +55,14 @@ class Stages:
 
     def _would_narrow_tiles(self, value: Value) -> bool:
         """Whether it sums over pairs, of which a tile would have to hold a whole row for it."""
-        if not value.fold or self.is_large(value.axes):
+        if not value.fold or value.cycle or self.is_large(value.axes):
             return False
         readers = [each for each in self.values if value in each.sources]
         placement = self._best_placement(value)
         return (
             all(each.space == value.axes and each.output is not None for each in readers)
             and bool(placement.tiled & value.folded)
-            and any(self.is_large(each.axes) for each in placement.local)
+            and any(each.cycle or self.is_large(each.axes) for each in placement.local)
         )
 
     def _placements(self) -> dict[Value, _Placement]:
@@ -69,27 +74,34 @@ class Stages:
             self.whole |= more
 
     def _best_placement(self, root: Value) -> _Placement:
-        def cost(placement: _Placement) -> int:
+        def cost(placement: _Placement) -> tuple[int, int]:
             held = [each.axes - placement.tiled for each in placement.local]
-            return sum(map(self.is_large, held + [each.axes for each in placement.earlier]))
+            large = sum(map(self.is_large, held + [each.axes for each in placement.earlier]))
+            return sum(bool(each.cycle) for each in placement.earlier), large
 
         choices = [self._leading_axes(root), *(Axes([a]) for a in self.shapes.ordered(root.space))]
+        if any(value.cycle for value in self.values):
+            # A state that shares no axis with its reader is kept no longer than its stage.
+            choices.append(Axes())
         return min((self._placed(root, each) for each in choices), key=cost)
 
     def _leading_axes(self, root: Value) -> Axes:
         """The fewest of the slowest axes whose tiles would keep nothing large."""
         feeding = self._placed(root, Axes()).local
         among = [root, *(each for each in self.values if each in feeding)]
-        order = self.shapes.ordered(max(among, key=lambda each: len(each.space)).space)
+        axes = max(among, key=lambda each: len(each.space)).space
+        order = self.shapes.ordered(axes.intersection(*(self.free[e] for e in among if e.cycle)))
         prefixes = (Axes(order[:count]) for count in range(1, len(order)))
         fitting = (p for p in prefixes if not any(self.is_large(s.axes - p) for s in feeding))
         return next(fitting, Axes(order))
 
     def _placed(self, root: Value, leading: Axes) -> _Placement:
         tiled, local, earlier, waiting = root.space, set(), set(), list(root.sources)
+        waiting += root.cycle.values if root.cycle else ()
         while waiting:
             value = waiting.pop()
-            if value in self.whole or not leading <= self.free[value] & root.space:
+            is_apart = value in self.whole or not leading <= self.free[value] & root.space
+            if is_apart and not (value.cycle and value.cycle is root.cycle):
                 earlier.add(value)
             elif value not in local:
                 local.add(value)
@@ -103,7 +115,11 @@ class Stages:
         # What needs no fold comes first, so that waiting for it parts no two passes over the data.
         simple: set[Value] = set()
         for value in self.values:
-            if not value.fold and value.result and simple.issuperset(value.sources):
+            if (
+                not (value.fold or value.cycle)
+                and value.result
+                and simple.issuperset(value.sources)
+            ):
                 simple.add(value)
         for root, placement in placed.items():
             # A result that lacks the leading axes only finishes what an earlier stage has summed.

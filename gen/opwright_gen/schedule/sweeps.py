@@ -6,11 +6,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from opwright_gen.formula.graph import Term
-from opwright_gen.schedule.values import Value
+from opwright_gen.schedule.values import Cycle, Value
 
 # More would not stay in registers.
 _MOST_VALUES = 10
 _MOST_JOINED_READS = 12
+# The runtime keeps so many earlier rows beside a block.
+_FARTHEST_CARRY = 16
 
 
 @dataclass(eq=False)
@@ -20,6 +22,8 @@ class Sweep:
     results: list[Value] = field(default_factory=list)
     # The axis that is likely to be the fastest in memory, if it is worth a loop of its own.
     along: str | None = None
+    # The recurrence that it is one part of.
+    cycle: Cycle | None = None
 
     @property
     def space(self) -> frozenset[str]:
@@ -29,7 +33,29 @@ class Sweep:
     def reads(self) -> dict[Term, Value | None]:
         """The terms that come from memory, with the result behind each."""
         pairs = (pair for value in self.values for pair in value.reads.items())
-        return {term: source for term, source in pairs if source not in self.values}
+        return {term: source for term, source in pairs if not self.computes(term, source)}
+
+    def computes(self, term: Term, source: Value | None) -> bool:
+        return source is not None and source in self.values and source.result is term
+
+    def carries(self, term: Term, source: Value | None) -> bool:
+        """Whether this is a read of its own state, a fixed and short way back."""
+        if not (self.cycle and source and source.is_state and source in self.values):
+            return False
+        if term.op != "read" or len(term.subscripts) > 1:
+            return False
+        ((subscript, at),), loop = term.subscripts, self.cycle.loop
+        is_shift = (subscript.axis, subscript.steps) == (loop.axis, ((loop.axis, 1),))
+        if not is_shift or at.op != "constant":
+            return False
+        return 0 < (at.amount if loop.is_backwards else -at.amount) <= _FARTHEST_CARRY
+
+    @property
+    def is_whole_recurrence(self) -> bool:
+        """Whether one loop over a block's rows can carry its states from each to the next."""
+        if not self.cycle or not set(self.cycle.values) <= set(self.values):
+            return False
+        return all(self.carries(t, s) for t, s in self.reads.items() if s in self.values)
 
     def has_room(self, value: Value) -> bool:
         joined = Sweep([*self.values, value])
@@ -40,7 +66,10 @@ class Sweep:
     def reads_for(self, value: Value) -> set[Term]:
         found: dict[Value, set[Term]] = {}
         for each in self.values:
-            parts = (found.get(source, {term}) for term, source in each.reads.items())  # type: ignore[arg-type]
+            parts = (
+                found[source] if source and self.computes(term, source) else {term}
+                for term, source in each.reads.items()
+            )
             found[each] = set[Term]().union(*parts)
         return found[value]
 
@@ -56,25 +85,48 @@ def sweeps_of(values: Sequence[Value], stages: Sequence[Collection[Value]]) -> l
         first = sweep.values[0]
         if (value.space, homes[value]) != (first.space, homes[first]) or not sweep.has_room(value):
             return False
-        for term, source in value.reads.items():
-            is_in_line = source and source.result is term and not source.is_barrier
-            if source and (
-                sweep in before[owners[source]] or (owners[source] is sweep and not is_in_line)
+        # What does not use a recurrence must not pay for it in a call that can skip it.
+        follows = sweep.is_whole_recurrence and any(each in sweep.values for each in value.sources)
+        if value.cycle is not sweep.cycle and (value.cycle or not follows):
+            return False
+        for term, source in _awaited(value):
+            is_in_line = source.result is term and not source.is_barrier
+            if sweep in before[owners[source]] or (
+                owners[source] is sweep and not (is_in_line or sweep.carries(term, source))
             ):
                 return False
         return True
 
-    for value in values:
-        sweep = next((each for each in before if may_join(value, each)), None) or Sweep()
-        sweep.values.append(value)
-        owners[value] = sweep
-        sources = {owners[each] for each in value.sources} - {sweep}
+    def runs_after(sweep: Sweep, sources: set[Sweep]) -> None:
         earlier = sources.union(*(before[each] for each in sources))
-        before.setdefault(sweep, set())
         for each, its_earlier in before.items():
             if each is sweep or sweep in its_earlier:
                 its_earlier |= earlier
+
+    def with_its_cycle(value: Value) -> set[Sweep]:
+        return {owners[each] for each in (value.cycle.values if value.cycle else [value])}
+
+    for value in values:
+        sweep = next((each for each in before if may_join(value, each)), None)
+        sweep = owners[value] = sweep or Sweep(cycle=value.cycle)
+        sweep.values.append(value)
+        before.setdefault(sweep, set())
+        inside = {owners[s] for _, s in _awaited(value) if value.cycle and s.cycle is value.cycle}
+        outside = value.cycle.outside if value.cycle else value.sources
+        runs_after(sweep, inside.union(*map(with_its_cycle, outside)) - {sweep})
     read = {source for sweep in before for source in sweep.reads.values()}
     for sweep in before:
         sweep.results = [each for each in sweep.values if each in read or not each.result]
-    return sorted(before, key=lambda sweep: len(before[sweep]))
+    # A cycle's sweeps are next to each other, where the last of them would be.
+    order = sorted(before, key=lambda sweep: len(before[sweep]))
+    places = {sweep.cycle or sweep: place for place, sweep in enumerate(order)}
+    return sorted(order, key=lambda sweep: places[sweep.cycle or sweep])
+
+
+def _awaited(value: Value) -> list[tuple[Term, Value]]:
+    """Its reads of other values, but for those of its own recurrence's earlier positions."""
+    return [
+        (term, source)
+        for term, source in value.reads.items()
+        if source and not (source.is_state and source.cycle is value.cycle)
+    ]

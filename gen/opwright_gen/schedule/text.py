@@ -6,6 +6,7 @@ from opwright_gen.analyse.function import Function
 from opwright_gen.formula.graph import COMPARISONS, Subscript, Term
 from opwright_gen.formula.shapes import is_literal, shown
 from opwright_gen.schedule import Schedule
+from opwright_gen.schedule.sweeps import Sweep
 from opwright_gen.schedule.values import Value
 from opwright_gen.spelling import python_name
 
@@ -51,7 +52,8 @@ class ScheduleText:
             text = f"matmul of {a} and {b}, over {axes}"
         else:
             text = writer.within(value.term, 0)
-            text = f"{value.fold}({text}, {axes})" if value.fold else text
+            by = "".join(f", by={writer.within(index, 0)}" for _, index in value.targets)
+            text = f"{value.fold}({text}, {axes}{by})" if value.fold else text
         if recall := value.recall:
             saved = python_name(recall.input)
             text = f"{0 if recall.is_zero else saved} if the saved {saved} will do, else {text}"
@@ -63,13 +65,21 @@ class ScheduleText:
             tiled = self.shapes.listed(stage.tiled)
             lines.append(f"stage {number}{f', in tiles of [{tiled}]' * bool(tiled)}:")
             for sweep in stage.sweeps:
-                lines.append(f"  sweep over [{self.shapes.listed(sweep.space)}]")
+                lines.append(f"  sweep over [{self.shapes.listed(sweep.space)}]{_order(sweep)}")
                 lines += [f"    {self.statement(value)}" for value in sweep.values]
         kept = [each for each in self.schedule.results if each.result]
         for label, is_whole in ("for one tile", False), ("kept whole", True):
             if names := [self.declared(s) for s in kept if (s in self.schedule.whole) == is_whole]:
                 lines.append(f"temporaries, {label}: {', '.join(names)}")
         return lines if kept else [*lines, "temporaries: none"]
+
+
+def _order(sweep: Sweep) -> str:
+    if not sweep.cycle:
+        return ""
+    loop = sweep.cycle.loop
+    way = f", {'backwards' if loop.is_backwards else 'forwards'} along {loop.axis}"
+    return way if sweep.is_whole_recurrence else f"{way}, one step at a time"
 
 
 class _Writer:
@@ -125,6 +135,9 @@ class _Writer:
         return {"len": f"len({name})", "absent": f"({name} is None)"}.get(term.op, name)
 
     def _subscript(self, subscript: Subscript, at: Term) -> str:
-        parts = [] if at.is_constant(0) and subscript.steps else [self.within(at, 5)]
-        parts += [f"{'+' if sign > 0 else '-'} {shown(axis)}" for axis, sign in subscript.steps]
+        parts = [f"{'+' if sign > 0 else '-'} {shown(axis)}" for axis, sign in subscript.steps]
+        if not (parts and at.is_constant(0)):
+            parts.append(
+                f"+ {self.within(at, 5)}".replace("+ -", "- ", 1) if parts else self.within(at, 5)
+            )
         return " ".join(parts).removeprefix("+ ")

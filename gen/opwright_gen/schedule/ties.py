@@ -21,6 +21,7 @@ _PASSING = (
     "abs",
     "read",
     "recall",
+    "scatter",
 )
 
 
@@ -39,6 +40,6 @@ def _passed_on(root: Term, ends: Set[Term]) -> set[Term]:
     while waiting:
         if (term := waiting.pop()) not in found:
             found.add(term)
-            if term.op in _PASSING and term not in ends:
-                waiting += term.args[term.op == "select" :]
+            if term.op in _PASSING and term.fold != "sum" and term not in ends:
+                waiting += term.args[1:] if term.op == "select" else term.args
     return found

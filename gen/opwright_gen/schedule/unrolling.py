@@ -50,7 +50,11 @@ def _gains(terms: list[Term], axis: str) -> bool:
     for term in terms:
         found |= term.op == "position" and term.value == axis
         found |= term.op in _PAIRWISE and axis in term.over
-        if term.op == "recall" and axis in term.axes:
+        if (term.op in ("recall", "scan") or term.is_open) and axis in term.axes:
+            return False
+        if any(axis in (each.axis, *at.axes, *term.over) for each, at in term.targets):
+            return False
+        if term.op == "loop" and any(axis in state.axes for state in term.loop.states):
             return False
         for subscript, at in term.subscripts if term.op == "read" else ():
             is_known = at.op == "constant" and dict(subscript.steps).keys() <= {axis}

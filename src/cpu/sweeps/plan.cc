@@ -5,6 +5,7 @@
 #include "core/strided.h"
 #include "core/tensor_memory.h"
 #include "cpu/sweeps/folds.h"
+#include "cpu/sweeps/limits.h"
 
 namespace opwright::detail::sweeps {
 namespace {
@@ -20,6 +21,8 @@ View ones() {
   return {{}, reinterpret_cast<char*>(&one), DType::float64};
 }
 
+bool is_state(const Sink& sink) { return sink.result && sink.result->flags & kState; }
+
 }  // namespace
 
 AxisSet unordered_axes(const Schedule& schedule, const Sweep& sweep) {
@@ -27,7 +30,7 @@ AxisSet unordered_axes(const Schedule& schedule, const Sweep& sweep) {
   for (int i = sweep.first; i < sweep.first + sweep.count; ++i) {
     if (schedule.results[i].flags & kInOrder) axes &= ~schedule.results[i].folded;
   }
-  return axes;
+  return sweep.recurrence.axis < 0 ? axes : axes & ~(1 << sweep.recurrence.axis);
 }
 
 StagePlan::StagePlan(const Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted,
@@ -70,6 +73,12 @@ Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_who
     Step& step = steps_[i];
     step.sweep = &sweep;
     step.dims = space_.dims_of(sweep.space);
+    step.unordered = space_.dims_of(unordered_axes(schedule, sweep));
+    if (sweep.recurrence.axis >= 0) {
+      const DimSet along = space_.dims_of(1 << sweep.recurrence.axis);
+      all.scanned |= along;
+      all.stepped |= sweep.recurrence.is_carried ? 0 : along;
+    }
     step.sinks = {sink, static_cast<size_t>(sweep.count)};
     const bool is_product = sweep.element <= kProduct;
     all.work += space_.points(step.dims) / (is_product ? kLanes : 1);
@@ -79,10 +88,12 @@ Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_who
       const Result& result = schedule.results[number];
       sink->dtype = result.flags & kExact ? DType::float64 : run_.call.dtype;
       sink->fold = result.fold;
-      sink->own_fold = result.flags & kInOrder ? Fold::none : result.fold;
+      sink->own_fold = result.flags & kInOrder || result.targets.size() ? Fold::none : result.fold;
       if (!wanted[number]) continue;
       sink->result = &result;
-      sink->dims = space_.dims_of(sweep.space & ~result.folded);
+      sink->dims = sink->apart = space_.dims_of(sweep.space & ~result.folded);
+      for (const Subscript& each : result.targets) sink->dims |= space_.dims_of(1 << each.axis);
+      all.scatters |= result.targets.size() > 0;
       if (result.output >= 0) {
         all.views.push_back(&(sink->target.view = output_of(result)));
         // It is smaller if it is the gradient of an input whose `...` was broadcast.
@@ -91,26 +102,34 @@ Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_who
       } else if (!keeps_whole && !(result.flags & kWhole)) {
         sink->target.kind = Source::kTile;
       }
+      sink->apart &= sink->dims;
       (sink->target.kind == Source::kTile ? all.local : all.whole).push_back(sink->dims);
+      if (sink->target.kind != Source::kTile) all.apart.push_back(sink->apart);
     }
-    // A dimension that a factor or the result lacks is a side of the matrices.
-    DimSet everywhere = step.sinks[0].dims;
-    for (uint32_t bits = live_reads(step); bits; bits &= bits - 1) {
-      const Read& read = sweep.reads[__builtin_ctz(bits)];
-      if (read.source == Read::kPosition) continue;
-      if (read.source == Read::kResult && !run_.knows(read.number)) {
-        everywhere &= sink_of(read.number).dims;
-        continue;
-      }
-      const View& view = run_.view_of(read);
-      all.views.push_back(&view);
-      // An expanded factor is level along its batches too, which are no sides.
-      const DimSet own = space_.dims_of(view);
-      if (is_product && view.tensor.numel() <= space_.points(own)) everywhere &= own;
-    }
-    if (is_product) all.sides |= step.dims & ~everywhere;
   }
+  for (const Step& step : steps_) add_reads(step, all);
   return all;
+}
+
+void StagePlan::add_reads(const Step& step, Demands& all) const {
+  const Sweep& sweep = *step.sweep;
+  const bool is_product = sweep.element <= kProduct;
+  // A dimension that a factor or the result lacks is a side of the matrices.
+  DimSet everywhere = step.sinks[0].dims;
+  for (uint32_t bits = live_reads(step); bits; bits &= bits - 1) {
+    const Read& read = sweep.reads[__builtin_ctz(bits)];
+    if (read.source == Read::kPosition) continue;
+    if (read.source == Read::kResult && !run_.knows(read.number)) {
+      everywhere &= sink_of(read.number).dims;
+      continue;
+    }
+    const View& view = run_.view_of(read);
+    all.views.push_back(&view);
+    // An expanded factor is level along its batches too, which are no sides.
+    const DimSet own = space_.dims_of(view);
+    if (is_product && view.tensor.numel() <= space_.points(own)) everywhere &= own;
+  }
+  if (is_product) all.sides |= step.dims & ~everywhere;
 }
 
 const Sink& StagePlan::sink_of(int result) const {
@@ -119,13 +138,28 @@ const Sink& StagePlan::sink_of(int result) const {
                        [=](const Sink& each) { return each.result == wanted; });
 }
 
+int StagePlan::column_of(const Step& step) const {
+  // Around a recurrence, what its tile holds is laid out for its own vectors.
+  const int own = tiling_.column();
+  const bool follows =
+      demands_.scanned && has_dim(step.unordered, own) && space_.size(own) >= kEnoughRows;
+  return follows ? own : tiling_.column_among(step.unordered);
+}
+
 void StagePlan::lay_out() {
   Sink* sink = sinks_.data();
   for (Step& step : steps_) {
-    const Sweep& sweep = *step.sweep;
     step.row = step.depth = space_.spare();
-    step.column = tiling_.column_among(space_.dims_of(unordered_axes(run_.call.schedule, sweep)));
+    step.column = column_of(step);
     step.block.fill(1);
+    // A state is read before the step that computes it.
+    for (size_t k = 0; k < step.sinks.size(); ++k, ++sink) {
+      if (is_state(*sink)) place(*sink, step);
+    }
+  }
+  sink = sinks_.data();
+  for (Step& step : steps_) {
+    const Sweep& sweep = *step.sweep;
     const ElementLoop loop = choose_loop(step, sink);
     Feed* const feeds = feeds_.end();
     feeds_.resize(feeds_.size() + sweep.reads.size());
@@ -141,18 +175,40 @@ void StagePlan::lay_out() {
       }
     }
     step.loop ? shape_block(step, feeds, loop.staying) : shape_product(step, feeds);
+    if (sweep.recurrence.is_carried) find_carried(step, feeds, sink);
+    const bool is_stepped = sweep.recurrence.axis >= 0 && !sweep.recurrence.is_carried;
+    const DimSet own = step.dims & ~(is_stepped ? space_.dims_of(1 << sweep.recurrence.axis) : 0);
     const auto add_loop = [&](int dim) {
-      if (has_dim(step.dims, dim) && tiling_.extents()[dim] > step.block[dim])
-        step.loops.push_back(dim);
+      if (has_dim(own, dim) && tiling_.extents()[dim] > step.block[dim]) step.loops.push_back(dim);
     };
     for (int dim = 0; dim < space_.rank(); ++dim) {
       if (dim != step.row && dim != step.column && dim != step.depth) add_loop(dim);
     }
     for (const int dim : {step.row, step.column, step.depth}) add_loop(dim);
     for (size_t k = 0; k < sweep.reads.size(); ++k) give_buffer(feeds[k], step);
-    for (int k = 0; k < sweep.count; ++k) place(*sink++, step);
+    for (int k = 0; k < sweep.count; ++k, ++sink) {
+      give_buffer(*sink, step);
+      if (!is_state(*sink)) place(*sink, step);
+      if (!sink->result || sink->result->targets.size() == 0) continue;
+      sink->scattered = sink->target;
+      apply_subscripts(sink->result->targets, sink->scattered);
+    }
   }
   assign_streams();
+}
+
+void StagePlan::find_carried(Step& step, Feed* feeds, Sink* sinks) const {
+  const Sweep& sweep = *step.sweep;
+  for (uint32_t bits = live_reads(step); bits; bits &= bits - 1) {
+    const Read& read = sweep.reads[__builtin_ctz(bits)];
+    const int own = read.number - sweep.first;
+    if (read.source != Read::kResult || own < 0 || own >= sweep.count || !sinks[own].result)
+      continue;
+    Feed& feed = feeds[__builtin_ctz(bits)];
+    feed.carried = own;
+    const auto offset = static_cast<int64_t>(run_.call.offsets[read.subscripts[0].offset]);
+    if (std::abs(offset) > std::abs(sinks[own].carried_from)) sinks[own].carried_from = offset;
+  }
 }
 
 ElementLoop StagePlan::choose_loop(Step& step, Sink* sinks) const {
@@ -202,8 +258,7 @@ void StagePlan::set_block(Step& step, int dim, int64_t most) const {
 }
 
 void StagePlan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
-  const DimSet others =
-      space_.dims_of(unordered_axes(run_.call.schedule, *step.sweep)) & ~(1 << step.column);
+  const DimSet others = step.unordered & ~(1 << step.column);
   // Rows that a lasting sum folds are added up before they go to its memory.
   DimSet folded = 0;
   for (const Sink& sink : step.sinks) {
@@ -211,6 +266,7 @@ void StagePlan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
   }
   step.row = longest_among(others & folded, kEnoughRows);
   if (tiling_.extents()[step.row] < kEnoughRows) step.row = longest_among(others, kEnoughRows);
+  if (step.recurrence().is_carried) step.row = space_.dim_of(step.recurrence().axis);
   // The general loop does not cut a long sum into runs.
   const bool adds_along = std::any_of(step.sinks.begin(), step.sinks.end(), [](const Sink& each) {
     return each.stays && each.fold == Fold::sum;
@@ -233,7 +289,7 @@ void StagePlan::shape_product(Step& step, Feed* feeds) const {
       varies[k] |= limit.plus | limit.minus | space_.dims_of(limit.index);
     }
   }
-  const DimSet kept = step.sinks[0].dims;
+  const DimSet kept = step.sinks[0].dims & step.unordered;
   // Each side that does not exist gets a spare dimension of its own.
   const auto side = [&](DimSet dims, int number) {
     const int dim = longest_among(dims, kProductSide);
@@ -249,7 +305,7 @@ void StagePlan::shape_product(Step& step, Feed* feeds) const {
       sides[0] == tiling_.column() || (sides[1] != tiling_.column() && sides[0] > sides[1]);
   step.row = sides[swaps];
   step.column = sides[!swaps];
-  step.depth = side(step.dims & ~kept, 2);
+  step.depth = side(step.unordered & ~kept, 2);
   set_block(step, step.row, kProductSide);
   set_block(step, step.column, kProductSide);
   set_block(step, step.depth, kProductDepth);
@@ -269,7 +325,7 @@ void StagePlan::find_source(const Read& read, const Step& step, Source& source) 
   } else {
     source.view = step.loop ? near_copy(run_.view_of(read), step) : run_.view_of(read);
   }
-  if (read.subscripts.size() > 0) apply_subscripts(read, source);
+  if (read.subscripts.size() > 0) apply_subscripts(read.subscripts, source);
 }
 
 // A small tensor that would be gathered again and again is copied once, with the column last.
@@ -285,10 +341,10 @@ const View& StagePlan::near_copy(const View& view, const Step& step) {
   return copies_.emplace_back(Copy{&view, step.column, copy}).view;
 }
 
-void StagePlan::apply_subscripts(const Read& read, Source& source) const {
+void StagePlan::apply_subscripts(Span<Subscript> subscripts, Source& source) const {
   const PerDim strides = source.view.strides;
-  for (const Subscript& each : read.subscripts) source.view.strides[space_.dim_of(each.axis)] = 0;
-  for (const Subscript& each : read.subscripts) {
+  for (const Subscript& each : subscripts) source.view.strides[space_.dim_of(each.axis)] = 0;
+  for (const Subscript& each : subscripts) {
     const int own = space_.dim_of(each.axis);
     Limit limit{space_.size(own), 0, space_.dims_of(each.plus), space_.dims_of(each.minus)};
     if (each.index >= 0) {
@@ -324,25 +380,47 @@ void StagePlan::give_buffer(Feed& feed, const Step& step) {
   buffers_.push_back({&feed, bytes});
 }
 
-void StagePlan::place(Sink& sink, const Step& step) {
+void StagePlan::give_buffer(Sink& sink, const Step& step) {
   const int64_t rows = sink.result ? step.block[step.row] : 1;
-  sink.buffer = reserve(rows * (sink.stays ? kLanes : whole_lanes(step.block[step.column])) *
-                        size_of(sink.dtype));
+  const int64_t row =
+      (sink.stays ? kLanes : whole_lanes(step.block[step.column])) * size_of(sink.dtype);
+  sink.buffer = reserve((rows + std::abs(sink.carried_from)) * row);
+  if (sink.carried_from < 0) sink.buffer -= sink.carried_from * row;
+}
+
+// How often one of its elements is added to, at most.
+int64_t StagePlan::addends_of(const Sink& sink, const Step& step) const {
+  const DimSet folded = step.dims & ~sink.apart;
+  if (sink.result->targets.size() == 0) {
+    // The element loop and gemm fold a run of one dimension at once.
+    const int64_t at_once = !step.loop   ? step.block[step.depth]
+                            : sink.stays ? step.block[step.column]
+                                         : 1;
+    return space_.points(folded) / at_once / sink.copies;
+  }
+  // Counting is worth it only where each position stands for a row.
+  const Subscript& target = sink.result->targets[0];
+  const View& index = run_.inputs[target.index];
+  const int64_t all = space_.points(folded);
+  const bool counts = sink.fold == Fold::sum && sink.dtype == DType::float32 &&
+                      all > kMostAddends && index.tensor &&
+                      space_.points(sink.apart) >= kEnoughRows;
+  if (!counts) return all;
+  return space_.points(folded & ~space_.dims_of(index)) *
+         most_repeats(index.tensor, run_.call.sizes[target.axis]);
+}
+
+void StagePlan::place(Sink& sink, const Step& step) {
   if (!sink.result || (sink.result->output >= 0 && sink.fold == Fold::none)) return;
   View& view = sink.target.view;
   const bool is_local = sink.target.kind == Source::kTile;
-  if (!is_local && tiling_.is_shared(sink.dims)) sink.copies = tiling_.parts();
-  // The element loop and gemm fold a run of one dimension at once.
-  const DimSet folded = step.dims & ~sink.dims;
-  const int along = step.loop ? step.column : step.depth;
-  const bool is_at_once = sink.stays || !step.loop;
-  const int64_t addends =
-      space_.points(folded) / (is_at_once ? step.block[along] : 1) / sink.copies;
+  if (!is_local && tiling_.is_shared(sink.apart)) sink.copies = tiling_.parts();
   // A sum that is added to more often is kept in double.
-  const bool is_long = addends > kMostAddends || sink.result->flags & kInOrder;
+  const bool is_long = addends_of(sink, step) > kMostAddends || sink.result->flags & kInOrder;
   const DType dtype = sink.fold == Fold::sum && is_long ? DType::float64 : sink.dtype;
-  const bool fits =
-      view.dtype == dtype && sink.copies == 1 && (sink.stays || view.strides[step.column] == 1);
+  const bool is_in_line =
+      sink.stays || sink.result->targets.size() || view.strides[step.column] == 1;
+  const bool fits = view.dtype == dtype && sink.copies == 1 && is_in_line;
   if (sink.result->output >= 0 && fits && sink.result->at.size() == 0) {
     return fill_identity(sink.fold, dtype, view.data, view.tensor.numel());
   }
@@ -361,7 +439,7 @@ void StagePlan::place(Sink& sink, const Step& step) {
 // With several passes over a tile, memory would idle after the first, and even with one the CPU
 // does not look far enough ahead. So each pass asks for its share of each tensor's next tile.
 void StagePlan::assign_streams() {
-  if (tiling_.points() < 8 * kBlockPoints) return;
+  if (tiling_.points() < 8 * kBlockPoints || demands_.scanned) return;
   SmallVector<Step*, 6> passes;
   for (Step& step : steps_) {
     if (step.is_wide && step.dims == tiling_.widest()) passes.push_back(&step);

@@ -29,6 +29,8 @@ class StagePlan {
 
  private:
   Demands demands(Span<int> sweeps, const Flags& wanted, bool keeps_whole);
+  void add_reads(const Step& step, Demands& all) const;
+  int column_of(const Step& step) const;
   const Sink& sink_of(int result) const;
   uint32_t live_reads(const Step& step) const;
   int64_t reserve(int64_t bytes);
@@ -39,9 +41,12 @@ class StagePlan {
   void shape_product(Step& step, Feed* feeds) const;
   void find_source(const Read& read, const Step& step, Source& source);
   const View& near_copy(const View& view, const Step& step);
-  void apply_subscripts(const Read& read, Source& source) const;
+  void apply_subscripts(Span<Subscript> subscripts, Source& source) const;
   void give_buffer(Feed& feed, const Step& step);
+  void give_buffer(Sink& sink, const Step& step);
+  int64_t addends_of(const Sink& sink, const Step& step) const;
   void place(Sink& sink, const Step& step);
+  void find_carried(Step& step, Feed* feeds, Sink* sinks) const;
   void assign_streams();
 
   struct Copy {

@@ -1,5 +1,6 @@
 // Running a schedule: which sweeps this call needs, and then each stage in turn.
 #include <algorithm>
+#include <numeric>
 
 #include "cpu/sweeps/stage.h"
 #include "opwright/context.h"
@@ -16,26 +17,43 @@ void mark_reads(const Sweep& sweep, const Result& result, Flags& marks) {
   }
 }
 
+// Visits each result of some sweeps, the last sweep first, until that marks no more. A recurrence
+// reads results that come after its reader.
+template <typename Visit>
+void mark_backwards(const Schedule& schedule, Span<int> sweeps, Flags& marks, const Visit& visit) {
+  for (bool is_settled = false; !is_settled;) {
+    const auto before = std::count(marks.begin(), marks.end(), true);
+    bool has_recurrence = false;
+    for (size_t k = sweeps.size(); k-- > 0;) {
+      const Sweep& sweep = schedule.sweeps[sweeps[k]];
+      has_recurrence |= sweep.recurrence.axis >= 0;
+      for (int i = sweep.first; i < sweep.first + sweep.count; ++i) {
+        if (visit(i)) mark_reads(sweep, schedule.results[i], marks);
+      }
+    }
+    is_settled = !has_recurrence || before == std::count(marks.begin(), marks.end(), true);
+  }
+}
+
 // Marks what the wanted outputs are made from. A saved result that can be trusted is known at once.
 Flags needed_results(Run& run) {
   const SweepCall& call = run.call;
   const Schedule& schedule = call.schedule;
   Flags needed(schedule.results.size(), false);
-  for (size_t k = schedule.sweeps.size(); k-- > 0;) {
-    const Sweep& sweep = schedule.sweeps[k];
-    for (int i = sweep.first; i < sweep.first + sweep.count; ++i) {
-      const Result& result = schedule.results[i];
-      needed[i] |= result.checks >= 0 || (result.output >= 0 && call.outputs[result.output]);
-      if (!needed[i]) continue;
-      if (result.saved < 0 ||
-          !is_trusted(*call.inputs[result.saved], call.dtype, result.saved_limit)) {
-        mark_reads(sweep, result, needed);
-      } else {
-        run.results[i] =
-            result.flags & kRecallsZero ? View::zeros(call.dtype) : run.inputs[result.saved];
-      }
+  SmallVector<int, 16> all(schedule.sweeps.size());
+  std::iota(all.begin(), all.end(), 0);
+  mark_backwards(schedule, {all.data(), all.size()}, needed, [&](int i) {
+    const Result& result = schedule.results[i];
+    needed[i] |= result.checks >= 0 || (result.output >= 0 && call.outputs[result.output]);
+    if (!needed[i] || run.knows(i)) return false;
+    if (result.saved < 0 ||
+        !is_trusted(*call.inputs[result.saved], call.dtype, result.saved_limit)) {
+      return true;
     }
-  }
+    run.results[i] =
+        result.flags & kRecallsZero ? View::zeros(call.dtype) : run.inputs[result.saved];
+    return false;
+  });
   return needed;
 }
 
@@ -43,20 +61,17 @@ Flags needed_results(Run& run) {
 bool run_wanted(Run& run, const Stage& stage, const Flags& needed) {
   const Schedule& schedule = run.call.schedule;
   Flags wanted(needed.size(), false);
+  mark_backwards(schedule, stage.sweeps, wanted, [&](int i) {
+    const Result& result = schedule.results[i];
+    const bool is_left = result.output >= 0 || result.flags & kWhole;
+    return wanted[i] = needed[i] && (is_left || wanted[i]) && !run.knows(i);
+  });
+  for (size_t i = 0; i < wanted.size(); ++i) wanted[i] &= !run.knows(i);
   SmallVector<int, 16> sweeps;
-  for (size_t k = stage.sweeps.size(); k-- > 0;) {
-    const Sweep& sweep = schedule.sweeps[stage.sweeps[k]];
-    bool is_wanted = false;
-    for (int i = sweep.first; i < sweep.first + sweep.count; ++i) {
-      const Result& result = schedule.results[i];
-      const bool is_left = result.output >= 0 || result.flags & kWhole;
-      wanted[i] = needed[i] && (is_left || wanted[i]) && !run.knows(i);
-      if (wanted[i]) mark_reads(sweep, result, wanted);
-      is_wanted |= wanted[i];
-    }
-    if (is_wanted) sweeps.push_back(stage.sweeps[k]);
+  for (const int k : stage.sweeps) {
+    const bool* first = wanted.begin() + schedule.sweeps[k].first;
+    if (std::count(first, first + schedule.sweeps[k].count, true)) sweeps.push_back(k);
   }
-  std::reverse(sweeps.begin(), sweeps.end());
   return sweeps.empty() || run_stage(run, stage.tiled, {sweeps.data(), sweeps.size()}, wanted);
 }
 
@@ -79,8 +94,10 @@ bool has_long_integers(const Tensor& tensor) {
 }  // namespace
 
 bool is_trusted(const Tensor& saved, DType dtype, double limit) {
-  if (saved.dtype() == DType::float64) return all_within<double>(saved, limit);
-  return saved.dtype() == dtype && dtype == DType::float32 && all_within<float>(saved, limit);
+  const bool is_double = saved.dtype() == DType::float64;
+  if (!is_double && (saved.dtype() != DType::float32 || dtype != DType::float32)) return false;
+  return limit == __builtin_inf() ||
+         (is_double ? all_within<double> : all_within<float>)(saved, limit);
 }
 
 bool run_schedule(const SweepCall& call) {

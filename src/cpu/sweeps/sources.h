@@ -80,6 +80,9 @@ struct Feed {
             repeats > 0};
   }
   Lanes bring(const Cursor& cursor, int64_t rows, int64_t count) const;
+  // The rows of the block's own state, moved. Those before a buffer's first are brought beside it.
+  Lanes carry(const Cursor& cursor, const Lanes& state, bool is_buffered, int64_t rows,
+              int64_t count) const;
 
   Source source;
   DType dtype;
@@ -93,6 +96,8 @@ struct Feed {
   int repeats;
   // In the scratch memory.
   int64_t buffer = 0;
+  // The sink of its own sweep whose earlier rows it reads, or -1.
+  int carried = -1;
 };
 
 // The start of each buffer says what it holds, so that a block is not brought twice in a row.

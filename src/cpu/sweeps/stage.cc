@@ -48,20 +48,42 @@ bool is_unsafe(const Sink& sink, const char* sums, bool has_underflowed) {
 
 bool run_tile(const Run& run, const StagePlan& plan, Cursor& cursor, const PerDim& extents,
               int64_t part, Underflows& underflows) {
-  const auto each_local_fold = [&](const Step& step, const auto& visit) {
-    for (const Sink& sink : step.sinks) {
-      if (sink.fold != Fold::none && sink.target.kind == Source::kTile)
-        visit(sink, sink.target.start(cursor));
+  const auto each_local_fold = [&](Span<Step> steps, const auto& visit) {
+    for (const Step& step : steps) {
+      for (const Sink& sink : step.sinks) {
+        if (sink.fold != Fold::none && sink.target.kind == Source::kTile)
+          visit(sink, sink.target.start(cursor));
+      }
     }
   };
   bool is_sound = true;
   underflows.start_tile();
-  for (const Step& step : plan.steps()) {
-    each_local_fold(step, [](const Sink& sink, char* data) {
+  const Span<Step> all = plan.steps();
+  for (const Step *first = all.begin(), *end; first != all.end(); first = end) {
+    const Recurrence& recurrence = first->recurrence();
+    end = std::find_if(first + 1, all.end(), [&](const Step& each) {
+      return recurrence.axis < 0 || each.recurrence().first != recurrence.first;
+    });
+    const Span<Step> steps(first, end - first);
+    const auto run_steps = [&] {
+      for (const Step& step : steps) {
+        if (!(step.dims & run.space.empty_dims())) is_sound &= step.run(cursor, extents, part);
+      }
+    };
+    each_local_fold(steps, [](const Sink& sink, char* data) {
       fill_identity(sink.fold, sink.target.view.dtype, data, sink.count);
     });
-    if (!(step.dims & run.space.empty_dims())) is_sound &= step.run(cursor, extents, part);
-    each_local_fold(step, [&](const Sink& sink, char* data) {
+    if (recurrence.axis < 0 || recurrence.is_carried) {
+      run_steps();
+    } else {
+      const int dim = run.space.dim_of(recurrence.axis);
+      for (int64_t done = 0, length = extents[dim]; done < length; ++done) {
+        cursor.at[dim] = recurrence.is_backwards ? length - 1 - done : done;
+        run_steps();
+      }
+      cursor.at[dim] = 0;
+    }
+    each_local_fold(steps, [&](const Sink& sink, char* data) {
       is_sound &= !is_unsafe(sink, data, underflows.in_this_tile());
     });
   }

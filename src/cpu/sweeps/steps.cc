@@ -5,6 +5,7 @@
 #include <new>
 
 #include "cpu/sweeps/folds.h"
+#include "cpu/sweeps/limits.h"
 #include "cpu/sweeps/rows.h"
 #include "opwright/gemm.h"
 #include "opwright/parallel.h"
@@ -33,13 +34,31 @@ class BlockRunner {
       step_.sinks[0].dtype == DType::float32 ? multiply<float>() : multiply<double>();
       return true;
     }
+    if (!step_.recurrence().is_carried || !step_.recurrence().is_backwards) return sweep<false>();
+    // The blocks come in the order of their rows, which must be the other way round.
+    int64_t& at = cursor_.at[step_.row];
+    const int64_t forwards = std::exchange(at, extents_[step_.row] - at - rows_);
+    const bool is_sound = sweep<true>();
+    at = forwards;
+    return is_sound;
+  }
+
+ private:
+  template <bool kIsBackwards>
+  bool sweep() {
     Lanes operands[kMostOperands];
-    Lanes* next = operands;
+    Lanes* const results = operands + step_.feeds.size();
+    Lanes* next = results;
     // Built in place: a copy would wait for all the stores of the block before.
-    for (const Feed& feed : step_.feeds) new (next++) Lanes(feed.read(cursor_, rows_, count_));
-    Lanes* const results = next;
     for (const Sink& sink : step_.sinks) new (next++) Lanes(open(sink));
+    Lanes* const end = std::exchange(next, operands);
+    for (const Feed& feed : step_.feeds) {
+      new (next++)
+          Lanes(feed.carried < 0 ? feed.read(cursor_, rows_, count_) : carry(feed, results));
+    }
+    if (kIsBackwards) turn(operands, end);
     const bool is_sound = step_.loop(step_.element, {operands, rows_, count_, ahead_});
+    if (kIsBackwards) turn(results, end);
     const int64_t strips = rows_ * count_ >> __builtin_ctz(step_.lanes);
     for (size_t i = 0; i < step_.streams.size(); ++i) ahead_[i].address += ahead_[i].step * strips;
     for (size_t i = 0; i < step_.sinks.size(); ++i) {
@@ -49,14 +68,36 @@ class BlockRunner {
     return is_sound;
   }
 
- private:
+  Lanes carry(const Feed& feed, const Lanes* results) const {
+    const Lanes& state = results[feed.carried];
+    const bool is_buffered = state.data == cursor_.scratch + step_.sinks[feed.carried].buffer;
+    return feed.carry(cursor_, state, is_buffered, rows_, count_);
+  }
+
+  // Puts the last row first.
+  void turn(Lanes* first, Lanes* end) const {
+    for (; first != end; ++first) {
+      const int64_t last = (rows_ - 1) * first->row_bytes;
+      first->data ? void(first->data += last) : void(first->start += last);
+      first->row_bytes = -first->row_bytes;
+    }
+  }
+
+  // Whether it must be in its buffer, where the zeros before a state's start can lie beside it.
+  bool needs_buffer(const Sink& sink) const {
+    if (sink.carried_from == 0) return !sink.scattered.limits.empty();
+    const int64_t first = cursor_.at[step_.row] + sink.carried_from;
+    return first < 0 || first + rows_ > extents_[step_.row];
+  }
+
   int64_t extent_of(int dim) const {
     return std::min(step_.block[dim], cursor_.tile[dim] + extents_[dim] - cursor_.at[dim]);
   }
 
+  int64_t own_copy(const Sink& sink) const { return sink.copies > 1 ? part_ * sink.count : 0; }
+
   char* target_of(const Sink& sink) const {
-    const int64_t offset =
-        sink.target.offset_at(cursor_) + (sink.copies > 1 ? part_ * sink.count : 0);
+    const int64_t offset = sink.target.offset_at(cursor_) + own_copy(sink);
     return sink.target.start(cursor_) +
            offset * static_cast<int64_t>(size_of(sink.target.view.dtype));
   }
@@ -70,7 +111,7 @@ class BlockRunner {
     // A wide loop sets its strips itself.
     if (sink.stays && step_.is_wide) return {buffer, step_.lanes * item, true};
     if (count_ >= kLanes && view.dtype == sink.dtype && sink.fold == sink.own_fold &&
-        view.strides[step_.column] == 1) {
+        view.strides[step_.column] == 1 && !needs_buffer(sink)) {
       return {target_of(sink), view.strides[step_.row] * item, false};
     }
     const bool stays = sink.stays, folds = sink.own_fold != Fold::none;
@@ -81,6 +122,7 @@ class BlockRunner {
   }
 
   void close(const Sink& sink, const Lanes& values) const {
+    if (!sink.scattered.limits.empty()) return scatter(sink, values);
     const View& view = sink.target.view;
     char* const target = target_of(sink);
     const int64_t item = size_of(sink.dtype), rows = values.row_bytes ? rows_ : 1;
@@ -92,6 +134,11 @@ class BlockRunner {
     }
     copy_rows({values.data, sink.dtype, values.row_bytes / item, 1},
               {target, view.dtype, row_stride, stride}, rows, count_);
+  }
+
+  void scatter(const Sink& sink, const Lanes& values) const {
+    const LimitedBlock block(sink.scattered, cursor_, step_.row, step_.column, own_copy(sink));
+    block.scatter(sink.fold, rows_, count_, {values.data, sink.dtype, whole_lanes(count_)});
   }
 
   template <typename T>

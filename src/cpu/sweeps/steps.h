@@ -17,12 +17,18 @@ struct Sink {
   // Whether the loop folds each row into one strip.
   bool stays = false;
   DimSet dims = 0;
+  // Those along which two tiles never meet in it.
+  DimSet apart = 0;
   Source target;
+  // A scatter's target, as its indices lead into it.
+  Source scattered;
   // The elements that it has in the scratch memory, or in each part's own copy.
   int64_t count = 0;
   int64_t copies = 1;
   // In the scratch memory, for a block that cannot go straight to the target.
   int64_t buffer;
+  // How far from a row its own sweep reads it, at most.
+  int64_t carried_from = 0;
 };
 
 // What a step asks for of a tensor that goes by once: part of its next tile.
@@ -37,6 +43,8 @@ struct Step {
   // `extents` are the tile's. Returns false if float32 has proved too narrow.
   bool run(Cursor& cursor, const PerDim& extents, int64_t part) const;
 
+  const Recurrence& recurrence() const { return sweep->recurrence; }
+
   const Sweep* sweep;
   // Null for a product.
   ElementLoop::Run loop = nullptr;
@@ -45,6 +53,8 @@ struct Step {
   // The elements in one of the loop's strips.
   int lanes = kNarrowLanes;
   DimSet dims;
+  // Those that it may go over in any order.
+  DimSet unordered;
 
   // A block is rows by columns. A product also goes over a third dimension, which it folds.
   int row;

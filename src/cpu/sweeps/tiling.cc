@@ -15,6 +15,8 @@ constexpr int64_t kWideExtent = 256;
 constexpr int64_t kPairs = 8192;
 constexpr int64_t kPairsRun = 512;
 constexpr int64_t kLargeTemporary = 1 << 17;
+// The points in one step of a recurrence that make it worth the runtime's own time.
+constexpr int64_t kStepPoints = 4096;
 
 }  // namespace
 
@@ -25,7 +27,7 @@ Tiling::Tiling(const Space& space, DimSet tiled, const Demands& demands)
       points_ = points, widest_ = dims;
   }
   rate_columns();
-  column_ = column_among(widest_);
+  column_ = column_among(widest_ & ~demands.scanned);
   if (space.points(tiled) == 0) {
     tiles_ = 0;
     return;
@@ -41,7 +43,7 @@ bool Tiling::widens() const {
 
 DimSet Tiling::in_all_results() const {
   DimSet dims = tiled_;
-  for (const DimSet own : demands_.whole) dims &= own;
+  for (const DimSet own : demands_.apart) dims &= own;
   return dims;
 }
 
@@ -49,6 +51,14 @@ int64_t Tiling::largest_tensor() const {
   int64_t most = 0;
   for (const View* view : demands_.views) most = std::max(most, view->tensor.numel());
   return most;
+}
+
+int64_t Tiling::shared_points(DimSet split) const {
+  int64_t points = 0;
+  for (size_t i = 0; i < demands_.whole.size(); ++i) {
+    if (split & ~demands_.apart[i]) points += space_.points(demands_.whole[i]);
+  }
+  return points;
 }
 
 void Tiling::rate_columns() {
@@ -100,6 +110,10 @@ void Tiling::choose_extents() {
     room = has_rows ? room / 4 : std::min<int64_t>(room, kMostAddends);
   }
   if (keeps_pairs) room = kPairs / temporary;
+  if (demands_.stepped) {
+    const int64_t step = std::max<int64_t>(space_.points(widest_ & ~tiled_ & ~demands_.stepped), 1);
+    room = std::max(room, std::min(kStepPoints / step, 4 * kLargeTemporary / temporary));
+  }
   int64_t wide_room = kLargeTemporary / temporary;
   const bool is_pairwise = points_ >= kLanes * largest_tensor();
   const auto take = [&](int dim) {
@@ -131,14 +145,15 @@ void Tiling::choose_parts() {
     for (int dim = 0; dim < space_.rank(); ++dim) {
       if (!has_dim(dims, dim) || tiles_along(dim) == 1) continue;
       order_.push_back(dim);
-      const bool is_wanted = splits_ < (has_dim(in_all, dim) ? kMostParts : kFewTiles);
+      // A scatter may reach only a few rows of a large table.
+      const bool is_dear = demands_.scatters && 8 * shared_points(1 << dim) > work;
+      const bool is_wanted = !is_dear && splits_ < (has_dim(in_all, dim) ? kMostParts : kFewTiles);
       if (is_wanted && splits_ == tiles_) split_ |= 1 << dim, splits_ *= tiles_along(dim);
       tiles_ *= tiles_along(dim);
     }
   }
   parts_ = std::clamp<int64_t>(work / kPointsPerPart, 1, std::min<int64_t>(splits_, 1024));
-  int64_t shared = 0;
-  for (const DimSet dims : demands_.whole) shared += is_shared(dims) ? space_.points(dims) : 0;
+  const int64_t shared = parts_ > 1 ? shared_points(split_) : 0;
   if (shared == 0) return;
   // Their copies must cost little beside the work, and little memory beside the tensors.
   const int64_t budget = std::min(work / 16, std::max(largest_tensor() / 4, 8 * kLargeTemporary));
@@ -146,7 +161,7 @@ void Tiling::choose_parts() {
 }
 
 bool Tiling::is_too_coarse() const {
-  return tiles_ > 0 && tiles_ < kFewTiles && (widest_ & ~tiled_) &&
+  return !demands_.scanned && tiles_ > 0 && tiles_ < kFewTiles && (widest_ & ~tiled_) &&
          points() / tiles_ >= 2 * kPointsPerPart;
 }
 

@@ -17,10 +17,16 @@ struct Demands {
   SmallVector<DimSet, 8> spaces;
   SmallVector<DimSet, 12> local;
   SmallVector<DimSet, 12> whole;
+  // For each of the latter, those along which two tiles never meet in it.
+  SmallVector<DimSet, 12> apart;
   // Those that are a side of some product's matrices.
   DimSet sides = 0;
   // Those that wide loops run along.
   DimSet expected = 0;
+  // Those that recurrences go along, and those along which they take one step at a time.
+  DimSet scanned = 0;
+  DimSet stepped = 0;
+  bool scatters = false;
   // A tensor, once for each sweep that reads or writes it.
   SmallVector<const View*, 20> views;
 };
@@ -40,7 +46,8 @@ class Tiling {
   bool is_too_coarse() const;
 
   int64_t parts() const { return parts_; }
-  // Whether parts would meet in a result with these dimensions, and so each need their own.
+  // Whether parts would meet in a result that only these dimensions part, and so each need their
+  // own.
   bool is_shared(DimSet kept) const { return parts_ > 1 && (split_ & ~kept); }
   int64_t first_tile(int64_t part) const { return splits_ * part / parts_ * (tiles_ / splits_); }
   // Sets the tile's start and extent on each tiled dimension.
@@ -51,6 +58,7 @@ class Tiling {
  private:
   DimSet in_all_results() const;
   int64_t largest_tensor() const;
+  int64_t shared_points(DimSet split) const;
   void rate_columns();
   void choose_extents();
   void choose_parts();

@@ -122,6 +122,10 @@ Tensor Axes::output(size_t index, const Tensor& value, const Tensor& like) const
   return reshaped(result, like ? like.shape() : sizes_.output_shape(index));
 }
 
+Tensor Axes::zeros(AxisSet axes) const {
+  return ops::full(shape_with(dims_of(axes)), 0, number_.dtype(), number_.place());
+}
+
 Tensor Axes::exact(double value) const {
   return ops::full({}, value, DType::float64, number_.place());
 }
@@ -171,24 +175,58 @@ Tensor Axes::product(const Tensor& a, const Tensor& b, AxisSet axes) const {
   return permuted(reshaped(result, picked(shape, order)), sorting(order));
 }
 
-Tensor Axes::read(const Tensor& given, std::initializer_list<Coordinate> coordinates) const {
-  const Tensor x = given.rank() > 0 ? given : reshaped(given, Shape(shape_.size(), 1));
-  const IntArray strides = contiguous_strides(x.shape());
-  Tensor offsets = exact(0.0), inside = number_.truth(true);
-  for (int64_t dim = 0; dim < x.rank(); ++dim) {
+Axes::Places Axes::places_in(const Shape& shape, Coordinates coordinates) const {
+  const IntArray strides = contiguous_strides(shape);
+  const Shape ones(shape_.size(), 1);
+  Tensor offsets = ops::expand(exact(0.0), ones), inside = number_.truth(true);
+  for (int64_t dim = 0; dim < static_cast<int64_t>(shape.size()); ++dim) {
     const auto* own = std::find_if(coordinates.begin(), coordinates.end(),
                                    [&](const auto& each) { return starts_[each.axis] == dim; });
     const bool is_moved = own != coordinates.end();
-    if (!is_moved && x.dim(dim) == 1) continue;
-    const Tensor at = is_moved ? own->positions : positions_along(dim, x.dim(dim));
-    offsets = offsets + at * (x.dim(dim) == 1 ? 0 : strides[dim]);
-    if (is_moved) inside = ops::logical_and(inside, ops::logical_and(at >= 0, at < shape_[dim]));
+    if (!is_moved && shape[dim] == 1) continue;
+    const Tensor at = is_moved ? own->positions : positions_along(dim, shape[dim]);
+    offsets = offsets + at * (shape[dim] == 1 ? 0 : strides[dim]);
+    if (!is_moved) continue;
+    const int64_t size = own->size < 0 ? shape_[dim] : own->size;
+    inside = ops::logical_and(inside, ops::logical_and(at >= 0, at < size));
   }
-  const Shape shape = broadcast_shapes(offsets.shape(), Shape(shape_.size(), 1));
-  if (x.numel() == 0) return zeros_from(x, shape);
-  const Tensor flat = ops::cast(ops::where(inside, offsets, exact(0.0)), DType::int64);
-  const Tensor values = ops::gather(reshaped(x, {x.numel()}), reshaped(flat, {flat.numel()}));
-  return ops::where(inside, reshaped(values, shape), ops::full({}, 0, x.dtype(), x.place()));
+  return {ops::cast(ops::where(inside, offsets, exact(0.0)), DType::int64), inside};
+}
+
+Tensor Axes::read(const Tensor& given, Coordinates coordinates) const {
+  const Tensor x = given.rank() > 0 ? given : reshaped(given, Shape(shape_.size(), 1));
+  const auto [offsets, inside] = places_in(x.shape(), coordinates);
+  if (x.numel() == 0) return zeros_from(x, offsets.shape());
+  const Tensor values = ops::gather(reshaped(x, {x.numel()}), reshaped(offsets, {offsets.numel()}));
+  return ops::where(inside, reshaped(values, offsets.shape()),
+                    ops::full({}, 0, x.dtype(), x.place()));
+}
+
+Tensor Axes::fold_by(bool is_sum, const Tensor& x, AxisSet axes, Coordinates coordinates) const {
+  Shape space = broadcast_shapes(x.shape(), shape_with(dims_of(axes)));
+  for (const Coordinate& each : coordinates)
+    space = broadcast_shapes(space, each.positions.shape());
+  Shape shape = space;
+  for (const int64_t dim : dims_of(axes)) shape[dim] = 1;
+  for (const Coordinate& each : coordinates) shape[starts_[each.axis]] = sizes_[each.axis];
+  const double nothing = is_sum ? 0 : -__builtin_inf();
+  const int64_t count = numel_of(space), places = numel_of(shape);
+  if (count == 0) return zeros_from(expanded(x, space), shape) + nothing;
+  if (places == 0) return zeros_from(x, shape);
+  const auto [offsets, inside] = places_in(shape, coordinates);
+  const Tensor kept = ops::where(inside, x, ops::full({}, nothing, x.dtype(), x.place()));
+  const Tensor values = reshaped(expanded(kept, space), {count}), index = expanded(offsets, space);
+  if (!is_sum) return reshaped(ops::segment_amax(values, reshaped(index, {count}), places), shape);
+  const Tensor zeros = ops::full({places}, 0, x.dtype(), x.place());
+  return reshaped(ops::scatter_nd_add(zeros, reshaped(index, {count, 1}), values), shape);
+}
+
+Tensor Axes::sum_by(const Tensor& x, AxisSet axes, Coordinates coordinates) const {
+  return fold_by(true, x, axes, coordinates);
+}
+
+Tensor Axes::amax_by(const Tensor& x, AxisSet axes, Coordinates coordinates) const {
+  return fold_by(false, x, axes, coordinates);
 }
 
 bool Axes::trusts(const Tensor& saved, double limit) const {

@@ -16,6 +16,11 @@ class Axes {
   // `like` is the input that it is the gradient of, if the entry takes that.
   Tensor output(size_t index, const Tensor& value, const Tensor& like = {}) const;
 
+  // For an axis other than `...`.
+  int64_t dim_of(int axis) const { return starts_[axis]; }
+  int64_t size(int axis) const { return sizes_[axis]; }
+  Tensor zeros(AxisSet axes) const;
+
   // Positions, and what is made from them, are float64.
   Tensor position(int axis) const;
   Tensor exact(double value) const;
@@ -30,9 +35,18 @@ class Axes {
   struct Coordinate {
     int axis;
     Tensor positions;
+    // Of the tensor, if that is not the axis's.
+    int64_t size = -1;
   };
+  using Coordinates = std::initializer_list<Coordinate>;
   // Zero outside the axes.
-  Tensor read(const Tensor& x, std::initializer_list<Coordinate> coordinates) const;
+  Tensor read(const Tensor& x, Coordinates coordinates) const;
+  // Each element goes to the place that the coordinates name, unless that is outside the axes.
+  Tensor sum_by(const Tensor& x, AxisSet axes, Coordinates coordinates) const;
+  Tensor amax_by(const Tensor& x, AxisSet axes, Coordinates coordinates) const;
+  Tensor amin_by(const Tensor& x, AxisSet axes, Coordinates coordinates) const {
+    return -amax_by(-x, axes, coordinates);
+  }
 
   // Whether a saved statistic is at hand, and as good as one that is computed again.
   bool trusts(const Tensor& saved, double limit) const;
@@ -40,6 +54,14 @@ class Axes {
   void check_index(size_t input, const Tensor& worst) const;
 
  private:
+  // Among the elements of a contiguous tensor.
+  struct Places {
+    Tensor offsets;
+    Tensor inside;
+  };
+
+  Places places_in(const Shape& shape, Coordinates coordinates) const;
+  Tensor fold_by(bool is_sum, const Tensor& x, AxisSet axes, Coordinates coordinates) const;
   IntArray dims_of(AxisSet axes) const;
   IntArray dims_of(const ShapeSpec& spec) const;
   Shape shape_with(const IntArray& dims) const;

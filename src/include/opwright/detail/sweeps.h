@@ -41,6 +41,7 @@ enum ResultFlag : uint32_t {
   // addends, and they are added one by one.
   kInOrder = 1 << 4,
   kMagnified = 1 << 5,  // a sum whose underflow a root, a logarithm or a division would bring back
+  kState = 1 << 6,      // a recurrence reads it at earlier positions
 };
 
 // One position on a short axis that the schedule has written out.
@@ -64,6 +65,8 @@ struct Result {
   // beyond the limit.
   int saved = -1;
   double saved_limit = 0;
+  // For a scatter, the index on each axis that it adds. Its element function only stores.
+  Span<Subscript> targets;
 };
 
 // What a sweep has in place of an element function.
@@ -71,6 +74,19 @@ enum : int {
   kItsRead = -1,
   kProduct = -2,       // the matrix product of its two reads
   kGatedProduct = -3,  // the first factor's negative zeros come from a test, and win over NaN
+};
+
+// How far back a sweep may carry a state.
+inline constexpr int64_t kFarthestCarry = 16;
+
+// Sweeps that go along an axis in order, and read what they have computed at earlier positions.
+struct Recurrence {
+  int axis = -1;
+  // The first of them. The others follow it.
+  int first = -1;
+  bool is_backwards = false;
+  // It is one sweep, whose rows follow from the rows before. Else each takes one step in turn.
+  bool is_carried = false;
 };
 
 struct Sweep {
@@ -83,6 +99,7 @@ struct Sweep {
   int element;
   // The axis that the element function's wide loop runs along, or -1.
   int along = -1;
+  Recurrence recurrence;
 };
 
 // Sweeps that all run on one tile of some axes before any goes on to the next tile.

@@ -1,0 +1,54 @@
+// A block whose subscripts may fall outside its tensor: shifted reads, gathers and scatters.
+#pragma once
+
+#include "cpu/sweeps/sources.h"
+
+namespace opwright::detail::sweeps {
+
+// Rows of numbers in a buffer. The pitch counts elements.
+struct Buffered {
+  char* data;
+  DType dtype;
+  int64_t pitch;
+};
+
+class LimitedBlock {
+ public:
+  LimitedBlock(const Source& source, const Cursor& cursor, int row, int column, int64_t offset = 0)
+      : source_(source),
+        cursor_(cursor),
+        row_(row),
+        column_(column),
+        start_(source.offset_at(cursor) + offset) {}
+
+  // Whether it lies as a block with no limits would.
+  bool is_inside(int64_t rows, int64_t count) const;
+  // Sets rows `first` to `end` of the buffer. What is outside reads as zero.
+  void read(int64_t first, int64_t end, int64_t count, const Buffered& buffer) const;
+  // Folds each value into its place, in order. What is outside is skipped.
+  void scatter(Fold fold, int64_t rows, int64_t count, const Buffered& values) const;
+
+ private:
+  bool has_index_along(int dim) const;
+  bool has_limit_along(int dim) const;
+  int64_t subscript_at(const Limit& limit, int64_t row, int64_t column) const;
+  void add_index(const Limit& limit, int64_t row, int64_t column, int dim, int64_t count,
+                 int64_t* offsets) const;
+  void find_in_row(int64_t row, int64_t column, int64_t count, int64_t* offsets) const;
+  void find_rows(int64_t row, int64_t count, int64_t* offsets) const;
+  void read_elements(int64_t first, int64_t end, int64_t count, const Buffered& buffer) const;
+  void read_rows(int64_t first, int64_t end, int64_t count, const Buffered& buffer) const;
+  template <Fold kFold, typename T, typename Target>
+  void scatter_as(int64_t rows, int64_t count, const Buffered& values) const;
+
+  const Source& source_;
+  const Cursor& cursor_;
+  const int row_;
+  const int column_;
+  const int64_t start_;
+};
+
+// The most times that an index holds any one position below `size`.
+int64_t most_repeats(const Tensor& index, int64_t size);
+
+}  // namespace opwright::detail::sweeps

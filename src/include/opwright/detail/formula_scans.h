@@ -1,0 +1,48 @@
+// A recurrence in a composite rule: a loop of recorded ops, with one step for each position.
+#pragma once
+
+#include <functional>
+
+#include "opwright/detail/formula_axes.h"
+
+namespace opwright::detail::recorded {
+
+// What a loop's body sees. There each tensor has size one on the loop's axis.
+class Step {
+ public:
+  // Gives each state at this position.
+  using Body = std::function<TensorList(const Step&)>;
+
+  // `states` has the axes of each.
+  Step(const Axes& axes, int axis, Listed states, const TensorList& operands);
+
+  const Tensor& operand(int number) const { return operands_[number][position_]; }
+  // A state at this position plus the offset, and plus and minus the positions on some axes.
+  Tensor earlier(int state, double offset) const;
+  Tensor earlier(int state, double offset, AxisSet plus, AxisSet minus) const;
+
+  // Each state at all positions.
+  TensorList run(bool is_backwards, const Body& body);
+
+ private:
+  const Axes& axes_;
+  const int axis_;
+  const int64_t dim_;
+  const int64_t length_;
+  int64_t position_ = 0;
+  TensorList zeros_;
+  std::vector<TensorList> operands_;
+  std::vector<TensorList> states_;
+};
+
+inline TensorList scan_forwards(const Axes& axes, int axis, Listed states,
+                                const TensorList& operands, const Step::Body& body) {
+  return Step(axes, axis, states, operands).run(false, body);
+}
+
+inline TensorList scan_backwards(const Axes& axes, int axis, Listed states,
+                                 const TensorList& operands, const Step::Body& body) {
+  return Step(axes, axis, states, operands).run(true, body);
+}
+
+}  // namespace opwright::detail::recorded
