@@ -8,7 +8,7 @@ from formulas.random_rows import BINARY, FORMS, REST, RandomOp, union, without
 # Each is a method of RandomScan. Consecutive seeds take one from each list in turn.
 RECURRENCES = [
     *("linear", "lags", "window", "masked_steps", "elman", "delta_rule", "hidden_markov"),
-    *("viterbi", "coupled", "swapped", "permuted", "propagation"),
+    *("viterbi", "coupled", "swapped", "permuted", "propagation", "diffusion"),
 ]
 INDEXING = [
     *("segment_sum", "segment_mean", "segment_amax", "segment_amin", "segment_logsumexp"),
@@ -171,7 +171,19 @@ class RandomScan(RandomOp):
         scan = Scan(self, axes, others=1)
         axis, x = scan.others[0], scan.operand(scan.axes, depth)
         index, h = self.index(self.some(scan.axes), axis), scan.state()
-        return scan.write(h, f"sin(0.75 * {scan.earlier(h, **{axis: index})} + {x})")
+        if scan.axis in self.axes[index]:
+            # A shifted axis can be in no other subscript of the same read.
+            picked = self.read(self.step(scan.previous(h), scan.axes), {axis: index})
+        else:
+            picked = scan.earlier(h, **{axis: index})
+        return scan.write(h, f"sin(0.75 * {picked} + {x})")
+
+    def diffusion(self, axes, depth):
+        scan = Scan(self, axes, others=1)
+        x, h = scan.operand(scan.axes, depth), scan.state()
+        before = self.step(scan.previous(h), scan.axes)
+        near, far = (self.read(before, self.shifted(scan.others)) for _ in range(2))
+        return scan.write(h, f"0.5 * {near} + 0.25 * sin({far} + {x})")
 
     def propagation(self, axes, depth):
         scan = Scan(self, axes, others=1)

@@ -5,7 +5,6 @@ OPWRIGHT_SCAN_SEEDS, for recurrences and scatters. `-k scan_op` runs only those.
 """
 
 import contextlib
-import functools
 import itertools
 import math
 import os
@@ -23,7 +22,7 @@ from gradients import both_paths, values
 
 pytestmark = pytest.mark.builds
 KINDS = {"row": RandomOp, "scan": RandomScan}
-USUAL_SEEDS = {"row": "0:30", "scan": "0:12"}
+USUAL_SEEDS = {"row": "0:30", "scan": "0:13"}
 # Of the largest element. A 16-bit result is rounded once, but a gradient may read one back.
 TOLERANCE = {"float64": 1e-10, "float32": 5e-5, "bfloat16": 2**-7}
 GRADIENT_TOLERANCE = {"float64": 1e-10, "float32": 2e-4, "bfloat16": 2**-5}
@@ -48,10 +47,19 @@ def seeds_of(kind, settings=os.environ):
     return range(*map(int, text.split(":")))
 
 
-@functools.cache
 def library_of(kind):
     entries = [KINDS[kind](seed).entry for seed in seeds_of(kind)]
     return opwright.load(yaml.safe_dump(entries, sort_keys=False, width=math.inf))
+
+
+@pytest.fixture(scope="module")
+def row_library():
+    return library_of("row")
+
+
+@pytest.fixture(scope="module")
+def scan_library():
+    return library_of("scan")
 
 
 @pytest.fixture(
@@ -61,7 +69,7 @@ def library_of(kind):
 def op(request):
     kind, seed = request.param
     op = KINDS[kind](seed)
-    op.library = library_of(kind)
+    op.library = request.getfixturevalue(f"{kind}_library")
     # pytest shows this beside a failure.
     print(yaml.safe_dump([op.entry], sort_keys=False, width=math.inf))
     return op
