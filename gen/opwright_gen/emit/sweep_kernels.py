@@ -94,7 +94,9 @@ class SweepKernel:
                 f"{{{self._set(stage.tiled)}, {self._table('int', f'stage_{number}', members)}}}"
             )
         self.tables.append(wrap("constexpr Stage stages[] = {", stages, "};"))
-        self.tables.append("constexpr Schedule schedule{results, sweeps, stages};")
+        plain = [str(self.inputs.index(c.input)) for c in self.formula.checks if c.is_plain]
+        indices = f", {self._table('int', 'indices', plain)}" if plain else ""
+        self.tables.append(f"constexpr Schedule schedule{{results, sweeps, stages{indices}}};")
 
     def _recurrence(self, sweep: Sweep) -> str:
         assert sweep.cycle

@@ -19,6 +19,8 @@ class IndexCheck(NamedTuple):
     input: str
     # The highest position that is read and is out of range, or minus infinity.
     worst: Term
+    # No branch keeps any of its elements from being used.
+    is_plain: bool
 
 
 def index_checks(
@@ -52,7 +54,8 @@ def index_checks(
     for (axis, index), test in tests.items():
         is_outside = f("or", f("<", index, 0), f(">=", index, graph.size([axis])))
         bad = graph.select(f("and", test, is_outside), index, -float("inf"))
-        checks.append(IndexCheck(str(index.value), graph.reduce("amax", bad, bad.axes)))
+        worst = graph.reduce("amax", bad, bad.axes)
+        checks.append(IndexCheck(str(index.value), worst, test.is_constant(True)))
     return tuple(checks)
 
 

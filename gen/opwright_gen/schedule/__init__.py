@@ -65,6 +65,11 @@ def _without_final_copies(values: list[Value], placed: Stages) -> list[Value]:
     return left
 
 
+def _is_windowed_or_indexed(value: Value) -> bool:
+    subscripts = (each for term in value.reads if term.op == "read" for each in term.subscripts)
+    return bool(value.targets) or any(len(s.steps) > 1 or not at.uniform for s, at in subscripts)
+
+
 def _likely_fastest(
     space: frozenset[str], values: list[Value], arguments: list[tuple[str, ...]], shapes: Shapes
 ) -> str | None:
@@ -72,6 +77,10 @@ def _likely_fastest(
     if covering := [axes for axes in arguments if space <= set(axes)]:
         widest = max(covering, key=len)
         return widest[-1] if space.intersection(widest[-1:]) else None
+    # A window or a gather goes along its tensor's rows.
+    if any(map(_is_windowed_or_indexed, values)):
+        if ending := [axes for axes in arguments if space.intersection(axes[-1:])]:
+            return max(ending, key=len)[-1]
     # Of a pairwise sum's axes, those that most often come last in an argument tend to be short.
     last = set(multimode(axes[-1] for axes in arguments if len(axes) > 1))
     folded = {a for each in values if not each.product for a in each.folded & space}

@@ -49,9 +49,22 @@ class Stages:
         self.whole |= {value for value in values if self._would_narrow_tiles(value)}
         # Each stage's tiled axes and its values.
         self.groups = self._merged(self._placements())
+        if dear := set(filter(self._is_gathered_again, values)):
+            self.whole |= dear
+            self.groups = self._merged(self._placements())
 
     def is_large(self, axes: Axes) -> bool:
         return not any(axes <= each for each in self.arguments)
+
+    def _is_gathered_again(self, value: Value) -> bool:
+        """Whether several stages would each go to scattered places for it."""
+        reads = (term for term in value.reads if term.op == "read")
+        return (
+            any(at.axes and at.axes <= value.axes for read in reads for _, at in read.subscripts)
+            and not (value.cycle or value.fold or self.is_large(value.axes))
+            and any(each.targets for each in value.sources)
+            and sum(value in members for _, members in self.groups) > 1
+        )
 
     def _would_narrow_tiles(self, value: Value) -> bool:
         """Whether it sums over pairs, of which a tile would have to hold a whole row for it."""

@@ -30,7 +30,7 @@ class Root(NamedTuple):
 
 
 def unrolled(entry: Entry, formula: Formula, shapes: Shapes) -> list[Root]:
-    roots = [Root(check.worst, frozenset(), checks=check.input) for check in formula.checks]
+    roots = [Root(c.worst, frozenset(), checks=c.input) for c in formula.checks if not c.is_plain]
     for index, (output, term) in enumerate(zip(entry.outputs, formula.outputs, strict=True)):
         roots.append(Root(term, frozenset(shapes.of(output.name).axes), index))
     copies = 1

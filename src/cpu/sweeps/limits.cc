@@ -40,6 +40,14 @@ void gather(const char* source, const int64_t* offsets, int64_t shift, char* tar
   }
 }
 
+// As `combine`, in the instructions that are quickest outside a vector.
+template <Fold kFold, typename T>
+[[gnu::always_inline]] inline T combine_one(T a, T b) {
+  if constexpr (kFold == Fold::sum) return a + b;
+  if (__builtin_expect(b != b, false)) return b;
+  return (kFold == Fold::max ? b > a : b < a) ? b : a;
+}
+
 auto gather_of(int64_t item) {
   return item == 8   ? gather<uint64_t>
          : item == 4 ? gather<uint32_t>
@@ -78,6 +86,19 @@ bool LimitedBlock::is_inside(int64_t rows, int64_t count) const {
            first + std::min<int64_t>(down, 0) + std::min<int64_t>(across, 0) >= 0 &&
            first + std::max<int64_t>(down, 0) + std::max<int64_t>(across, 0) < limit.size;
   });
+}
+
+int LimitedBlock::slide() const {
+  for (const int step : {1, -1}) {
+    const auto slides = [&](const Limit& each) {
+      return !each.index.data && coefficient(each, row_) == step * coefficient(each, column_);
+    };
+    if (source_.view.strides[row_] == step * source_.view.strides[column_] &&
+        std::all_of(source_.limits.begin(), source_.limits.end(), slides)) {
+      return step;
+    }
+  }
+  return 0;
 }
 
 // For `count` elements along `dim`, from this one.
@@ -226,7 +247,7 @@ void LimitedBlock::scatter_as(int64_t rows, int64_t count, const Buffered& buffe
       for (int64_t i = 0; i < length; ++i) {
         if (offsets[i] == kOutside) continue;
         Target& to = target[offsets[i] + shift];
-        to = combine<kFold, Target>(to, from[i]);
+        to = combine_one<kFold, Target>(to, from[i]);
       }
     }
   }

@@ -23,6 +23,8 @@ class LimitedBlock {
 
   // Whether it lies as a block with no limits would.
   bool is_inside(int64_t rows, int64_t count) const;
+  // 1 or -1 if each row is the one before it, moved by so many columns. Else 0.
+  int slide() const;
   // Sets rows `first` to `end` of the buffer. What is outside reads as zero.
   void read(int64_t first, int64_t end, int64_t count, const Buffered& buffer) const;
   // Folds each value into its place, in order. What is outside is skipped.

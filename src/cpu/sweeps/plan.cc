@@ -111,13 +111,24 @@ Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_who
   return all;
 }
 
+void StagePlan::add_indices(Span<Subscript> subscripts, const Step& step, Demands& all) const {
+  for (const Subscript& each : subscripts) {
+    const DimSet dims = each.index < 0 ? 0 : space_.dims_of(run_.inputs[each.index]);
+    if (dims && space_.points(step.dims) >= all.work / 8) all.indexed.push_back(dims);
+  }
+}
+
 void StagePlan::add_reads(const Step& step, Demands& all) const {
   const Sweep& sweep = *step.sweep;
   const bool is_product = sweep.element <= kProduct;
+  for (const Sink& sink : step.sinks) {
+    if (sink.result) add_indices(sink.result->targets, step, all);
+  }
   // A dimension that a factor or the result lacks is a side of the matrices.
   DimSet everywhere = step.sinks[0].dims;
   for (uint32_t bits = live_reads(step); bits; bits &= bits - 1) {
     const Read& read = sweep.reads[__builtin_ctz(bits)];
+    add_indices(read.subscripts, step, all);
     if (read.source == Read::kPosition) continue;
     if (read.source == Read::kResult && !run_.knows(read.number)) {
       everywhere &= sink_of(read.number).dims;
@@ -160,7 +171,8 @@ void StagePlan::lay_out() {
   sink = sinks_.data();
   for (Step& step : steps_) {
     const Sweep& sweep = *step.sweep;
-    const ElementLoop loop = choose_loop(step, sink);
+    const ElementLoop loop = loop_for(step, sink);
+    step.loop = loop.general;
     Feed* const feeds = feeds_.end();
     feeds_.resize(feeds_.size() + sweep.reads.size());
     step.feeds = {feeds, sweep.reads.size()};
@@ -174,6 +186,7 @@ void StagePlan::lay_out() {
         feeds[k].source.view = ones();
       }
     }
+    choose_loop(step, loop);
     step.loop ? shape_block(step, feeds, loop.staying) : shape_product(step, feeds);
     if (sweep.recurrence.is_carried) find_carried(step, feeds, sink);
     const bool is_stepped = sweep.recurrence.axis >= 0 && !sweep.recurrence.is_carried;
@@ -211,7 +224,7 @@ void StagePlan::find_carried(Step& step, Feed* feeds, Sink* sinks) const {
   }
 }
 
-ElementLoop StagePlan::choose_loop(Step& step, Sink* sinks) const {
+ElementLoop StagePlan::loop_for(const Step& step, Sink* sinks) const {
   const Sweep& sweep = *step.sweep;
   if (sweep.element <= kProduct) return {};
   for (int k = 0; k < sweep.count; ++k) {
@@ -219,15 +232,43 @@ ElementLoop StagePlan::choose_loop(Step& step, Sink* sinks) const {
     sinks[k].stays =
         sinks[k].own_fold != Fold::none && has_dim(space_.dims_of(folded), step.column);
   }
-  const bool is_plain = sweep.element == kItsRead;
-  const ElementLoop loop = is_plain ? plain_loop(sinks->own_fold, sinks->dtype, sinks->stays)
-                                    : run_.call.loops[sweep.element];
-  step.is_wide = loop.wide && (is_plain || has_dim(space_.dims_of(1 << sweep.along), step.column));
+  return sweep.element == kItsRead ? plain_loop(sinks->own_fold, sinks->dtype, sinks->stays)
+                                   : run_.call.loops[sweep.element];
+}
+
+// It may serve another axis than the one that it was compiled for, if the same operands stay.
+bool StagePlan::suits_wide_loop(const Step& step, const ElementLoop& loop) const {
+  const Sweep& sweep = *step.sweep;
+  if (!loop.wide) return false;
+  if (sweep.element == kItsRead || has_dim(space_.dims_of(1 << sweep.along), step.column))
+    return true;
+  uint64_t staying = loop.staying;
+  for (const Feed& feed : step.feeds) {
+    const bool stays = !has_dim(dims_of(feed.source), step.column);
+    if (stays != (staying & 1)) return false;
+    staying >>= 1;
+  }
+  for (const Sink& sink : step.sinks) {
+    if (sink.stays != (staying & 1)) return false;
+    staying >>= 1;
+  }
+  return true;
+}
+
+void StagePlan::choose_loop(Step& step, const ElementLoop& loop) const {
+  step.is_wide = suits_wide_loop(step, loop);
   step.loop = step.is_wide ? loop.wide : loop.general;
   step.element = loop.element;
-  if (step.is_wide)
-    step.lanes = wide_lanes(is_plain ? sinks->dtype : run_.call.dtype, vector_level);
-  return loop;
+  const DType dtype = step.sweep->element == kItsRead ? step.sinks[0].dtype : run_.call.dtype;
+  if (step.is_wide) step.lanes = wide_lanes(dtype, vector_level);
+}
+
+DimSet StagePlan::dims_of(const Source& source) const {
+  DimSet dims = space_.dims_of(source.view);
+  for (const Limit& limit : source.limits) {
+    dims |= limit.plus | limit.minus | space_.dims_of(limit.index);
+  }
+  return dims;
 }
 
 int64_t StagePlan::reserve(int64_t bytes) {
@@ -282,13 +323,7 @@ void StagePlan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
 }
 
 void StagePlan::shape_product(Step& step, Feed* feeds) const {
-  DimSet varies[2];
-  for (const int k : {0, 1}) {
-    varies[k] = space_.dims_of(feeds[k].source.view);
-    for (const Limit& limit : feeds[k].source.limits) {
-      varies[k] |= limit.plus | limit.minus | space_.dims_of(limit.index);
-    }
-  }
+  const DimSet varies[] = {dims_of(feeds[0].source), dims_of(feeds[1].source)};
   const DimSet kept = step.sinks[0].dims & step.unordered;
   // Each side that does not exist gets a spare dimension of its own.
   const auto side = [&](DimSet dims, int number) {

@@ -30,13 +30,17 @@ class StagePlan {
  private:
   Demands demands(Span<int> sweeps, const Flags& wanted, bool keeps_whole);
   void add_reads(const Step& step, Demands& all) const;
+  DimSet dims_of(const Source& source) const;
   int column_of(const Step& step) const;
   const Sink& sink_of(int result) const;
   uint32_t live_reads(const Step& step) const;
   int64_t reserve(int64_t bytes);
   int longest_among(DimSet dims, int64_t enough) const;
   void set_block(Step& step, int dim, int64_t most) const;
-  ElementLoop choose_loop(Step& step, Sink* sinks) const;
+  ElementLoop loop_for(const Step& step, Sink* sinks) const;
+  bool suits_wide_loop(const Step& step, const ElementLoop& loop) const;
+  void choose_loop(Step& step, const ElementLoop& loop) const;
+  void add_indices(Span<Subscript> subscripts, const Step& step, Demands& all) const;
   void shape_block(Step& step, Feed* feeds, uint64_t staying) const;
   void shape_product(Step& step, Feed* feeds) const;
   void find_source(const Read& read, const Step& step, Source& source);

@@ -2,6 +2,7 @@
 
 #include "core/half.h"
 #include "core/strided.h"
+#include "cpu/transpose.h"
 #include "opwright/detail/strips.h"
 
 namespace opwright::detail::sweeps {
@@ -46,6 +47,17 @@ void copy_rows(const Rows& source, const Rows& target, int64_t rows, int64_t cou
        try_strips<float16, float>(source, target, rows, count) ||
        try_strips<float, float16>(source, target, rows, count))) {
     return;
+  }
+  // Whichever side is a tensor has its rows side by side.
+  if (source.dtype == target.dtype && size_of(source.dtype) >= 4) {
+    const auto transpose =
+        size_of(source.dtype) == 4 ? transpose_tile<uint32_t> : transpose_tile<uint64_t>;
+    if (source.row_stride == 1 && target.stride == 1) {
+      return transpose(source.data, source.stride, target.data, target.row_stride, rows, count);
+    }
+    if (target.row_stride == 1 && source.stride == 1) {
+      return transpose(source.data, source.row_stride, target.data, target.stride, count, rows);
+    }
   }
   const int64_t source_bytes = source.row_stride * static_cast<int64_t>(size_of(source.dtype));
   const int64_t target_bytes = target.row_stride * static_cast<int64_t>(size_of(target.dtype));

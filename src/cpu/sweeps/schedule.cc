@@ -91,6 +91,25 @@ bool has_long_integers(const Tensor& tensor) {
   return !all_within<float>(Context().contiguous(tensor, DType::float32), 0x1p24 - 1);
 }
 
+void check_index(const SweepCall& call, int input) {
+  if (!*call.inputs[input]) return;
+  const Tensor packed = Context().contiguous(*call.inputs[input], DType::int64);
+  const Span<int64_t> positions(packed.data<int64_t>(), packed.numel());
+  const auto is_outside = [size = uint64_t(call.sizes[call.sizes.input(input).positions_on])](
+                              int64_t position) { return uint64_t(position) >= size; };
+  const bool has_any = vectorized([=] {
+    int64_t found = 0;
+    for (const int64_t position : positions) found |= is_outside(position);
+    return found != 0;
+  });
+  if (!has_any) return;
+  int64_t worst = INT64_MIN;
+  for (const int64_t position : positions) {
+    if (is_outside(position)) worst = std::max(worst, position);
+  }
+  refuse_index(call.sizes, input, worst);
+}
+
 }  // namespace
 
 bool is_trusted(const Tensor& saved, DType dtype, double limit) {
@@ -102,6 +121,7 @@ bool is_trusted(const Tensor& saved, DType dtype, double limit) {
 
 bool run_schedule(const SweepCall& call) {
   const Op& op = call.sizes.op();
+  for (const int input : call.schedule.indices) check_index(call, input);
   Run run{call, Space(call), {}, {}};
   run.results.resize(call.schedule.results.size());
   for (size_t i = 0; i < op.inputs.size(); ++i) {

@@ -85,6 +85,14 @@ Lanes Feed::bring(const Cursor& cursor, int64_t rows, int64_t count) const {
     label = {offset, rows, count};
   }
 
+  // The rows of a window overlap, so one longer row holds them all.
+  const int slide = is_plain || is_matrix || count < kLanes ? 0 : limited().slide();
+  if (slide != 0) {
+    const int64_t lowest = slide > 0 ? 0 : rows - 1;
+    limited().read(lowest, lowest + 1, count + rows - 1, {values, dtype, 0});
+    return {values + lowest * item, slide * item, false};
+  }
+
   const bool is_float = dtype == DType::float32;
   if (!is_plain) {
     limited().read(0, rows, count, {values, dtype, pitch});

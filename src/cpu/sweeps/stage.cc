@@ -121,6 +121,16 @@ void join_copies(const Sink& sink) {
   });
 }
 
+// Segments are read in no order, so a smaller table is a quicker one.
+View kept(const Run& run, const Sink& sink) {
+  const View& sums = sink.target.view;
+  if (sink.result->targets.size() == 0 || sums.dtype == sink.dtype) return sums;
+  View narrow = run.space.new_view(sink.dims, sink.dtype, run.space.spare());
+  narrow.strides = sums.strides;
+  run.space.copy(sums, narrow);
+  return narrow;
+}
+
 bool carry_out(Run& run, StagePlan& plan) {
   plan.lay_out();
   std::atomic<bool> is_sound = true;
@@ -133,7 +143,7 @@ bool carry_out(Run& run, StagePlan& plan) {
       if (!sink.result || sink.target.kind == Source::kTile) continue;
       if (sink.copies > 1) join_copies(sink);
       if (sink.result->output < 0) {
-        run.results[sink.result - run.call.schedule.results.begin()] = sink.target.view;
+        run.results[sink.result - run.call.schedule.results.begin()] = kept(run, sink);
         if (is_unsafe(sink, sink.target.view.data, underflows.in_any_tile())) return false;
       } else if (!same_tensor(sink.target.view.tensor, *run.call.outputs[sink.result->output])) {
         run.space.copy(sink.target.view, plan.output_of(*sink.result));

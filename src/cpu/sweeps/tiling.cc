@@ -72,6 +72,9 @@ void Tiling::rate_columns() {
       gathered[dim] += view->strides[dim] != 0 && view->strides[dim] != 1 ? weight : 0;
     }
   }
+  for (const DimSet dims : demands_.indexed) {
+    for (int dim = 0; dim < space_.rank(); ++dim) gathered[dim] += has_dim(dims, dim) ? 1 : 0;
+  }
   for (int dim = 0; dim < space_.rank(); ++dim) {
     const float size = std::max<int64_t>(space_.size(dim), 1);
     // A short row is padded to a whole vector, and a tiled column makes each temporary wider.
@@ -131,9 +134,14 @@ void Tiling::choose_extents() {
     room /= extents_[dim];
     wide_room /= extents_[dim];
   };
+  // A short row at an index is taken whole, so that its place is found and fetched once.
+  DimSet taken = 1 << column_;
+  for (int dim = column_ + 1; dim < space_.rank() && !demands_.indexed.empty(); ++dim) {
+    if (space_.size(dim) < kLanes) take(dim), taken |= 1 << dim;
+  }
   take(column_);
   for (int dim = space_.rank() - 1; dim >= 0; --dim) {
-    if (dim != column_) take(dim);
+    if (!has_dim(taken, dim)) take(dim);
   }
 }
 

@@ -27,6 +27,8 @@ struct Demands {
   DimSet scanned = 0;
   DimSet stepped = 0;
   bool scatters = false;
+  // For each read or write at an index, the dimensions of that.
+  SmallVector<DimSet, 4> indexed;
   // A tensor, once for each sweep that reads or writes it.
   SmallVector<const View*, 20> views;
 };

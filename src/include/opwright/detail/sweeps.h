@@ -112,6 +112,8 @@ struct Schedule {
   Span<Result> results;
   Span<Sweep> sweeps;
   Span<Stage> stages;
+  // The index inputs whose every element must be in range. Any other has a result that checks it.
+  Span<int> indices;
 };
 
 struct SweepCall {
