@@ -77,15 +77,22 @@ class RandomScan(RandomOp):
     forms = (*FORMS, *RECURRENCES, *INDEXING)
 
     def grow(self, _):
-        super().grow("both")
+        if self.seed >= len(RECURRENCES):
+            return super().grow("both")
+        # The first of each kind has no other features, which would double its time to compile.
+        axes = self.some(self.pool, 2)[:3]
+        self.output("out", self.both(axes, 0), axes)
 
     def both(self, axes, depth):
         recurrence = RECURRENCES[self.seed % len(RECURRENCES)]
         indexing = INDEXING[self.seed % len(INDEXING)]
         fewer = union(self.some(axes, 0), [self.named_axis(axes)])
         first, second = self.rng.sample([axes, fewer], 2)
-        operands = self.expression(first, 2, recurrence), self.expression(second, 1, indexing)
-        return self.rng.choice(BINARY).format(*operands)
+        operands = [
+            (first, depth + 1, recurrence),
+            (second, self.rng.randint(1, depth + 1), indexing),
+        ]
+        return self.rng.choice(BINARY).format(*(self.expression(*each) for each in operands))
 
     def twin(self, axis):
         """Another axis that is as long."""

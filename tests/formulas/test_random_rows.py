@@ -89,7 +89,7 @@ def sizes_of(op, kind):
     return dict(zip(op.free_axes, itertools.cycle(SIZES[kind])))
 
 
-def large_sizes(op, kind):
+def large_sizes(op, kind, many=MANY_POINTS):
     """Sizes at which the op has many points, most of them along its first or last axis."""
     first, last = op.free_axes[:1], op.free_axes[-1:]
     growing, others = {
@@ -105,7 +105,7 @@ def large_sizes(op, kind):
         sizes |= {axis: min(sizes[axis], MOST_STEPS) for axis in op.scanned & {*sizes}}
         known = op.all_sizes(sizes)
         points = max((math.prod(map(known.get, each)) for each in spaces), default=math.inf)
-        if max(points, size) > MANY_POINTS:
+        if max(points, size) > many:
             return sizes
         size += size // 8 + 1
 
@@ -218,10 +218,15 @@ class Call:
         margin = tolerance * max(np.linalg.norm(terms), np.linalg.norm(gradient), 1)
         assert_allclose((gradient * direction).sum(), terms.sum(), 0, margin, err_msg=name)
 
-    def check_gradients(self, path="kernel"):
-        for name, found in self.gradients(path=path).items():
-            direction = self.direction([name])
-            self.check_along(found, direction[name], self.differences(2e-5, direction), 1e-7, name)
+    def check_gradients(self, path="kernel", together=False):
+        """`together` moves all inputs at once, which saves runs of the interpreter."""
+        found = self.gradients(path=path)
+        for names in [[*found]] if together else [[name] for name in found]:
+            direction = self.direction(names)
+            joined = (
+                np.concatenate([each[n].ravel() for n in names]) for each in (found, direction)
+            )
+            self.check_along(*joined, self.differences(2e-5, direction), 1e-7, str(names))
 
 
 def seed_for(output, seed, make=opwright.tensor):
@@ -390,10 +395,11 @@ LARGE = pytest.mark.parametrize("sizes", ["short_rows", "long_row", "columns", "
 
 @LARGE
 def test_many_tiles(op, sizes):
-    Call(op, large_sizes(op, sizes), "float32").interpret().check_values()
-    call = Call(op, large_sizes(op, sizes)).interpret()
+    sizes = large_sizes(op, sizes, MANY_POINTS // 5 if op.scanned else MANY_POINTS)
+    Call(op, sizes, "float32").interpret().check_values()
+    call = Call(op, sizes).interpret()
     call.check_values()
-    call.check_gradients()
+    call.check_gradients(together=bool(op.scanned))
 
 
 @LARGE

@@ -121,20 +121,20 @@ CALLS = {
     "weighted": ([normal(4, 5, 2), normal(5, 1, 1, 2, seed=1)[:4, 0]], []),
     "by_hand": ([normal(5, 4), normal(4)], []),
     "hidden_state": ([normal(4, 5), normal(3, 5, seed=1)], []),
-    "linear_recurrence": ([normal(2, 5, 3) / 2, normal(2, 5, 3, seed=1), normal(2, 3)], []),
     "tanh_recurrence": ([normal(2, 5, 3), normal(2, 5, 3, seed=1)], []),
     "discounted_returns": ([normal(5, 4), normal(5, 4, seed=1) > 0.5], [0.9]),
     "causal_conv1d": ([normal(2, 4, 5), normal(4, 3, seed=1), normal(4)], []),
-    "token_shift": ([normal(2, 5, 3), normal(3)], []),
     "laplacian": ([normal(2, 4, 5)], []),
     "segment_sum": ([normal(5, 3), SEGMENTS], [4]),
     "segment_softmax": ([normal(5, 3), SEGMENTS], [4]),
     "message_passing": ([normal(4, 3), normal(5), np.array([1, 2, 2, 0, 3]), SEGMENTS], []),
 }
-# With one that has too many tensors to shard in every way, for which hidden_state stands in.
 _SHAPES = [(2, 3, 4), (2, 3, 4), (3, 2), (2, 2, 4), (2, 2, 4), (3,), (2, 3, 4), (3,)]
+# Sharding in every way is slow, so it leaves out these, which are like others above.
 ALL_CALLS = CALLS | {
-    "selective_scan": ([normal(*shape, seed=i) / 2 for i, shape in enumerate(_SHAPES)], [])
+    "linear_recurrence": ([normal(2, 5, 3) / 2, normal(2, 5, 3, seed=1), normal(2, 3)], []),
+    "token_shift": ([normal(2, 5, 3), normal(3)], []),
+    "selective_scan": ([normal(*shape, seed=i) / 2 for i, shape in enumerate(_SHAPES)], []),
 }
 
 

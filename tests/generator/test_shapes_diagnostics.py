@@ -5,6 +5,10 @@ import pytest
 
 ROWS = "x[..., d], out[..., d]"
 SUMS = "x[..., d], out[...]"
+STEPS = "x[t, d], out[t, d]"
+SEGMENTS = "x[i], index[i] in s, out[s], s = 4"
+NOT_EARLIER = "'out' is not known here yet, so it can be read only at earlier positions, as with the subscript 't - 1'"
+TWO_AXES = "a recurrence runs along one axis, but this has t, d; to shift an earlier position along another, make that read a step of its own"
 
 
 def of(shapes, formula="x", args="Tensor x", more=""):
@@ -52,7 +56,7 @@ ERRORS = [
     (of("x[..., dim], out[...]", "sum(x, »dimm)"), "unknown axis 'dimm'; did you mean 'dim'?"),
     (of(SUMS, "sum(x, »-1)"), "expected an axis by its name: ..., d"),
     (of(SUMS, "»sum(x)"), "'sum' takes a value and an axis, or a tuple of axes, as in 'sum(x, d)'"),
-    (of(SUMS, "»sum(x, axis=d)"), "'sum' takes no keyword; write it as in 'sum(x, d)'"),
+    (of(SUMS, "»sum(x, axis=d)"), "'sum' takes no keyword but 'by'; write it as in 'sum(x, d)'"),
     (of(SUMS, "sum(sum(x, d), »d)"), "'sum' goes over d, but its operand has only ..."),
     (of(SUMS, "sum(x, »(d, d))"), "'sum' needs one or more different axes"),
     (of(ROWS, "x - »max(x, d)"), "'max' is elementwise: 'amax' goes over d, and 'maximum' compares with its positions"),
@@ -70,7 +74,27 @@ ERRORS = [
     (of(SUMS, {"y": "exp(x)", "out": "»y[..., 0]"}), "to take subscripts, 'y' must be listed in 'shapes'"),
     (of(SUMS, "»exp(x)[..., 0]"), "only a name takes subscripts; make this a step, and list it in 'shapes'"),
     (of(SUMS + ", index[...]", "x[..., »index]", **PICK), "an index on d is an input that 'shapes' lists with 'in d'"),
-    (of("x[t], out[t]", "x + »out[t - 1]"), "'out' is used before the step that gives it"),
+    # Recurrences.
+    (of(STEPS, "x + »out"), "'out' is used before the step that gives it; a recurrence reads it with a subscript such as 't - 1'"),
+    (of(STEPS, "x + »out[t, d]"), NOT_EARLIER),
+    (of(STEPS, "x + »out[0, d]"), NOT_EARLIER),
+    (of(STEPS, "x + »out[len(t) - 1 - t, d]"), NOT_EARLIER),
+    (of(STEPS + ", index[t] in t", "x + »out[index, d]", **PICK), NOT_EARLIER),
+    (of(STEPS, {"own": "»out[t, d]", "out": "x + own"}), NOT_EARLIER),
+    (of(STEPS, "x + »out[t - 1, d - 1]"), TWO_AXES),
+    (of(STEPS, "x + out[t - 1, d] + »out[t, d - 1]"), TWO_AXES),
+    (of(STEPS, "x + out[t - 1, d] + »out[t + 1, d]"), "a recurrence runs one way along t, but this reads both earlier and later positions"),
+    (of("x[t], w[k], out[t]", "x + sum(w * »out[t - k], k)", "Tensor x, Tensor w"), "'out' may read its own position on t here, or both sides of it; write 't - 1', or 't + 1' to run backwards"),
+    (of(STEPS, "x + »out[t - n, d]", "Tensor x, int n"), "how far back 'out' is read must be a number, and not an attribute"),
+    (of(STEPS, "x + sum(out[t - 1, d], »t)"), "'sum' needs every position on t, but the recurrence has only the earlier ones here"),
+    (of(STEPS, {"last": "out[t - 1, d]", "out": "x + softmax(last, »t)"}), "'softmax' needs every position on t, but the recurrence has only the earlier ones here"),
+    (of(STEPS, {"h": "x + »h[t - 1, d]", "out": "h"}), "to take subscripts, 'h' must be listed in 'shapes'"),
+    # Scatters.
+    (of("x[i], index[i], out[i]", "sum(x, i, by=»index)", **PICK), "'by' takes an input that 'shapes' lists as in 'index[i] in s'"),
+    (of(SEGMENTS, "sum(x, i, by=»index + 1)", **PICK), "'by' takes an input that 'shapes' lists as in 'index[i] in s'"),
+    (of(SEGMENTS, "sum(x, i, by=»indx)", **PICK), "unknown name 'indx'; did you mean 'index'?"),
+    (of(SEGMENTS, "sum(x, s, by=»index)", **PICK), "index[i] has none of the axes that this goes over"),
+    (of("x[i, s], index[i] in s, out[s]", "sum(x, i, by=»index)", **PICK), "this adds the axis s, which its operand has already; give one of the two another name in 'shapes', as in 's2 = s'"),
     # What needs no shapes.
     (of(None, "2 * »cast(x, int8)"), "'cast' gives an output its dtype, so it must be its outermost call"),
     (of(None, {"y": "»cast(x, int8)", "out": "y"}), "'cast' gives an output its dtype, but 'y' is only a step"),
