@@ -20,7 +20,7 @@ HEADERS = {
     "call": "backend detail/boxed detail/call detail/direct_call",
     "autograd": "autograd detail/generated detail/node",
     "python": "detail/binding detail/python_bridge",
-    "ops": "operators detail/formula_axes detail/formula_ops detail/on_values",
+    "ops": "operators detail/formula_axes detail/formula_ops detail/formula_scans detail/on_values",
 }
 # What a layer calls although a higher one defines it.
 HOOKS = {"free_sharing", "expect_movable", "rebind", "intercepts", "Recording::run_modes"}
@@ -28,7 +28,7 @@ MAY_NAME_OPS = {"src/call/primitives.cc", "src/python/operators.cc"}
 # These define what generated code calls, and so may include detail/ as it does.
 DEFINED_OVER_OPS = {
     f"src/ops/common/{name}.cc"
-    for name in ("operators", "formula_axes", "formula_ops", "on_values")
+    for name in ("operators", "formula_axes", "formula_ops", "formula_scans", "on_values")
 }
 
 # Loading builds the model, so it comes second here.

@@ -133,7 +133,7 @@ class _Writer:
         block.lines += [
             f"const TensorList {name} = recorded::scan_{way}(",
             f"    {self.axes}, {self.shapes.axes.index(loop.axis)}, {{{states}}}, {{{operands}}},",
-            f"    [&]([[maybe_unused]] const recorded::Step& {step}) -> TensorList {{",
+            f"    [&]([[maybe_unused]] const recorded::ScanStep& {step}) -> TensorList {{",
             *(f"      {line}" for line in [*body.lines, f"return {{{results}}};"]),
             "    });",
         ]

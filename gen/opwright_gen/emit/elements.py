@@ -48,6 +48,8 @@ class Element:
     staying: int | None = None
     # The requests for memory that each of its strips makes.
     ahead: int = 0
+    # Whether its rows are likely to be one vector long.
+    has_short_rows: bool = False
 
     def built(self, prefix: str) -> list[str]:
         """An expression for it, in pieces between which a line may break."""

@@ -132,6 +132,7 @@ class SweepKernel:
             "kInOrder": value.is_in_order,
             "kMagnified": value.result in self.magnified,
             "kState": value.is_state,
+            "kOnlyCarried": value in self.schedule.only_carried,
         }
         targets = [self._subscript(*each) for each in value.targets]
         at = [f"{{{self.shapes.axes.index(axis)}, {position}}}" for axis, position in value.at]
@@ -195,8 +196,9 @@ class SweepKernel:
             is_gradient = role is not None and role.origin is Origin.GRADIENT
             operands.append(Operand(str(leaf.value), name, kind, is_gradient))
             inputs.append("Position" if term.op == "position" and not source else kind)
-        for value in (each for each in sweep.values if each.is_state and each.result):
-            (stand_ins[value.result],) = _with(graph, [value.term], stand_ins)
+        for value in sweep.values:
+            if value.is_state and value.result:
+                (stand_ins[value.result],) = _with(graph, [value.term], stand_ins)
         roots = _with(graph, [value.term for value in sweep.results], stand_ins)
         names = [scope.fresh(f"to_{self.text.names[value]}") for value in sweep.results]
         results = dict(zip(names, roots, strict=True))
@@ -214,7 +216,11 @@ class SweepKernel:
         stays += [along in value.folded and not value.targets for value in sweep.results]
         staying = sum(each << bit for bit, each in enumerate(stays)) if along else None
         element = replace(element, input_types=inputs, folds=folds, staying=staying)
-        self.elements.append(replace(element, ahead=self._streams_beside(sweep)))
+        # The inner axis of a state, which no argument spans.
+        is_inner = any(sweep in stage.sweeps and stage.scanned for stage in self.schedule.stages)
+        is_inner &= not any(sweep.space <= set(self.shapes.of(name).axes) for name in self.inputs)
+        ahead = 0 if is_inner else self._streams_beside(sweep)
+        self.elements.append(replace(element, ahead=ahead, has_short_rows=is_inner))
         return str(len(self.elements) - 1)
 
     def _streams_beside(self, sweep: Sweep) -> int:

@@ -42,6 +42,12 @@ class Schedule(NamedTuple):
     def results(self) -> list[Value]:
         return [result for sweep in self.sweeps for result in sweep.results]
 
+    @property
+    def only_carried(self) -> set[Value]:
+        """The states that are needed no longer than a few steps."""
+        own = {v for s in self.sweeps if s.is_whole_recurrence for v in s.results if v.is_state}
+        return own - {v for s in self.sweeps for v in s.reads.values() if v not in s.values}
+
 
 def _without_final_copies(values: list[Value], placed: Stages) -> list[Value]:
     """A sum that is kept whole only to become an output is that output."""

@@ -57,8 +57,8 @@ class Sweep:
             return False
         return all(self.carries(t, s) for t, s in self.reads.items() if s in self.values)
 
-    def has_room(self, value: Value) -> bool:
-        joined = Sweep([*self.values, value])
+    def has_room(self, *values: Value) -> bool:
+        joined = Sweep([*self.values, *values])
         if any(each.product or each.is_in_order for each in joined.values):
             return False
         return len(joined.values) <= _MOST_VALUES and len(joined.reads) <= _MOST_JOINED_READS
@@ -114,6 +114,14 @@ def sweeps_of(values: Sequence[Value], stages: Sequence[Collection[Value]]) -> l
         inside = {owners[s] for _, s in _awaited(value) if value.cycle and s.cycle is value.cycle}
         outside = value.cycle.outside if value.cycle else value.sources
         runs_after(sweep, inside.union(*map(with_its_cycle, outside)) - {sweep})
+    for sweep in [each for each in before if each.is_whole_recurrence]:
+        for other in reversed(list(before)):
+            if (
+                _only_feeds(other, sweep, before)
+                and homes[other.values[0]] == homes[sweep.values[0]]
+            ):
+                sweep.values[:0] = other.values
+                del before[other]
     read = {source for sweep in before for source in sweep.reads.values()}
     for sweep in before:
         sweep.results = [each for each in sweep.values if each in read or not each.result]
@@ -121,6 +129,15 @@ def sweeps_of(values: Sequence[Value], stages: Sequence[Collection[Value]]) -> l
     order = sorted(before, key=lambda sweep: len(before[sweep]))
     places = {sweep.cycle or sweep: place for place, sweep in enumerate(order)}
     return sorted(order, key=lambda sweep: places[sweep.cycle or sweep])
+
+
+def _only_feeds(sweep: Sweep, recurrence: Sweep, sweeps: Collection[Sweep]) -> bool:
+    """Whether the recurrence could compute the sweep's values as it goes, and nothing else needs them."""
+    if sweep.cycle or sweep.space != recurrence.space or not recurrence.has_room(*sweep.values):
+        return False
+    reads = [(s, t, v) for s in sweeps for t, v in s.reads.items() if v and v in sweep.values]
+    is_in_line = all(s is recurrence and v.result is t for s, t, v in reads)
+    return is_in_line and all(each.result and not each.is_barrier for each in sweep.values)
 
 
 def _awaited(value: Value) -> list[tuple[Term, Value]]:

@@ -67,7 +67,8 @@ class ScheduleText:
             for sweep in stage.sweeps:
                 lines.append(f"  sweep over [{self.shapes.listed(sweep.space)}]{_order(sweep)}")
                 lines += [f"    {self.statement(value)}" for value in sweep.values]
-        kept = [each for each in self.schedule.results if each.result]
+        carried = self.schedule.only_carried
+        kept = [each for each in self.schedule.results if each.result and each not in carried]
         for label, is_whole in ("for one tile", False), ("kept whole", True):
             if names := [self.declared(s) for s in kept if (s in self.schedule.whole) == is_whole]:
                 lines.append(f"temporaries, {label}: {', '.join(names)}")

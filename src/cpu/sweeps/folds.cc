@@ -11,6 +11,7 @@ struct Itself {
   using Folding = Folds<kFold>;
   static constexpr bool kHasWideLoop = true;
   static constexpr uint64_t kStaying = kIsAlong ? 0b10 : 0;
+  static constexpr bool kHasShortRows = false;
   static constexpr int kAhead = 2;
   static constexpr bool kUsesTrig = false;
   static constexpr bool kMayOverflow = false;
@@ -49,10 +50,34 @@ template <Fold kFold, int kCount, typename T>
   }
 }
 
+// The same for many strips at once, which shares the shuffles among them.
+template <Fold kFold, int kCount, typename T, typename Target>
+[[gnu::always_inline]] inline void across_each(const T* strips, Target* target) {
+  if constexpr (kCount == 1) {
+#pragma omp simd
+    for (int k = 0; k < kLanes; ++k) target[k] = combine<kFold, Target>(target[k], strips[k]);
+  } else {
+    T pairs[kLanes * kCount / 2];
+#pragma omp simd
+    for (int k = 0; k < kLanes * kCount / 2; ++k)
+      pairs[k] = combine<kFold>(strips[2 * k], strips[2 * k + 1]);
+    across_each<kFold, kCount / 2>(pairs, target);
+  }
+}
+
 template <Fold kFold, typename T, typename Target>
 void fold_rows(const FoldBlock& given) {
   vectorized([block = given] {
-    for (int64_t row = 0; row < block.rows; ++row) {
+    int64_t row = 0;
+    const bool are_strips = block.column_stride == 0 && block.row_stride == 1 &&
+                            block.pitch == block.count && (block.count == 16 || block.count == 8);
+    for (; are_strips && row + kLanes <= block.rows; row += kLanes) {
+      const T* strips = reinterpret_cast<const T*>(block.values) + row * block.pitch;
+      Target* target = reinterpret_cast<Target*>(block.target) + row;
+      block.count == 16 ? across_each<kFold, 16>(strips, target)
+                        : across_each<kFold, 8>(strips, target);
+    }
+    for (; row < block.rows; ++row) {
       const T* values = reinterpret_cast<const T*>(block.values) + row * block.pitch;
       Target* target = reinterpret_cast<Target*>(block.target) + row * block.row_stride;
       const auto fold_strip = [&](T value) { *target = combine<kFold, Target>(*target, value); };

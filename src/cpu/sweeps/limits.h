@@ -1,6 +1,7 @@
 // A block whose subscripts may fall outside its tensor: shifted reads, gathers and scatters.
 #pragma once
 
+#include "cpu/sweeps/places.h"
 #include "cpu/sweeps/sources.h"
 
 namespace opwright::detail::sweeps {
@@ -34,14 +35,13 @@ class LimitedBlock {
   bool has_index_along(int dim) const;
   bool has_limit_along(int dim) const;
   int64_t subscript_at(const Limit& limit, int64_t row, int64_t column) const;
-  void add_index(const Limit& limit, int64_t row, int64_t column, int dim, int64_t count,
-                 int64_t* offsets) const;
-  void find_in_row(int64_t row, int64_t column, int64_t count, int64_t* offsets) const;
-  void find_rows(int64_t row, int64_t count, int64_t* offsets) const;
+  const int64_t* positions_of(const Limit& limit, int64_t row, int64_t column, int dim,
+                              int64_t count, int64_t* copy) const;
+  Places find(int64_t row, int64_t column, int dim, int64_t count, int64_t* offsets) const;
+  bool has_whole_rows() const;
+  void gather_into(Places places, Runs runs, DType dtype, char* target) const;
   void read_elements(int64_t first, int64_t end, int64_t count, const Buffered& buffer) const;
-  void read_rows(int64_t first, int64_t end, int64_t count, const Buffered& buffer) const;
-  template <Fold kFold, typename T, typename Target>
-  void scatter_as(int64_t rows, int64_t count, const Buffered& values) const;
+  void read_shifted(int64_t first, int64_t end, int64_t count, const Buffered& buffer) const;
 
   const Source& source_;
   const Cursor& cursor_;
@@ -49,8 +49,5 @@ class LimitedBlock {
   const int column_;
   const int64_t start_;
 };
-
-// The most times that an index holds any one position below `size`.
-int64_t most_repeats(const Tensor& index, int64_t size);
 
 }  // namespace opwright::detail::sweeps

@@ -5,12 +5,15 @@
 #include "core/strided.h"
 #include "core/tensor_memory.h"
 #include "cpu/sweeps/folds.h"
-#include "cpu/sweeps/limits.h"
+#include "cpu/sweeps/places.h"
 
 namespace opwright::detail::sweeps {
 namespace {
 
 constexpr int64_t kEnoughRows = 8;
+// A block of a recurrence, whose states should stay in the nearest cache.
+constexpr int64_t kCarriedPoints = 2048;
+constexpr int64_t kFlatPoints = 4096;
 // The most that one block of a product has.
 constexpr int64_t kProductSide = 256;
 constexpr int64_t kProductDepth = 512;
@@ -56,6 +59,19 @@ uint32_t StagePlan::live_reads(const Step& step) const {
   return reads;
 }
 
+// Whether it treats every point alike, wherever that is in its row.
+bool StagePlan::can_be_flat(const Sweep& sweep) const {
+  const Result* results = &run_.call.schedule.results[sweep.first];
+  return sweep.element > kProduct && sweep.recurrence.axis < 0 &&
+         (sweep.element == kItsRead || run_.call.loops[sweep.element].staying == 0) &&
+         std::none_of(
+             sweep.reads.begin(), sweep.reads.end(),
+             [](const Read& each) { return each.source == Read::kPosition; }) &&
+         std::all_of(
+             results, results + sweep.count,
+             [](const Result& each) { return each.fold == Fold::none || each.targets.size() > 0; });
+}
+
 // Adds the steps and their sinks, as far as the tiling needs to know them.
 Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_whole) {
   const Schedule& schedule = run_.call.schedule;
@@ -83,6 +99,7 @@ Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_who
     const bool is_product = sweep.element <= kProduct;
     all.work += space_.points(step.dims) / (is_product ? kLanes : 1);
     all.spaces.push_back(step.dims);
+    all.can_be_flat &= can_be_flat(sweep);
     if (sweep.along >= 0) all.expected |= space_.dims_of(1 << sweep.along);
     for (int number = sweep.first; number < sweep.first + sweep.count; ++number, ++sink) {
       const Result& result = schedule.results[number];
@@ -91,6 +108,12 @@ Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_who
       sink->own_fold = result.flags & kInOrder || result.targets.size() ? Fold::none : result.fold;
       if (!wanted[number]) continue;
       sink->result = &result;
+      sink->is_kept = !(result.flags & kOnlyCarried);
+      if (!sink->is_kept) {
+        sink->target.kind = Source::kTile;
+        sink->target.view.dtype = sink->dtype;
+        continue;
+      }
       sink->dims = sink->apart = space_.dims_of(sweep.space & ~result.folded);
       for (const Subscript& each : result.targets) sink->dims |= space_.dims_of(1 << each.axis);
       all.scatters |= result.targets.size() > 0;
@@ -165,7 +188,7 @@ void StagePlan::lay_out() {
     step.block.fill(1);
     // A state is read before the step that computes it.
     for (size_t k = 0; k < step.sinks.size(); ++k, ++sink) {
-      if (is_state(*sink)) place(*sink, step);
+      if (is_state(*sink) && sink->is_kept) place(*sink, step);
     }
   }
   sink = sinks_.data();
@@ -197,7 +220,11 @@ void StagePlan::lay_out() {
     for (int dim = 0; dim < space_.rank(); ++dim) {
       if (dim != step.row && dim != step.column && dim != step.depth) add_loop(dim);
     }
-    for (const int dim : {step.row, step.column, step.depth}) add_loop(dim);
+    if (sweep.recurrence.is_carried) {
+      for (const int dim : {step.column, step.row}) add_loop(dim);
+    } else {
+      for (const int dim : {step.row, step.column, step.depth}) add_loop(dim);
+    }
     for (size_t k = 0; k < sweep.reads.size(); ++k) give_buffer(feeds[k], step);
     for (int k = 0; k < sweep.count; ++k, ++sink) {
       give_buffer(*sink, step);
@@ -219,8 +246,8 @@ void StagePlan::find_carried(Step& step, Feed* feeds, Sink* sinks) const {
       continue;
     Feed& feed = feeds[__builtin_ctz(bits)];
     feed.carried = own;
-    const auto offset = static_cast<int64_t>(run_.call.offsets[read.subscripts[0].offset]);
-    if (std::abs(offset) > std::abs(sinks[own].carried_from)) sinks[own].carried_from = offset;
+    feed.carried_from = static_cast<int64_t>(run_.call.offsets[read.subscripts[0].offset]);
+    sinks[own].margin = std::max(sinks[own].margin, std::abs(feed.carried_from));
   }
 }
 
@@ -307,15 +334,19 @@ void StagePlan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
   }
   step.row = longest_among(others & folded, kEnoughRows);
   if (tiling_.extents()[step.row] < kEnoughRows) step.row = longest_among(others, kEnoughRows);
-  if (step.recurrence().is_carried) step.row = space_.dim_of(step.recurrence().axis);
+  const bool is_carried = step.recurrence().is_carried;
+  if (is_carried) step.row = space_.dim_of(step.recurrence().axis);
+  const int64_t points = is_carried ? kCarriedPoints : kBlockPoints;
   // The general loop does not cut a long sum into runs.
   const bool adds_along = std::any_of(step.sinks.begin(), step.sinks.end(), [](const Sink& each) {
     return each.stays && each.fold == Fold::sum;
   });
-  set_block(step, step.column,
-            adds_along && !step.is_wide ? kNarrowLanes * kMostAddends : kBlockPoints);
+  set_block(step, step.column, adds_along && !step.is_wide ? kNarrowLanes * kMostAddends : points);
   set_block(step, step.row,
-            std::min<int64_t>(kMostAddends, kBlockPoints / whole_lanes(step.block[step.column])));
+            std::min<int64_t>(kMostAddends, points / whole_lanes(step.block[step.column])));
+  step.is_flat =
+      step.is_wide && staying == 0 && step.block[step.column] < kLanes && can_be_flat(*step.sweep);
+  if (step.is_flat) set_block(step, step.row, kFlatPoints / step.block[step.column]);
   for (size_t k = 0; k < step.feeds.size(); ++k) {
     const Motion motion = (staying >> k) & 1 ? Motion::stays : Motion::moves;
     feeds[k].aim(step.row, step.column, step.is_wide ? motion : Motion::either);
@@ -419,8 +450,8 @@ void StagePlan::give_buffer(Sink& sink, const Step& step) {
   const int64_t rows = sink.result ? step.block[step.row] : 1;
   const int64_t row =
       (sink.stays ? kLanes : whole_lanes(step.block[step.column])) * size_of(sink.dtype);
-  sink.buffer = reserve((rows + std::abs(sink.carried_from)) * row);
-  if (sink.carried_from < 0) sink.buffer -= sink.carried_from * row;
+  sink.buffer = reserve((rows + sink.margin) * row);
+  if (!step.recurrence().is_backwards) sink.buffer += sink.margin * row;
 }
 
 // How often one of its elements is added to, at most.
@@ -471,10 +502,29 @@ void StagePlan::place(Sink& sink, const Step& step) {
   if (sink.fold != Fold::none) fill_identity(sink.fold, dtype, view.data, sink.copies * sink.count);
 }
 
+// Each asks for its next block of the tensors whose rows follow each other.
+void StagePlan::assign_carried_streams() {
+  for (Step& step : steps_) {
+    const auto add = [&](const Source& source) {
+      const View& view = source.view;
+      const bool is_dense =
+          view.strides[step.column] == 1 && view.strides[step.row] == step.block[step.column];
+      if (source.kind == Source::kMemory && is_dense &&
+          view.tensor.numel() >= space_.points(step.dims) && step.streams.size() < kMostAhead) {
+        step.streams.push_back({&view});
+      }
+    };
+    if (!step.is_wide || !step.recurrence().is_carried) continue;
+    for (const Feed& feed : step.feeds) add(feed.source);
+    for (const Sink& sink : step.sinks) add(sink.target);
+  }
+}
+
 // With several passes over a tile, memory would idle after the first, and even with one the CPU
 // does not look far enough ahead. So each pass asks for its share of each tensor's next tile.
 void StagePlan::assign_streams() {
-  if (tiling_.points() < 8 * kBlockPoints || demands_.scanned) return;
+  if (tiling_.points() < 8 * kBlockPoints || !demands_.indexed.empty()) return;
+  if (demands_.scanned) return assign_carried_streams();
   SmallVector<Step*, 6> passes;
   for (Step& step : steps_) {
     if (step.is_wide && step.dims == tiling_.widest()) passes.push_back(&step);

@@ -31,6 +31,7 @@ class StagePlan {
   Demands demands(Span<int> sweeps, const Flags& wanted, bool keeps_whole);
   void add_reads(const Step& step, Demands& all) const;
   DimSet dims_of(const Source& source) const;
+  bool can_be_flat(const Sweep& sweep) const;
   int column_of(const Step& step) const;
   const Sink& sink_of(int result) const;
   uint32_t live_reads(const Step& step) const;
@@ -51,6 +52,7 @@ class StagePlan {
   int64_t addends_of(const Sink& sink, const Step& step) const;
   void place(Sink& sink, const Step& step);
   void find_carried(Step& step, Feed* feeds, Sink* sinks) const;
+  void assign_carried_streams();
   void assign_streams();
 
   struct Copy {

@@ -107,19 +107,21 @@ Lanes Feed::bring(const Cursor& cursor, int64_t rows, int64_t count) const {
   return lanes;
 }
 
-Lanes Feed::carry(const Cursor& cursor, const Lanes& state, bool is_buffered, int64_t rows,
-                  int64_t count) const {
-  const int64_t offset = source.limits[0].offset, pitch = whole_lanes(count);
-  const Lanes lanes{state.data + offset * state.row_bytes, state.row_bytes, false};
-  if (!is_buffered) return lanes;
-  const int64_t first = offset < 0 ? 0 : std::max<int64_t>(rows - offset, 0);
-  const int64_t end = offset < 0 ? std::min(-offset, rows) : rows;
-  LimitedBlock(source, cursor, row, column).read(first, end, count, {lanes.data, dtype, pitch});
-  if (count < kLanes) {
-    const auto pad_rows = dtype == DType::float32 ? pad<float> : pad<double>;
-    pad_rows(lanes.data + first * lanes.row_bytes, end - first, count);
+Lanes Feed::read_flat(const Cursor& cursor, int64_t rows, int64_t count) const {
+  const View& view = source.view;
+  const int64_t row_bytes = count * size_of(dtype);
+  auto& label = *new (cursor.scratch + buffer) BufferLabel{};
+  char* const values = reinterpret_cast<char*>(&label + 1);
+  if (!source.limits.empty()) {
+    LimitedBlock(source, cursor, row, column).read(0, rows, count, {values, dtype, count});
+    return {values, row_bytes, false};
   }
-  return lanes;
+  char* const first =
+      source.start(cursor) + source.offset_at(cursor) * int64_t(size_of(view.dtype));
+  if (is_direct && view.strides[row] == count) return {first, row_bytes, false};
+  copy_rows({first, view.dtype, view.strides[row], view.strides[column]}, {values, dtype, count, 1},
+            rows, count);
+  return {values, row_bytes, false};
 }
 
 }  // namespace opwright::detail::sweeps

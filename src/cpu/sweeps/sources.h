@@ -20,7 +20,7 @@ struct Limit {
   DimSet plus;
   DimSet minus;
   View index;
-  // How far one step of the index moves in the source.
+  // How far one step of the index moves in the source. Zero if there is no index.
   int64_t index_stride;
 };
 
@@ -80,9 +80,8 @@ struct Feed {
             repeats > 0};
   }
   Lanes bring(const Cursor& cursor, int64_t rows, int64_t count) const;
-  // The rows of the block's own state, moved. Those before a buffer's first are brought beside it.
-  Lanes carry(const Cursor& cursor, const Lanes& state, bool is_buffered, int64_t rows,
-              int64_t count) const;
+  // With its short rows end to end, as one.
+  Lanes read_flat(const Cursor& cursor, int64_t rows, int64_t count) const;
 
   Source source;
   DType dtype;
@@ -96,8 +95,9 @@ struct Feed {
   int repeats;
   // In the scratch memory.
   int64_t buffer = 0;
-  // The sink of its own sweep whose earlier rows it reads, or -1.
+  // The sink of its own sweep whose earlier rows it reads, or -1, and where they are from each row.
   int carried = -1;
+  int64_t carried_from = 0;
 };
 
 // The start of each buffer says what it holds, so that a block is not brought twice in a row.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <new>
 
 #include "cpu/sweeps/folds.h"
@@ -34,44 +35,102 @@ class BlockRunner {
       step_.sinks[0].dtype == DType::float32 ? multiply<float>() : multiply<double>();
       return true;
     }
-    if (!step_.recurrence().is_carried || !step_.recurrence().is_backwards) return sweep<false>();
-    // The blocks come in the order of their rows, which must be the other way round.
-    int64_t& at = cursor_.at[step_.row];
-    const int64_t forwards = std::exchange(at, extents_[step_.row] - at - rows_);
-    const bool is_sound = sweep<true>();
-    at = forwards;
+    pitch_ = whole_lanes(count_);
+    if (step_.recurrence().is_carried) return carry();
+    if (step_.is_flat && rows_ * count_ >= kLanes) return sweep_flat();
+    Lanes operands[kMostOperands];
+    Lanes* next = operands;
+    // Built in place: a copy would wait for all the stores of the block before.
+    for (const Feed& feed : step_.feeds) new (next++) Lanes(feed.read(cursor_, rows_, count_));
+    if (scatters_its_read(operands[0])) return true;
+    Lanes* const results = next;
+    for (const Sink& sink : step_.sinks) new (next++) Lanes(open(sink));
+    const bool is_sound = step_.loop(step_.element, {operands, rows_, count_, ahead_});
+    const int64_t strips = rows_ * count_ >> __builtin_ctz(step_.lanes);
+    for (size_t i = 0; i < step_.streams.size(); ++i) ahead_[i].address += ahead_[i].step * strips;
+    close_all(results);
     return is_sound;
   }
 
  private:
-  template <bool kIsBackwards>
-  bool sweep() {
+  bool sweep_flat() {
+    pitch_ = count_;
     Lanes operands[kMostOperands];
-    Lanes* const results = operands + step_.feeds.size();
-    Lanes* next = results;
-    // Built in place: a copy would wait for all the stores of the block before.
-    for (const Sink& sink : step_.sinks) new (next++) Lanes(open(sink));
-    Lanes* const end = std::exchange(next, operands);
-    for (const Feed& feed : step_.feeds) {
-      new (next++)
-          Lanes(feed.carried < 0 ? feed.read(cursor_, rows_, count_) : carry(feed, results));
+    Lanes* next = operands;
+    for (const Feed& feed : step_.feeds) *next++ = feed.read_flat(cursor_, rows_, count_);
+    if (scatters_its_read(operands[0])) return true;
+    Lanes* const results = next;
+    for (const Sink& sink : step_.sinks) {
+      const View& view = sink.target.view;
+      const bool fits = sink.result && sink.fold == Fold::none && view.dtype == sink.dtype &&
+                        view.strides[step_.column] == 1 && view.strides[step_.row] == count_;
+      *next++ = {fits ? target_of(sink) : buffer_of(sink), count_ * int64_t(size_of(sink.dtype))};
     }
-    if (kIsBackwards) turn(operands, end);
-    const bool is_sound = step_.loop(step_.element, {operands, rows_, count_, ahead_});
-    if (kIsBackwards) turn(results, end);
-    const int64_t strips = rows_ * count_ >> __builtin_ctz(step_.lanes);
-    for (size_t i = 0; i < step_.streams.size(); ++i) ahead_[i].address += ahead_[i].step * strips;
-    for (size_t i = 0; i < step_.sinks.size(); ++i) {
-      const Sink& sink = step_.sinks[i];
-      if (sink.result && results[i].data == cursor_.scratch + sink.buffer) close(sink, results[i]);
-    }
+    const bool is_sound = step_.loop(step_.element, {operands, 1, rows_ * count_, ahead_});
+    close_all(results);
     return is_sound;
   }
 
-  Lanes carry(const Feed& feed, const Lanes* results) const {
-    const Lanes& state = results[feed.carried];
-    const bool is_buffered = state.data == cursor_.scratch + step_.sinks[feed.carried].buffer;
-    return feed.carry(cursor_, state, is_buffered, rows_, count_);
+  // That needs no copy in between.
+  bool scatters_its_read(const Lanes& read) const {
+    const Sink& sink = step_.sinks[0];
+    if (step_.sweep->element != kItsRead || sink.scattered.limits.empty() || read.stays)
+      return false;
+    scatter(sink, read);
+    return true;
+  }
+
+  // A block of a recurrence. A state's rows are in its buffer, and are read there a little later.
+  bool carry() {
+    const bool is_backwards = step_.recurrence().is_backwards;
+    int64_t& at = cursor_.at[step_.row];
+    const int64_t done = at;
+    if (is_backwards) at = extents_[step_.row] - done - rows_;
+    Lanes operands[kMostOperands];
+    Lanes* const results = operands + step_.feeds.size();
+    Lanes* const end = results + step_.sinks.size();
+    for (size_t i = 0; i < step_.sinks.size(); ++i) {
+      results[i] = open(step_.sinks[i]);
+      if (step_.sinks[i].margin > 0) fill_margin(step_.sinks[i], results[i], done == 0);
+    }
+    for (size_t i = 0; i < step_.feeds.size(); ++i) {
+      const Feed& feed = step_.feeds[i];
+      operands[i] = feed.carried < 0 ? feed.read(cursor_, rows_, count_) : results[feed.carried];
+      if (feed.carried >= 0) operands[i].data += feed.carried_from * operands[i].row_bytes;
+    }
+    look_ahead(is_backwards);
+    if (is_backwards) turn(operands, end);
+    const bool is_sound = step_.loop(step_.element, {operands, rows_, count_, ahead_});
+    if (is_backwards) turn(results, end);
+    close_all(results);
+    at = done;
+    return is_sound;
+  }
+
+  // With zeros at the start, and then with the last rows of the block before, which was a full one.
+  void fill_margin(const Sink& sink, const Lanes& rows, bool is_first) const {
+    const int64_t bytes = sink.margin * rows.row_bytes,
+                  full = step_.block[step_.row] * rows.row_bytes;
+    const bool is_backwards = step_.recurrence().is_backwards;
+    char* const margin = is_backwards ? rows.data + rows_ * rows.row_bytes : rows.data - bytes;
+    if (is_first) {
+      std::memset(margin, 0, bytes);
+    } else {
+      std::memmove(margin, is_backwards ? rows.data : margin + full, bytes);
+    }
+  }
+
+  // The CPU does not foresee rows that are far apart, or that come in reverse.
+  void look_ahead(bool is_backwards) {
+    const int64_t strips = (count_ + step_.lanes - 1) / step_.lanes;
+    for (size_t i = 0; i < step_.streams.size(); ++i) {
+      const View& view = *step_.streams[i].view;
+      const int64_t item = size_of(view.dtype), row = view.strides[step_.row] * item;
+      const int64_t next = is_backwards ? -1 : rows_;
+      ahead_[i] = {reinterpret_cast<uintptr_t>(view.data) + cursor_.offset_in(view) * item +
+                       next * row + (is_backwards ? row - 1 : 0),
+                   (is_backwards ? -row : row) / strips};
+    }
   }
 
   // Puts the last row first.
@@ -83,12 +142,14 @@ class BlockRunner {
     }
   }
 
-  // Whether it must be in its buffer, where the zeros before a state's start can lie beside it.
-  bool needs_buffer(const Sink& sink) const {
-    if (sink.carried_from == 0) return !sink.scattered.limits.empty();
-    const int64_t first = cursor_.at[step_.row] + sink.carried_from;
-    return first < 0 || first + rows_ > extents_[step_.row];
+  void close_all(const Lanes* results) const {
+    for (const Sink& sink : step_.sinks) {
+      if (sink.result && sink.is_kept && results->data == buffer_of(sink)) close(sink, *results);
+      ++results;
+    }
   }
+
+  char* buffer_of(const Sink& sink) const { return cursor_.scratch + sink.buffer; }
 
   int64_t extent_of(int dim) const {
     return std::min(step_.block[dim], cursor_.tile[dim] + extents_[dim] - cursor_.at[dim]);
@@ -104,18 +165,18 @@ class BlockRunner {
 
   // The target itself where it fits the loop, and else the buffer.
   Lanes open(const Sink& sink) const {
-    char* const buffer = cursor_.scratch + sink.buffer;
+    char* const buffer = buffer_of(sink);
     if (!sink.result) return {buffer, 0, !step_.is_wide};
     const View& view = sink.target.view;
     const int64_t item = size_of(sink.dtype);
     // A wide loop sets its strips itself.
     if (sink.stays && step_.is_wide) return {buffer, step_.lanes * item, true};
     if (count_ >= kLanes && view.dtype == sink.dtype && sink.fold == sink.own_fold &&
-        view.strides[step_.column] == 1 && !needs_buffer(sink)) {
+        view.strides[step_.column] == 1 && sink.margin == 0 && sink.scattered.limits.empty()) {
       return {target_of(sink), view.strides[step_.row] * item, false};
     }
     const bool stays = sink.stays, folds = sink.own_fold != Fold::none;
-    const int64_t pitch = stays ? step_.lanes : whole_lanes(count_);
+    const int64_t pitch = stays ? step_.lanes : pitch_;
     const bool is_one_row = folds && view.strides[step_.row] == 0 && !stays;
     if (folds) fill_identity(sink.fold, sink.dtype, buffer, (is_one_row ? 1 : rows_) * pitch);
     return {buffer, is_one_row ? 0 : pitch * item, stays};
@@ -138,7 +199,8 @@ class BlockRunner {
 
   void scatter(const Sink& sink, const Lanes& values) const {
     const LimitedBlock block(sink.scattered, cursor_, step_.row, step_.column, own_copy(sink));
-    block.scatter(sink.fold, rows_, count_, {values.data, sink.dtype, whole_lanes(count_)});
+    block.scatter(sink.fold, rows_, count_,
+                  {values.data, sink.dtype, values.row_bytes / int64_t(size_of(sink.dtype))});
   }
 
   template <typename T>
@@ -181,6 +243,8 @@ class BlockRunner {
   Ahead ahead_[kMostAhead];
   int64_t rows_;
   int64_t count_;
+  // From one row of a buffer to the next.
+  int64_t pitch_;
 };
 
 }  // namespace

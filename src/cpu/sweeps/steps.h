@@ -20,6 +20,8 @@ struct Sink {
   // Those along which two tiles never meet in it.
   DimSet apart = 0;
   Source target;
+  // False if the buffer is all that it has.
+  bool is_kept = true;
   // A scatter's target, as its indices lead into it.
   Source scattered;
   // The elements that it has in the scratch memory, or in each part's own copy.
@@ -27,8 +29,8 @@ struct Sink {
   int64_t copies = 1;
   // In the scratch memory, for a block that cannot go straight to the target.
   int64_t buffer;
-  // How far from a row its own sweep reads it, at most.
-  int64_t carried_from = 0;
+  // For a state that its own sweep carries, the earlier rows that lie beside its buffer.
+  int64_t margin = 0;
 };
 
 // What a step asks for of a tensor that goes by once: part of its next tile.
@@ -50,6 +52,8 @@ struct Step {
   ElementLoop::Run loop = nullptr;
   const void* element = nullptr;
   bool is_wide = false;
+  // Its rows are short, and its loop can take them end to end.
+  bool is_flat = false;
   // The elements in one of the loop's strips.
   int lanes = kNarrowLanes;
   DimSet dims;

@@ -72,13 +72,14 @@ void Tiling::rate_columns() {
       gathered[dim] += view->strides[dim] != 0 && view->strides[dim] != 1 ? weight : 0;
     }
   }
+  const bool pads = demands_.indexed.empty() || !demands_.can_be_flat;
   for (const DimSet dims : demands_.indexed) {
     for (int dim = 0; dim < space_.rank(); ++dim) gathered[dim] += has_dim(dims, dim) ? 1 : 0;
   }
   for (int dim = 0; dim < space_.rank(); ++dim) {
     const float size = std::max<int64_t>(space_.size(dim), 1);
     // A short row is padded to a whole vector, and a tiled column makes each temporary wider.
-    costs_[dim] = 1.5f * gathered[dim] + (size < kLanes ? 20 * (1 + weights) : 8) / size +
+    costs_[dim] = 1.5f * gathered[dim] + (size < kLanes && pads ? 20 * (1 + weights) : 8) / size +
                   (has_local && has_dim(tiled_, dim) ? 0.1f : 0) +
                   (has_dim(demands_.expected, dim) ? 0 : 1);
   }
@@ -119,9 +120,13 @@ void Tiling::choose_extents() {
   }
   int64_t wide_room = kLargeTemporary / temporary;
   const bool is_pairwise = points_ >= kLanes * largest_tensor();
+  // A recurrence streams through whole rows best, as long as threads have tiles to share.
+  const int64_t others = space_.points(tiled_ & ~(1 << column_));
+  const int64_t widest =
+      demands_.scanned && others >= kFewTiles / 2 ? 8 * kWideExtent : kWideExtent;
   const auto take = [&](int dim) {
     if (!has_dim(tiled_, dim)) return;
-    int64_t least = has_dim(wide, dim) ? std::clamp(wide_room, 2 * kLanes, kWideExtent) : 1;
+    int64_t least = has_dim(wide, dim) ? std::clamp(wide_room, 2 * kLanes, widest) : 1;
     // A sum over pairs then goes to memory once for several rows.
     if (is_pairwise && !has_dim(in_all_results(), dim)) {
       least = std::max(least, std::min(wide_room, 2 * kLanes));

@@ -27,6 +27,7 @@ struct Demands {
   DimSet scanned = 0;
   DimSet stepped = 0;
   bool scatters = false;
+  bool can_be_flat = true;
   // For each read or write at an index, the dimensions of that.
   SmallVector<DimSet, 4> indexed;
   // A tensor, once for each sweep that reads or writes it.

@@ -6,7 +6,7 @@
 
 namespace opwright::detail::recorded {
 
-Step::Step(const Axes& axes, int axis, Listed states, const TensorList& operands)
+ScanStep::ScanStep(const Axes& axes, int axis, Listed states, const TensorList& operands)
     : axes_(axes), axis_(axis), dim_(axes.dim_of(axis)), length_(axes.size(axis)) {
   for (const int state : states) zeros_.push_back(axes.zeros(state & ~(1 << axis)));
   // With no positions, one step on sums of nothing still connects the results with the operands.
@@ -23,12 +23,12 @@ Step::Step(const Axes& axes, int axis, Listed states, const TensorList& operands
   }
 }
 
-Tensor Step::earlier(int state, double offset) const {
+Tensor ScanStep::earlier(int state, double offset) const {
   const double at = position_ + offset;
   return at >= 0 && at < length_ ? states_[state][static_cast<int64_t>(at)] : zeros_[state];
 }
 
-Tensor Step::earlier(int state, double offset, AxisSet plus, AxisSet minus) const {
+Tensor ScanStep::earlier(int state, double offset, AxisSet plus, AxisSet minus) const {
   int64_t before = 0, length = 1;
   Tensor positions = axes_.exact(0.0);
   for (int axis = 0; axis < kMostAxes; ++axis) {
@@ -44,7 +44,7 @@ Tensor Step::earlier(int state, double offset, AxisSet plus, AxisSet minus) cons
   return axes_.read(ops::concat(window, dim_), {{axis_, positions + before, length}});
 }
 
-TensorList Step::run(bool is_backwards, const Body& body) {
+TensorList ScanStep::run(bool is_backwards, const Body& body) {
   const int64_t steps = states_.empty() ? 0 : states_[0].size();
   for (int64_t done = 0; done < steps; ++done) {
     position_ = is_backwards ? steps - 1 - done : done;

@@ -39,9 +39,13 @@ def samples():
     for x, padding_idx in [(ids, -1), (ids.astype("int32"), 1), (np.array(3), 0), (ids[:0], -1)]:
         yield "embedding", (x, spread(4, 2), padding_idx, False)
     yield "embedding", (ids, spread(3, 2), 1, True)
+    for x in (spread(5), spread(5, 2), spread(5, 0)):
+        yield "segment_amax", (x, np.array([1, 0, 2, 1, 1]), 3)
 
 
 def differs_from_paddle(name, args):
+    if name == "segment_amax":
+        return "Paddle has no such op"
     is_along_axis = name.endswith("along_axis")
     if is_along_axis and args[0].ndim == 0:
         return "Paddle refuses a 0-d tensor, or aborts"

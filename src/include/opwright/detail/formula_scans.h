@@ -8,13 +8,13 @@
 namespace opwright::detail::recorded {
 
 // What a loop's body sees. There each tensor has size one on the loop's axis.
-class Step {
+class ScanStep {
  public:
   // Gives each state at this position.
-  using Body = std::function<TensorList(const Step&)>;
+  using Body = std::function<TensorList(const ScanStep&)>;
 
   // `states` has the axes of each.
-  Step(const Axes& axes, int axis, Listed states, const TensorList& operands);
+  ScanStep(const Axes& axes, int axis, Listed states, const TensorList& operands);
 
   const Tensor& operand(int number) const { return operands_[number][position_]; }
   // A state at this position plus the offset, and plus and minus the positions on some axes.
@@ -36,13 +36,13 @@ class Step {
 };
 
 inline TensorList scan_forwards(const Axes& axes, int axis, Listed states,
-                                const TensorList& operands, const Step::Body& body) {
-  return Step(axes, axis, states, operands).run(false, body);
+                                const TensorList& operands, const ScanStep::Body& body) {
+  return ScanStep(axes, axis, states, operands).run(false, body);
 }
 
 inline TensorList scan_backwards(const Axes& axes, int axis, Listed states,
-                                 const TensorList& operands, const Step::Body& body) {
-  return Step(axes, axis, states, operands).run(true, body);
+                                 const TensorList& operands, const ScanStep::Body& body) {
+  return ScanStep(axes, axis, states, operands).run(true, body);
 }
 
 }  // namespace opwright::detail::recorded

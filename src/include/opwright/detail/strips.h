@@ -240,7 +240,15 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
       Ahead ahead[kMostAhead];
       for (int i = 0; i < Element::kAhead; ++i) ahead[i] = block.ahead[i];
       const Lanes* const operands = block.operands;
-      for (int64_t r = 0, rows = block.rows, count = block.count; r < rows; ++r) {
+      int64_t r = 0;
+      if constexpr (kIsWide && Element::kHasShortRows) {
+        // With the count known, nothing is left of a row's loops.
+        for (const int64_t rows = block.count == kWidth ? block.rows : 0; r < rows; ++r) {
+          row(element, kWidth, trouble, ahead, {operands[sizeof...(I) + O], r}...,
+              {operands[I], r}...);
+        }
+      }
+      for (const int64_t rows = block.rows, count = block.count; r < rows; ++r) {
         row(element, count, trouble, ahead, {operands[sizeof...(I) + O], r}...,
             {operands[I], r}...);
       }

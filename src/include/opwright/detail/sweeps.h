@@ -42,6 +42,7 @@ enum ResultFlag : uint32_t {
   kInOrder = 1 << 4,
   kMagnified = 1 << 5,  // a sum whose underflow a root, a logarithm or a division would bring back
   kState = 1 << 6,      // a recurrence reads it at earlier positions
+  kOnlyCarried = 1 << 7,  // a state that no other sweep reads, and so is never kept
 };
 
 // One position on a short axis that the schedule has written out.
@@ -75,9 +76,6 @@ enum : int {
   kProduct = -2,       // the matrix product of its two reads
   kGatedProduct = -3,  // the first factor's negative zeros come from a test, and win over NaN
 };
-
-// How far back a sweep may carry a state.
-inline constexpr int64_t kFarthestCarry = 16;
 
 // Sweeps that go along an axis in order, and read what they have computed at earlier positions.
 struct Recurrence {
