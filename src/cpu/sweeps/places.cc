@@ -9,16 +9,24 @@ namespace opwright::detail::sweeps {
 namespace {
 
 // An index gives the CPU no way to guess which rows come next.
-constexpr int64_t kRowsAhead = 12;
+constexpr int64_t kRowsAhead = 32;
 constexpr int64_t kMostBytesAhead = 512;
+
+// Scattered accesses keep the CPU from seeing that the index itself is read in order.
+[[gnu::always_inline]] inline void ask_for_positions(const Places& places, int64_t i) {
+  // As a number, since it may lie past the end.
+  __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(places.positions) + 8 * i + 2048));
+}
 
 template <typename T>
 [[gnu::always_inline]] inline void ask_for(const T* data, const Places& places, Runs runs,
                                            int64_t i) {
+  ask_for_positions(places, i);
   if (i >= runs.count || !places.is_inside(i)) return;
   const int64_t bytes = std::min<int64_t>(runs.width * sizeof(T), kMostBytesAhead);
   const char* first = reinterpret_cast<const char*>(data + places[i]);
-  for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(first + at);
+  __builtin_prefetch(first);
+  for (int64_t at = 64; at < bytes; at += 64) __builtin_prefetch(first + at);
 }
 
 template <int kWidth, typename Visit>
@@ -53,12 +61,11 @@ void with_run_loop(int64_t width, const Visit& visit) {
 // For single elements. An index into a vector, which is the common case, needs no arithmetic.
 template <typename Inside, typename Outside>
 void each_place(Places places, int64_t count, Inside inside, Outside outside) {
-  constexpr int64_t kLine = 8, kPositionsAhead = 256;
+  constexpr int64_t kLine = 8;
   int64_t i = 0;
   if (places.lowest == 0 && places.step == 0 && places.stride == 1) {
     for (; i + kLine <= count; i += kLine) {
-      __builtin_prefetch(
-          reinterpret_cast<const void*>(uintptr_t(places.positions + i) + 8 * kPositionsAhead));
+      ask_for_positions(places, i);
 #pragma GCC unroll 8
       for (int64_t k = 0; k < kLine; ++k) {
         const uint64_t position = places.positions[i + k];
@@ -81,6 +88,7 @@ void gather_items(const char* source, Places places, Runs runs, char* buffer) {
         [=](int64_t i) { to[i] = 0; });
   }
   with_run_loop(runs.width, [=](const auto& over_run) {
+    for (int64_t i = 0; i < kRowsAhead; ++i) ask_for(from, places, runs, i);
     for (int64_t i = 0; i < runs.count; ++i) {
       ask_for(from, places, runs, i + kRowsAhead);
       Bits* const own = to + i * runs.pitch;
@@ -117,6 +125,7 @@ void scatter_items(const char* buffer, Places places, Runs runs, char* target) {
         [](int64_t) {});
   }
   with_run_loop(runs.width, [=](const auto& over_run) {
+    for (int64_t i = 0; i < kRowsAhead; ++i) ask_for(to, places, runs, i);
     for (int64_t i = 0; i < runs.count; ++i) {
       ask_for(to, places, runs, i + kRowsAhead);
       if (__builtin_expect(!places.is_inside(i), false)) continue;
