@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from opwright_gen.diagnostics import LocatedError, Report, Text, suggest, text_at
 from opwright_gen.dtypes import DTYPE_GROUPS, DTYPES
+from opwright_gen.formula_lists import check_lists, with_list_sizes
 from opwright_gen.load import Loaded
 from opwright_gen.model import Constant, Entry, Kernel, Kind, Pairs
 from opwright_gen.spelling import python_name
@@ -22,7 +23,7 @@ def check(loaded: Loaded, report: Report) -> tuple[list[Entry], set[str]]:
         if entry and entry.shapes is None and entry.full_name in shaped:
             entry = replace(entry, shapes=text_at("", entry.name.at))
         if entry:
-            entry = _without_stale_infer_meta(entry, found)
+            entry = with_list_sizes(_without_stale_infer_meta(entry, found))
             check_entry(entry, found, draft.complete)
         report.adopt(found, draft.excuse)
         if entry and not found.errors:
@@ -114,7 +115,7 @@ def _check_signature(entry: Entry, report: Report) -> None:
                     raise LocatedError(output.size.at, "a list's size must be an integer")
             except LocatedError as error:
                 report.error(error.at, error.message)
-        elif output.is_list and not entry.is_backward and not entry.invoke:
+        elif output.is_list and not (entry.is_backward or entry.invoke or entry.formula):
             example = f"Tensor[]({output.name}){{x.size()}}"
             report.error(output.name.at, f"a list output needs a size, as in '{example}'")
 
@@ -191,9 +192,8 @@ def _check_beside_shapes(entry: Entry, shapes: Text, report: Report) -> None:
         each.input_layouts for each in (entry.kernel or Kernel(())).names
     ):
         report.error(shapes.at, "'shapes' describes dense tensors only")
-    elif entry.kernel:
-        lists = [each.name for each in (*entry.inputs, *entry.outputs) if each.is_list]  # type: ignore[attr-defined]
-        for name in lists:
+    else:
+        for name in entry.lists:
             report.error(name.at, f"'shapes' describes single tensors, but '{name}' is a list")
 
 
@@ -214,9 +214,8 @@ def _check_implementation(entry: Entry, report: Report) -> None:
     if entry.formula:
         if entry.infer_meta:
             report.warn(entry.infer_meta.name.at, "a formula needs no 'infer_meta'; it is ignored")
-        lists = [arg.name for arg in entry.inputs if arg.is_list]
-        for name in lists + [output.name for output in entry.outputs if output.is_list]:
-            report.error(name.at, f"a formula works on single tensors, but '{name}' is a list")
+        if entry.shapes is None:
+            check_lists(entry, report)
         if not entry.inputs:
             report.error(at, "a formula needs at least one tensor input")
         if entry.view:

@@ -78,6 +78,10 @@ class Expression:
     operands: tuple[Expression, ...]
     at: Position = field(compare=False, repr=False)
 
+    @staticmethod
+    def length_of(name: str, at: Position) -> Expression:
+        return Expression("method", "size", (Expression("name", name, (), at),), at)
+
     def names(self) -> list[Text]:
         own = [self.value] if self.operator == "name" and isinstance(self.value, Text) else []
         return own + [name for operand in self.operands for name in operand.names()]
@@ -210,6 +214,12 @@ class Entry:
     @cached_property
     def inputs(self) -> tuple[Parameter, ...]:
         return tuple(arg for arg in self.args if arg.is_tensor)
+
+    @property
+    def lists(self) -> list[Text]:
+        """The names of the inputs and outputs that are lists."""
+        inputs = [arg.name for arg in self.inputs if arg.is_list]
+        return inputs + [output.name for output in self.outputs if output.is_list]
 
     @cached_property
     def attributes(self) -> tuple[Parameter, ...]:

@@ -37,6 +37,10 @@ def _summary(function: Function, emitter: Emitter) -> str:
     if function.shapes:
         tensors = [*(arg.name for arg in entry.inputs), *(each.name for each in entry.outputs)]
         notes.append(f"shapes: {', '.join(map(function.shapes.declaration, tensors))}")
+    if function.is_over_lists:
+        shared = [arg.name for arg in entry.inputs if not arg.is_list]
+        sharing = f", which share {', '.join(shared)}" * bool(shared)
+        notes.append(f"lists: its kernel runs on each of their members{sharing}")
     if kernel := emitter.sweep_kernels.get(function):
         notes += kernel.text.lines()
     if entry.on_values:

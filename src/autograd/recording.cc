@@ -7,6 +7,7 @@
 #include "autograd/read_watch.h"
 #include "autograd/saved.h"
 #include "call/primitives.h"
+#include "core/extents.h"
 #include "core/proxy.h"
 #include "core/tensor_memory.h"
 #include "cpu/copy.h"
@@ -48,6 +49,14 @@ void for_each_written(const Op& op, const SmallVector<TensorArgument, 4>& inputs
       if (tensor) visit(op.inputs[output.source], tensor, &output);
     }
   }
+}
+
+Extents written_buffers(const Op& op, const SmallVector<TensorArgument, 4>& inputs) {
+  std::vector<Extent> buffers;
+  for_each_written(op, inputs, [&](const TensorSpec&, const Tensor& target, const TensorSpec*) {
+    buffers.push_back(buffer_of(target));
+  });
+  return Extents(std::move(buffers));
 }
 
 }  // namespace
@@ -119,19 +128,12 @@ void Recording::check_writes() const {
       });
 }
 
-bool Recording::is_written(const Tensor& tensor) const {
-  bool written = false;
-  for_each_written(op_, inputs_, [&](const TensorSpec&, const Tensor& target, const TensorSpec*) {
-    written |= shares_memory(tensor, target);
-  });
-  return written;
-}
-
 void Recording::start(Node* fresh) {
   node_ = Ref<Node>(fresh);
   Node& node = *fresh;
   node.op = &op_;
   if (watched_) report_new_node(node);
+  const Extents written = writes_ ? written_buffers(op_, inputs_) : Extents();
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const TensorSpec& spec = op_.inputs[i];
     for (const Tensor& tensor : inputs_[i]) {
@@ -139,7 +141,7 @@ void Recording::start(Node* fresh) {
       if (!tensor) continue;
       Node::Input& input = node.inputs.back();
       if (tensor.requires_grad() && is_tracked(spec)) input.edge = impl(tensor).edge;
-      if (spec.has(kSaved) && writes_ && is_written(tensor)) {
+      if (spec.has(kSaved) && writes_ && written.overlaps(buffer_of(tensor))) {
         input.saved = save_copy(tensor);
       } else if (spec.has(kSaved | kSavedShape)) {
         input.saved = save(tensor, spec);

@@ -1,4 +1,5 @@
 // The second half of a call: giving a kernel its operands, and putting its results in place.
+#include "core/extents.h"
 #include "core/tensor_memory.h"
 #include "cpu/copy.h"
 #include "opwright/detail/call.h"
@@ -196,12 +197,14 @@ bool Call::prepare_in_place(size_t output, size_t member) {
   if (!op_.has(kElementwise | kKernelUpdates)) return false;
   result = op_.has(kStrided | kFormula) ? inputs_[spec.source][member]
                                         : context().contiguous(inputs_[spec.source][member]);
-  count_write(target);
+  if (!is_member_) count_write(target);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     for (size_t j = 0; j < inputs_[i].size(); ++j) {
       const Tensor& other = inputs_[i][j];
-      if (shares_memory(other, result) && !same_elements(other, result))
+      if (!shares_memory(other, result) || same_elements(other, result)) continue;
+      if (elements_of(other).overlaps(elements_of(result))) {
         own(i)[j] = copy_of(other, other.place());
+      }
     }
   }
   return true;

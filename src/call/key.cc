@@ -46,6 +46,16 @@ Call::Call(const Op& op, std::initializer_list<TensorArgument> inputs,
   if (watched_) report(Stage::inferring);
 }
 
+Call::Call(const Op& op, Span<TensorArgument> inputs, Span<OutputArgument> outputs)
+    : op_(op), metas_(outputs.size()), is_member_(true) {
+  given_.append(inputs.begin(), inputs.end());
+  inputs_.append(inputs.begin(), inputs.end());
+  outputs_.append(outputs.begin(), outputs.end());
+  choose_key({});
+  watched_ = process_mode() & (kLogging | kProfilingSomewhere);
+  if (watched_) report(Stage::inferring);
+}
+
 void Call::choose_key(KernelRequest request) {
   bool all_on_cpu = true;
   DTypeChoice choice(op_);

@@ -25,12 +25,19 @@ bool is_overwritten(const Tensor& input, Span<Tensor*> outputs) {
                      [&](const Tensor* output) { return output && shares_memory(input, *output); });
 }
 
+bool wants_all(Span<Tensor*> outputs) {
+  return std::all_of(outputs.begin(), outputs.end(), [](Tensor* output) { return output; });
+}
+
+// Whether a block's inputs may be read again after one of its outputs has been written.
+bool reads_again(const ElementLoops& loops, Span<Tensor*> outputs) {
+  return loops.may_repeat || !wants_all(outputs);
+}
+
 // Runs the loop for all outputs, or one loop for each that is wanted.
 void run_block(const ElementLoops& loops, const void* element, void* const* pointers,
                Span<Tensor*> outputs, int64_t count) {
-  if (std::all_of(outputs.begin(), outputs.end(), [](Tensor* output) { return output; })) {
-    return loops.all_outputs(element, pointers, count);
-  }
+  if (wants_all(outputs)) return loops.all_outputs(element, pointers, count);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i]) loops.one_output[i](element, pointers, count);
   }
@@ -116,7 +123,7 @@ class BlockRunner {
     const bool overwrites = std::any_of(inputs.begin(), inputs.end(), [&](const Tensor* input) {
       return shares_memory(*input, *output);
     });
-    add(Role::write, *output, std::move(strides), overwrites && loops_.may_repeat);
+    add(Role::write, *output, std::move(strides), overwrites && reads_again(loops_, outputs_));
   }
 
   void run_part(int64_t part) const {
@@ -247,7 +254,7 @@ void repeat_bytes(const char* source, int64_t source_bytes, char* target, int64_
     const TensorImpl* self = TensorAccess::get(*tensor);
     if (!self || self->meta.dtype() != loops.dtypes[i] || !self->contiguous) return false;
     if (!self->has_dense_data() || !ends_with(model.shape(), tensor->shape())) return false;
-    if (is_input && loops.may_repeat && is_overwritten(*tensor, outputs)) return false;
+    if (is_input && reads_again(loops, outputs) && is_overwritten(*tensor, outputs)) return false;
     data[i] = self->data;
     items[i] = size_of(loops.dtypes[i]);
     repeats[i] = tensor->numel() != numel;
@@ -288,6 +295,92 @@ void repeat_bytes(const char* source, int64_t source_bytes, char* target, int64_
   return true;
 }
 
+// An update in place, such as an optimizer's, of contiguous tensors beside single numbers. It is
+// bound by memory, so its blocks are short and are staged on the stack.
+class Update {
+ public:
+  Update(const ElementLoops& loops, const void* element) : loops_(loops), element_(element) {}
+
+  // Returns false if the operands are of another kind.
+  bool run(Span<const Tensor*> inputs, Span<Tensor*> outputs, const Tensor& model) {
+    const auto is_target = [&](const Tensor* input) { return is_overwritten(*input, outputs); };
+    if (loops_.dtypes.size() > kMostDirect) return false;
+    if (std::none_of(inputs.begin(), inputs.end(), is_target)) return false;
+    for (const Tensor* input : inputs) {
+      const bool is_number = !*input || (input->numel() == 1 && input->shape() != model.shape());
+      if (!add(input, is_number ? Way::repeated : Way::gathered, model)) return false;
+    }
+    for (const Tensor* output : outputs) {
+      if (!add(output, output ? Way::stored : Way::dropped, model)) return false;
+    }
+    parallel_for(model.numel(), kGrain, [&](int64_t begin, int64_t end) { run_part(begin, end); });
+    return true;
+  }
+
+ private:
+  static constexpr int64_t kLength = 256;
+
+  // All but the first go through a buffer.
+  enum class Way { direct, repeated, gathered, stored, dropped };
+
+  struct Operand {
+    Way way;
+    char* data;
+    int64_t item;
+    RowCopy copy;
+  };
+
+  bool add(const Tensor* tensor, Way way, const Tensor& model) {
+    const DType as = loops_.dtypes[count_];
+    Operand& operand = operands_[count_++] = {way, nullptr, 0, nullptr};
+    if (!tensor || !*tensor) return true;
+    if (!tensor->is_contiguous() || !impl(*tensor).has_dense_data()) return false;
+    if (way != Way::repeated && tensor->shape() != model.shape()) return false;
+    const DType own = tensor->dtype();
+    const bool needs_buffer = way == Way::repeated || (way == Way::stored && loops_.may_repeat);
+    operand = {needs_buffer || own != as ? way : Way::direct, impl(*tensor).data,
+               static_cast<int64_t>(size_of(own)),
+               way == Way::stored ? row_copy(as, own) : row_copy(own, as)};
+    return true;
+  }
+
+  void run_part(int64_t begin, int64_t end) const {
+    alignas(64) char buffers[kMostDirect][kLength * sizeof(double)];
+    void* pointers[kMostDirect];
+    for (size_t i = 0; i < count_; ++i) {
+      const Operand& operand = operands_[i];
+      pointers[i] = buffers[i];
+      if (operand.way != Way::repeated) continue;
+      const int64_t count = std::min(kLength, end - begin);
+      if (operand.data) {
+        operand.copy(operand.data, 0, buffers[i], 1, count);
+      } else {
+        std::memset(buffers[i], 0, count * sizeof(double));
+      }
+    }
+    for (int64_t at = begin; at < end; at += kLength) {
+      const int64_t count = std::min(kLength, end - at);
+      for (size_t i = 0; i < count_; ++i) {
+        const Operand& operand = operands_[i];
+        char* first = operand.data + at * operand.item;
+        if (operand.way == Way::direct) pointers[i] = first;
+        if (operand.way == Way::gathered) operand.copy(first, 1, buffers[i], 1, count);
+      }
+      loops_.all_outputs(element_, pointers, count);
+      for (size_t i = 0; i < count_; ++i) {
+        const Operand& operand = operands_[i];
+        if (operand.way != Way::stored) continue;
+        operand.copy(buffers[i], 1, operand.data + at * operand.item, 1, count);
+      }
+    }
+  }
+
+  const ElementLoops& loops_;
+  const void* element_;
+  Operand operands_[kMostDirect];
+  size_t count_ = 0;
+};
+
 [[gnu::noinline]] void run_buffered(const ElementLoops& loops, const void* element,
                                     Span<const Tensor*> inputs, Span<Tensor*> outputs) {
   Shape shape;
@@ -315,7 +408,7 @@ bool is_direct(const ElementLoops& loops, Span<const Tensor*> inputs, Span<Tenso
   };
   for (const Tensor* input : inputs) {
     if (!take(TensorAccess::get(*input))) return false;
-    if (loops.may_repeat && is_overwritten(*input, outputs)) return false;
+    if (reads_again(loops, outputs) && is_overwritten(*input, outputs)) return false;
     ++dtype, ++pointers;
   }
   for (const Tensor* output : outputs) {
@@ -336,6 +429,7 @@ void run_loops(const ElementLoops& loops, const void* element, const Tensor* con
   if (!model) return;
   void* pointers[kMostDirect];
   if (!is_direct(loops, inputs, outputs, *model, pointers)) {
+    if (Update(loops, element).run(inputs, outputs, *model)) return;
     if (run_with_repeated_rows(loops, element, inputs, outputs, *model)) return;
     run_buffered(loops, element, inputs, outputs);
   } else if (model->numel() > kBlock) {

@@ -145,6 +145,11 @@ class Function:
         return self.formula is not None and self.shapes is None
 
     @property
+    def is_over_lists(self) -> bool:
+        """Whether it is a formula whose kernel and rule run once for each member of its lists."""
+        return self.formula is not None and bool(self.entry.lists)
+
+    @property
     def is_pure(self) -> bool:
         """Whether its results are known to depend on its arguments alone."""
         if self.invoked:

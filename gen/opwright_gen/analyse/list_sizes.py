@@ -27,13 +27,11 @@ def with_own_sizes(entry: Entry, forward: Entry, match: Match) -> Entry:
 def _as_long_as(
     target: int, output: Output, entry: Entry, forward: Entry, match: Match
 ) -> Expression | None:
-    def length_of(name: str) -> Expression:
-        operand = Expression("name", name, (), output.name.at)
-        return Expression("method", "size", (operand,), output.name.at)
-
+    at = output.name.at
     for arg in entry.inputs:
         origin, position = match.roles[arg.name]
         if origin is not Origin.INPUT and arg.is_list and arg.name not in entry.optional:
-            if forward.outputs[position].size == length_of(forward.inputs[target].name):
-                return length_of(arg.name)
+            size = forward.outputs[position].size
+            if size == Expression.length_of(forward.inputs[target].name, at):
+                return Expression.length_of(arg.name, at)
     return None

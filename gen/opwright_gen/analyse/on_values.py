@@ -34,6 +34,8 @@ def expand(entry: Entry, callee: Callee, find_op: FindOp) -> list[Entry]:
         raise LocatedError(name.at, f"'{name}' is not elementwise: a dense op with a 'formula'")
     if dense.shapes:
         raise LocatedError(name.at, f"'{name}' is not elementwise, as it has 'shapes'")
+    if dense.lists:
+        raise LocatedError(name.at, f"'{name}' takes lists, which 'on_values' cannot")
     formula = compile_formula(dense, find_op)
     if any(formula.casts):
         raise LocatedError(name.at, f"'{name}' casts its result, which 'on_values' cannot")

@@ -131,10 +131,13 @@ class Calls(Signature):
         arg = self.entry.by_name[name]
         if not arg.is_tensor:
             return self.names[name]
-        method = "mutable_" * (name in self.entry.mutates) + "input" + "_list" * arg.is_list
+        is_whole_list = arg.is_list and not self.function.is_over_lists
+        method = "mutable_" * (name in self.entry.mutates) + "input" + "_list" * is_whole_list
         return f"call.{method}({self.args.index(self.names[name])})"
 
     def _prepared_outputs(self) -> list[str]:
+        if self.function.is_over_lists:
+            return [f"call.output({index})" for index in range(len(self.outputs))]
         return [
             address if output.is_list or not self.function.is_gradient else f"call.output({index})"
             for index, (output, address) in enumerate(
@@ -157,6 +160,7 @@ class Calls(Signature):
             or formula.conditions
             or any(formula.casts)
             or not self.entry.inputs
+            or self.entry.lists
             or not self.tables
         ):
             return False

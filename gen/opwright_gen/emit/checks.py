@@ -161,6 +161,9 @@ class Checks:
 
     def _call(self, check: str, name: str, meta: str | None, nested: bool = False) -> str:
         args = [f'"{python_name(name)}"', self.calls.names[name], *([meta] if meta else [])]
+        is_optional_list = name in self.calls.entry.lists and name in self.calls.entry.optional
+        if meta and is_optional_list and self.forward.function.is_over_lists:
+            check = f"if (!{self.calls.names[name]}.empty()) {check}"
         return wrap(f"{'  ' * nested}    {check}(", args, ");")
 
     def _is_default(self, name: str) -> str:

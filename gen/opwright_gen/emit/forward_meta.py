@@ -55,14 +55,15 @@ class ForwardMeta:
     def from_arguments(self, indent: str) -> Inferred | None:
         if self.forward.function.is_elementwise:
             tensors = [self.known.get(arg.name, "") for arg in self.forward.entry.inputs]
-            return self._broadcast(tensors, indent) if all(tensors) else None
+            return self._broadcast(self.forward.op, tensors, indent) if all(tensors) else None
         return self._run(self.known, indent)
 
     def from_stand_ins(self, indent: str) -> Inferred | None:
         """The same, with what has the shape of an input in the place of one that is not taken."""
         if _broadcasts(self.forward.function):
             tensors = [self.calls.names[arg.name] for arg in self.calls.entry.inputs]
-            return self._broadcast([each for each in tensors if each not in self.unseen], indent)
+            seen = [each for each in tensors if each not in self.unseen]
+            return self._broadcast(self.calls.op, seen, indent)
         return self._run(self._stand_ins() | self.known, indent)
 
     @property
@@ -88,14 +89,17 @@ class ForwardMeta:
             if stand_in and stand_in not in entry.optional
         }
 
-    def _broadcast(self, tensors: list[str], indent: str) -> Inferred | None:
+    def _broadcast(self, op: str, tensors: list[str], indent: str) -> Inferred | None:
+        """`op` is the descriptor whose inputs the tensors are."""
         count = len(self.forward.entry.outputs)
         # A gradient's output that has an input to be shaped like is checked against that.
         if any(gradient_source(self.forward.function, index) for index in range(count)):
             return None
         name = self.scope.fresh("expected")
-        line = wrap(f"{indent}const MetaTensor {name} = broadcast_meta(", braced(tensors), ");")
-        return Inferred([name] * count, [line])
+        head, args = f"MetaTensor {name} = broadcast_meta(", braced(tensors)
+        if self.forward.function.is_over_lists:
+            head, args = f"MetaTensorList {name} = member_metas(", [op, *args]
+        return Inferred([name] * count, [wrap(f"{indent}const {head}", args, ");")])
 
     def _from_shapes(self, known: dict[str, str], indent: str) -> Inferred | None:
         forward, shapes = self.forward, self.forward.function.shapes

@@ -72,7 +72,8 @@ class Node:
     @property
     def passes(self) -> list[tuple[int, str]]:
         """The forward inputs whose gradient is an incoming one, with that one's variable."""
-        passed = passed_through(self.calls.function)
+        function = self.calls.function
+        passed = {} if function.is_over_lists else passed_through(function)
         return [(self.match.targets[index], self.names[name]) for index, name in passed.items()]
 
     @property

@@ -112,6 +112,8 @@ class Signature:
     def size(self, index: int, op: str, required: bool) -> str:
         """A list output's length. With `required`, an absent list that it needs is an error."""
         output = self.entry.outputs[index]
+        # As with a single tensor, a formula's gradient for an absent list is absent.
+        required &= not (self.function.is_over_lists and self.function.is_gradient)
         if output.size:
             writer = cpp.Expressions(self.entry, self.names, op, required)
             size = writer.write(output.size, Kind.INT64)
@@ -147,7 +149,16 @@ class Signature:
         return listed
 
     @cached_property
+    def formula_params(self) -> list[str]:
+        """Those of a formula's kernel and rule, which take one member in the place of each list."""
+        kinds = (Kind.TENSOR if arg.is_list else arg.kind for arg in self.entry.args)
+        params = [f"{cpp.PARAMETER_TYPES[k]} {n}" for k, n in zip(kinds, self.args, strict=True)]
+        return params + [f"{cpp.pointer_type(False)} {name}" for name in self.outputs]
+
+    @cached_property
     def kernel_params(self) -> list[str]:
+        if self.function.formula:
+            return ["const Context& ctx", *self.formula_params]
         params = self._listed(
             self.entry.kernel.params if self.entry.kernel else None, cpp.PARAMETER_TYPES
         )

@@ -239,7 +239,7 @@ def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
         if shapes:
             totals = _backpropagate_together(graph, shapes, roots)
         else:
-            totals = _backpropagate_each(graph, roots)
+            totals = _backpropagate_each(graph, roots, len(roots) > 1 or bool(entry.lists))
         gradients = [graph.number(totals.get(name, 0)) for name in inputs]
         outputs = _lower(graph, gradients, lowering)
         cases = _cases(graph, outputs)
@@ -248,15 +248,17 @@ def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
     optional = [name for name in entry.optional if name in entry.by_name]
     optional += [text_at(name + GRAD, at) for name in optional if name in inputs]
     optional += [text_at(name + GRAD, at) for name in roots if shapes and len(roots) > 1]
+    kind = Kind.TENSORS if entry.lists else Kind.TENSOR
+    optional += [text_at(n + GRAD, at) for n in roots if entry.lists and n in entry.optional]
     backward = Entry(
         text_at(entry.name + GRAD, at),
         entry.family,
         (
             *entry.inputs,
-            *(Parameter(text_at(name, at), Kind.TENSOR, "Tensor") for name in tensors),
+            *(Parameter(text_at(name, at), kind, kind.value) for name in tensors),
             *entry.attributes,
         ),
-        tuple(Output(text_at(name + GRAD, at)) for name in inputs),
+        tuple(Output(text_at(name + GRAD, at), entry.by_name[name].is_list) for name in inputs),
         ForwardLine(entry.name),
         optional=tuple(optional),
         dtypes=entry.dtypes,
@@ -296,8 +298,9 @@ def _backpropagate_together(
     return {leaf.value: part for leaf, part in backpropagate_over_axes(graph, seeds).items()}
 
 
-def _backpropagate_each(graph: Graph, roots: dict[str, Term]) -> dict[object, Term]:
-    has_several = len(roots) > 1
+def _backpropagate_each(
+    graph: Graph, roots: dict[str, Term], has_several: bool
+) -> dict[object, Term]:
     totals: dict[object, Term] = {}
     for name, root in roots.items():
         seed = graph.leaf("input", name + GRAD)

@@ -15,6 +15,7 @@ from opwright._call.boxed import (
     Type,
     call,
     infer,
+    is_list,
     map_slots,
     members,
     schema_of,
@@ -25,10 +26,11 @@ from opwright.dist import _collectives
 from opwright.dist._agreement import expect_equal_replicas
 from opwright.dist._axes_rule import rule_from_axes
 from opwright.dist._job import world_size
+from opwright.dist._lists import is_over_lists, split_members
 from opwright.dist._mesh import Mesh, communicator_of
 from opwright.dist._pieces import Piece
 from opwright.dist._placements import REPLICATE, Placements, Shard, box_of, sizes, summed
-from opwright.dist._planning import Operand, choose, labelled
+from opwright.dist._planning import Operand, Split, choose, labelled
 from opwright.dist._rules import Answer, Call, LocalCall, Plan, rules
 
 _ELEMENTWISE_RULE = "ElementwiseInferSpmd"
@@ -106,9 +108,10 @@ def _shape_only(function: Function, pieces: Slots) -> list[bool]:
 def _operands(described: Any, slots: Slots) -> list[Operand]:
     pairs = zip(described, slots, strict=True)
     return [
-        Operand(a.name, a.role.gradient_of or a.name, each)
+        Operand(a.name, a.role.gradient_of or a.name, each, member=member)
         for a, slot in pairs
-        for each in members([slot])
+        for member, each in (enumerate(slot) if is_list(slot) else [(None, slot)])
+        if each is not None
     ]
 
 
@@ -133,6 +136,8 @@ def decide(request: Request) -> Decision:
     if places := {each.type.place for each in (*inputs, *outputs)} - {"cpu"}:
         raise ValueError(f"{schema.name}: sharded tensors are on the CPU, not on {min(places)}")
 
+    if is_over_lists(schema):
+        return Decision(types, *_by_operand(split_members(inputs, outputs, mesh.ndim)))
     answer = request.rule(_as_rule_sees_it(request, [*inputs, *outputs])) if request.rule else None
     if answer is None:
         return Decision(types, replicated, (everywhere,) * len(outputs))
@@ -143,8 +148,7 @@ def decide(request: Request) -> Decision:
     operands = labelled(answer, [*inputs, *outputs])
     inputs, outputs = operands[: len(inputs)], operands[len(inputs) :]
     splits = choose(answer, inputs, outputs, mesh.ndim)
-    targets = tuple(zip(*(each.inputs for each in splits), strict=True))
-    results = tuple(zip(*(each.outputs for each in splits), strict=True))
+    targets, results = _by_operand(splits)
     if mesh.coordinate is None:
         return Decision(types, targets, results, answer)
     ranges: dict[Hashable, range] = {}
@@ -167,6 +171,12 @@ def decide(request: Request) -> Decision:
         has_share=bool(answer.addends) or all(ranges.values()),
         peers=mesh._peers(cut),
     )
+
+
+def _by_operand(splits: list[Split]) -> tuple[tuple[Placements, ...], tuple[Placements, ...]]:
+    """The placements of the inputs, and of the outputs."""
+    inputs = tuple(zip(*(each.inputs for each in splits), strict=True))
+    return inputs, tuple(zip(*(each.outputs for each in splits), strict=True))
 
 
 def _dense_gradients(request: Request) -> Slots | None:

@@ -20,6 +20,8 @@ class Operand(NamedTuple):
     # For an input.
     placements: Placements = ()
     labels: tuple[Hashable | None, ...] = ()
+    # Its position in its list, if it is in one.
+    member: int | None = None
 
 
 class Split(NamedTuple):

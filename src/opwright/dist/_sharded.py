@@ -21,7 +21,7 @@ from opwright._call.modes import AUTOCAST, Mode, NonFiniteError
 from opwright._call.proxy import Payload
 from opwright._call.schema import Output
 from opwright._core import Tensor
-from opwright.dist import _execution, _routines
+from opwright.dist import _execution, _lists, _routines
 from opwright.dist._agreement import Terms, agree, described
 from opwright.dist._job import rank
 from opwright.dist._mesh import Mesh
@@ -196,6 +196,9 @@ class _Run:
         self.inputs = dict(zip(names, inputs, strict=True))
 
     def results(self, request: _execution.Request, decision: _execution.Decision) -> list[Any]:
+        if _lists.is_over_lists(self.schema):
+            pieces = dict(zip(self.inputs, self.pieces, strict=True))
+            _lists.expect_written_apart(self.schema, self.inputs, pieces)
         if decision.by_sharded_ops:
             outputs = self._by_sharded_ops(decision.by_sharded_ops, decision.types or ())
         else:

@@ -20,6 +20,8 @@ class Call {
   // Checks that required inputs are there, and works out the kernel key.
   Call(const Op& op, std::initializer_list<TensorArgument> inputs,
        std::initializer_list<OutputArgument> outputs, KernelRequest request = {});
+  // For one member of a formula's lists. Its ListCall counts the writes, once all are prepared.
+  Call(const Op& op, Span<TensorArgument> inputs, Span<OutputArgument> outputs);
   Call(const Call&) = delete;
   ~Call();
 
@@ -61,6 +63,8 @@ class Call {
   TensorList& mutable_input_list(size_t index) { return own(index); }
 
  private:
+  friend class ListCall;
+
   void choose_key(KernelRequest request);
   DType output_dtype(const TensorSpec& output) const;
   void settle_place(Place requested);
@@ -110,6 +114,7 @@ class Call {
   // Whether a device or a proxy takes part.
   bool off_cpu_ = false;
   bool watched_ = false;
+  bool is_member_ = false;
   void* host_token_ = nullptr;
 };
 

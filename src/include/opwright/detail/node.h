@@ -82,7 +82,6 @@ class Recording {
 
  private:
   std::vector<TensorList> run_modes(const Value* arguments);
-  bool is_written(const Tensor& tensor) const;
   void check_writes() const;
   void attach(Span<OutputArgument> outputs);
 

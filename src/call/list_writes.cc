@@ -1,0 +1,118 @@
+#include "call/list_writes.h"
+
+#include <algorithm>
+
+#include "core/extents.h"
+#include "core/strided.h"
+#include "core/tensor_memory.h"
+#include "cpu/copy.h"
+
+namespace opwright::detail {
+namespace {
+
+struct Written {
+  Extent extent;
+  const Tensor* tensor;
+  const char* list;
+  size_t member;
+};
+
+// Calls visit(address) for each element.
+template <typename Visit>
+void for_each_address(const Tensor& tensor, const Visit& visit) {
+  Shape shape = tensor.shape();
+  IntArray strides = tensor.strides();
+  merge_axes(shape, &strides, 1);
+  const auto first = reinterpret_cast<uintptr_t>(bytes_of(tensor));
+  const auto item = static_cast<int64_t>(size_of(tensor.dtype()));
+  for_each_row(shape, strides, 0, tensor.numel(), [&](int64_t offset, int64_t, int64_t length) {
+    for (int64_t i = 0; i < length; ++i) visit(first + (offset + i * strides.back()) * item);
+  });
+}
+
+[[noreturn]] void refuse(const Written& first, const Written& second) {
+  throw ValueError(first.list, "[", first.member, "] and ", second.list, "[", second.member,
+                   "] are both written in place, but share memory");
+}
+
+// Tensors whose extents overlap may yet interleave, as the columns of a matrix do. So each marks
+// the memory of its elements.
+void expect_interleaved(Span<Written> group, const Extent& whole) {
+  size_t unit = sizeof(double);
+  for (const Written& each : group) unit = std::min<size_t>(unit, size_of(each.tensor->dtype()));
+  const int shift = __builtin_ctzll(unit);
+  std::vector<bool> taken((whole.end - whole.begin) >> shift);
+  const auto refuse_at = [&](uintptr_t shared, const Written& second) {
+    for (const Written& first : group) {
+      const size_t item = size_of(first.tensor->dtype());
+      for_each_address(*first.tensor, [&](uintptr_t address) {
+        if (shared - address < item) refuse(first, second);
+      });
+    }
+  };
+  for (const Written& each : group) {
+    expect_writable(join(each.list, "[", each.member, "]").c_str(), *each.tensor);
+    const size_t item = size_of(each.tensor->dtype());
+    for_each_address(*each.tensor, [&](uintptr_t address) {
+      for (uintptr_t at = address; at < address + item; at += unit) {
+        auto mark = taken[(at - whole.begin) >> shift];
+        if (mark) refuse_at(at, each);
+        mark = true;
+      }
+    });
+  }
+}
+
+void expect_apart(std::vector<Written> written) {
+  std::stable_sort(written.begin(), written.end(),
+                   [](const Written& a, const Written& b) { return a.extent < b.extent; });
+  for (size_t first = 0, last; first < written.size(); first = last) {
+    Extent whole = written[first].extent;
+    for (last = first + 1; last < written.size() && whole.overlaps(written[last].extent); ++last) {
+      whole.end = std::max(whole.end, written[last].extent.end);
+    }
+    if (last - first > 1) expect_interleaved({&written[first], last - first}, whole);
+  }
+}
+
+// A loop reads each element before it writes to the same one.
+bool is_its_own_target(const Op& op, Span<TensorArgument> inputs, const Tensor& tensor,
+                       size_t member) {
+  return std::any_of(op.outputs.begin(), op.outputs.end(), [&](const TensorSpec& output) {
+    return output.has(kInPlace) && member < inputs[output.source].size() &&
+           same_elements(inputs[output.source][member], tensor);
+  });
+}
+
+}  // namespace
+
+std::vector<TensorList> apart_from_writes(const Op& op, Span<TensorArgument> inputs) {
+  std::vector<Written> written;
+  std::vector<Extent> extents;
+  for (const TensorSpec& output : op.outputs) {
+    for (size_t member = 0; output.has(kInPlace) && member < inputs[output.source].size();
+         ++member) {
+      const Tensor& tensor = inputs[output.source][member];
+      const Extent extent = elements_of(tensor);
+      if (extent.empty()) continue;
+      written.push_back({extent, &tensor, op.inputs[output.source].name, member});
+      extents.push_back(extent);
+    }
+  }
+  expect_apart(std::move(written));
+
+  const Extents changing(std::move(extents));
+  std::vector<TensorList> safe;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    TensorList& tensors = safe.emplace_back(inputs[i].begin(), inputs[i].end());
+    for (size_t member = 0; member < tensors.size(); ++member) {
+      Tensor& tensor = tensors[member];
+      if (!tensor) continue;
+      if (op.inputs[i].has(kList) && is_its_own_target(op, inputs, tensor, member)) continue;
+      if (changing.overlaps(elements_of(tensor))) tensor = copy_of(tensor, tensor.place());
+    }
+  }
+  return safe;
+}
+
+}  // namespace opwright::detail
