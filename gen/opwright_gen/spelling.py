@@ -32,7 +32,7 @@ pointers_to prefers_rules quotient recording refuse_rule rethrow_from run_elemen
 size_t store_wanted trig uint8_t uint64_t which ResultOf find_plain registration with_kernels
 boxed_kernel Comparand Guard UsedAs in_wide_numbers needs_double refuse_absent
 AutogradCall exactly in_rule is_autograd_call on_trust refuse_if_deferred refuse_if_unlike
-refuse_length refuse_unchecked member_metas run_member_rules run_members
+refuse_length refuse_unchecked member_metas run_member_rules run_members run_update
 int8_t int16_t Kind Role kernels_of
 AxisSet AxisSpec Fold Listed Read Schedule Shapes ShapeSpec SizeRule Sizes SizeToken Stage Subscript
 Sweep run_sweeps uniform_truth Fixed Folding Folds Position Result

@@ -213,8 +213,9 @@ class ListCall {
 
   // A formula's kernel checks its attributes against the member's dtype. With no outputs, that is
   // all it does.
-  static void rehearse(Call& call, MemberFunction kernel) {
+  void rehearse(Call& call, MemberFunction kernel) {
     if (call.place_ != Place::cpu()) return;
+    if (std::exchange(rehearsed_[static_cast<int>(call.dtype_)], true)) return;
     const auto outputs = call.outputs_;
     for (OutputArgument& output : call.outputs_) output.drop();
     kernel(call);
@@ -273,6 +274,7 @@ class ListCall {
   // For each output that is summed, what each member adds.
   std::vector<TensorList> parts_;
   std::deque<Call> calls_;
+  bool rehearsed_[kDTypeCount] = {};
 };
 
 void run_members(const Op& op, std::initializer_list<TensorArgument> inputs,

@@ -6,6 +6,7 @@
 
 #include "core/strided.h"
 #include "core/tensor_memory.h"
+#include "cpu/in_place.h"
 #include "opwright/context.h"
 #include "opwright/parallel.h"
 
@@ -295,92 +296,6 @@ void repeat_bytes(const char* source, int64_t source_bytes, char* target, int64_
   return true;
 }
 
-// An update in place, such as an optimizer's, of contiguous tensors beside single numbers. It is
-// bound by memory, so its blocks are short and are staged on the stack.
-class Update {
- public:
-  Update(const ElementLoops& loops, const void* element) : loops_(loops), element_(element) {}
-
-  // Returns false if the operands are of another kind.
-  bool run(Span<const Tensor*> inputs, Span<Tensor*> outputs, const Tensor& model) {
-    const auto is_target = [&](const Tensor* input) { return is_overwritten(*input, outputs); };
-    if (loops_.dtypes.size() > kMostDirect) return false;
-    if (std::none_of(inputs.begin(), inputs.end(), is_target)) return false;
-    for (const Tensor* input : inputs) {
-      const bool is_number = !*input || (input->numel() == 1 && input->shape() != model.shape());
-      if (!add(input, is_number ? Way::repeated : Way::gathered, model)) return false;
-    }
-    for (const Tensor* output : outputs) {
-      if (!add(output, output ? Way::stored : Way::dropped, model)) return false;
-    }
-    parallel_for(model.numel(), kGrain, [&](int64_t begin, int64_t end) { run_part(begin, end); });
-    return true;
-  }
-
- private:
-  static constexpr int64_t kLength = 256;
-
-  // All but the first go through a buffer.
-  enum class Way { direct, repeated, gathered, stored, dropped };
-
-  struct Operand {
-    Way way;
-    char* data;
-    int64_t item;
-    RowCopy copy;
-  };
-
-  bool add(const Tensor* tensor, Way way, const Tensor& model) {
-    const DType as = loops_.dtypes[count_];
-    Operand& operand = operands_[count_++] = {way, nullptr, 0, nullptr};
-    if (!tensor || !*tensor) return true;
-    if (!tensor->is_contiguous() || !impl(*tensor).has_dense_data()) return false;
-    if (way != Way::repeated && tensor->shape() != model.shape()) return false;
-    const DType own = tensor->dtype();
-    const bool needs_buffer = way == Way::repeated || (way == Way::stored && loops_.may_repeat);
-    operand = {needs_buffer || own != as ? way : Way::direct, impl(*tensor).data,
-               static_cast<int64_t>(size_of(own)),
-               way == Way::stored ? row_copy(as, own) : row_copy(own, as)};
-    return true;
-  }
-
-  void run_part(int64_t begin, int64_t end) const {
-    alignas(64) char buffers[kMostDirect][kLength * sizeof(double)];
-    void* pointers[kMostDirect];
-    for (size_t i = 0; i < count_; ++i) {
-      const Operand& operand = operands_[i];
-      pointers[i] = buffers[i];
-      if (operand.way != Way::repeated) continue;
-      const int64_t count = std::min(kLength, end - begin);
-      if (operand.data) {
-        operand.copy(operand.data, 0, buffers[i], 1, count);
-      } else {
-        std::memset(buffers[i], 0, count * sizeof(double));
-      }
-    }
-    for (int64_t at = begin; at < end; at += kLength) {
-      const int64_t count = std::min(kLength, end - at);
-      for (size_t i = 0; i < count_; ++i) {
-        const Operand& operand = operands_[i];
-        char* first = operand.data + at * operand.item;
-        if (operand.way == Way::direct) pointers[i] = first;
-        if (operand.way == Way::gathered) operand.copy(first, 1, buffers[i], 1, count);
-      }
-      loops_.all_outputs(element_, pointers, count);
-      for (size_t i = 0; i < count_; ++i) {
-        const Operand& operand = operands_[i];
-        if (operand.way != Way::stored) continue;
-        operand.copy(buffers[i], 1, operand.data + at * operand.item, 1, count);
-      }
-    }
-  }
-
-  const ElementLoops& loops_;
-  const void* element_;
-  Operand operands_[kMostDirect];
-  size_t count_ = 0;
-};
-
 [[gnu::noinline]] void run_buffered(const ElementLoops& loops, const void* element,
                                     Span<const Tensor*> inputs, Span<Tensor*> outputs) {
   Shape shape;
@@ -429,7 +344,9 @@ void run_loops(const ElementLoops& loops, const void* element, const Tensor* con
   if (!model) return;
   void* pointers[kMostDirect];
   if (!is_direct(loops, inputs, outputs, *model, pointers)) {
-    if (Update(loops, element).run(inputs, outputs, *model)) return;
+    const auto is_target = [&](const Tensor* input) { return is_overwritten(*input, outputs); };
+    const bool in_place = std::any_of(inputs.begin(), inputs.end(), is_target);
+    if (in_place && run_in_place(loops, element, inputs, outputs, *model)) return;
     if (run_with_repeated_rows(loops, element, inputs, outputs, *model)) return;
     run_buffered(loops, element, inputs, outputs);
   } else if (model->numel() > kBlock) {

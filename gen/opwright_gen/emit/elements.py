@@ -87,6 +87,13 @@ def _type_of(term: Term) -> str:
     return "bool" if term.is_truth else "double" if term.is_exact else "T"
 
 
+def _watching(alarm: Term, is_sweep: bool) -> tuple[str, Term]:
+    """The guard's method for an alarm, and what to pass it."""
+    if alarm.op == "/" and alarm.args[0].is_constant(1) and not is_sweep:
+        return "watch_reciprocal", alarm.args[1]
+    return "watch", alarm
+
+
 class _Body:
     """The statements of one element function, and the members that they read."""
 
@@ -110,8 +117,10 @@ class _Body:
         alarms = [underflow_alarm(graph, each) for each in faint]
         if is_sweep:
             alarms += [overflow_alarm(graph, root, self.risk.spoilt) for root in roots]
-        self.alarms = [each for each in dict.fromkeys(alarms) if not each.uniform]
-        roots = [*roots, *self.alarms]
+        self.alarms = [
+            _watching(each, is_sweep) for each in dict.fromkeys(alarms) if not each.uniform
+        ]
+        roots = [*roots, *(term for _, term in self.alarms)]
         self.block = Block(scope, roots, "u" if is_sweep else "t")
         self.guard = self.block.scope.fresh("guard")
         self.members: dict[tuple[Term, str], Member] = {}
@@ -122,7 +131,8 @@ class _Body:
         self.mirrored = {*negated, *(each.args[0] for each in negated)}
         for term in terms:
             self.done[term] = self._write(term)
-        self.block.lines += [f"{self.guard}.watch({self.done[each].text});" for each in self.alarms]
+        for method, term in self.alarms:
+            self.block.lines.append(f"{self.guard}.{method}({self.done[term].text});")
 
     def _write(self, term: Term) -> Code:
         if term.op == "input":

@@ -48,6 +48,8 @@ class FormulaKernel:
         ]
         self.inputs = [f"&{calls.names[name]}" for name in self.read]
         self.outputs = [calls.outputs[index] for index in self.computed]
+        is_update = function.is_over_lists and any(each.in_place for each in function.variants)
+        self.runner = "run_update" if is_update else "run_elementwise"
 
         tests = [test for case in formula.cases for test, _ in case.tests]
         self.prologue = Block(calls.scope, [*tests, *(t for c in formula.cases for t in c.outputs)])

@@ -2,6 +2,8 @@
 // strides, broadcasting, conversion, reduction and threads are compiled once, in the runtime.
 #pragma once
 
+#include <limits>
+
 #include "opwright/detail/formula_arguments.h"
 #include "opwright/detail/math_wide.h"
 #include "opwright/detail/op.h"
@@ -12,6 +14,9 @@ namespace opwright::detail {
 
 // `operands` points to the inputs' elements, then the outputs'.
 using InnerLoop = void (*)(const void* element, void* const* operands, int64_t count);
+// The same, but it stops short of any elements that would need a second pass, and returns how many
+// it has done. So it can overwrite its inputs.
+using OnePassLoop = int64_t (*)(const void* element, void* const* operands, int64_t count);
 
 struct ElementLoops {
   // What the element function takes each operand as.
@@ -21,6 +26,8 @@ struct ElementLoops {
   Span<InnerLoop> one_output;
   // A loop may run twice over a block, so it cannot overwrite its input.
   bool may_repeat;
+  // Only `run_update` compiles one, and only if a loop may repeat.
+  OnePassLoop one_pass = nullptr;
 };
 
 // An absent input reads as zero. A null output is skipped, and one that is smaller than the
@@ -53,6 +60,13 @@ struct Guarded : Trig {
     if constexpr (std::is_floating_point_v<T>) seen |= to_bits(value * 0);
     return value;
   }
+  // As `watch(1 / value)`, without the division, which can be a third of a loop's time.
+  [[gnu::always_inline]] void watch_reciprocal([[maybe_unused]] T value) {
+    if constexpr (std::is_floating_point_v<T>) {
+      constexpr T kLargestToOverflow = std::numeric_limits<T>::min() / 4;
+      seen |= to_bits(choose(math::abs(value) > kLargestToOverflow, T(0), T(1)));
+    }
+  }
   bool overflowed() const { return seen << 1; }
 
   std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t> seen = 0;
@@ -73,6 +87,23 @@ struct Types {};
 // Compilers vectorise loads and stores of bytes, but not of bools.
 template <typename T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
+// A few vectors of results, which wait in registers until they are known to be good.
+template <typename T>
+struct Pending {
+  static constexpr int64_t kLength = 32;
+  // Leaves the values unset.
+  Pending() {}
+  Stored<T> values[kLength];
+};
+
+template <typename T>
+[[gnu::always_inline]] inline void prefetch_beyond(const T* first, int64_t count) {
+  constexpr size_t kAhead = 2048, kLine = 64;
+  for (size_t byte = 0; byte < count * sizeof(T); byte += kLine) {
+    __builtin_prefetch(reinterpret_cast<const char*>(first) + kAhead + byte);
+  }
+}
 
 template <typename Element, typename Inputs, typename Outputs, typename InputIndices,
           typename OutputIndices>
@@ -150,6 +181,32 @@ struct LoopsFor<Element, Types<In...>, Types<Out...>, std::index_sequence<I...>,
     }
   }
 
+  [[gnu::always_inline]] static int64_t sweep_while_good(const Element element, int64_t count,
+                                                         const Stored<In>*... in,
+                                                         Stored<Out>*... out) {
+    constexpr int64_t kLength = Pending<Number>::kLength;
+    int64_t at = 0;
+    const auto store_if_good = [&](Pending<Out>&&... results) {
+      const auto guard = sweep<kAll, FastTrig>(element, kLength, (in + at)..., results.values...);
+      if ((Element::kUsesTrig && guard.missed) || (kWatches && guard.overflowed())) return false;
+      (__builtin_memcpy(out + at, results.values, sizeof results.values), ...);
+      return true;
+    };
+    for (; at + kLength <= count; at += kLength) {
+      (prefetch_beyond(in + at, kLength), ...);
+      if (!store_if_good(Pending<Out>()...)) break;
+    }
+    return at;
+  }
+
+  static int64_t one_pass(const void* closure, void* const* operands, int64_t count) {
+    return vectorized([=] {
+      return sweep_while_good(*static_cast<const Element*>(closure), count,
+                              static_cast<const Stored<In>*>(operands[I])...,
+                              static_cast<Stored<Out>*>(operands[sizeof...(I) + O])...);
+    });
+  }
+
   static constexpr bool kSeveral = sizeof...(O) > 1;
   static constexpr DType dtypes[] = {dtype_of<In>..., dtype_of<Out>...};
   static constexpr InnerLoop singles[] = {loop<(kSeveral ? static_cast<int>(O) : kAll)>...};
@@ -157,11 +214,25 @@ struct LoopsFor<Element, Types<In...>, Types<Out...>, std::index_sequence<I...>,
 };
 
 template <typename Element, size_t Inputs, size_t Outputs>
+using LoopsOf = LoopsFor<Element, typename Element::Inputs, typename Element::Outputs,
+                         std::make_index_sequence<Inputs>, std::make_index_sequence<Outputs>>;
+
+template <typename Element, size_t Inputs, size_t Outputs>
 void run_elementwise(const Element& element, const Tensor* const (&inputs)[Inputs],
                      Tensor* const (&outputs)[Outputs]) {
-  using Loops = LoopsFor<Element, typename Element::Inputs, typename Element::Outputs,
-                         std::make_index_sequence<Inputs>, std::make_index_sequence<Outputs>>;
-  run_loops(Loops::loops, &element, inputs, outputs);
+  run_loops(LoopsOf<Element, Inputs, Outputs>::loops, &element, inputs, outputs);
+}
+
+// The same for an op whose speed in place is worth compiling one more loop.
+template <typename Element, size_t Inputs, size_t Outputs>
+void run_update(const Element& element, const Tensor* const (&inputs)[Inputs],
+                Tensor* const (&outputs)[Outputs]) {
+  using Loops = LoopsOf<Element, Inputs, Outputs>;
+  ElementLoops loops = Loops::loops;
+  if constexpr (Loops::loops.may_repeat && std::is_floating_point_v<typename Element::Number>) {
+    loops.one_pass = Loops::one_pass;
+  }
+  run_loops(loops, &element, inputs, outputs);
 }
 
 }  // namespace opwright::detail
