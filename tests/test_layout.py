@@ -17,7 +17,7 @@ LAYERS = ["core", "cpu", "call", "autograd", "modes", "python", "ops"]
 HEADERS = {
     "cpu": "context gemm kernel detail/elementwise detail/formula_arguments detail/math_wide "
     "detail/strips detail/sweeps",
-    "call": "backend detail/boxed detail/call detail/direct_call",
+    "call": "backend detail/boxed detail/call detail/direct_call detail/list_call",
     "autograd": "autograd detail/generated detail/node",
     "python": "detail/binding detail/python_bridge",
     "ops": "operators detail/formula_axes detail/formula_ops detail/on_values",

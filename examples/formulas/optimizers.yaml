@@ -2,7 +2,7 @@
 
 - op : adamw_step_
   doc : One step of AdamW, as in torch.optim.AdamW. `step` counts from 1.
-  args : (Tensor[] params, Tensor[] grads, Tensor[] exp_avgs, Tensor[] exp_avg_sqs, int64_t step,
+  args : (Tensor[] params, Tensor[] grads, Tensor[] exp_avgs, Tensor[] exp_avg_sqs, int step,
           float lr = 1e-3, float beta1 = 0.9, float beta2 = 0.999, float eps = 1e-8,
           float weight_decay = 1e-2)
   output : Tensor[](new_params), Tensor[](new_exp_avgs), Tensor[](new_exp_avg_sqs)

@@ -37,6 +37,9 @@ def check_lists(entry: Entry, report: Report) -> None:
         report.error(lists[0].at, "a formula over lists needs one that is not optional")
     if entry.composite:
         report.error(entry.composite.name.at, "a formula over lists is its own composite rule")
+    if entry.spmd_rule:
+        message = "a formula over lists splits each member in its own way; remove 'spmd_rule'"
+        report.error(entry.name.at, message)
     for output in entry.outputs:
         name, size = output.name, output.size
         if not output.is_list:

@@ -136,3 +136,17 @@ def test_threads_share_a_device():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(4))) == [[20 * (2 * i + 1)] * 8 for i in range(4)]
+
+
+def test_each_member_of_a_list_stays_on_its_place(toy, guest):
+    x = [opwright.tensor([1.0, 2.0]).to("toy:0"), opwright.tensor([3.0])]
+    w = opwright.tensor(2.0, requires_grad=True)
+    out = guest.scale_all(x, w)
+    assert [(each.place, each.tolist()) for each in out] == [("toy:0", [2, 4]), ("cpu", [6])]
+    for create_graph in (False, True):
+        total = out[0].sum().to("cpu") + out[1].sum()
+        assert (
+            opwright.grad(total, [w], retain_graph=True, create_graph=create_graph)[0].item() == 6
+        )
+    guest.scale_all_(x, w.detach())
+    assert [(each.place, each.tolist()) for each in x] == [("toy:0", [2, 4]), ("cpu", [6])]

@@ -72,6 +72,11 @@ def test_an_op_of_ones_own_must_be_unary_too(project, dense):
     assert findings_beside(project, dense) == [f"'f' {NOT_UNARY}"]
 
 
+def test_an_op_over_lists_is_refused(project):
+    dense = formula("x", args="(Tensor[] x)", output="Tensor[](out)")
+    assert findings_beside(project, dense) == ["'f' takes lists, which 'on_values' cannot"]
+
+
 def test_a_close_name_is_suggested(project):
     assert findings_beside(project, formula("x", "smooth"), "smoth") == [
         "no dense op is called 'smoth'; did you mean 'smooth'?"

@@ -119,6 +119,10 @@ def compile_formula(entry: Entry, find_op: FindOp, shapes: Shapes | None = None)
                 if arg.name.endswith(GRAD) and arg.name not in entry.optional
             }
             source = without_idle_products(graph, list(map(graph.number, source)), incoming)
+            # One list of gradients is several, of which some may be unused.
+            if entry.lists and len(incoming) == 1:
+                (seed,) = incoming
+                source = [unless_idle(graph, seed, each) for each in source]
         casts = tuple(reader.casts.get(python_name(output.name)) for output in entry.outputs)
         outputs = tuple(
             with_exact_counts(graph, term) if _is_to_integers(cast) else term

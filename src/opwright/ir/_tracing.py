@@ -255,7 +255,10 @@ class Tracer(Payload):
         functional = sibling(function, described.out_of_place)
         if functional is None:
             raise NotImplementedError(f"trace: {name} writes in place, and it has no other form")
-        for target in members(targets):
+        written = members(targets)
+        if len({id(_core.payload_of(each) or each) for each in written}) < len(written):
+            raise ValueError(f"trace: {name} writes in place to one tensor twice")
+        for target in written:
             payload = _core.payload_of(target)
             if payload is None or payload.shared or any(map(_made_views, payload.invokes)):
                 raise NotImplementedError(

@@ -10,3 +10,11 @@
   formula : x == y
   dtypes : float32, bool
   inplace : (x -> out)
+
+- op : scale_all
+  args : (Tensor[] x, Tensor w)
+  output : Tensor[](out)
+  formula : x * w
+  dtypes : float32
+  inplace : (x -> out)
+  backward : auto
