@@ -231,7 +231,7 @@ def test_an_update_allocates_no_tensor(library, dtype):
     assert allocated(library.blend, x, y, w, None) >= 20_615 * 2
 
 
-@pytest.mark.parametrize("size", [1, 31, 32, 33, 511, 545, 3000, 70_001])
+@pytest.mark.parametrize("size", [1, 63, 64, 65, 511, 577, 3000, 70_001])
 @pytest.mark.parametrize("w_size", ["one", "all"])
 def test_an_update_mends_overflow_from_the_old_values(library, threads, size, w_size):
     x, y = normal(size).astype("float32"), normal(size, seed=1).astype("float32")

@@ -91,7 +91,7 @@ using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 // A few vectors of results, which wait in registers until they are known to be good.
 template <typename T>
 struct Pending {
-  static constexpr int64_t kLength = 32;
+  static constexpr int64_t kLength = 64;
   // Leaves the values unset.
   Pending() {}
   Stored<T> values[kLength];
