@@ -17,10 +17,10 @@ LAYERS = ["core", "cpu", "call", "autograd", "modes", "python", "ops"]
 HEADERS = {
     "cpu": "context gemm kernel detail/elementwise detail/formula_arguments detail/math_wide "
     "detail/strips detail/sweeps",
-    "call": "backend detail/boxed detail/call detail/direct_call",
+    "call": "backend detail/boxed detail/call detail/direct_call detail/list_call",
     "autograd": "autograd detail/generated detail/node",
     "python": "detail/binding detail/python_bridge",
-    "ops": "operators detail/formula_axes detail/formula_ops detail/on_values",
+    "ops": "operators detail/formula_axes detail/formula_ops detail/formula_scans detail/on_values",
 }
 # What a layer calls although a higher one defines it.
 HOOKS = {"free_sharing", "expect_movable", "rebind", "intercepts", "Recording::run_modes"}
@@ -28,7 +28,7 @@ MAY_NAME_OPS = {"src/call/primitives.cc", "src/python/operators.cc"}
 # These define what generated code calls, and so may include detail/ as it does.
 DEFINED_OVER_OPS = {
     f"src/ops/common/{name}.cc"
-    for name in ("operators", "formula_axes", "formula_ops", "on_values")
+    for name in ("operators", "formula_axes", "formula_ops", "formula_scans", "on_values")
 }
 
 # Loading builds the model, so it comes second here.

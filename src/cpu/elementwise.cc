@@ -6,6 +6,7 @@
 
 #include "core/strided.h"
 #include "core/tensor_memory.h"
+#include "cpu/in_place.h"
 #include "opwright/context.h"
 #include "opwright/parallel.h"
 
@@ -25,12 +26,19 @@ bool is_overwritten(const Tensor& input, Span<Tensor*> outputs) {
                      [&](const Tensor* output) { return output && shares_memory(input, *output); });
 }
 
+bool wants_all(Span<Tensor*> outputs) {
+  return std::all_of(outputs.begin(), outputs.end(), [](Tensor* output) { return output; });
+}
+
+// Whether a block's inputs may be read again after one of its outputs has been written.
+bool reads_again(const ElementLoops& loops, Span<Tensor*> outputs) {
+  return loops.may_repeat || !wants_all(outputs);
+}
+
 // Runs the loop for all outputs, or one loop for each that is wanted.
 void run_block(const ElementLoops& loops, const void* element, void* const* pointers,
                Span<Tensor*> outputs, int64_t count) {
-  if (std::all_of(outputs.begin(), outputs.end(), [](Tensor* output) { return output; })) {
-    return loops.all_outputs(element, pointers, count);
-  }
+  if (wants_all(outputs)) return loops.all_outputs(element, pointers, count);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i]) loops.one_output[i](element, pointers, count);
   }
@@ -116,7 +124,7 @@ class BlockRunner {
     const bool overwrites = std::any_of(inputs.begin(), inputs.end(), [&](const Tensor* input) {
       return shares_memory(*input, *output);
     });
-    add(Role::write, *output, std::move(strides), overwrites && loops_.may_repeat);
+    add(Role::write, *output, std::move(strides), overwrites && reads_again(loops_, outputs_));
   }
 
   void run_part(int64_t part) const {
@@ -247,7 +255,7 @@ void repeat_bytes(const char* source, int64_t source_bytes, char* target, int64_
     const TensorImpl* self = TensorAccess::get(*tensor);
     if (!self || self->meta.dtype() != loops.dtypes[i] || !self->contiguous) return false;
     if (!self->has_dense_data() || !ends_with(model.shape(), tensor->shape())) return false;
-    if (is_input && loops.may_repeat && is_overwritten(*tensor, outputs)) return false;
+    if (is_input && reads_again(loops, outputs) && is_overwritten(*tensor, outputs)) return false;
     data[i] = self->data;
     items[i] = size_of(loops.dtypes[i]);
     repeats[i] = tensor->numel() != numel;
@@ -315,7 +323,7 @@ bool is_direct(const ElementLoops& loops, Span<const Tensor*> inputs, Span<Tenso
   };
   for (const Tensor* input : inputs) {
     if (!take(TensorAccess::get(*input))) return false;
-    if (loops.may_repeat && is_overwritten(*input, outputs)) return false;
+    if (reads_again(loops, outputs) && is_overwritten(*input, outputs)) return false;
     ++dtype, ++pointers;
   }
   for (const Tensor* output : outputs) {
@@ -336,6 +344,9 @@ void run_loops(const ElementLoops& loops, const void* element, const Tensor* con
   if (!model) return;
   void* pointers[kMostDirect];
   if (!is_direct(loops, inputs, outputs, *model, pointers)) {
+    const auto is_target = [&](const Tensor* input) { return is_overwritten(*input, outputs); };
+    const bool in_place = std::any_of(inputs.begin(), inputs.end(), is_target);
+    if (in_place && run_in_place(loops, element, inputs, outputs, *model)) return;
     if (run_with_repeated_rows(loops, element, inputs, outputs, *model)) return;
     run_buffered(loops, element, inputs, outputs);
   } else if (model->numel() > kBlock) {
