@@ -109,6 +109,7 @@ CALLS = [
     mamba(1, 3, 131, 5),
     mamba(2, 301, 3, 2),
     mamba(2, 3, 1, 17),
+    mamba(7, 2, 5, 3),
     (causal_conv1d, *normals((2, 3, 37), (3, 4), (3,))),
     (causal_conv1d, *normals((2, 17, 131), (17, 1)), None),
     (causal_conv1d, *normals((2, 3, 3), (3, 19), (3,))),
