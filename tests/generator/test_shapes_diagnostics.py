@@ -94,7 +94,7 @@ ERRORS = [
     (of(SEGMENTS, "sum(x, i, by=»index + 1)", **PICK), "'by' takes an input that 'shapes' lists as in 'index[i] in s'"),
     (of(SEGMENTS, "sum(x, i, by=»indx)", **PICK), "unknown name 'indx'; did you mean 'index'?"),
     (of(SEGMENTS, "sum(x, s, by=»index)", **PICK), "index[i] has none of the axes that this goes over"),
-    (of("x[i, s], index[i] in s, out[s]", "sum(x, i, by=»index)", **PICK), "this adds the axis s, which its operand has already; give one of the two another name in 'shapes', as in 's2 = s'"),
+    (of("x[i, s], index[i] in s, out[s]", "sum(x, i, by=»index)", **PICK), "this adds the axis s, which is there already; give one of the two another name in 'shapes', as in 's2 = s'"),
     # What needs no shapes.
     (of(None, "2 * »cast(x, int8)"), "'cast' gives an output its dtype, so it must be its outermost call"),
     (of(None, {"y": "»cast(x, int8)", "out": "y"}), "'cast' gives an output its dtype, but 'y' is only a step"),

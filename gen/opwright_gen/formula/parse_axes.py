@@ -116,6 +116,8 @@ class AxesParser(Parser):
             self.fail(node, f"'{name}' takes no keyword{but}; write it as in '{example}'")
         if len(node.args) != OVER_AXES[name]:
             what = "an axis" if name == "len" else "a value and an axis, or a tuple of axes"
+            if name != "len" and len(node.args) == 3:
+                example = f"{name}(x, i, by=index)"
             self.fail(node, f"'{name}' takes {what}, as in '{example}'")
         items = node.args[-1].elts if isinstance(node.args[-1], ast.Tuple) else node.args[-1:]
         axes = [self.axis(item) for item in items]
@@ -154,7 +156,7 @@ class AxesParser(Parser):
             self.fail(node, f"{declared} has none of the axes that this goes over")
         if onto in (own | axes).difference(over):
             cure = f"give one of the two another name in 'shapes', as in '{onto}2 = {onto}'"
-            self.fail(node, f"this adds the axis {onto}, which its operand has already; {cure}")
+            self.fail(node, f"this adds the axis {onto}, which is there already; {cure}")
         return index, onto
 
     def axis(self, node: ast.expr) -> str:
@@ -188,13 +190,22 @@ class AxesParser(Parser):
                 self.seen |= {axis}
             else:
                 reads.append((item, *self.subscript(item, axis)))
-        moved = Axes(subscript.axis for _, subscript, _ in reads)
-        checked = [
-            (self.with_own_axis(read, reads, Axes(axes) - moved, moved), read[2]) for read in reads
-        ]
-        if operand is None or (operand.is_open and self.loop.axis in moved):
-            operand = self.loop.state(target.id, checked, self.text.at.moved(node.col_offset))
-        return self.graph.read(operand, checked)
+        # In x[t - 1, index], an index along t picks from the tensor as it is once shifted.
+        picks = [each for each in reads if not each[2].uniform]
+        shifts = [each for each in reads if each[2].uniform]
+        used = {axis for _, subscript, _ in shifts for axis, _ in subscript.steps}
+        is_nested = any(at.axes & used for _, _, at in picks)
+        is_nested &= used.isdisjoint(subscript.axis for _, subscript, _ in picks)
+        own = Axes(axes)
+        for group in [shifts, picks] if is_nested else [reads]:
+            moved = Axes(subscript.axis for _, subscript, _ in group)
+            checked = [(self.with_own_axis(r, group, own - moved, moved), r[2]) for r in group]
+            if operand is None or (operand.is_open and self.loop.axis in moved):
+                operand = self.loop.state(target.id, checked, self.text.at.moved(node.col_offset))
+            operand = self.graph.read(operand, checked)
+            own = (own - moved) | used
+        assert operand
+        return operand
 
     def with_own_axis(
         self,
@@ -209,7 +220,7 @@ class AxesParser(Parser):
         others = [each for each in reads if each is not read]
         elsewhere = kept.union(*(t.axes.union(dict(s.steps)) for _, s, t in others))
         own = sorted((a for a in used if a not in elsewhere), key=lambda a: a not in moved)
-        if kept.intersection(used) or (used and not own):
+        if used and not own:
             self.fail(node, "this reads a diagonal: each subscript needs an axis that no other has")
         if clash := moved & (term.axes.union(used) - set(own[:1] if used else [subscript.axis])):
             self.fail(

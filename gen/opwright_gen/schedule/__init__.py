@@ -17,7 +17,7 @@ from opwright_gen.schedule.stages import Stages
 from opwright_gen.schedule.sweeps import Sweep, sweeps_of
 from opwright_gen.schedule.ties import tied_terms
 from opwright_gen.schedule.unrolling import unrolled
-from opwright_gen.schedule.values import Cycle, Value, values_of
+from opwright_gen.schedule.values import Cycle, Value, made_from, values_of
 
 
 class Stage(NamedTuple):
@@ -104,26 +104,24 @@ def _across_recurrence(
 
 def _repeated_for_ties(values: list[Value], placed: Stages) -> set[Value]:
     """What several stages make again, for a term that is compared with its own extreme."""
-    below = set(walk(tied_terms((value.term for value in values), COMPARISONS)))
-    return {
-        value
-        for value in values
-        if value.result in below
-        if sum(value in members for _, members in placed.groups) > 1
-    }
+    tied = set(walk(tied_terms((value.term for value in values), COMPARISONS)))
+    below = made_from([value for value in values if value.result in tied])
+    return {v for v in below if sum(v in members for _, members in placed.groups) > 1}
 
 
 def schedule(function: Function) -> Schedule:
     entry, formula, shapes = function.entry, function.formula, function.shapes
     assert formula and shapes
-    roots, in_order = unrolled(entry, formula, shapes), set[Term]()
+    roots, settled = unrolled(entry, formula, shapes), set[Term]()
     while True:
-        values = values_of(formula.graph, roots, in_order)
-        placed = Stages(values, entry, shapes)
+        values = values_of(formula.graph, roots, {term for term in settled if term.op == "sum"})
+        # Any two loops agree on a sum that is added in order. A scattered one is made only once.
+        once = {value for value in values if value.targets and value.result in settled}
+        placed = Stages(values, entry, shapes, once)
         repeated = _repeated_for_ties(values, placed)
-        if (found := {v.result for v in repeated if v.result and v.result.op == "sum"}) <= in_order:
+        if (found := {v.result for v in repeated if v.fold == "sum" and v.result}) <= settled:
             break
-        in_order |= found
+        settled |= found
     values = _without_final_copies(values, placed)
     sweeps = sweeps_of(values, [members for _, members in placed.groups])
     written_out = set(shapes.axes).difference(*(value.space for value in values))

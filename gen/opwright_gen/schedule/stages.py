@@ -28,7 +28,9 @@ class _Placement(NamedTuple):
 
 
 class Stages:
-    def __init__(self, values: list[Value], entry: Entry, shapes: Shapes) -> None:
+    def __init__(
+        self, values: list[Value], entry: Entry, shapes: Shapes, whole: set[Value]
+    ) -> None:
         self.values = values
         self.shapes = shapes
         names = [*(arg.name for arg in entry.inputs), *(output.name for output in entry.outputs)]
@@ -45,7 +47,7 @@ class Stages:
         for cycle in {value.cycle for value in values if value.cycle}:
             shared = Axes.intersection(*(self.free[value] for value in cycle.values))
             self.free.update(dict.fromkeys(cycle.values, shared - {cycle.loop.axis}))
-        self.whole = {value for value in values if value.checks}
+        self.whole = whole | {value for value in values if value.checks}
         self.whole |= {value for value in values if self._would_narrow_tiles(value)}
         # Each stage's tiled axes and its values.
         self.groups = self._merged(self._placements())

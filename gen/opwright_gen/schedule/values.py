@@ -131,21 +131,25 @@ def _bodies(graph: Graph, roots: list[Term]) -> dict[Term, Term]:
     return bodies
 
 
-def _find_cycles(states: list[Value]) -> None:
-    def needs(roots: list[Value]) -> dict[Value, None]:
-        found, waiting = dict[Value, None](), list(roots)
-        while waiting:
-            if (value := waiting.pop()) not in found:
-                found[value] = None
-                waiting += value.sources
-        return found
+def made_from(roots: list[Value]) -> dict[Value, None]:
+    """These values and all that they read, in a fixed order."""
+    found, waiting = dict[Value, None](), list(roots)
+    while waiting:
+        if (value := waiting.pop()) not in found:
+            found[value] = None
+            waiting += value.sources
+    return found
 
+
+def _find_cycles(states: list[Value]) -> None:
     loops: dict[Term, list[Value]] = defaultdict(list)
     for state in states:
         assert state.result
         loops[state.result.args[0]].append(state)
     for loop, own in loops.items():
-        cycle = Cycle(loop.loop, [v for v in needs(own) if not needs([v]).keys().isdisjoint(own)])
+        cycle = Cycle(
+            loop.loop, [v for v in made_from(own) if not made_from([v]).keys().isdisjoint(own)]
+        )
         for value in cycle.values:
             value.cycle = cycle
 

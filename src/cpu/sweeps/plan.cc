@@ -447,7 +447,7 @@ void StagePlan::give_buffer(Feed& feed, const Step& step) {
 }
 
 void StagePlan::give_buffer(Sink& sink, const Step& step) {
-  const int64_t rows = sink.result ? step.block[step.row] : 1;
+  const int64_t rows = sink.result || step.is_flat ? step.block[step.row] : 1;
   const int64_t row =
       (sink.stays ? kLanes : whole_lanes(step.block[step.column])) * size_of(sink.dtype);
   sink.buffer = reserve((rows + sink.margin) * row);
