@@ -30,7 +30,7 @@ class ScanWork(Work):
             # As Mamba starts: steps of 0.001 to 0.1, and rates of 1 to 16.
             arrays[2][:] = -np.arange(1, self.shapes[2][1] + 1)
             arrays[7][:] = rng.uniform(np.log(1e-3), np.log(1e-1), self.shapes[7])
-        elif self.op in ("segment_softmax", "message_passing"):
+        elif self.op in ("segment_softmax", "edge_softmax", "message_passing"):
             for i in range(self.trained, len(arrays)):
                 arrays[i] = rng.integers(NODES, size=self.shapes[i])
         return arrays
@@ -53,12 +53,11 @@ SCAN_WORKS = {
     "causal_conv1d, 8 x 512 x 2048, width 4": ScanWork(
         "causal_conv1d", ((8, 512, 2048), (512, 4), (512,)), 3
     ),
-    "segment_softmax, a million edges, 1 head": ScanWork(
-        "segment_softmax", ((EDGES,), (EDGES,)), 1, (NODES,)
-    ),
-    "segment_softmax, a million edges, 8 heads": ScanWork(
-        "segment_softmax", ((EDGES, 8), (EDGES,)), 1, (NODES,)
-    ),
+    **{
+        f"{op}, a million edges, {label}": ScanWork(op, ((EDGES, *heads), (EDGES,)), 1, (NODES,))
+        for op in ("segment_softmax", "edge_softmax")
+        for label, heads in (("1 head", ()), ("8 heads", (8,)))
+    },
     "message_passing, a million edges, 32 features": ScanWork(
         "message_passing", ((NODES, 32), (EDGES,), (EDGES,), (EDGES,)), 2
     ),
@@ -171,6 +170,7 @@ def in_torch(torch: Any) -> dict[str, list[Spelling | Eager]]:
         ],
         "causal_conv1d": [Eager(convolved), convolved, tapped],
         "segment_softmax": [Eager(segment_softmax), segment_softmax],
+        "edge_softmax": [Eager(segment_softmax), segment_softmax],
         "message_passing": [message_passing],
     }
 
@@ -210,5 +210,6 @@ def in_jax(jnp: Any) -> dict[str, list[Spelling | Eager]]:
         "selective_scan": [selective(nn, jnp.exp, each) for each in (scanned, recomputed)],
         "causal_conv1d": [tapped],
         "segment_softmax": [segment_softmax],
+        "edge_softmax": [segment_softmax],
         "message_passing": [message_passing],
     }

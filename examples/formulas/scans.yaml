@@ -82,6 +82,14 @@
     out : p / total[index, ...]
   backward : auto
 
+- op : edge_softmax
+  doc : The same in one call, whose gradient reads the output back.
+  args : (Tensor src, Tensor index, int64_t count)
+  output : Tensor(out)
+  shapes : src[i, ...], index[i] in s, out[i, ...], s = count
+  formula : softmax(src, i, by=index)
+  backward : auto
+
 - op : message_passing
   doc : For each node, the weighted sum of the features at the sources of its incoming edges.
   args : (Tensor x, Tensor weight, Tensor source, Tensor target)

@@ -51,6 +51,7 @@ AXES = {
     "laplacian": ["btd"],
     "segment_sum": ["td", "t:n"],
     "segment_softmax": ["td", "t:n"],
+    "edge_softmax": ["td", "t:n"],
     "message_passing": ["nd", "t", "t:n", "t:n"],
 }
 RAGGED = {"b": 2, "t": 37, "d": 19, "n": 5}

@@ -73,6 +73,10 @@ def segment_softmax(src, index, count):
     return out
 
 
+def edge_softmax(src, index, count):
+    return segment_softmax(src, index, count)
+
+
 def message_passing(x, weight, source, target):
     return segment_sum(weight[:, None] * x[source], target, len(x))
 
@@ -121,6 +125,8 @@ CALLS = [
     (segment_sum, normal(37, 19), positions(37, 5), 7),
     (segment_sum, normal(301), positions(301, 17), 17),
     (segment_sum, normal(5, 2, 301), positions(5, 3), 3),
+    (edge_softmax, normal(37, 8), positions(37, 5), 7),
+    (edge_softmax, 1000 + 300 * normal(301), positions(301, 17), 17),
     (segment_softmax, normal(37, 19), positions(37, 5), 7),
     (segment_softmax, normal(301), positions(301, 17), 17),
     (segment_softmax, 1000 + 300 * normal(17, 2, 3), positions(17, 9), 9),

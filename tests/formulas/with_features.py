@@ -126,6 +126,7 @@ CALLS = {
     "causal_conv1d": ([normal(2, 4, 5), normal(4, 3, seed=1), normal(4)], []),
     "laplacian": ([normal(2, 4, 5)], []),
     "segment_sum": ([normal(5, 3), SEGMENTS], [4]),
+    "edge_softmax": ([normal(5, 3), SEGMENTS], [4]),
     "segment_softmax": ([normal(5, 3), SEGMENTS], [4]),
     "message_passing": ([normal(4, 3), normal(5), np.array([1, 2, 2, 0, 3]), SEGMENTS], []),
 }

@@ -13,6 +13,7 @@ from opwright_gen.formula.derive import OpCall, is_flat
 from opwright_gen.formula.functions import derivatives
 from opwright_gen.formula.graph import ACROSS, REDUCTIONS, Graph, State, Subscript, Term, walk
 from opwright_gen.formula.loops import after_loop, make_loop, reads_state, scans_of
+from opwright_gen.formula.segments import Segments
 from opwright_gen.formula.zeros import split_zeros
 
 # These only move a gradient about, and so keep its zeros.
@@ -95,6 +96,15 @@ def _parts(graph: Graph, term: Term, g: Term) -> Iterable[Term | None]:
         value = g if is_zero.axes.intersection(term.over) else value
         is_zero = graph.reduce("all", is_zero, is_zero.axes.intersection(term.over))
         parts = [f("*", term, f("-", value, graph.reduce("sum", f("*", value, term), term.over)))]
+    elif isinstance(segments := term.value, Segments):
+
+        def total(addend: Term) -> Term:
+            return segments.gather(graph, segments.scatter(graph, "sum", addend, index), index)
+
+        index = term.args[1]
+        parts = [f("*", term, f("-", g, total(f("*", g, term))))]
+        if not is_zero.is_constant(False):
+            is_zero = f("==", total(f("not", is_zero)), 0)
     elif term.op == "logsumexp":
         parts = [f("*", value, f("decay", f("-", x, term)))]
     elif term.op in ("amax", "amin"):

@@ -21,7 +21,7 @@ _TRUTHS = (*COMPARISONS, *PREDICATES, "and", "or", "not", "absent", "matches", "
 GROUP = "..."
 REDUCTIONS = ("sum", "mean", "amax", "amin", "logsumexp")
 # An element of these comes from other positions than its own.
-ACROSS = (*REDUCTIONS, "softmax", "product", "read", "scatter", "scan")
+ACROSS = (*REDUCTIONS, "softmax", "softmax_by", "product", "read", "scatter", "scan")
 # These vary from element to element, whatever their arguments are.
 _VARYING = ("input", "position", "read", "scatter", "state", "loop")
 # These keep positions exact.

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from opwright_gen.formula.graph import Graph, Term
+from opwright_gen.formula.segments import Segments, spelt_out_softmax
 
 # Up to here, the rounding of a float32 logsumexp changes a probability by 2e-6 at most.
 _PRECISE_LOGARITHM = 64.0
@@ -27,7 +28,17 @@ class Recall(NamedTuple):
 
 
 def is_read_back(term: Term) -> bool:
-    reductions = ("sum", "mean", "amax", "amin", "logsumexp", "softmax", "scan", "scatter")
+    reductions = (
+        "sum",
+        "mean",
+        "amax",
+        "amin",
+        "logsumexp",
+        "softmax",
+        "softmax_by",
+        "scan",
+        "scatter",
+    )
     return term.op in reductions and not term.is_exact
 
 
@@ -68,6 +79,13 @@ class AxesLowering:
             return f("+", f("-", self.parts[args[0]][0], args[1]), self.parts[args[0]][1])
         if term.op == "softmax":
             return graph.leaf("input", name) if name else self._softmax(args[0], term.over)
+        if isinstance(term.value, Segments):
+            x, index = args
+            return (
+                graph.leaf("input", name)
+                if name
+                else spelt_out_softmax(graph, x, term.value, index)
+            )
         if term.op == "logsumexp":
             return self._logsumexp(args[0], term.over, name)
         if name and (term.op == "scan" or (term.op == "scatter" and term.fold == "sum")):

@@ -13,7 +13,7 @@ from opwright_gen.formula.functions import OVER_AXES
 from opwright_gen.formula.graph import GROUP, Graph, Subscript, Term
 from opwright_gen.formula.parse import FindOp, Parser
 from opwright_gen.formula.parse_loops import OpenLoop
-from opwright_gen.formula.segments import by_segment
+from opwright_gen.formula.segments import Segments, by_segment
 from opwright_gen.formula.shapes import Shapes, is_group, is_literal, shown, subscripts_of
 from opwright_gen.model import Entry, Kind
 from opwright_gen.spelling import python_name
@@ -140,7 +140,7 @@ class AxesParser(Parser):
         self.seen |= own if name == "softmax" else own.difference(axes)
         if index:
             self.seen |= Axes() if name == "softmax" else {onto}
-            return by_segment(self.graph, name, operand, axes, onto, index)
+            return by_segment(self.graph, name, operand, Segments(tuple(sorted(axes)), onto), index)
         if name in ("amax", "amin"):
             self.not_empty.update(axes)
         return self.graph.reduce(name, operand, axes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from opwright_gen.formula.graph import Term
@@ -122,6 +122,8 @@ def sweeps_of(values: Sequence[Value], stages: Sequence[Collection[Value]]) -> l
             ):
                 sweep.values[:0] = other.values
                 del before[other]
+                for earlier in before.values():
+                    earlier.discard(other)
     read = {source for sweep in before for source in sweep.reads.values()}
     for sweep in before:
         sweep.results = [each for each in sweep.values if each in read or not each.result]
@@ -131,13 +133,16 @@ def sweeps_of(values: Sequence[Value], stages: Sequence[Collection[Value]]) -> l
     return sorted(order, key=lambda sweep: places[sweep.cycle or sweep])
 
 
-def _only_feeds(sweep: Sweep, recurrence: Sweep, sweeps: Collection[Sweep]) -> bool:
-    """Whether the recurrence could compute the sweep's values as it goes, and nothing else needs them."""
+def _only_feeds(sweep: Sweep, recurrence: Sweep, before: Mapping[Sweep, set[Sweep]]) -> bool:
+    """Whether the recurrence could compute the sweep's values as it goes, and delay no reader."""
     if sweep.cycle or sweep.space != recurrence.space or not recurrence.has_room(*sweep.values):
         return False
-    reads = [(s, t, v) for s in sweeps for t, v in s.reads.items() if v and v in sweep.values]
-    is_in_line = all(s is recurrence and v.result is t for s, t, v in reads)
-    return is_in_line and all(each.result and not each.is_barrier for each in sweep.values)
+    reads = [(s, t, v) for s in before for t, v in s.reads.items() if v and v in sweep.values]
+    return (
+        any(reader is recurrence for reader, _, _ in reads)
+        and all(v.result is t if s is recurrence else recurrence in before[s] for s, t, v in reads)
+        and all(each.result and not each.is_barrier for each in sweep.values)
+    )
 
 
 def _awaited(value: Value) -> list[tuple[Term, Value]]:

@@ -11,8 +11,7 @@ namespace opwright::detail::sweeps {
 namespace {
 
 constexpr int64_t kEnoughRows = 8;
-// A block of a recurrence, whose states should stay in the nearest cache.
-constexpr int64_t kCarriedPoints = 2048;
+// A block of short rows that lie end to end.
 constexpr int64_t kFlatPoints = 4096;
 // The most that one block of a product has.
 constexpr int64_t kProductSide = 256;
@@ -334,16 +333,15 @@ void StagePlan::shape_block(Step& step, Feed* feeds, uint64_t staying) const {
   }
   step.row = longest_among(others & folded, kEnoughRows);
   if (tiling_.extents()[step.row] < kEnoughRows) step.row = longest_among(others, kEnoughRows);
-  const bool is_carried = step.recurrence().is_carried;
-  if (is_carried) step.row = space_.dim_of(step.recurrence().axis);
-  const int64_t points = is_carried ? kCarriedPoints : kBlockPoints;
+  if (step.recurrence().is_carried) step.row = space_.dim_of(step.recurrence().axis);
   // The general loop does not cut a long sum into runs.
   const bool adds_along = std::any_of(step.sinks.begin(), step.sinks.end(), [](const Sink& each) {
     return each.stays && each.fold == Fold::sum;
   });
-  set_block(step, step.column, adds_along && !step.is_wide ? kNarrowLanes * kMostAddends : points);
+  set_block(step, step.column,
+            adds_along && !step.is_wide ? kNarrowLanes * kMostAddends : kBlockPoints);
   set_block(step, step.row,
-            std::min<int64_t>(kMostAddends, points / whole_lanes(step.block[step.column])));
+            std::min<int64_t>(kMostAddends, kBlockPoints / whole_lanes(step.block[step.column])));
   step.is_flat =
       step.is_wide && staying == 0 && step.block[step.column] < kLanes && can_be_flat(*step.sweep);
   if (step.is_flat) set_block(step, step.row, kFlatPoints / step.block[step.column]);

@@ -90,13 +90,17 @@ class BlockRunner {
     Lanes* const results = operands + step_.feeds.size();
     Lanes* const end = results + step_.sinks.size();
     for (size_t i = 0; i < step_.sinks.size(); ++i) {
-      results[i] = open(step_.sinks[i]);
+      new (results + i) Lanes(open(step_.sinks[i]));
       if (step_.sinks[i].margin > 0) fill_margin(step_.sinks[i], results[i], done == 0);
     }
     for (size_t i = 0; i < step_.feeds.size(); ++i) {
       const Feed& feed = step_.feeds[i];
-      operands[i] = feed.carried < 0 ? feed.read(cursor_, rows_, count_) : results[feed.carried];
-      if (feed.carried >= 0) operands[i].data += feed.carried_from * operands[i].row_bytes;
+      if (feed.carried < 0) {
+        new (operands + i) Lanes(feed.read(cursor_, rows_, count_));
+      } else {
+        const Lanes& state = results[feed.carried];
+        new (operands + i) Lanes{state.data + feed.carried_from * state.row_bytes, state.row_bytes};
+      }
     }
     look_ahead(is_backwards);
     if (is_backwards) turn(operands, end);
