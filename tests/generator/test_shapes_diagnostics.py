@@ -7,7 +7,7 @@ ROWS = "x[..., d], out[..., d]"
 SUMS = "x[..., d], out[...]"
 STEPS = "x[t, d], out[t, d]"
 SEGMENTS = "x[i], index[i] in s, out[s], s = 4"
-NOT_EARLIER = "'out' is not known here yet, so it can be read only at earlier positions, as with the subscript 't - 1'"
+NOT_EARLIER = "inside its recurrence, 'out' can be read only at earlier positions, as with the subscript 't - 1'"
 TWO_AXES = "a recurrence runs along one axis, but this has t, d; to shift an earlier position along another, make that read a step of its own"
 
 
@@ -85,6 +85,7 @@ ERRORS = [
     (of(STEPS, "x + out[t - 1, d] + »out[t, d - 1]"), TWO_AXES),
     (of(STEPS, "x + out[t - 1, d] + »out[t + 1, d]"), "a recurrence runs one way along t, but this reads both earlier and later positions"),
     (of("x[t], w[k], out[t]", "x + sum(w * »out[t - k], k)", "Tensor x, Tensor w"), "'out' may read its own position on t here, or both sides of it; write 't - 1', or 't + 1' to run backwards"),
+    (of("x[t], w[k], out[t]", "x + sum(w, k) * »out[t - len(k)]", "Tensor x, Tensor w"), "'out' may read its own position on t here, or both sides of it; write 't - 1', or 't + 1' to run backwards"),
     (of(STEPS, "x + »out[t - n, d]", "Tensor x, int n"), "how far back 'out' is read must be a number, and not an attribute"),
     (of(STEPS, "x + sum(out[t - 1, d], »t)"), "'sum' needs every position on t, but the recurrence has only the earlier ones here"),
     (of(STEPS, {"last": "out[t - 1, d]", "out": "x + softmax(last, »t)"}), "'softmax' needs every position on t, but the recurrence has only the earlier ones here"),

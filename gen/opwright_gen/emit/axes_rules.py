@@ -38,7 +38,8 @@ class AxesRule(FormulaRule):
 
     @functools.cached_property
     def gated(self) -> list[Term]:
-        return [for_autograd(self.formula.graph, root) for root in self.formula.outputs]
+        formula = self.formula
+        return [for_autograd(formula.graph, root, formula.needed) for root in formula.outputs]
 
     @functools.cached_property
     def shared_loops(self) -> dict[Term, Code]:
@@ -69,11 +70,13 @@ class _Writer:
         roots: list[Term],
         known: dict[Term, Code],
         step: str = "",
+        along: str = "",
     ) -> None:
-        """Inside a loop, `step` is the variable that gives its earlier positions."""
+        """Inside a loop `along` an axis, `step` is the variable that gives its earlier positions."""
         assert rule.formula.shapes
         self.rule = rule
         self.step = step
+        self.along = along
         self.calls = rule.calls
         self.formula = rule.formula
         self.shapes = rule.formula.shapes
@@ -126,7 +129,7 @@ class _Writer:
         known |= {each: Code(f"{step}.operand({n})") for n, each in enumerate(sliced)}
         graph = self.formula.graph
         known |= {graph.leaf("state", each): Code(str(n)) for n, each in enumerate(loop.states)}
-        writer = _Writer(self.rule, body, list(term.args), known, step)
+        writer = _Writer(self.rule, body, list(term.args), known, step, loop.axis)
         results = ", ".join(writer.number(each).text for each in term.args)
         way = "backwards" if loop.is_backwards else "forwards"
         states = ", ".join(self._bits(each.axes) for each in loop.states)
@@ -193,6 +196,8 @@ class _Writer:
         )
 
     def _position(self, axis: str) -> Code:
+        if axis == self.along:
+            return Code(f"{self.step}.position()")
         return Code(f"{self.axes}.position({self.shapes.axes.index(axis)})")
 
     def _coordinates(self, subscripts: list[tuple[Subscript, Term]]) -> Code:

@@ -13,7 +13,7 @@ from opwright_gen.diagnostics import LocatedError, Position, text_at
 from opwright_gen.dtypes import FLOATS
 from opwright_gen.formula.absence import refusals
 from opwright_gen.formula.derive import OpCall, backpropagate
-from opwright_gen.formula.derive_axes import backpropagate_over_axes
+from opwright_gen.formula.derive_axes import Derivative, backpropagate_over_axes
 from opwright_gen.formula.functions import ARITY, ON_INTEGERS, spell_out
 from opwright_gen.formula.graph import Graph, Term, TooLargeError, walk
 from opwright_gen.formula.lower_axes import AxesLowering, Recall, is_read_back, with_exact_counts
@@ -56,12 +56,15 @@ class Formula:
     # What a call's sizes must allow: axes that cannot be empty, and constant subscripts.
     not_empty: frozenset[str] = frozenset()
     read_at: Mapping[str, int] = field(default_factory=dict)
+    # For a gradient's composite rule: the steps of each state that the forward's outputs use.
+    needed: Mapping[str, Term] = field(default_factory=dict)
 
     @cached_property
     def leaves(self) -> dict[str, Term]:
         """The arguments that it reads, by name."""
         leaves = {}
-        for term in walk([*self.outputs, *(check.worst for check in self.checks)]):
+        checks = (check.worst for check in self.checks)
+        for term in walk([*self.outputs, *checks, *self.needed.values()]):
             if term.op in ("input", "attribute"):
                 leaves[str(term.value)] = term
             elif term.op in ("matches", "recall") and isinstance(term.value, tuple):
@@ -241,11 +244,13 @@ def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
     lowering = AxesLowering(graph, _readable_outputs(entry, formula))
     with bounded(formula.at):
         if shapes:
-            totals = _backpropagate_together(graph, shapes, roots)
+            totals, needed = _backpropagate_together(graph, shapes, roots)
         else:
+            needed = {}
             totals = _backpropagate_each(graph, roots, len(roots) > 1 or bool(entry.lists))
         gradients = [graph.number(totals.get(name, 0)) for name in inputs]
         outputs = _lower(graph, gradients, lowering)
+        needed = dict(zip(needed, _lower(graph, list(needed.values()), lowering), strict=True))
         cases = _cases(graph, outputs)
     read_back = [name for name in roots if name in lowering.read_back]
     tensors = [*read_back, *(name + GRAD for name in roots)]
@@ -269,7 +274,7 @@ def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
         shapes=text_at("", at) if shapes else None,
         support_dygraph_mode=entry.support_dygraph_mode,
     )
-    derived = replace(formula, source=tuple(gradients), outputs=outputs, cases=cases)
+    derived = replace(formula, source=tuple(gradients), outputs=outputs, cases=cases, needed=needed)
     own_shapes = shapes and inherit(backward, entry, shapes)
     return backward, replace(derived, casts=(None,) * len(inputs), shapes=own_shapes)
 
@@ -287,9 +292,7 @@ def _readable_outputs(entry: Entry, formula: Formula) -> dict[Term, str]:
     return found
 
 
-def _backpropagate_together(
-    graph: Graph, shapes: Shapes, roots: dict[str, Term]
-) -> dict[object, Term]:
+def _backpropagate_together(graph: Graph, shapes: Shapes, roots: dict[str, Term]) -> Derivative:
     seeds = []
     for name, root in roots.items():
         graph.input_axes[name + GRAD] = frozenset(shapes.of(name).axes)
@@ -299,7 +302,7 @@ def _backpropagate_together(
             is_absent = graph.leaf("absent", name + GRAD, True)
             seed = graph.select(graph.apply("or", is_absent, graph.apply("unused", seed)), 0, seed)
         seeds.append((root, seed))
-    return {leaf.value: part for leaf, part in backpropagate_over_axes(graph, seeds).items()}
+    return backpropagate_over_axes(graph, seeds)
 
 
 def _backpropagate_each(

@@ -7,28 +7,43 @@ those zeros are kept whatever they are multiplied by.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from opwright_gen.formula.derive import OpCall, is_flat
+from opwright_gen.formula.derive_reads import adjoint_of_read
 from opwright_gen.formula.functions import derivatives
-from opwright_gen.formula.graph import ACROSS, REDUCTIONS, Graph, State, Subscript, Term, walk
+from opwright_gen.formula.graph import REDUCTIONS, Graph, Loop, State, Term, walk
 from opwright_gen.formula.loops import after_loop, make_loop, reads_state, scans_of
 from opwright_gen.formula.segments import Segments
 from opwright_gen.formula.zeros import split_zeros
 
 # These only move a gradient about, and so keep its zeros.
 _LINEAR = ("+", "-", "neg", "select", "sum", "mean", "read")
+# These may leave an operand unused.
+_CHOICES = ("select", "number", "minimum", "maximum", "call")
 _DEPTH = 4
 
 
-def backpropagate_over_axes(graph: Graph, seeds: Iterable[tuple[Term, Term]]) -> dict[Term, Term]:
-    """The inputs' gradients, from a gradient for each of some terms."""
-    with_axes = ((root, seed, seed.axes) for root, seed in seeds)
-    return _backpropagate(graph, with_axes, lambda term: term.op == "input")
+class Derivative(NamedTuple):
+    # By the input's name.
+    gradients: dict[object, Term]
+    # By name, for each state that may have steps that no output uses: a test for the others.
+    needed: dict[str, Term]
+
+
+def backpropagate_over_axes(graph: Graph, seeds: Iterable[tuple[Term, Term]]) -> Derivative:
+    """From a gradient for each of some terms."""
+    with_axes, needed = ((root, seed, seed.axes) for root, seed in seeds), dict[str, Term]()
+    found = _backpropagate(graph, with_axes, lambda term: term.op == "input", needed)
+    return Derivative({leaf.value: part for leaf, part in found.items()}, needed)
 
 
 def _backpropagate(
-    graph: Graph, seeds: Iterable[tuple[Term, Term, frozenset[str]]], is_end: Callable[[Term], bool]
+    graph: Graph,
+    seeds: Iterable[tuple[Term, Term, frozenset[str]]],
+    is_end: Callable[[Term], bool],
+    needed: dict[str, Term],
 ) -> dict[Term, Term]:
     gradients: dict[Term, Term] = {}
 
@@ -43,7 +58,7 @@ def _backpropagate(
     for term in sorted(terms, key=lambda each: -each.index):
         if term.op == "loop":
             given = [gradients.pop(each, None) for each in scans_of(graph, term)]
-            for target, total in _through_loop(graph, term, given):
+            for target, total in _through_loop(graph, term, given, needed):
                 add(target, total, target.axes)
         elif term in gradients and term.op != "scan" and not is_end(term):
             parts = _parts(graph, term, gradients.pop(term))
@@ -134,37 +149,75 @@ def _of_scattered(graph: Graph, scatter: Term, g: Term) -> Term:
     return select(is_zero, 0, select(ties, share, select(f("isnan", top), top, 0)))
 
 
-def _through_loop(
-    graph: Graph, loop: Term, given: list[Term | None]
-) -> Iterator[tuple[Term, Term]]:
-    """The gradient of each term that a loop takes from outside.
+class _Reversal:
+    """A linear loop that runs the other way, with a state for each read of the forward's states."""
 
-    The gradient of each read of a state is a state of a linear loop that runs the other way.
-    """
+    def __init__(self, graph: Graph, loop: Term, mark: str) -> None:
+        self.graph, self.loop = graph, loop
+        self.inside = walk(loop.args, lambda each: is_flat(each) or self.is_end(each))
+        self.states = {
+            read: State(f"{mark}{loop.index}.{read.index}", tuple(sorted(read.axes)))
+            for read in filter(reads_state, self.inside)
+        }
 
+    @staticmethod
     def is_end(term: Term) -> bool:
         return reads_state(term) or not term.is_open
 
-    f = graph.apply
-    reads = list(filter(reads_state, walk(loop.args, lambda each: is_flat(each) or is_end(each))))
-    states = [State(f"#{loop.index}.{read.index}", tuple(sorted(read.axes))) for read in reads]
-    has_zeros = any(not split_zeros(graph, g)[0].is_constant(False) for g in given if g)
-    seeds = []
-    for body, own, total in zip(loop.args, loop.loop.states, given, strict=True):
-        for read, state in zip(reads, states, strict=True):
-            if read.args[0].value == own:
-                part = adjoint_of_read(graph, read, graph.leaf("state", state))
-                total = f("+", total, part) if total else part
-        if total:
-            # Steps that no output uses may hold NaNs, and only the value tells which they are.
-            total = graph.select(f("unused", total), 0, total) if has_zeros else total
-            seeds.append((body, total, frozenset(own.axes)))
-    found = _backpropagate(graph, seeds, is_end)
-    bodies = [found.pop(read, graph.constant(0)) for read in reads]
-    terms = after_loop(graph, loop, [*bodies, *found.values()])
-    bodies, parts = terms[: len(reads)], terms[len(reads) :]
-    turned = loop.loop._replace(is_backwards=not loop.loop.is_backwards, states=tuple(states))
-    return zip(found, after_loop(graph, make_loop(graph, turned, bodies), parts), strict=True)
+    def totals(self, given: Sequence[Term | None]) -> Iterator[Term | None]:
+        """For each of the forward's states, what comes from outside and from later steps."""
+        graph = self.graph
+        for own, total in zip(self.loop.loop.states, given, strict=True):
+            for read, state in self.states.items():
+                if read.args[0].value == own:
+                    part = adjoint_of_read(graph, read, graph.leaf("state", state))
+                    total = graph.apply("+", total, part) if total else part
+            yield total
+
+    def one_step(self, totals: Sequence[Term | None]) -> tuple[list[Term], dict[Term, Term]]:
+        """The gradient of each read of a state, and of each term from outside."""
+        triples = zip(self.loop.args, totals, self.loop.loop.states, strict=True)
+        seeds = [(body, total, frozenset(own.axes)) for body, total, own in triples if total]
+        found = _backpropagate(self.graph, seeds, self.is_end, {})
+        return [found.pop(read, self.graph.constant(0)) for read in self.states], found
+
+    def closed(self, bodies: list[Term], terms: Iterable[Term]) -> list[Term]:
+        graph, forward = self.graph, self.loop.loop
+        both = after_loop(graph, self.loop, [*bodies, *terms])
+        turned = Loop(forward.axis, not forward.is_backwards, tuple(self.states.values()))
+        return after_loop(graph, make_loop(graph, turned, both[: len(bodies)]), both[len(bodies) :])
+
+
+def _through_loop(
+    graph: Graph, loop: Term, given: list[Term | None], needed: dict[str, Term]
+) -> Iterator[tuple[Term, Term]]:
+    """The gradient of each term that a loop takes from outside."""
+    reversal = _Reversal(graph, loop, "#")
+    totals = list(reversal.totals(given))
+    has_zeros = any(not _is_not_zero(graph, g).is_constant(True) for g in given if g)
+    if has_zeros or (None in given and any(each.op in _CHOICES for each in reversal.inside)):
+        # Steps that no output uses may hold NaNs. A kernel tells them by their gradient's value.
+        names = [state.name for state in loop.loop.states]
+        totals = [
+            total and graph.select(graph.intern("unused", (total,), name, True), 0, total)
+            for name, total in zip(names, totals, strict=True)
+        ]
+        needed.update(zip(names, _where_needed(graph, loop, given), strict=True))
+    bodies, found = reversal.one_step(totals)
+    return zip(found, reversal.closed(bodies, found.values()), strict=True)
+
+
+def _is_not_zero(graph: Graph, gradient: Term) -> Term:
+    return graph.apply("not", split_zeros(graph, gradient)[0])
+
+
+def _where_needed(graph: Graph, loop: Term, given: list[Term | None]) -> list[Term]:
+    """For each state, where its gradient is not zero by construction."""
+    reversal = _Reversal(graph, loop, "?")
+    counts = reversal.totals([g and graph.number(_is_not_zero(graph, g)) for g in given])
+    tests = [graph.truth(count or graph.constant(0)) for count in counts]
+    bodies, _ = reversal.one_step(list(map(graph.number, tests)))
+    return reversal.closed([graph.number(_is_not_zero(graph, each)) for each in bodies], tests)
 
 
 def _operand_space(term: Term) -> frozenset[str]:
@@ -174,59 +227,3 @@ def _operand_space(term: Term) -> frozenset[str]:
     if term.op == "scatter":
         return frozenset(term.over).union(*(arg.axes for arg in term.args))
     return term.axes
-
-
-def _read_in_parts(
-    graph: Graph, read: Term, g: Term, inverse: list[tuple[Subscript, Term]], window: set[str]
-) -> Term:
-    """`g` at the inverse of `read`, with no need to store it for every place in the window."""
-    moved = {subscript.axis for subscript, _ in inverse}
-
-    def is_whole(term: Term) -> bool:
-        is_apart = term.op in (*ACROSS, "call") or not term.args
-        return is_apart or term.axes.isdisjoint(window) or term.axes.isdisjoint(moved)
-
-    def visit(term: Term, _: tuple[Term, ...]) -> Term | None:
-        if not is_whole(term):
-            return None
-        if term.op == "read" and term.subscripts == read.subscripts:
-            return term.args[0]
-        return term if term.axes.isdisjoint(moved) else graph.read(term, inverse)
-
-    if is_whole(g) or g.is_open:
-        return graph.read(g, inverse)
-    (inside,) = graph.rewrite([g], visit, is_whole)
-    factors = [
-        t for t in walk([g], lambda t: is_whole(t) or t.op != "*") if is_whole(t) or t.op != "*"
-    ]
-    is_filter = all(is_whole(each) and each.op != "read" for each in factors) and all(
-        each.op == "input" or each.uniform for each in factors if each.axes.isdisjoint(moved)
-    )
-    # Weights times a read are zero outside already.
-    return (
-        inside if is_filter else graph.select(graph.read(graph.constant(True), inverse), inside, 0)
-    )
-
-
-def adjoint_of_read(graph: Graph, read: Term, g: Term) -> Term:
-    """For each element of the read's operand, the sum of `g` over the places that read it."""
-    f = graph.apply
-    is_here, inverse, indices = graph.constant(True), [], []
-    summed = set(read.axes - (read.args[0].axes - {each.axis for each, _ in read.subscripts}))
-    for subscript, term in read.subscripts:
-        if term.axes & summed:
-            indices.append((subscript.axis, term))
-            continue
-        if not subscript.steps:
-            is_here = f("and", is_here, f("==", graph.leaf("position", subscript.axis), term))
-            continue
-        (own, sign), *others = subscript.steps
-        steps = ((subscript.axis, sign), *((axis, -sign * each) for axis, each in others))
-        inverse.append((Subscript(own, steps), f("*", -sign, term)))
-        summed.remove(own)
-    is_window = bool(inverse) and not g.is_truth and len(inverse) == len(read.subscripts)
-    moved = _read_in_parts(graph, read, g, inverse, summed) if is_window else graph.read(g, inverse)
-    addend = graph.select(is_here, moved, 0)
-    if indices:
-        return graph.scatter("sum", addend, summed, indices)
-    return graph.reduce("sum", addend, summed)

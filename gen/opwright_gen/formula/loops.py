@@ -10,6 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from opwright_gen.formula.graph import Graph, Loop, Term
 
+_EXTREMES = ("amax", "amin", "logsumexp")
+
 
 def scans_of(graph: Graph, loop: Term) -> list[Term]:
     return [graph.intern("scan", (loop,), number, False) for number in range(len(loop.args))]
@@ -39,5 +41,10 @@ def substituted(graph: Graph, terms: Iterable[Term], known: Mapping[Term, Term])
 def after_loop(graph: Graph, loop: Term, terms: Sequence[Term]) -> list[Term]:
     """Its open terms as they are once it has ended, when a body need not be computed again."""
     pairs = zip(loop.args, scans_of(graph, loop), strict=True)
-    known = {body: scan for body, scan in pairs if body.is_open and body.axes == scan.axes}
+    known = {
+        body: scan
+        for body, scan in pairs
+        # An extreme's gradient compares it with its operand, which a saved state may not equal.
+        if body.is_open and body.axes == scan.axes and (body.fold or body.op) not in _EXTREMES
+    }
     return substituted(graph, terms, known | state_results(graph, [loop]))

@@ -31,7 +31,7 @@ class OpenLoop:
             raise LocatedError(at, f"{message}; {cure}")
         if not shifted:
             example = f"{self.axis or 't'} - 1"
-            message = f"'{name}' is not known here yet, so it can be read only at earlier positions"
+            message = f"inside its recurrence, '{name}' can be read only at earlier positions"
             raise LocatedError(at, f"{message}, as with the subscript '{example}'")
         ((subscript, offset),) = shifted
         is_backwards = self._looks_ahead(name, subscript, offset, at)
@@ -48,15 +48,16 @@ class OpenLoop:
         if (distance := self._in_lengths(offset)) is None:
             message = f"how far back '{name}' is read must be a number, and not an attribute"
             raise LocatedError(at, message)
+        # If one of these is empty, nothing is read.
+        not_empty = {"", *dict(subscript.steps), *self.shapes.of(name).axes}
         for side in (-1, 1):
             nearest = Counter(distance)
             for other, sign in subscript.steps:
                 if other != axis and sign != side:
                     nearest.update(self._length(other, sign))
                     nearest[""] -= sign
-            # Each length is 1 or more, or else nothing is read.
             grows = all(side * count >= 0 for each, count in nearest.items() if each)
-            if grows and side * nearest.total() > 0:
+            if grows and side * sum(nearest[each] for each in not_empty) > 0:
                 return side > 0
         message = f"'{name}' may read its own position on {axis} here, or both sides of it"
         raise LocatedError(at, f"{message}; write '{axis} - 1', or '{axis} + 1' to run backwards")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opwright_gen.formula.contraction import contraction_of
 from opwright_gen.formula.derive import is_flat, sides_of
-from opwright_gen.formula.derive_axes import adjoint_of_read
+from opwright_gen.formula.derive_reads import adjoint_of_read
 from opwright_gen.formula.graph import Graph, Term, walk
 from opwright_gen.formula.loops import state_results, substituted
 
@@ -40,7 +40,7 @@ def index_checks(
         return [(subscript.axis, index) for subscript, index in pairs if not index.uniform]
 
     picks = [term for term in walk(roots) if indices_of(term)]
-    reached = _reached(graph, roots, picks, for_gradients=False)
+    reached = _reached(graph, roots, picks, {}, for_gradients=False)
     f, tests = graph.apply, dict[tuple[str, Term], Term]()
     scans = state_results(graph, (term for term in walk(roots) if term.op == "loop"))
     for pick in picks:
@@ -59,10 +59,26 @@ def index_checks(
     return tuple(checks)
 
 
-def for_autograd(graph: Graph, root: Term) -> Term:
-    """The same value, with gates that keep the NaNs of branches not taken out of its gradients."""
+def for_autograd(graph: Graph, root: Term, needed: Mapping[str, Term]) -> Term:
+    """The same value, with gates that keep the NaNs of branches not taken out of its gradients.
+
+    `needed` has the steps of some states that matter. A gradient that is itself differentiated
+    cannot tell them by its value, as a zero may have a derivative.
+    """
+
+    def with_its_steps(term: Term, args: tuple[Term, ...]) -> Term | None:
+        if term.op != "unused" or term.value is None:
+            return None
+        is_spare = graph.apply("not", tests[str(term.value)])
+        return graph.apply("or", graph.apply("unused", *args), is_spare)
+
+    # A later recurrence comes first, and the test of an earlier one may be made from it.
+    tests: dict[str, Term] = {}
+    for name, test in needed.items():
+        (tests[name],) = graph.rewrite([test], with_its_steps)
+    (root,) = graph.rewrite([root], with_its_steps)
     steep = [t for t in walk([root], is_flat) if t.args and not is_flat(t)]
-    reached = _reached(graph, [root], steep, for_gradients=True)
+    reached = _reached(graph, [root], steep, tests, for_gradients=True)
 
     def visit(term: Term, args: tuple[Term, ...]) -> Term | None:
         if term not in reached or is_flat(term):
@@ -78,7 +94,11 @@ def for_autograd(graph: Graph, root: Term) -> Term:
 
 
 def _reached(
-    graph: Graph, roots: Sequence[Term], wanted: Sequence[Term], for_gradients: bool
+    graph: Graph,
+    roots: Sequence[Term],
+    wanted: Sequence[Term],
+    needed: Mapping[str, Term],
+    for_gradients: bool,
 ) -> dict[Term, Term]:
     """For the wanted terms and those above them, a test that has no axis that the term lacks."""
     terms = sorted(walk(roots), key=lambda each: each.index)
@@ -94,6 +114,8 @@ def _reached(
         for position, arg in enumerate(term.args):
             if arg in leads_there:
                 test = _passed_to(graph, term, position, reached[term], for_gradients)
+                if term.op == "loop":
+                    test = needed.get(term.loop.states[position].name, test)
                 if test.is_open and not arg.is_open:
                     (test,) = substituted(graph, [test], scans)
                 reached[arg] = _either(graph, reached.get(arg), _anywhere(graph, test, arg.axes))

@@ -17,7 +17,7 @@ ScanStep::ScanStep(const Axes& axes, int axis, Listed states, const TensorList& 
     } else if (operand.dim(dim_) == 1) {
       operands_.emplace_back(length_, operand);
     } else {
-      // The gradient of one split is linear in the length, where that of each slice would be.
+      // A slice for each step would make the gradient quadratic in the length.
       operands_.push_back(ops::split(operand, IntArray(length_, 1), dim_));
     }
   }

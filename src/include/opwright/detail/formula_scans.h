@@ -16,6 +16,7 @@ class ScanStep {
   // `states` has the axes of each.
   ScanStep(const Axes& axes, int axis, Listed states, const TensorList& operands);
 
+  Tensor position() const { return axes_.exact(static_cast<double>(position_)); }
   const Tensor& operand(int number) const { return operands_[number][position_]; }
   // A state at this position plus the offset, and plus and minus the positions on some axes.
   Tensor earlier(int state, double offset) const;
