@@ -72,7 +72,7 @@ class _Writer:
         step: str = "",
         along: str = "",
     ) -> None:
-        """Inside a loop `along` an axis, `step` is the variable that gives its earlier positions."""
+        """In a loop `along` an axis, `step` is the variable that gives its earlier positions."""
         assert rule.formula.shapes
         self.rule = rule
         self.step = step

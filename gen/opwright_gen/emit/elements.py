@@ -48,7 +48,7 @@ class Element:
     staying: int | None = None
     # The requests for memory that each of its strips makes.
     ahead: int = 0
-    # Whether its rows are likely to be one vector long.
+    # Whether its rows are likely to be as long as the widest vector.
     has_short_rows: bool = False
 
     def built(self, prefix: str) -> list[str]:

@@ -153,10 +153,9 @@ struct Writer {
 
   [[gnu::always_inline]] void finish() {
     if constexpr (kMotion != Motion::stays) return;
+    // A sum's totals are zeros by now, but a plain copy would go through the stack in halves.
 #pragma omp simd
-    for (int k = 0; k < kWidth; ++k) {
-      at[k] = kFold == Fold::sum ? others[k] : combine<kFold>(totals[k], others[k]);
-    }
+    for (int k = 0; k < kWidth; ++k) at[k] = combine<kFold>(totals[k], others[k]);
   }
 
   T* at;
@@ -243,8 +242,8 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
       int64_t r = 0;
       if constexpr (kIsWide && Element::kHasShortRows) {
         // With the count known, nothing is left of a row's loops.
-        for (const int64_t rows = block.count == kWidth ? block.rows : 0; r < rows; ++r) {
-          row(element, kWidth, trouble, ahead, {operands[sizeof...(I) + O], r}...,
+        for (const int64_t rows = block.count == kLanes ? block.rows : 0; r < rows; ++r) {
+          row(element, kLanes, trouble, ahead, {operands[sizeof...(I) + O], r}...,
               {operands[I], r}...);
         }
       }
