@@ -81,7 +81,7 @@ class Example:
 
     def __init__(self, scans, name, **sizes):
         self.op, self.sizes, self.arrays = getattr(scans, name), RAGGED | sizes, []
-        self.attributes = [self.sizes["n"]] if name.startswith("segment") else []
+        self.attributes = [self.sizes["n"]] if name.startswith(("segment", "edge")) else []
         self.rng = np.random.default_rng(0)
         for each in AXES[name]:
             axes, _, kind = each.partition(":")

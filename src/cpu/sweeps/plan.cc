@@ -36,11 +36,21 @@ AxisSet unordered_axes(const Schedule& schedule, const Sweep& sweep) {
 }
 
 StagePlan::StagePlan(const Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted,
-                     bool keeps_whole)
+                     bool keeps_whole, const Chunks* chunks)
     : run_(run),
       space_(run.space),
+      chunks_(chunks),
       demands_(demands(sweeps, wanted, keeps_whole)),
       tiling_(space_, space_.dims_of(tiled), demands_) {}
+
+int64_t StagePlan::step_bytes() const {
+  int64_t points = 0;
+  for (const DimSet dims : demands_.local) {
+    if (dims & demands_.scanned)
+      points += space_.points(dims & ~demands_.scanned, tiling_.extents());
+  }
+  return points * size_of(run_.call.dtype);
+}
 
 View StagePlan::output_of(const Result& result) const {
   const SweepCall& call = run_.call;
@@ -82,6 +92,7 @@ Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_who
   sinks_.resize(results);
   steps_.resize(sweeps.size());
   Demands all;
+  all.chunk = chunks_ ? chunks_->length : 0;
   Sink* sink = sinks_.data();
   for (size_t i = 0; i < sweeps.size(); ++i) {
     const Sweep& sweep = schedule.sweeps[sweeps[i]];
@@ -107,7 +118,7 @@ Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_who
       sink->own_fold = result.flags & kInOrder || result.targets.size() ? Fold::none : result.fold;
       if (!wanted[number]) continue;
       sink->result = &result;
-      sink->is_kept = !(result.flags & kOnlyCarried);
+      sink->is_kept = chunks_ || !(result.flags & kOnlyCarried);
       if (!sink->is_kept) {
         sink->target.kind = Source::kTile;
         sink->target.view.dtype = sink->dtype;
@@ -184,6 +195,7 @@ void StagePlan::lay_out() {
   for (Step& step : steps_) {
     step.row = step.depth = space_.spare();
     step.column = column_of(step);
+    if (step.recurrence().axis >= 0) step.length = run_.call.sizes[step.recurrence().axis];
     step.block.fill(1);
     // A state is read before the step that computes it.
     for (size_t k = 0; k < step.sinks.size(); ++k, ++sink) {
@@ -389,6 +401,10 @@ void StagePlan::find_source(const Read& read, const Step& step, Source& source) 
   } else {
     source.view = step.loop ? near_copy(run_.view_of(read), step) : run_.view_of(read);
   }
+  // A sweep that reads one step of a tile runs after the last chunk, which has that step.
+  if (chunks_ && source.kind == Source::kTile && !has_dim(step.dims, chunks_->dim)) {
+    source.offset -= chunks_->start(chunks_->count - 1) * source.view.strides[chunks_->dim];
+  }
   if (read.subscripts.size() > 0) apply_subscripts(read.subscripts, source);
 }
 
@@ -489,76 +505,20 @@ void StagePlan::place(Sink& sink, const Step& step) {
     return fill_identity(sink.fold, dtype, view.data, view.tensor.numel());
   }
   if (is_local) {
-    sink.count = space_.points(sink.dims, tiling_.extents());
+    // The steps that a state has from the chunk before lie beside its own.
+    const Seam* const seam = chunks_ ? chunks_->seam_of(sink.result) : nullptr;
+    PerDim extents = tiling_.extents();
+    if (seam) extents[chunks_->dim] += seam->depth;
+    sink.count = space_.points(sink.dims, extents);
     view.dtype = dtype;
-    view.strides = space_.packed_strides(sink.dims, tiling_.extents(), tiling_.column());
+    view.strides = space_.packed_strides(sink.dims, extents, tiling_.column());
+    if (seam && !seam->is_backwards) sink.target.offset = seam->depth * view.strides[chunks_->dim];
     sink.target.scratch_offset = reserve(sink.count * size_of(dtype));
     return;
   }
   sink.count = space_.points(sink.dims);
   view = space_.new_view(sink.dims, dtype, tiling_.column(), sink.copies);
   if (sink.fold != Fold::none) fill_identity(sink.fold, dtype, view.data, sink.copies * sink.count);
-}
-
-// Each asks for its next block of the tensors whose rows follow each other.
-void StagePlan::assign_carried_streams() {
-  for (Step& step : steps_) {
-    const auto add = [&](const Source& source) {
-      const View& view = source.view;
-      const bool is_dense =
-          view.strides[step.column] == 1 && view.strides[step.row] == step.block[step.column];
-      if (source.kind == Source::kMemory && is_dense &&
-          view.tensor.numel() >= space_.points(step.dims) && step.streams.size() < kMostAhead) {
-        step.streams.push_back({&view});
-      }
-    };
-    if (!step.is_wide || !step.recurrence().is_carried) continue;
-    for (const Feed& feed : step.feeds) add(feed.source);
-    for (const Sink& sink : step.sinks) add(sink.target);
-  }
-}
-
-// With several passes over a tile, memory would idle after the first, and even with one the CPU
-// does not look far enough ahead. So each pass asks for its share of each tensor's next tile.
-void StagePlan::assign_streams() {
-  if (tiling_.points() < 8 * kBlockPoints || !demands_.indexed.empty()) return;
-  if (demands_.scanned) return assign_carried_streams();
-  SmallVector<Step*, 6> passes;
-  for (Step& step : steps_) {
-    if (step.is_wide && step.dims == tiling_.widest()) passes.push_back(&step);
-  }
-  // In one pass over short rows, the requests cost more than they save.
-  const bool is_short = passes.size() == 1 && passes[0]->block[passes[0]->column] < 4 * kLanes;
-  if (is_short && !tiling_.widens()) return;
-  // Inputs come first, as a load has to wait where a store need not.
-  auto views = demands_.views;
-  std::stable_partition(views.begin(), views.end(), [&](const View* view) {
-    return view >= run_.inputs.begin() && view < run_.inputs.end();
-  });
-  const PerDim& extents = tiling_.extents();
-  const int64_t points = space_.points(tiling_.widest(), extents), count = passes.size();
-  for (const View* const& view : views) {
-    int64_t span = 1;
-    for (int dim = 0; dim < space_.rank(); ++dim) span += (extents[dim] - 1) * view->strides[dim];
-    const int64_t elements = space_.points(space_.dims_of(*view), extents);
-    const bool is_dense = span > 0 && span <= 2 * elements && 2 * elements >= points;
-    const auto is_same = [&](const View* other) {
-      return same_tensor(other->tensor, view->tensor);
-    };
-    if (!is_dense || span == view->tensor.numel() ||
-        std::any_of(std::as_const(views).begin(), &view, is_same))
-      continue;
-    // One request for each strip covers a tensor that has one element for each point.
-    const int64_t bytes = span * size_of(view->dtype), pieces = (span + points / 2) / points;
-    for (int64_t share = 0; share < pieces * count; ++share) {
-      Step& step = *passes[share % count];
-      const int64_t own = bytes / (pieces * count),
-                    strips = std::max<int64_t>(points / step.lanes, 1);
-      if (step.streams.size() < kMostAhead) {
-        step.streams.push_back({view, bytes + share * own, (own + strips - 1) / strips});
-      }
-    }
-  }
 }
 
 }  // namespace opwright::detail::sweeps

@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "cpu/sweeps/stage.h"
-#include "cpu/sweeps/steps.h"
+#include "cpu/sweeps/chunks.h"
 #include "cpu/sweeps/tiling.h"
 
 namespace opwright::detail::sweeps {
@@ -15,9 +14,14 @@ AxisSet unordered_axes(const Schedule& schedule, const Sweep& sweep);
 class StagePlan {
  public:
   // With `keeps_whole`, no result is kept for a tile alone. Only the tiling is chosen yet.
-  StagePlan(const Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted, bool keeps_whole);
+  StagePlan(const Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted, bool keeps_whole,
+            const Chunks* chunks = nullptr);
 
   const Tiling& tiling() const { return tiling_; }
+  // Null if a tile has all its steps at once.
+  const Chunks* chunks() const { return chunks_; }
+  // What a tile holds for each step of its recurrences.
+  int64_t step_bytes() const;
   // Also allocates the results that are kept whole.
   void lay_out();
 
@@ -67,6 +71,7 @@ class StagePlan {
 
   const Run& run_;
   const Space& space_;
+  const Chunks* const chunks_;
   SmallVector<Step, 6> steps_;
   SmallVector<Feed, 16> feeds_;
   SmallVector<Sink, 10> sinks_;

@@ -67,11 +67,7 @@ bool run_wanted(Run& run, const Stage& stage, const Flags& needed) {
     return wanted[i] = needed[i] && (is_left || wanted[i]) && !run.knows(i);
   });
   for (size_t i = 0; i < wanted.size(); ++i) wanted[i] &= !run.knows(i);
-  SmallVector<int, 16> sweeps;
-  for (const int k : stage.sweeps) {
-    const bool* first = wanted.begin() + schedule.sweeps[k].first;
-    if (std::count(first, first + schedule.sweeps[k].count, true)) sweeps.push_back(k);
-  }
+  const auto sweeps = sweeps::sweeps_for(schedule, stage.sweeps, wanted);
   return sweeps.empty() || run_stage(run, stage.tiled, {sweeps.data(), sweeps.size()}, wanted);
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/strided.h"
-#include "cpu/sweeps/limits.h"
+#include "cpu/sweeps/limited_block.h"
 #include "cpu/sweeps/rows.h"
 
 namespace opwright::detail::sweeps {

@@ -46,50 +46,112 @@ bool is_unsafe(const Sink& sink, const char* sums, bool has_underflowed) {
                          flags & kWatched ? kLargestSafeSum : __builtin_inf());
 }
 
-bool run_tile(const Run& run, const StagePlan& plan, Cursor& cursor, const PerDim& extents,
-              int64_t part, Underflows& underflows) {
-  const auto each_local_fold = [&](Span<Step> steps, const auto& visit) {
-    for (const Step& step : steps) {
-      for (const Sink& sink : step.sinks) {
-        if (sink.fold != Fold::none && sink.target.kind == Source::kTile)
-          visit(sink, sink.target.start(cursor));
+class TileRunner {
+ public:
+  TileRunner(const Run& run, const StagePlan& plan, Cursor& cursor, PerDim& extents, int64_t part,
+             Underflows& underflows)
+      : run_(run),
+        plan_(plan),
+        chunks_(plan.chunks()),
+        cursor_(cursor),
+        extents_(extents),
+        part_(part),
+        underflows_(underflows) {}
+
+  bool run() {
+    underflows_.start_tile();
+    chunks_ ? run_chunks() : run_all();
+    underflows_.end_tile();
+    return is_sound_;
+  }
+
+ private:
+  void run_chunks() {
+    const int dim = chunks_->dim;
+    for (int64_t done = 0; done < chunks_->count && is_sound_; ++done) {
+      is_first_ = done == 0;
+      is_last_ = done == chunks_->count - 1;
+      cursor_.at[dim] = cursor_.tile[dim] = chunks_->start(done);
+      extents_[dim] = std::min(chunks_->length, run_.space.size(dim) - cursor_.tile[dim]);
+      each_state([&](const Sink& sink) { chunks_->resume(sink, cursor_, extents_); });
+      run_all();
+      each_state([&](const Sink& sink) { chunks_->suspend(sink, cursor_, extents_); });
+    }
+  }
+
+  void run_all() {
+    const Span<Step> all = plan_.steps();
+    for (const Step *first = all.begin(), *end; first != all.end(); first = end) {
+      const Recurrence& recurrence = first->recurrence();
+      end = std::find_if(first + 1, all.end(), [&](const Step& each) {
+        return recurrence.axis < 0 || each.recurrence().first != recurrence.first;
+      });
+      if (is_last_ || !chunks_->closes[first->sweep - run_.call.schedule.sweeps.begin()]) {
+        run_together({first, static_cast<size_t>(end - first)});
       }
     }
-  };
-  bool is_sound = true;
-  underflows.start_tile();
-  const Span<Step> all = plan.steps();
-  for (const Step *first = all.begin(), *end; first != all.end(); first = end) {
-    const Recurrence& recurrence = first->recurrence();
-    end = std::find_if(first + 1, all.end(), [&](const Step& each) {
-      return recurrence.axis < 0 || each.recurrence().first != recurrence.first;
-    });
-    const Span<Step> steps(first, end - first);
-    const auto run_steps = [&] {
-      for (const Step& step : steps) {
-        if (!(step.dims & run.space.empty_dims())) is_sound &= step.run(cursor, extents, part);
-      }
-    };
-    each_local_fold(steps, [](const Sink& sink, char* data) {
+  }
+
+  // One step, or those of one recurrence.
+  void run_together(Span<Step> steps) {
+    each_local_fold(steps, is_first_, [](const Sink& sink, char* data) {
       fill_identity(sink.fold, sink.target.view.dtype, data, sink.count);
     });
+    const Recurrence& recurrence = steps[0].recurrence();
     if (recurrence.axis < 0 || recurrence.is_carried) {
-      run_steps();
+      run_each(steps);
     } else {
-      const int dim = run.space.dim_of(recurrence.axis);
-      for (int64_t done = 0, length = extents[dim]; done < length; ++done) {
-        cursor.at[dim] = recurrence.is_backwards ? length - 1 - done : done;
-        run_steps();
+      const int dim = run_.space.dim_of(recurrence.axis);
+      for (int64_t done = 0, length = extents_[dim]; done < length; ++done) {
+        cursor_.at[dim] = cursor_.tile[dim] + (recurrence.is_backwards ? length - 1 - done : done);
+        run_each(steps);
       }
-      cursor.at[dim] = 0;
+      cursor_.at[dim] = cursor_.tile[dim];
     }
-    each_local_fold(steps, [&](const Sink& sink, char* data) {
-      is_sound &= !is_unsafe(sink, data, underflows.in_this_tile());
+    each_local_fold(steps, is_last_, [&](const Sink& sink, char* data) {
+      is_sound_ &= !is_unsafe(sink, data, underflows_.in_this_tile());
     });
   }
-  underflows.end_tile();
-  return is_sound;
-}
+
+  void run_each(Span<Step> steps) {
+    for (const Step& step : steps) {
+      if (!(step.dims & run_.space.empty_dims())) is_sound_ &= step.run(cursor_, extents_, part_);
+    }
+  }
+
+  // A fold over the steps lasts from the first chunk to the last.
+  template <typename Visit>
+  void each_local_fold(Span<Step> steps, bool with_lasting, const Visit& visit) const {
+    for (const Step& step : steps) {
+      for (const Sink& sink : step.sinks) {
+        if (sink.fold == Fold::none || sink.target.kind != Source::kTile) continue;
+        if (with_lasting || !has_dim(step.dims & ~sink.dims, chunks_->dim)) {
+          visit(sink, sink.target.start(cursor_));
+        }
+      }
+    }
+  }
+
+  template <typename Visit>
+  void each_state(const Visit& visit) const {
+    for (const Step& step : plan_.steps()) {
+      for (const Sink& sink : step.sinks) {
+        if (sink.result && sink.result->flags & kState) visit(sink);
+      }
+    }
+  }
+
+  const Run& run_;
+  const StagePlan& plan_;
+  const Chunks* const chunks_;
+  Cursor& cursor_;
+  PerDim& extents_;
+  const int64_t part_;
+  Underflows& underflows_;
+  bool is_first_ = true;
+  bool is_last_ = true;
+  bool is_sound_ = true;
+};
 
 bool run_parts(const Run& run, const StagePlan& plan, int64_t first, int64_t end,
                Underflows& underflows) {
@@ -102,7 +164,7 @@ bool run_parts(const Run& run, const StagePlan& plan, int64_t first, int64_t end
     for (int64_t tile = tiling.first_tile(part); tile < last; ++tile) {
       tiling.locate(tile, cursor.tile, extents);
       for (int dim = 0; dim < cursor.rank; ++dim) cursor.at[dim] = cursor.tile[dim];
-      if (!run_tile(run, plan, cursor, extents, part, underflows)) return false;
+      if (!TileRunner(run, plan, cursor, extents, part, underflows).run()) return false;
     }
   }
   return true;
@@ -153,11 +215,35 @@ bool carry_out(Run& run, StagePlan& plan) {
   return is_sound;
 }
 
+bool run_in_chunks(Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted,
+                   const Chunks& chunks) {
+  const Flags earlier = chunks.wanted_earlier(run, sweeps, wanted);
+  if (const auto first = sweeps_for(run.call.schedule, sweeps, earlier); !first.empty()) {
+    Chunks turned = chunks;
+    turned.is_backwards = !chunks.is_backwards;
+    StagePlan plan(run, tiled, {first.data(), first.size()}, earlier, false, &turned);
+    if (!carry_out(run, plan)) return false;
+  }
+  StagePlan plan(run, tiled, sweeps, wanted, false, &chunks);
+  return carry_out(run, plan);
+}
+
 }  // namespace
+
+SmallVector<int, 16> sweeps_for(const Schedule& schedule, Span<int> sweeps, const Flags& wanted) {
+  SmallVector<int, 16> found;
+  for (const int k : sweeps) {
+    const bool* first = wanted.begin() + schedule.sweeps[k].first;
+    if (std::count(first, first + schedule.sweeps[k].count, true)) found.push_back(k);
+  }
+  return found;
+}
 
 bool run_stage(Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted) {
   if (StagePlan together(run, tiled, sweeps, wanted, false); !together.tiling().is_too_coarse()) {
-    return carry_out(run, together);
+    const int64_t step_bytes = together.step_bytes();
+    const auto chunks = step_bytes ? Chunks::of(run, sweeps, wanted, step_bytes) : std::nullopt;
+    return chunks ? run_in_chunks(run, tiled, sweeps, wanted, *chunks) : carry_out(run, together);
   }
   for (const int& sweep : sweeps) {
     const AxisSet axes = unordered_axes(run.call.schedule, run.call.schedule.sweeps[sweep]);

@@ -21,6 +21,9 @@ struct Run {
   SmallVector<View, 16> results;
 };
 
+// Those that have a result which is wanted.
+SmallVector<int, 16> sweeps_for(const Schedule& schedule, Span<int> sweeps, const Flags& wanted);
+
 // Runs these sweeps, which are in order, for the results that are wanted. Returns false if float32
 // has proved too narrow.
 bool run_stage(Run& run, AxisSet tiled, Span<int> sweeps, const Flags& wanted);

@@ -6,7 +6,7 @@
 #include <new>
 
 #include "cpu/sweeps/folds.h"
-#include "cpu/sweeps/limits.h"
+#include "cpu/sweeps/limited_block.h"
 #include "cpu/sweeps/rows.h"
 #include "opwright/gemm.h"
 #include "opwright/parallel.h"
@@ -84,8 +84,8 @@ class BlockRunner {
   bool carry() {
     const bool is_backwards = step_.recurrence().is_backwards;
     int64_t& at = cursor_.at[step_.row];
-    const int64_t done = at;
-    if (is_backwards) at = extents_[step_.row] - done - rows_;
+    const int64_t first = cursor_.tile[step_.row], done = at - first;
+    if (is_backwards) at = first + extents_[step_.row] - done - rows_;
     Lanes operands[kMostOperands];
     Lanes* const results = operands + step_.feeds.size();
     Lanes* const end = results + step_.sinks.size();
@@ -107,21 +107,31 @@ class BlockRunner {
     const bool is_sound = step_.loop(step_.element, {operands, rows_, count_, ahead_});
     if (is_backwards) turn(results, end);
     close_all(results);
-    at = done;
+    at = first + done;
     return is_sound;
   }
 
-  // With zeros at the start, and then with the last rows of the block before, which was a full one.
+  // With the last rows of the block before, which was a full one, or else of the chunk before.
   void fill_margin(const Sink& sink, const Lanes& rows, bool is_first) const {
     const int64_t bytes = sink.margin * rows.row_bytes,
                   full = step_.block[step_.row] * rows.row_bytes;
     const bool is_backwards = step_.recurrence().is_backwards;
     char* const margin = is_backwards ? rows.data + rows_ * rows.row_bytes : rows.data - bytes;
-    if (is_first) {
-      std::memset(margin, 0, bytes);
-    } else {
-      std::memmove(margin, is_backwards ? rows.data : margin + full, bytes);
-    }
+    if (!is_first)
+      return void(std::memmove(margin, is_backwards ? rows.data : margin + full, bytes));
+    std::memset(margin, 0, bytes);
+    const int64_t at = cursor_.at[step_.row], item = size_of(sink.dtype);
+    const int64_t known = std::min(sink.margin, is_backwards ? step_.length - at - rows_ : at);
+    if (known == 0) return;
+    const PerDim& strides = sink.target.view.strides;
+    char* const steps =
+        target_of(sink) + (is_backwards ? rows_ : -known) * strides[step_.row] * item;
+    const Rows buffer{margin, sink.dtype, pitch_, 1};
+    // Lanes past the end get a real value.
+    if (count_ < kLanes)
+      copy_rows({steps, sink.dtype, strides[step_.row], 0}, buffer, known, kLanes);
+    copy_rows({steps, sink.dtype, strides[step_.row], strides[step_.column]}, buffer, known,
+              count_);
   }
 
   // The CPU does not foresee rows that are far apart, or that come in reverse.

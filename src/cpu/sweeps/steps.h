@@ -59,6 +59,8 @@ struct Step {
   DimSet dims;
   // Those that it may go over in any order.
   DimSet unordered;
+  // The steps of its recurrence.
+  int64_t length = 0;
 
   // A block is rows by columns. A product also goes over a third dimension, which it folds.
   int row;

@@ -33,6 +33,7 @@ Tiling::Tiling(const Space& space, DimSet tiled, const Demands& demands)
     return;
   }
   choose_extents();
+  if (demands.chunk) extents_[__builtin_ctz(demands.scanned)] = demands.chunk;
   choose_parts();
 }
 

@@ -26,6 +26,8 @@ struct Demands {
   // Those that recurrences go along, and those along which they take one step at a time.
   DimSet scanned = 0;
   DimSet stepped = 0;
+  // The steps that a tile has at once, if not all.
+  int64_t chunk = 0;
   bool scatters = false;
   bool can_be_flat = true;
   // For each read or write at an index, the dimensions of that.

@@ -1,4 +1,4 @@
-#include "cpu/sweeps/limits.h"
+#include "cpu/sweeps/limited_block.h"
 
 #include <algorithm>
 #include <cstring>
@@ -10,7 +10,7 @@ namespace opwright::detail::sweeps {
 namespace {
 
 // Places are found for so many elements, or rows, at a time.
-constexpr int64_t kChunk = 1024;
+constexpr int64_t kBatch = 1024;
 
 int64_t coefficient(const Limit& limit, int dim) {
   return has_dim(limit.plus, dim) - has_dim(limit.minus, dim);
@@ -90,7 +90,7 @@ Places LimitedBlock::find(int64_t row, int64_t column, int dim, int64_t count,
     const int64_t* positions = positions_of(only, row, column, dim, count, offsets);
     return {positions, uint64_t(only.size), 0, only.index_stride, first, strides[dim]};
   }
-  int64_t copy[kChunk];
+  int64_t copy[kBatch];
   for (int64_t i = 0; i < count; ++i) offsets[i] = first + i * strides[dim];
   for (const Limit& limit : source_.limits) {
     const Places own{positions_of(limit, row, column, dim, count, copy), uint64_t(limit.size), 0,
@@ -110,11 +110,11 @@ bool LimitedBlock::has_whole_rows() const {
 
 void LimitedBlock::read(int64_t first, int64_t end, int64_t count, const Buffered& buffer) const {
   if (has_index_along(column_)) return read_elements(first, end, count, buffer);
-  const int64_t at_once = source_.view.dtype == buffer.dtype ? kChunk : kChunk / count;
+  const int64_t at_once = source_.view.dtype == buffer.dtype ? kBatch : kBatch / count;
   if (!has_whole_rows() || !has_index_along(row_) || at_once == 0) {
     return read_shifted(first, end, count, buffer);
   }
-  int64_t offsets[kChunk];
+  int64_t offsets[kBatch];
   for (int64_t rows; first < end; first += rows) {
     rows = std::min(at_once, end - first);
     gather_into(find(first, 0, row_, rows, offsets), {rows, count, buffer.pitch}, buffer.dtype,
@@ -126,7 +126,7 @@ void LimitedBlock::read(int64_t first, int64_t end, int64_t count, const Buffere
 void LimitedBlock::gather_into(Places places, Runs runs, DType dtype, char* target) const {
   const DType own = source_.view.dtype;
   if (own == dtype) return gather(source_.start(cursor_), size_of(own), places, runs, target);
-  alignas(64) char gathered[kChunk * sizeof(double)];
+  alignas(64) char gathered[kBatch * sizeof(double)];
   gather(source_.start(cursor_), size_of(own), places, {runs.count, runs.width, runs.width},
          gathered);
   copy_rows({gathered, own, runs.width, 1}, {target, dtype, runs.pitch, 1}, runs.count, runs.width);
@@ -134,9 +134,9 @@ void LimitedBlock::gather_into(Places places, Runs runs, DType dtype, char* targ
 
 void LimitedBlock::read_elements(int64_t first, int64_t end, int64_t count,
                                  const Buffered& buffer) const {
-  int64_t offsets[kChunk];
-  for (int64_t column = 0; column < count; column += kChunk) {
-    const int64_t length = std::min(kChunk, count - column);
+  int64_t offsets[kBatch];
+  for (int64_t column = 0; column < count; column += kBatch) {
+    const int64_t length = std::min(kBatch, count - column);
     for (int64_t row = first; row < end; ++row) {
       gather_into(find(row, column, column_, length, offsets), {length, 1, 1}, buffer.dtype,
                   buffer.data + (row * buffer.pitch + column) * size_of(buffer.dtype));
@@ -175,21 +175,21 @@ void LimitedBlock::read_shifted(int64_t first, int64_t end, int64_t count,
 }
 
 void LimitedBlock::scatter(Fold fold, int64_t rows, int64_t count, const Buffered& values) const {
-  int64_t offsets[kChunk];
+  int64_t offsets[kBatch];
   const auto put = [&](int64_t row, int64_t column, int dim, Runs runs) {
     sweeps::scatter(fold, values.data + (row * values.pitch + column) * size_of(values.dtype),
                     values.dtype, find(row, column, dim, runs.count, offsets), runs,
                     source_.start(cursor_), source_.view.dtype);
   };
   if (has_whole_rows()) {
-    for (int64_t row = 0; row < rows; row += kChunk) {
-      put(row, 0, row_, {std::min(kChunk, rows - row), count, values.pitch});
+    for (int64_t row = 0; row < rows; row += kBatch) {
+      put(row, 0, row_, {std::min(kBatch, rows - row), count, values.pitch});
     }
     return;
   }
-  for (int64_t column = 0; column < count; column += kChunk) {
+  for (int64_t column = 0; column < count; column += kBatch) {
     for (int64_t row = 0; row < rows; ++row) {
-      put(row, column, column_, {std::min(kChunk, count - column), 1, 1});
+      put(row, column, column_, {std::min(kBatch, count - column), 1, 1});
     }
   }
 }
