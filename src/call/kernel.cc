@@ -1,5 +1,6 @@
 // The second half of a call: giving a kernel its operands, and putting its results in place.
 #include "core/extents.h"
+#include "core/output_scope.h"
 #include "core/tensor_memory.h"
 #include "cpu/copy.h"
 #include "opwright/detail/call.h"
@@ -154,7 +155,10 @@ void Call::prepare_output(size_t output, size_t member) {
   const bool staged = !converts_itself() && (converted_ || op_.has(kGradient)) &&
                       is_floating(meta.dtype()) && is_floating(compute_dtype_) &&
                       meta.dtype() != compute_dtype_;
-  result = allocate(staged ? meta.with_dtype(compute_dtype_) : meta, place_);
+  const bool is_final = !staged && !reuses && place_ == Place::cpu() && layout == Layout::dense;
+  OutputScope* const scope = is_final ? OutputScope::current() : nullptr;
+  result = scope ? scope->provide(meta.shape(), meta.dtype())
+                 : allocate(staged ? meta.with_dtype(compute_dtype_) : meta, place_);
   needs_finish_ |= staged;
 }
 

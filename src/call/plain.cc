@@ -1,5 +1,6 @@
 // The short way to an elementwise formula's kernel.
 #include "call/key.h"
+#include "core/output_scope.h"
 #include "core/tensor_memory.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
@@ -29,10 +30,11 @@ DType prepare_plain(const Op& op, std::initializer_list<const Tensor*> inputs,
     ++spec;
   }
   DType found = kNotPlain;
+  OutputScope* const scope = OutputScope::current();
   try {
     for (Tensor* output : outputs) {
       if (!output) continue;
-      *output = allocate_like(*model);
+      *output = scope ? scope->provide(model->meta.shape(), dtype) : allocate_like(*model);
       found = dtype;
     }
   } catch (...) {

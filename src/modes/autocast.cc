@@ -43,6 +43,12 @@ bool is_left_to_kernel(const Op& op, int input) {
 
 }  // namespace
 
+bool Op::is_autocast(size_t input) const {
+  return !has(kWritesInPlace) && has(kAutocastLow | kAutocastFloat32) &&
+         !inputs[input].has(kKeepsDType | kAsGiven | kMutated | kShapeOnly) &&
+         !is_left_to_kernel(*this, input);
+}
+
 TensorLists autocast(Invocation call) {
   const Op& op = *call.op;
   const DType dtype = dtype_for(call, thread_state().mode);
@@ -51,8 +57,7 @@ TensorLists autocast(Invocation call) {
 
   const TensorLists given = call.inputs;
   for (size_t i = 0; i < given.size(); ++i) {
-    if (op.inputs[i].has(kKeepsDType | kAsGiven | kMutated | kShapeOnly)) continue;
-    if (is_left_to_kernel(op, i)) continue;
+    if (!op.is_autocast(i)) continue;
     for (Tensor& tensor : call.inputs[i]) {
       if (is_floating(tensor.dtype()) && tensor.dtype() != dtype)
         tensor = primitives.cast(tensor, dtype);

@@ -37,6 +37,7 @@ from opwright._dtypes import bool_ as bool
 from opwright._tensor import methods as _methods
 from opwright._tensor.autograd import grad
 from opwright._tensor.creation import from_dlpack, tensor
+from opwright._tensor.forward_mode import jvp
 from opwright._tensor.function import Function
 from opwright._tensor.graph_picture import to_dot
 from opwright._tensor.random import seed
@@ -76,6 +77,7 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "jvp",
     "load",
     "no_fallback",
     "no_grad",

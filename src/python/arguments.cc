@@ -180,6 +180,7 @@ class Bridge final : public detail::PythonBridge {
   void remember(nb::module_& module, const Op& op) const override {
     if (!nb::hasattr(module, "_descriptors")) module.attr("_descriptors") = nb::dict();
     module.attr("_descriptors")[op.name] = nb::capsule(&op, "opwright.Op");
+    module.attr(op.name) = as_op_function(module.attr(op.name));
     functions()[&op] = nb::object(module.attr(op.name));
   }
 

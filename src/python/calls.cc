@@ -32,6 +32,7 @@ nb::list describe_tensors(const Op& op, Span<TensorSpec> specs) {
     entry["shape_only"] = spec.has(kShapeOnly);
     entry["saved"] = spec.has(kSaved);
     entry["picks_place"] = spec.has(kPicksPlace);
+    entry["picks_dtype"] = spec.has(kPicksDType);
     entry["is_truth"] = spec.has(kBoolean | kTruth);
     entry["mutated"] = spec.has(kMutated);
     entry["intermediate"] = spec.has(kIntermediate);
@@ -39,9 +40,25 @@ nb::list describe_tensors(const Op& op, Span<TensorSpec> specs) {
     entry["view_of"] = text_or_none(spec.has(kView) ? source : nullptr);
     entry["overwrites"] =
         text_or_none(spec.has(kInPlace) && op.has(kWritesInPlace) ? source : nullptr);
+    entry["dtype"] = spec.dtype == DType::undefined ? nb::none() : to_python(spec.dtype);
+    entry["dtype_like"] =
+        text_or_none(spec.dtype_like < 0 ? nullptr : op.inputs[spec.dtype_like].name);
     tensors.append(entry);
   }
   return tensors;
+}
+
+// None if only `shapes` or its own infer_meta can tell.
+nb::object shaped_like(const Op& op, size_t output) {
+  const TensorSpec& spec = op.outputs[output];
+  if (op.has(kGradient) && spec.source >= 0) return nb::make_tuple(spec.source);
+  const uint64_t bits = output < std::size(op.shaped_like) ? op.shaped_like[output] : 0;
+  if (!bits && !op.has(kElementwise)) return nb::none();
+  nb::list inputs;
+  for (size_t i = 0; i < op.inputs.size(); ++i) {
+    if (!bits || (i < 64 && (bits >> i) & 1)) inputs.append(i);
+  }
+  return nb::tuple(inputs);
 }
 
 nb::list describe_kernels(const Op& op) {
@@ -105,9 +122,14 @@ nb::dict describe(const nb::capsule& descriptor) {
   fields["inputs"] = describe_tensors(op, op.inputs);
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     fields["inputs"][i]["has_default"] = bridge().default_value(op, i).is_valid();
+    fields["inputs"][i]["is_autocast"] = op.is_autocast(i);
   }
   fields["attributes"] = attributes;
   fields["outputs"] = describe_tensors(op, op.outputs);
+  for (size_t i = 0, shown = 0; i < op.outputs.size(); ++i) {
+    if (op.returns(op.outputs[i])) fields["outputs"][shown++]["shaped_like"] = shaped_like(op, i);
+  }
+  fields["promotes_integers"] = op.has(kPromotesIntegers);
   fields["kernels"] = describe_kernels(op);
   fields["forward"] = text_or_none(op.forward);
   fields["backward"] = text_or_none(op.backward);

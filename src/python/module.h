@@ -29,6 +29,9 @@ const detail::PythonBridge& bridge();
 // The Python function of an op whose module has been imported.
 nb::handle function_of(const detail::Op& op);
 
+// What a module holds in place of the function that nanobind has bound.
+nb::object as_op_function(nb::object bound);
+
 // The constants of a Replay object that no graph shares. Null for any other object.
 const TensorList* own_constants_of(nb::handle object);
 

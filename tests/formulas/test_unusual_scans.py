@@ -14,6 +14,7 @@ from opwright import tensor
 
 pytestmark = pytest.mark.builds
 MIXING = "x[b, t, s], w[s, j], out[b, t, s], j = s"
+WINDOW = "x[t, s], w[k], out[t, s]"
 MASKED = "x[b, t, d], a[b, t, d], keep[b, t], "
 CELL = "tanh(a * h[b, t - 1, d] + x)"
 # The shapes and the formula of each op.
@@ -25,6 +26,14 @@ SPELT = {
         "x[t, s], w[s], before[t, s], out[t, s]",
         {"before": "out[t - 1, s]", "out": "sin(w * before[t, s - t] + x)"},
     ),
+    "centred": (WINDOW, "sum(w * x[t + k - len(k) // 2, s], k)"),
+    "pooled": (WINDOW, "amax(w * x[t + k - 1, s] if 0 <= t + k - 1 < len(t) else -inf, k)"),
+    "replicated": (WINDOW, "sum(w * (x[t - k, s] if t >= k else x[0, s]) * (t - k), k)"),
+    "relative": (
+        "x[t, s], w[r], out[t, s], j = t",
+        "sum(softmax(x * x[j, s] + w[t - j] if j <= t else -inf, j) * x[j, s], j)",
+    ),
+    "primed": (WINDOW, "x + sum(w * (out[t - 1 - k, s] if t > k else w[k - t]), k) / 5"),
     "by_tap": ("x[t, k], w[k], out[t]", "sum(w * x[t - k, k], k)"),
     "picked": (
         "x[t, s], index[t, s] in s, out[t, s]",

@@ -97,7 +97,7 @@ def test_a_changed_tensor_raises():
 
 def count_states():
     gc.collect()
-    return sum(isinstance(each, opwright.paddle._State) for each in gc.get_objects())
+    return sum(isinstance(each, opwright.paddle._calls._State) for each in gc.get_objects())
 
 
 def test_a_graph_is_freed():

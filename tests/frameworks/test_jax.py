@@ -144,7 +144,7 @@ def test_results_are_the_ops_own(kind):
 def test_gradients_to_second_order(kind):
     op, *args = SAMPLES[kind]
     function, floats = in_floats(wrap(op), args)
-    check_grads(function, floats, order=2, modes=["rev"], eps=1e-5)
+    check_grads(function, floats, order=2, modes=["fwd", "rev"], eps=1e-5)
 
 
 def test_fourth_order_under_jit():
@@ -341,12 +341,6 @@ def test_the_shared_generator_is_refused_and_stays_usable():
     assert ops.dropout(opwright.tensor(X), *args).shape == X.shape
 
 
-@pytest.mark.parametrize("transform", [jax.jacfwd, jax.hessian])
-def test_forward_mode_raises(transform):
-    with pytest.raises(TypeError, match="forward-mode"):
-        transform(wrap(ops.tanh))(0.5)
-
-
 @pytest.mark.parametrize(
     ("op", "kind", "message"),
     [
@@ -367,7 +361,7 @@ def test_wrap_refuses(op, kind, message):
         (ops.tanh, [X.astype("complex64")], TypeError, "tanh: x must hold .*complex64; cast"),
         (ops.tanh, [opwright.tensor(X)], TypeError, "tanh: x must be a JAX array, but is Tensor"),
         (ops.tanh, [None], TypeError, "tanh: x must be .*None"),
-        (ops.tanh, [], TypeError, "tanh: the argument 'x' is missing"),
+        (ops.tanh, [], TypeError, r"tanh\(\) missing .* 'x'"),
         (ops.concat, [X], TypeError, "concat: x must be a list"),
         (ops.matmul, [X, Y], ValueError, "matmul: "),
         (ops.pow, [X, "2"], TypeError, "pow: y must be a number"),

@@ -39,17 +39,6 @@ def over_leaves(function, args):
     return call, leaves
 
 
-class Recorder(torch.utils._python_dispatch.TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        if function is torch.ops.opwright.call.default:
-            self.calls.append(args)
-        return function(*args, **(kwargs or {}))
-
-
 def compiled(function, **options):
     torch.compiler.reset()
     return torch.compile(function, fullgraph=True, backend="aot_eager", **options)
@@ -58,17 +47,18 @@ def compiled(function, **options):
 @every_kind
 def test_finite_differences(name, args):
     call, leaves = over_leaves(wrap(getattr(ops, name)), args)
-    assert torch.autograd.gradcheck(call, leaves)
-    assert torch.autograd.gradgradcheck(call, leaves)
+    batched = {"check_batched_grad": True}
+    forward = {"check_forward_ad": True, "check_batched_forward_grad": True}
+    assert torch.autograd.gradcheck(call, leaves, **batched, **forward)
+    assert torch.autograd.gradgradcheck(call, leaves, **batched, check_fwd_over_rev=True)
 
 
 @every_kind
 def test_opcheck(name, args):
-    with Recorder() as recorder:
-        wrap(getattr(ops, name))(*samples.convert(args, leaf))
-    ((tensors, seed, call),) = recorder.calls
-    tensors = [each.detach().requires_grad_(each.is_floating_point()) for each in tensors]
-    report = torch.library.opcheck(torch.ops.opwright.call.default, (tensors, seed, call))
+    function, given = wrap(getattr(ops, name)), samples.convert(args, leaf)
+    operator = getattr(torch.ops.opwright, name).default
+    torch.testing.assert_close(operator(*given), function(*given))
+    report = torch.library.opcheck(operator, given)
     assert set(report.values()) == {"SUCCESS"}
 
 
@@ -194,7 +184,7 @@ def test_copies_nothing_and_keeps_memory_alive(monkeypatch):
         return result
 
     x = torch.tensor(spread(4, 6)).T[::2]
-    call, _ = opwright._interop.call.op_of(ops.exp).bind([x], {}, None)
+    call, _ = opwright._interop.call.op_of(ops.exp).bind([x], (), None, None)
     monkeypatch.setattr(call, "function", watch)
     out = wrap(ops.exp)(x)
     assert addresses == [x.data_ptr(), out.data_ptr()]
@@ -237,8 +227,6 @@ def test_backward_ignores_our_own_no_grad():
 @pytest.mark.parametrize(
     ("op", "error", "message"),
     [
-        (ops.add_, ValueError, "add_ writes to x"),
-        (ops.batch_norm, ValueError, "batch_norm writes to mean, variance"),
         (ops.sparse_relu, ValueError, "sparse_relu works on sparse tensors"),
         (ops.sparse_relu_grad, ValueError, "works on sparse tensors"),
         (len, TypeError, "must be a generated function"),
@@ -254,29 +242,17 @@ def test_bad_arguments():
     freed.untyped_storage().resize_(0)
     for args, keywords, error, message in [
         (([x, np.ones(2)], 0), {}, TypeError, r"x\[1\] must be a torch.Tensor, but is numpy"),
-        (([x.to("meta")], 0), {}, ValueError, "must be on the CPU"),
+        (([x.to("meta"), x], 0), {}, ValueError, r"x\[1\] is on cpu, but another input is on meta"),
         (([x.to_sparse()], 0), {}, ValueError, "to_dense"),
         (([x.to(torch.complex64)], 0), {}, TypeError, "holds torch.complex64; cast it"),
         (([freed], 0), {}, ValueError, "storage was freed"),
         (([x], x), {}, TypeError, "axis is an attribute"),
-        (([x], 0, 0), {}, TypeError, "at most 2 arguments"),
+        (([x], 0, 0), {}, TypeError, "2 positional arguments but 3"),
         (([x],), {"dim": 0}, TypeError, "argument 'dim'"),
-        ((), {}, TypeError, "'x' is missing"),
+        ((), {}, TypeError, "missing 1 required positional argument: 'x'"),
     ]:
         with pytest.raises(error, match=message):
             concat(*args, **keywords)
-
-
-def test_unsupported_transforms_raise():
-    tanh, x = wrap(ops.tanh), torch.ones(2)
-    for transform in (torch.func.vmap, torch.func.jacrev):
-        with pytest.raises(NotImplementedError, match=r"torch\.func"):
-            transform(tanh)(x)
-    with pytest.raises(NotImplementedError, match=r"torch\.jit"):
-        torch.jit.trace(lambda x: x + tanh(x), x)
-    forward = torch.autograd.forward_ad
-    with forward.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
-        tanh(forward.make_dual(x, x))
 
 
 @pytest.mark.parametrize("name", ["torch", "paddle"])

@@ -66,4 +66,4 @@ def test_an_exported_program_follows_new_values(printed):
 
 def test_an_exported_program_refuses_a_new_dtype(printed):
     assert "Gated [True, False, True, True]" in printed[0]
-    assert "Gated gate: its signature, results or gradient have changed" in printed[1]
+    assert "Gated gate: its arguments or results have changed" in printed[1]

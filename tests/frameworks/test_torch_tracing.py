@@ -127,7 +127,9 @@ def test_draws_under_the_default_back_end():
 
 
 def saving_wrapped_ops():
-    return checkpointing.create_selective_checkpoint_contexts([torch.ops.opwright.call.default])
+    own = torch.ops.opwright
+    saved = [own.scale.default, own.softmax.default, own.dropout.flat]
+    return checkpointing.create_selective_checkpoint_contexts(saved)
 
 
 @pytest.mark.parametrize("first", ["a formula", "a kernel", "two draws"])

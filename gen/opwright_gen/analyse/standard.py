@@ -53,6 +53,13 @@ def meta_signature(entry: Entry) -> MetaSignature:
     return str(entry.infer_meta.name), kinds, tuple(output.is_list for output in entry.outputs)
 
 
+def generic_params(entry: Entry) -> list[str]:
+    """What its infer_meta is given, if that is one which only copies or broadcasts shapes."""
+    if entry.formula or not entry.infer_meta or meta_signature(entry) not in GENERIC_INFER_META:
+        return []
+    return [str(each) for each in chosen_params(entry, entry.infer_meta.params)]
+
+
 def folders() -> list[str]:
     """The folder of the standard YAML: beside this package if installed, else in the checkout."""
     root = Path(__file__).parents[2]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 
 from opwright_gen.analyse import Library
@@ -15,7 +16,9 @@ from opwright_gen.emit.checks import Checks
 from opwright_gen.emit.declarations import Declarations
 from opwright_gen.emit.formula_kernels import FormulaKernel
 from opwright_gen.emit.formula_rules import FormulaRule
+from opwright_gen.emit.frameworks import Framework, FrameworkModule
 from opwright_gen.emit.nodes import Node
+from opwright_gen.emit.plain import PlainFormula
 from opwright_gen.emit.sweep_kernels import SweepKernel
 from opwright_gen.formula.compile import bounded
 from opwright_gen.schedule import schedule
@@ -80,6 +83,21 @@ class Emitter:
 
     def formula_kernel(self, calls: Calls) -> FormulaKernel:
         return FormulaKernel(calls, self._cpp_names)
+
+    def module_for(self, framework: Framework, functions: list[Calls]) -> FrameworkModule:
+        return FrameworkModule(framework, (each.function for each in functions))
+
+    def plain_formulas(self, functions: list[Calls]) -> list[list[PlainFormula]]:
+        """For each function that has one: its formula, and then a gradient's gated one."""
+        found = []
+        for function in (each.function for each in functions):
+            if function.formula and not function.fault:
+                function.formula.graph.restart_count()
+                # One that is too large even so runs on the CPU alone.
+                with contextlib.suppress(LocatedError), bounded(function.formula.at):
+                    versions = [False, True] if function.is_gradient else [False]
+                    found.append([PlainFormula(function, each) for each in versions])
+        return found
 
     def callees(self, functions: list[Calls]) -> list[Calls]:
         """This library's ops that the functions invoke, from other shards."""

@@ -8,10 +8,11 @@ refused before it reaches hand-written code, unless the entry says that this cod
 from __future__ import annotations
 
 from opwright_gen.analyse.function import Function, Origin, Role
+from opwright_gen.analyse.standard import generic_params
 from opwright_gen.emit import cpp
 from opwright_gen.emit.calls import Calls, meta_of
 from opwright_gen.emit.descriptors import gradient_source
-from opwright_gen.emit.forward_meta import ForwardMeta, generic_params
+from opwright_gen.emit.forward_meta import ForwardMeta
 from opwright_gen.emit.text import wrap
 from opwright_gen.model import Kind
 from opwright_gen.spelling import python_name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opwright_gen.analyse.function import Function, Origin, Role, Variant
-from opwright_gen.analyse.standard import chosen_params
+from opwright_gen.analyse.standard import chosen_params, generic_params
 from opwright_gen.emit import cpp, python
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.text import cpp_string
@@ -180,6 +180,15 @@ def _boxed_kernel(calls: Calls, variant: Variant) -> list[str]:
     return [start, *map(str, positions[:-1]), f"{positions[-1]}>"]
 
 
+def _shaped_like(entry: Entry) -> str:
+    positions = {str(arg.name): index for index, arg in enumerate(entry.inputs)}
+    bits = [1 << positions[name] for name in generic_params(entry) if name in positions]
+    if not bits or max(bits) >= 2**64:
+        return ""
+    each_output = bits if len(bits) == len(entry.outputs) else [sum(set(bits))]
+    return "{" + ", ".join(f"{each:#b}" for each in each_output) + "}"
+
+
 def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
     function, entry = calls.function, calls.entry
     # A formula with named axes may read an element after its place has been written.
@@ -220,6 +229,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
         "outputs": f"outputs_of_{function.name}",
         "kernels": tables and f"kernels_of<{tables}>",
         "shapes": function.shapes and f"&shapes_of_{function.name}",
+        "shaped_like": _shaped_like(entry),
         "forward": function.forward and f'"{python_name(function.forward.name)}"',
         "backward": function.backward and f'"{python_name(function.backward.name)}"',
         "roles": function.match and f"roles_of_{function.name}",

@@ -40,13 +40,17 @@ def fits_integers(constant: Term, dtypes: Iterable[str], use: str) -> bool:
     return not is_negative_power and all(low <= constant.amount <= high for low, high in ranges)
 
 
+def is_beyond_float32(number: float) -> bool:
+    low, high = _FLOAT32_RANGE
+    return 0 < abs(number) < low or high < abs(number) < float("inf")
+
+
 def maybe_beyond_float32(formula: Formula, uniforms: Uniforms) -> list[str]:
     """The numbers that meet elements and that float32 may not hold, as doubles."""
 
     def is_doubtful(term: Term) -> bool:
         if term.op == "constant":
-            low, high = _FLOAT32_RANGE
-            return 0 < abs(term.amount) < low or high < abs(term.amount) < float("inf")
+            return is_beyond_float32(term.amount)
         if term.op == "attribute":
             kind = uniforms.signature.entry.by_name[str(term.value)].kind
             return kind in (Kind.FLOAT, Kind.SCALAR)

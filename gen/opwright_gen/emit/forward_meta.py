@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from opwright_gen.analyse.function import Function, Origin, Role
-from opwright_gen.analyse.standard import GENERIC_INFER_META, chosen_params, meta_signature
+from opwright_gen.analyse.standard import chosen_params, generic_params
 from opwright_gen.emit import cpp
 from opwright_gen.emit.calls import Calls, meta_of
 from opwright_gen.emit.descriptors import gradient_source
 from opwright_gen.emit.text import braced, wrap
-from opwright_gen.model import Constant, Entry, Kind
+from opwright_gen.model import Constant, Kind
 from opwright_gen.spelling import python_name
 
 
@@ -19,13 +19,6 @@ class Inferred(NamedTuple):
 
     names: list[str]
     lines: list[str]
-
-
-def generic_params(entry: Entry) -> list[str]:
-    """What its infer_meta is given, if that is one which only copies or broadcasts shapes."""
-    if entry.formula or not entry.infer_meta or meta_signature(entry) not in GENERIC_INFER_META:
-        return []
-    return [str(each) for each in chosen_params(entry, entry.infer_meta.params)]
 
 
 def _broadcasts(function: Function) -> bool:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from opwright_gen.analyse import Library
 from opwright_gen.analyse.function import Function
+from opwright_gen.emit.frameworks import FRAMEWORKS
 from opwright_gen.model import Family
 
 _OPS_PER_SHARD = 20
@@ -145,7 +146,16 @@ def plan(library: Library) -> list[File]:
         files.append(
             File("bindings_module.cc", "bindings.cc", (), {"suffix": None, "shards": bound})
         )
-    files += [File("__init__.py", "init.py"), File("__init__.pyi", "init.pyi", eager)]
+    # A module would take the place of an op that has its name.
+    names = {variant.name for each in eager for variant in each.variants}
+    context = {"frameworks": [each for each in FRAMEWORKS if each.name not in names]}
+    for each in context["frameworks"]:
+        files.append(File(f"{each.name}.py", "framework.py", eager, {"framework": each}))
+    files += [
+        File("_formulas.py", "plain.py", eager),
+        File("__init__.py", "init.py", (), context),
+        File("__init__.pyi", "init.pyi", eager, context),
+    ]
     return [*files, File("py.typed", "py.typed")]
 
 

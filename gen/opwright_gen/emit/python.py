@@ -92,7 +92,15 @@ class Stubs:
         return text.replace(" [ ", "[").replace(" ] ", "]").replace(" ,", ",")
 
     def parameters(self, function: Function) -> list[str]:
-        parameters = []
+        parameters = [
+            f"{python_name(arg.name)}: {self.spelt(annotation(arg, function))}"
+            + (f" = {default}" if default else "")
+            for arg, default in zip(function.entry.args, self.defaults(function), strict=True)
+        ]
+        return [*parameters, "*", "needs: _Needs = None"] if function.is_gradient else parameters
+
+    def defaults(self, function: Function) -> list[str | None]:
+        texts = []
         # Python cannot say that a default comes before a required argument, so it is left out.
         may_default = True
         for arg in reversed(function.entry.args):
@@ -103,10 +111,8 @@ class Stubs:
             if default and default.kind is Kind.DTYPE:
                 text = text.replace("opwright", self.hidden.get("opwright", "opwright"))
             may_default &= bool(default) or (arg.is_tensor and arg.name in function.entry.optional)
-            typed = f"{python_name(arg.name)}: {self.spelt(annotation(arg, function))}"
-            parameters.append(f"{typed} = {text}" if may_default else typed)
-        parameters.reverse()
-        return [*parameters, "*", "needs: _Needs = None"] if function.is_gradient else parameters
+            texts.append(text if may_default else None)
+        return texts[::-1]
 
     def result(self, function: Function, variant: Variant) -> str:
         def spell(output: Output) -> str:

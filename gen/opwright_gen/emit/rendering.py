@@ -43,4 +43,7 @@ class Templates(jinja2.Environment):
 
     def render(self, template: str, context: Mapping[str, object]) -> str:
         source = self.get_template(f"{template}.j2").render(context)
+        # Python has two blank lines between functions.
+        if template.endswith(".py"):
+            return source
         return _BLANK_LINES.sub("\n\n", _EMPTY_NAMESPACE.sub("", source)).rstrip("\n") + "\n"

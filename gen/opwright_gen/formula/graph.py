@@ -174,6 +174,9 @@ class Graph:
         if self._steps > limits.FORMULA_STEPS:
             raise TooLargeError
 
+    def restart_count(self) -> None:
+        self._steps = 0
+
     def intern(self, op: str, args: tuple[Term, ...], value: object, is_truth: bool) -> Term:
         self.count_step()
         key = (op, args, repr(value), is_truth)

@@ -19,6 +19,7 @@ from opwright_gen.model import Entry, Kind
 from opwright_gen.spelling import python_name
 
 Axes = frozenset[str]
+_ON_OFFSETS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
 
 
 class AxesParser(Parser):
@@ -263,25 +264,30 @@ class AxesParser(Parser):
             left = self.linear(node.left, sign, steps)
             right = self.linear(node.right, sign if isinstance(node.op, ast.Add) else -sign, steps)
             return right if left.is_constant(0) else apply("+", left, right)
-        self.check_whole(node)
-        return apply("*", sign, self.value(node))
+        return apply("*", sign, self.whole(node))
 
-    def check_whole(self, node: ast.expr) -> None:
+    def whole(self, node: ast.expr) -> Term:
+        """An integer that is the same at every position."""
+        apply = self.graph.apply
         if isinstance(node, ast.Constant) and type(node.value) is int:
-            return
+            return self.value(node)
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "len":
-            return
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
-            self.check_whole(node.left)
-            self.check_whole(node.right)
-            return
+            return self.value(node)
+        if isinstance(node, ast.BinOp) and type(node.op) in _ON_OFFSETS:
+            return apply(_ON_OFFSETS[type(node.op)], self.whole(node.left), self.whole(node.right))
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv):
+            if (divisor := self.whole(node.right)).op != "constant" or divisor.amount <= 0:
+                self.fail(node.right, "a subscript divides only by a positive number")
+            ratio = apply("/", self.whole(node.left), divisor)
+            is_known = ratio.op == "constant"
+            return self.graph.constant(ratio.amount // 1) if is_known else apply("floor", ratio)
         if isinstance(node, ast.Slice):
             self.fail(node, "a formula has no slices; name the axis, or split it as in 'x[2 * h]'")
         if isinstance(node, ast.Name) and node.id in self.named:
             self.fail(node, f"a subscript cannot multiply {node.id}; a stride is a split axis")
         if isinstance(node, ast.Name) and self.name(node).op == "attribute":
             if self.entry.by_name[str(self.names[node.id].value)].kind in (Kind.INT, Kind.INT64):
-                return
+                return self.value(node)
         self.fail(node, "a subscript is an index tensor alone, or a sum of axes and integers")
 
     def check_constant(self, node: ast.expr, axis: str, offset: Term) -> None:

@@ -83,14 +83,24 @@ def for_autograd(graph: Graph, root: Term, needed: Mapping[str, Term]) -> Term:
     def visit(term: Term, args: tuple[Term, ...]) -> Term | None:
         if term not in reached or is_flat(term):
             return term
-        if term.op == "sum" and (found := contraction_of(graph, args[0], term.over, gated=False)):
-            return graph.intern("product", (found.first, found.second), term.value, False)
+        if product := _as_product(graph, term, args):
+            return product
         if term.op in _HARMLESS or reached[term].is_constant(True):
             return None
         gated = (a if is_flat(a) else graph.gate(reached[term], a) for a in args)
         return graph.rebuild(term, tuple(gated))
 
     return graph.rewrite([root], visit, is_flat)[0]
+
+
+def with_products(graph: Graph, root: Term) -> Term:
+    return graph.rewrite([root], lambda term, args: _as_product(graph, term, args))[0]
+
+
+def _as_product(graph: Graph, term: Term, args: tuple[Term, ...]) -> Term | None:
+    if term.op == "sum" and (found := contraction_of(graph, args[0], term.over, gated=False)):
+        return graph.intern("product", (found.first, found.second), term.value, False)
+    return None
 
 
 def _reached(

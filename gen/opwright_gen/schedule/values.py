@@ -322,5 +322,9 @@ class _Cutter:
         for term in filter(is_read, walk(roots, lambda each: each.uniform or is_read(each))):
             if term.uniform and not value.product:
                 continue
+            if term.op == "position":
+                # It is kept only for those who read it at other positions.
+                value.reads[term] = None
+                continue
             is_direct = term.op == "read" and (term not in self.kept or term is value.result)
             value.reads[term] = self.kept.get(term.args[0] if is_direct else term)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import sys
 from collections.abc import Callable
@@ -68,6 +69,10 @@ class Argument(NamedTuple):
     """The axis that it holds positions on."""
     is_truth: bool = False
     """A formula takes it as a mask."""
+    picks_dtype: bool = False
+    """It takes part in choosing the kernel's dtype."""
+    is_autocast: bool = False
+    """Autocast converts it, if it is floating."""
 
 
 class Output(NamedTuple):
@@ -84,6 +89,12 @@ class Output(NamedTuple):
     saved: bool = False
     role: Role = Role()
     shape: tuple[tuple[str, ...], ...] | None = None
+    shaped_like: tuple[int, ...] | None = None
+    """The inputs that its shape is broadcast from, if that is all there is to it."""
+    is_truth: bool = False
+    dtype: _dtypes.DType | None = None
+    """What a formula casts it to, or else `dtype_like` may name an input."""
+    dtype_like: str | None = None
 
 
 class Kernel(NamedTuple):
@@ -131,6 +142,7 @@ class Schema(NamedTuple):
     attributes: tuple[Argument, ...]
     axes: tuple[Axis, ...] | None = None
     """None if the entry has no `shapes`."""
+    promotes_integers: bool = False
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -194,6 +206,20 @@ def schema(op: Callable[..., Any]) -> Schema:
         for name, backend, layouts, dtypes in fields["kernels"]
     )
     return Schema(doc=(op.__doc__ or "").partition("\n\n")[2], **fields)
+
+
+def signature_of(op: Callable[..., Any]) -> inspect.Signature:
+    described, parameter = schema(op), inspect.Parameter
+    parameters = [
+        parameter(each.name, parameter.POSITIONAL_OR_KEYWORD).replace(
+            default=each.default if each.has_default else parameter.empty
+        )
+        for each in described.arguments
+    ]
+    if described.forward:
+        parameters.append(parameter("needs", parameter.KEYWORD_ONLY, default=None))
+    # YAML may give a default before a required argument.
+    return inspect.Signature(parameters, __validate_parameters__=False)
 
 
 def _tensor_field(record: Any, entry: dict[str, Any]) -> Any:

@@ -37,6 +37,7 @@ class Step:
             (held.index(i) if i in held else -1, i if i < first else i - first + self._count)
             for i in sources
         ]
+        self._saved = len(route.saved)
         self._pairs: dict[Structure, list[tuple[int, int]]] = {}
 
     def inputs(
@@ -55,6 +56,26 @@ class Step:
         targets: list[int] = []
         kept = map_slots(lambda place: place if place in wanted else None, self._targets)
         return flatten(kept, targets), targets
+
+    def turned(
+        self, structure: Structure, reached: Sequence[int]
+    ) -> tuple[Call, list[int], list[int]] | None:
+        """Its transpose, which takes its inputs and then tangents, and gives tangents.
+
+        `structure` has the places of its own results. Also gives the inputs whose tangents that
+        takes, and the outputs whose tangents it gives. None if they are all zero.
+        """
+        pairs = sorted(_pair(self._targets, structure), key=lambda pair: pair[1])
+        outputs = {
+            position: pick - self._saved
+            for position, (pick, _) in enumerate(self._picks)
+            if pick - self._saved in reached
+        }
+        if not pairs or not outputs:
+            return None
+        call, last = self.call, Pullback(tuple(outputs), tuple(place for _, place in pairs))
+        turned = call.op.call(call.inputs, call.attributes, call.needs, (*call.pullbacks, last))
+        return turned, [target for target, _ in pairs], list(outputs.values())
 
     def place(self, structure: Structure, flat: Sequence[Any]) -> list[Any]:
         """The step's results as one gradient, or None, for each input."""
@@ -150,6 +171,18 @@ class Route:
             step = self._steps[wanted, reached] = self._plan(wanted, reached)
         return step
 
+    def differentiable_outputs(self, outputs: Structure) -> list[int]:
+        """Those that can pass a gradient on, if they are floating. Raises if there are none."""
+        op = self.call.op
+        # These leave it to the ops that they are made of.
+        is_made = op.schema.invokes or (op.schema.forward and op.schema.has_composite)
+        if self.call.pullbacks or is_made:
+            return list(range(self.first_gradient - self.input_count))
+        found = members(compress(outputs, (each.differentiable for each in op.outputs)))
+        if not found:
+            raise NotImplementedError(f"{op.name}: forward mode needs its gradient, which it lacks")
+        return found
+
     def operands(
         self, step: Step, inputs: Sequence[Form], outputs: Sequence[Form], reached: Sequence[int]
     ) -> tuple[Form, ...]:
@@ -168,7 +201,7 @@ class Route:
         if self._gradient and not stray and set(wanted) <= set(members(self._targets)):
             return self._direct(self._gradient, wanted, arrived)
         if not self._can_pull_back:
-            pairs = zip(call.op.schema.outputs, self._incoming, strict=True)
+            pairs = zip(call.op.outputs, self._incoming, strict=True)
             names = [output.name for output, place in pairs if stray & set(members([place]))]
             raise RuntimeError(
                 f"{call.op.name}: a gradient reached its output {names[0]}, "

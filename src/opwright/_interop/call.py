@@ -3,36 +3,52 @@
 from __future__ import annotations
 
 import functools
-import importlib
-import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opwright import _core, _dtypes
-from opwright._call.boxed import members
+from opwright import _core, _dtypes, ops
+from opwright._call.boxed import map_slots, members
 from opwright._call.modes import enable_grad
-from opwright._call.schema import schema, sibling
+from opwright._call.schema import Output, schema, sibling
 from opwright._core import Tensor
 from opwright._interop.structure import Structure, flatten, frozen, unflatten
 
 _PLAIN = (bool, int, float, str, type(None))
-_REQUIRED = object()
 _ONE: Structure = (0,)
 # Attributes may change at every step, and so must not be remembered for ever.
 _MOST_CALLS = 1024
-_IN_BACKWARD = " in backward"
+
+
+class Missing:
+    """Stands for an argument that follows one with a default, and was not given."""
+
+    def __repr__(self) -> str:
+        return "<required>"
+
+
+REQUIRED: Any = Missing()
+
+
+@dataclass(frozen=True)
+class Varying:
+    """In the place of an attribute that is symbolic: its position among a call's `numbers`."""
+
+    index: int
+    # A float's value when it was traced. No shape follows from it.
+    example: float | None = None
 
 
 class Op:
-    """An op function that is safe to run on a framework's memory."""
+    """An op function, as the bridges run it."""
 
     def __init__(self, function: Callable[..., Any], in_backward: bool = False) -> None:
         self.function = function
-        # Names it in a traced graph, which can hold only plain values.
-        self.key = f"{function.__module__}.{function.__name__}" + _IN_BACKWARD * in_backward
+        self.package = package_of(function)
+        self.in_backward = in_backward
         described = schema(function)
         self.name = described.name
         # Gradient functions take the intermediates, so they are always computed.
@@ -44,28 +60,50 @@ class Op:
         self.inputs, self.attributes = self.schema.inputs, self.schema.attributes
         names = [each.name for each in self.schema.outputs]
         self.returned = [names.index(each.name) for each in described.outputs]
-        self._defaults = [
-            (a.name, a.default if a.has_default else _REQUIRED) for a in self.schema.arguments
-        ]
+        self._find_writes()
+        self.has_known_shapes = all(
+            each.shaped_like is not None or each.shape is not None for each in self.outputs
+        )
+        self._defaults = [a.default if a.has_default else REQUIRED for a in self.schema.arguments]
         self._calls: dict[Any, Call] = {}
 
+    def _find_writes(self) -> None:
+        """As a pure function, it has one more output for each input that it `mutates`."""
+        positions = {each.name: position for position, each in enumerate(self.inputs)}
+        self.mutated = [positions[each.name] for each in self.inputs if each.mutated]
+        extra = [
+            Output("", "", False, True, False, None, self.inputs[i].name) for i in self.mutated
+        ]
+        outputs = [*self.schema.outputs, *extra]
+        # For each output, the input that it is the new value of.
+        self.targets = [positions.get(each.overwrites or "") for each in outputs]
+        self.written = sorted({each for each in self.targets if each is not None})
+        self.outputs = [
+            each if target is None else each._replace(shaped_like=(target,))
+            for each, target in zip(outputs, self.targets, strict=True)
+        ]
+
+    def completed(self, args: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """The inputs and the attributes, with the defaults of those that are left off."""
+        values = (*args, *self._defaults[len(args) :])
+        return values[: len(self.inputs)], values[len(self.inputs) :]
+
     def bind(
-        self, args: Sequence[Any], keywords: dict[str, Any], convert: Callable[[Any], Any]
+        self,
+        inputs: Sequence[Any],
+        attributes: tuple[Any, ...],
+        needs: Any,
+        convert: Callable[[Any], Any],
     ) -> tuple[Call, list[Any]]:
         """A call and its tensors. `convert` makes a framework's attribute plain, if it can."""
-        needs = frozen(keywords.pop("needs", None)) if self.schema.forward else None
-        if keywords or len(args) != len(self._defaults):
-            args = self._complete(args, keywords)
         tensors: list[Any] = []
-        count = len(self.inputs)
-        inputs = flatten(args[:count], tensors)
-        attributes = tuple(args[count:])
+        places = flatten(inputs, tensors)
         for value in attributes:
             if type(value) not in _PLAIN:
                 named = zip(self.attributes, attributes, strict=True)
                 attributes = tuple(self._plain(a.name, each, convert) for a, each in named)
                 break
-        return self.call(inputs, attributes, needs), tensors
+        return self.call(places, attributes, needs and frozen(needs)), tensors
 
     def call(
         self,
@@ -92,20 +130,6 @@ class Op:
             return values[self.returned[0]]
         return tuple(values[i] for i in self.returned)
 
-    def _complete(self, args: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
-        if len(args) > len(self._defaults):
-            raise TypeError(
-                f"{self.name}: takes at most {len(self._defaults)} arguments, but got {len(args)}"
-            )
-        rest = self._defaults[len(args) :]
-        values = [keywords.pop(name, default) for name, default in rest]
-        if keywords:
-            raise TypeError(f"{self.name}: got an unknown or repeated argument {min(keywords)!r}")
-        for (name, _), value in zip(rest, values, strict=True):
-            if value is _REQUIRED:
-                raise TypeError(f"{self.name}: the argument {name!r} is missing")
-        return [*args, *values]
-
     def _plain(self, name: str, value: Any, convert: Callable[[Any], Any]) -> Any:
         if isinstance(value, np.ndarray | np.generic):
             value = value.tolist()
@@ -114,7 +138,9 @@ class Op:
         if isinstance(value, _dtypes.DType | np.dtype | type):
             return _dtypes.resolve(value, f"{self.name}: {name}").name
         value = convert(value)
-        if not isinstance(value, _PLAIN):
+        if value is REQUIRED:
+            raise TypeError(f"{self.name}: the argument {name!r} is missing")
+        if not isinstance(value, (*_PLAIN, Varying)):
             raise TypeError(
                 f"{self.name}: {name} is an attribute, and must be a number, a string, a dtype or "
                 f"a list of them, but is {type(value).__name__}"
@@ -127,37 +153,8 @@ def op_of(function: Callable[..., Any], in_backward: bool = False) -> Op:
     return Op(function, in_backward)
 
 
-def op_named(key: str) -> Op:
-    module, _, name = key.removesuffix(_IN_BACKWARD).rpartition(".")
-    function = getattr(sys.modules.get(module) or importlib.import_module(module), name)
-    return op_of(function, in_backward=True) if key.endswith(_IN_BACKWARD) else op_of(function)
-
-
-def _is_sparse(function: Callable[..., Any]) -> bool:
-    """A gradient function with no kernel of its own takes after its forward."""
-    described = schema(function)
-    if described.kernels:
-        return all(set(kernel.layouts) - {"dense"} for kernel in described.kernels)
-    forward = sibling(function, described.forward)
-    return forward is not None and _is_sparse(forward)
-
-
-def safe_op(function: Callable[..., Any]) -> Op:
-    """Refuses the ops that no framework could be told the truth about."""
-    described = schema(function)
-    written = [each.overwrites for each in described.outputs if each.overwrites]
-    written += [each.name for each in described.arguments if each.mutated]
-    if written:
-        raise ValueError(
-            f"wrap: {described.name} writes to {', '.join(written)}, which the framework would "
-            "not notice; wrap an op that returns new tensors"
-        )
-    if _is_sparse(function):
-        raise ValueError(
-            f"wrap: {described.name} works on sparse tensors, and only dense ones can be shared; "
-            "wrap a dense op"
-        )
-    return op_of(function)
+def package_of(function: Callable[..., Any]) -> str:
+    return function.__module__.rpartition(".")[0]
 
 
 def flattened(values: Any) -> tuple[list[Tensor], Structure]:
@@ -193,14 +190,27 @@ class Call:
         self.attributes = attributes
         self.needs = needs
         self.pullbacks = pullbacks
+        self.count = len(members(inputs))
         self.routes: dict[Any, Any] = {}
         self._keywords = {} if needs is None else {"needs": needs}
         # Takes the flat tensors. Gives a tuple with an entry for each output, or the only entry.
         self.function: Callable[..., Any] = self._differentiated if pullbacks else self._plain
-        if not pullbacks and all(type(place) is int for place in inputs):
+        self.written = tuple(members(inputs[position] for position in op.written))
+        if not (pullbacks or op.written) and all(type(place) is int for place in inputs):
             names = (each.name for each in op.attributes)
             keywords = dict(zip(names, attributes, strict=True)) | self._keywords
             self.function = functools.partial(op.run, **keywords) if keywords else op.run
+
+    def filled(self, numbers: Sequence[Any]) -> tuple[Any, ...]:
+        """The attributes, with these for the ones that vary."""
+        if not numbers:
+            return self.attributes
+        return map_slots(lambda v: numbers[v.index] if type(v) is Varying else v, self.attributes)
+
+    def given(self, numbers: Sequence[Any]) -> Call:
+        if not numbers:
+            return self
+        return self.op.call(self.inputs, self.filled(numbers), self.needs, self.pullbacks)
 
     def name_of(self, position: int) -> str:
         """Names a tensor for an error message."""
@@ -211,8 +221,32 @@ class Call:
                 return f"{self.op.name}: {argument.name}[{place.index(position)}]"
         return f"{self.op.name}: an input"
 
+    def update(self, *tensors: Tensor) -> tuple[Any, ...]:
+        """Writes to the tensors themselves, and has None for their new values."""
+        values = self._write(tensors)
+        return tuple(v if t is None else None for v, t in zip(values, self.op.targets, strict=True))
+
     def _plain(self, *tensors: Tensor) -> Any:
+        if self.op.written:
+            written = set(self.written)
+            return self._write(
+                [ops.assign(t) if i in written else t for i, t in enumerate(tensors)]
+            )
         return self.op.run(*unflatten(self.inputs, tensors), *self.attributes, **self._keywords)
+
+    def _write(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
+        inputs = unflatten(self.inputs, tensors)
+        # With a second handle to its memory, a tensor cannot be given other memory.
+        before = [tensors[i].detach() for i in self.written]
+        values = self.op.run(*inputs, *self.attributes, **self._keywords)
+        for i, old in zip(self.written, before, strict=True):
+            if (tensors[i].shape, tensors[i].strides) != (old.shape, old.strides):
+                raise ValueError(
+                    f"{self.name_of(i)} would change its shape or strides, which the framework "
+                    "would not notice; use the op that returns a new tensor"
+                )
+        values = values if isinstance(values, tuple) else (values,)
+        return *values, *(inputs[position] for position in self.op.mutated)
 
     def _differentiated(self, *tensors: Tensor) -> tuple[Tensor | None, ...]:
         wanted = {i for each in self.pullbacks for i in each.wanted}
@@ -221,7 +255,7 @@ class Call:
             operands[i].requires_grad = True
         rest = iter(operands)
         with enable_grad():
-            values = self._plain(*islice(rest, len(members(self.inputs))))
+            values = self._plain(*islice(rest, self.count))
             for order, (sources, reached) in enumerate(self.pullbacks, 1):
                 outputs, _ = flattened(values)
                 roots, inputs = [outputs[i] for i in reached], [operands[i] for i in sources]

@@ -1,15 +1,14 @@
-"""What the bridges tell their users: missing frameworks, refused dtypes, and names."""
+"""What the bridges' public faces share: finding an op's function, and their refusals."""
 
 from __future__ import annotations
 
-import functools
 import importlib.util
-from collections.abc import Callable
-from inspect import Parameter, Signature
+import sys
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from opwright import _dtypes
-from opwright._call.schema import Schema
+from opwright._interop.call import REQUIRED, Op, op_of
 
 
 def require(module: str) -> None:
@@ -25,23 +24,35 @@ def dtype_error(name: str, dtype: object) -> TypeError:
     )
 
 
-def signed_as(described: Schema, wrapper: Callable[..., Any]) -> Callable[..., Any]:
-    parameters = [
-        Parameter(
-            each.name,
-            Parameter.POSITIONAL_OR_KEYWORD,
-            default=each.default if each.has_default else Parameter.empty,
+def kind_error(name: str, expected: str, value: object) -> TypeError:
+    if value is REQUIRED:
+        return TypeError(f"{name} is missing")
+    kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+    return TypeError(f"{name} must be {expected}, but is {kind}")
+
+
+def ops_of(module: str, names: Iterable[str]) -> dict[str, Op]:
+    """For a library's generated module, such as "myops.torch"."""
+    library = sys.modules[module.rpartition(".")[0]]
+    return {name: op_of(getattr(library._extension, name)) for name in names}
+
+
+def generated(op: Callable[..., Any], framework: str) -> Callable[..., Any]:
+    """The op's function in its library's module for that framework."""
+    bridged = op_of(op)
+    if hasattr(sys.modules[op.__module__], framework):
+        raise ValueError(f"wrap: the library has an op named {framework}; rename that op")
+    module = importlib.import_module(f"{bridged.package}.{framework}")
+    if op.__name__ in module.__all__:
+        function: Callable[..., Any] = getattr(module, op.__name__)
+        return function
+    if bridged.written and framework != "torch":
+        written = ", ".join(bridged.inputs[position].name for position in bridged.written)
+        raise ValueError(
+            f"wrap: {bridged.name} writes to {written}, which the framework would not notice; "
+            "wrap an op that returns new tensors"
         )
-        for each in described.arguments
-    ]
-    if described.forward:
-        parameters.append(Parameter("needs", Parameter.KEYWORD_ONLY, default=None))
-    wrapper.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    return wrapper
-
-
-def named_after(op: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
-    """It keeps its own `__module__`, so that it is not mistaken for the op itself."""
-    functools.update_wrapper(wrapper, op, ("__name__", "__doc__"), ())
-    del wrapper.__wrapped__  # type: ignore[attr-defined]
-    return wrapper
+    raise ValueError(
+        f"wrap: {bridged.name} works on sparse tensors, and only dense ones can be shared; "
+        "wrap a dense op"
+    )

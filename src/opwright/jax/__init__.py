@@ -1,4 +1,4 @@
-"""Ops as functions of JAX arrays, for `jax.jit`, `jax.grad` and `jax.vmap`."""
+"""Ops as functions of JAX arrays, under all of JAX's transforms."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ except ModuleNotFoundError as _error:
         "opwright.jax needs JAX 0.10 or later; run `pip install 'opwright[jax]'`", name="jax"
     ) from None
 
-from opwright.jax import _wrapping
+from opwright._interop.sharing import generated
+from opwright.jax._functions import functions_of as _functions_of  # noqa: F401
 
 __all__ = ["wrap"]
 
 
 def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
-    """`op`, with the same parameters, as a function of JAX arrays on the CPU.
+    """`op` as a function of JAX arrays: `wrap(myops.f)` is `myops.jax.f`.
 
-    It works under `jit`, `vmap` and reverse-mode differentiation of any order that the op has.
     Ops that write to an argument, and sparse ops, raise ValueError. The first use compiles a small
     handler, which is kept in the cache of `opwright.load`.
     """
-    return _wrapping.wrap(op)
+    return generated(op, "jax")
 
 
 def __dir__() -> list[str]:

@@ -19,7 +19,6 @@ import jax
 from opwright._build import cache, project
 from opwright._call.schema import descriptor_of
 
-# XLA quotes this name when a program is compiled for another device.
 TARGET = "opwright_cpu_only"
 
 _NATIVE = Path(__file__).parent / "native"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.sharding import ManualAxisType, NamedSharding, PartitionSpec
 
 from opwright._interop.call import Call
@@ -30,17 +31,25 @@ def alike(call: Call, arrays: Sequence[jax.Array]) -> Sequence[jax.Array]:
     return [_varying(_whole(each), axes) for each in arrays]
 
 
-def result_type(shape: tuple[int, ...], dtype: str, operands: Sequence[jax.Array]) -> Any:
-    """The operands are `alike`, and a result varies as they do."""
-    meshed = [each for each in map(jax.typeof, operands) if not each.sharding.mesh.empty]
+def result_type(shape: tuple[int, ...], dtype: str, operands: Sequence[Any]) -> Any:
+    """The operands' types are `alike`, and a result varies as they do."""
+    meshed = [each for each in operands if not each.sharding.mesh.empty]
     if not meshed:
-        return jax.ShapeDtypeStruct(shape, dtype)
-    return jax.ShapeDtypeStruct(
+        return jax.core.ShapedArray(shape, jnp.dtype(dtype))
+    return jax.core.ShapedArray(
         shape,
-        dtype,
+        jnp.dtype(dtype),
         sharding=NamedSharding(meshed[0].sharding.mesh, PartitionSpec()),
         manual_axis_type=ManualAxisType(varying=meshed[0].manual_axis_type.varying),
     )
+
+
+def stacked(like: Any, size: int) -> Any:
+    return result_type((size, *like.shape), like.dtype, [like])
+
+
+def filled(value: float, like: Any) -> jax.Array:
+    return _varying(jnp.full(like.shape, value, like.dtype), set(like.manual_axis_type.varying))
 
 
 def _whole(array: jax.Array) -> jax.Array:

@@ -203,6 +203,9 @@ struct Op {
   Span<KernelSlots*> kernels;
   // Null unless the entry names its axes.
   const Shapes* shapes = nullptr;
+  // For a generic infer_meta: for each output, a bit for each input that its shape is broadcast
+  // from.
+  uint64_t shaped_like[5] = {};
   // The function whose gradient this is, and the one that is its gradient.
   const char* forward = nullptr;
   const char* backward = nullptr;
@@ -232,6 +235,8 @@ struct Op {
   bool is_state(const TensorSpec& output) const {
     return output.has(kView | kInPlace) && inputs[output.source].has(kMutated);
   }
+  // Whether autocast converts this input.
+  bool is_autocast(size_t input) const;
   // The input that an output is the gradient of. -1 if this is no gradient, or does not take it.
   int differentiated_input(size_t output) const;
 };

@@ -40,7 +40,7 @@ class Registry {
     const std::lock_guard<std::mutex> lock(mutex_);
     const auto found = ops_.find(key);
     if (found != ops_.end()) return *found->second;
-    throw RuntimeError(std::string(key), " has not been through opwright.jax.wrap in this process");
+    throw RuntimeError(std::string(key), " is unknown; import its library's jax module first");
   }
 
  private:

@@ -1,48 +1,38 @@
-"""Ops as functions over Paddle's tensors, differentiated by Paddle's eager autograd."""
+"""A call under Paddle's eager autograd."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import paddle
+from paddle.base.core import set_eval_frame
+from paddle.jit.marker import force_dynamic
+
 from opwright import _core
-from opwright._dtypes import BY_NAME
 from opwright._interop.backward import Route
-from opwright._interop.call import Call, Op, safe_op
-from opwright._interop.sharing import dtype_error, named_after, require, signed_as
+from opwright._interop.call import Call, Op
+from opwright._interop.plain import expect_formula, run_plain
+from opwright._interop.shapes import Form, infer
+from opwright._interop.sharing import dtype_error, kind_error, ops_of
 from opwright._interop.structure import Structure
+from opwright.paddle._arrays import DTYPES, PaddleArrays
 
-require("paddle")
-
-import paddle  # noqa: E402
-from paddle.base.core import set_eval_frame  # noqa: E402
-from paddle.jit.marker import force_dynamic  # noqa: E402
-
-__all__ = ["wrap"]
-
-_DTYPES = {getattr(paddle, name): dtype for name, dtype in BY_NAME.items()}
 _EXCHANGE = paddle.Tensor.__dlpack_c_exchange_api__
 
 
-def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
-    """`op` as a function that takes and returns Paddle's CPU tensors, with the same arguments.
+def functions_of(module: str, names: Iterable[str]) -> dict[str, Callable[..., Any]]:
+    def function_of(op: Op) -> Callable[..., Any]:
+        return lambda inputs, attributes, needs=None: _call(op, inputs, attributes, needs)
 
-    It works in dynamic mode, at any order that the op has. Ops that write to an argument, and
-    sparse ops, raise ValueError.
-    """
-    bridged = safe_op(op)
-
-    def wrapper(*args: Any, **keywords: Any) -> Any:
-        return _call(bridged, args, keywords)
-
-    return named_after(op, signed_as(bridged.schema, wrapper))
+    return {name: function_of(op) for name, op in ops_of(module, names).items()}
 
 
 @force_dynamic
-def _call(op: Op, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+def _call(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], needs: Any) -> Any:
     """`to_static` ends its graph here, and must not translate the functions below either."""
     translator = set_eval_frame(None)
     try:
@@ -51,7 +41,7 @@ def _call(op: Op, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
                 f"{op.name}: static graphs are not supported; call it in dynamic mode, or under "
                 "to_static with full_graph=False"
             )
-        call, tensors = op.bind(args, keywords, _plain)
+        call, tensors = op.bind(inputs, attributes, needs, _plain)
         for position, tensor in enumerate(tensors):
             _check(call, position, tensor)
         outputs, structure = _apply(call, tensors, _draw_seed)
@@ -67,26 +57,25 @@ def _plain(value: Any) -> Any:
 def _check(call: Call, position: int, tensor: Any) -> None:
     name = call.name_of(position)
     if not isinstance(tensor, paddle.Tensor):
-        kind = f"{type(tensor).__module__}.{type(tensor).__name__}".removeprefix("builtins.")
-        raise TypeError(f"{name} must be a paddle.Tensor, but is {kind}")
+        raise kind_error(name, "a paddle.Tensor", tensor)
     if not tensor.is_dense():
         raise ValueError(f"{name} must be dense; call .to_dense()")
     if 0 not in tensor.shape and not tensor._is_initialized():
         raise ValueError(f"{name} holds no data; initialise it first")
-    if not tensor.place.is_cpu_place():
-        raise ValueError(f"{name} must be on the CPU, but is on {tensor.place}; call .cpu()")
-    if tensor.dtype not in _DTYPES:
+    if tensor.dtype not in DTYPES:
         raise dtype_error(name, tensor.dtype)
 
 
 def _requires_grad(tensor: Any) -> bool:
-    return not tensor.stop_gradient and _DTYPES[tensor.dtype].is_floating
+    return not tensor.stop_gradient and DTYPES[tensor.dtype].is_floating
 
 
 def _apply(call: Call, tensors: list[Any], seed: Any) -> tuple[Sequence[Any], Structure]:
     requires = tuple(map(_requires_grad, tensors))
     if not (paddle.is_grad_enabled() and any(requires)):
         return _run(call, tensors, seed)[:2]
+    if call.op.schema.forward and (place := _other_place(tensors)):
+        return _as_plain(call, tensors, place, is_differentiated=True)
     state = _State(call, seed, requires)
     # `paddle.grad` rejects a gradient that it did not ask for, and a PyLayer cannot tell which.
     # But of a lone list it looks only at the first member, and an iterator it does not see.
@@ -119,7 +108,26 @@ def _draw_seed() -> int:
 
 def _run(call: Call, tensors: Sequence[Any], seed: Any) -> tuple[tuple[Any, ...], Structure, Any]:
     """`seed` is a number, or the function that draws one if the op turns out to need it."""
+    if place := _other_place(tensors):
+        return *_as_plain(call, tensors, place, is_differentiated=False), seed
     return _core.run_lent(_EXCHANGE, call.function, tuple(tensors), seed)
+
+
+def _other_place(tensors: Sequence[Any]) -> Any:
+    return next((each.place for each in tensors if not each.place.is_cpu_place()), None)
+
+
+def _describe(call: Call, tensors: Sequence[Any]) -> tuple[Sequence[Form], Structure]:
+    return infer(call, tuple(Form(tuple(t.shape), DTYPES[t.dtype].name) for t in tensors))
+
+
+def _as_plain(
+    call: Call, tensors: Sequence[Any], place: Any, is_differentiated: bool
+) -> tuple[tuple[Any, ...], Structure]:
+    expect_formula(call, str(place), "call .cpu() on them")
+    with paddle.amp.auto_cast(False):
+        found = run_plain(PaddleArrays(place), call, tensors, (), _describe, is_differentiated)
+    return tuple(each.clone() for each in found), _describe(call, tensors)[1]
 
 
 class _State:
@@ -145,7 +153,7 @@ class _State:
         # An output's history would make a cycle that nothing frees. The inputs can give it again.
         known = (*inputs, *(each.detach() for each in outputs))
         kept = sorted({*self.route.saved, *range(len(inputs) if self.reads_outputs else 0)})
-        self.forms = [(each.shape, each.dtype) for each in known]
+        self.forms = [(each.shape, each.dtype, each.place) for each in known]
         self.marks = {i: (known[i].inplace_version, weakref.ref(known[i])) for i in kept}
         return [known[i] for i in kept]
 
@@ -181,9 +189,9 @@ class _Layer(paddle.autograd.PyLayer):
         context.backward = lambda *incoming: _Layer.backward(weak(), *incoming)
         context.save_for_backward(*state.keep(tensors, outputs))
         context.set_materialize_grads(False)
-        context.mark_non_differentiable(*[t for t in outputs if not _DTYPES[t.dtype].is_floating])
+        context.mark_non_differentiable(*[t for t in outputs if not DTYPES[t.dtype].is_floating])
         # A PyLayer must return something, even if every gradient in it is absent.
-        return outputs or (_zeros([], paddle.float32),)
+        return outputs or (_zeros([], paddle.float32, "cpu"),)
 
     @staticmethod
     def backward(context: Any, *incoming: Any) -> tuple[list[Any]]:
@@ -200,16 +208,12 @@ class _Layer(paddle.autograd.PyLayer):
         return ([None, *(_conform(gradients[i], *forms[i]) for i in route.wanted)],)
 
 
-def _zeros(shape: Any, dtype: Any) -> Any:
-    return paddle.zeros(shape, dtype, device="cpu")
+def _zeros(shape: Any, dtype: Any, place: Any) -> Any:
+    return paddle.zeros(shape, dtype, device=place)
 
 
-def _conform(gradient: Any, shape: Any, dtype: Any) -> Any:
+def _conform(gradient: Any, shape: Any, dtype: Any, place: Any) -> Any:
     """Paddle takes a gradient as it comes, and must have one for each input that requires it."""
     if gradient is None:
-        return _zeros(shape, dtype)
+        return _zeros(shape, dtype, place)
     return gradient if gradient.dtype == dtype else gradient.astype(dtype)
-
-
-def __dir__() -> list[str]:
-    return __all__

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -10,32 +11,32 @@ import jax.numpy as jnp
 import numpy as np
 
 from opwright import _dtypes
-from opwright._call.schema import sibling
-from opwright._interop.call import Call, safe_op
+from opwright._interop.call import Call, Op
 from opwright._interop.shapes import Form, infer
-from opwright._interop.sharing import dtype_error, named_after, signed_as
+from opwright._interop.sharing import dtype_error, ops_of
 from opwright.jax import _handler, _meshes
-from opwright.jax._stages import Stage, function_of
+from opwright.jax._primitives import function_of
+from opwright.jax._stages import Stage
 
 _NAMES = {jnp.dtype(name): name for name in _dtypes.BY_NAME}
 
 
-def wrap(op: Callable[..., Any]) -> Callable[..., Any]:
-    bridged = safe_op(op)
+def functions_of(module: str, names: Iterable[str]) -> dict[str, Callable[..., Any]]:
+    found = ops_of(module, names)
     # Now, as a deserialised program calls them without being traced.
-    for function in filter(None, [bridged.whole, sibling(op, bridged.schema.backward)]):
-        _handler.register(function)
+    for op in found.values():
+        _handler.register(op.whole)
+    return {name: functools.partial(_call, op) for name, op in found.items()}
 
-    def wrapped(*args: Any, **keywords: Any) -> Any:
-        call, given = bridged.bind(args, keywords, _plain)
-        arrays = [_array(call, position, each) for position, each in enumerate(given)]
-        operands = tuple([Form(each.shape, _NAMES[each.dtype]) for each in arrays])
-        results, outputs = infer(call, operands)
-        stage = Stage(call, operands, results, outputs, jax.enable_x64.value)
-        flat = function_of(stage)(*_meshes.alike(call, arrays)) if results else ()
-        return bridged.results(outputs, flat)
 
-    return named_after(op, signed_as(bridged.schema, wrapped))
+def _call(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], needs: Any = None) -> Any:
+    call, given = op.bind(inputs, attributes, needs, _plain)
+    arrays = [_array(call, position, each) for position, each in enumerate(given)]
+    operands = tuple([Form(each.shape, _NAMES[each.dtype]) for each in arrays])
+    results, outputs = infer(call, operands)
+    stage = Stage(call, operands, results, outputs, jax.enable_x64.value)
+    flat = function_of(stage)(*_meshes.alike(call, arrays)) if results else ()
+    return op.results(outputs, flat)
 
 
 def _plain(value: Any) -> Any:
@@ -63,12 +64,4 @@ def _array(call: Call, position: int, value: Any) -> jax.Array:
         raise dtype_error(call.name_of(position), dtype)
     if isinstance(value, np.ndarray | np.generic | float) and _is_lost_by_narrowing(value):
         raise ValueError(f"{call.name_of(position)} does not fit 32 bits; turn on jax_enable_x64")
-    array = value if isinstance(value, jax.Array) else jnp.asarray(value)
-    # A traced array has no device yet. XLA refuses the call when it compiles for another.
-    if not isinstance(array, jax.core.Tracer):
-        if platforms := {device.platform for device in array.devices()} - {"cpu"}:
-            raise ValueError(
-                f"{call.name_of(position)} is on {min(platforms)}, but ops run on the CPU; "
-                "move it with jax.device_put(array, jax.devices('cpu')[0])"
-            )
-    return array
+    return value if isinstance(value, jax.Array) else jnp.asarray(value)

@@ -1,0 +1,242 @@
+"""A call under torch's autograd, forward mode and vmap."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from opwright._interop.backward import Route
+from opwright._interop.call import Call, Op
+from opwright._interop.structure import Structure
+from opwright.torch._arrays import TorchArrays, in_forward_mode, in_functorch, in_onnx_export
+from opwright.torch._running import (
+    ORDINARY,
+    STRIDED,
+    Results,
+    Way,
+    as_plain,
+    compute,
+    dispatch_modes,
+    run_kernel,
+    way_of,
+)
+from opwright.torch._seeds import as_output, draw_seed, seed_for_training, seed_under_vmap
+from opwright.torch._shapes import describe
+from opwright.torch._vmap import in_old_vmap, under_old_vmap, vmapped
+
+_ON_CPU = TorchArrays(())
+_is_recording = torch.is_grad_enabled
+_is_old_batch = torch._C._functorch.is_legacy_batchedtensor
+_profiler = torch.autograd.profiler
+
+
+def has_tangents(tensors: Sequence[Any]) -> bool:
+    return in_forward_mode() and any(forward_ad.unpack_dual(t).tangent is not None for t in tensors)
+
+
+def apply(call: Call, tensors: Sequence[Any], seed: Any, numbers: Sequence[Any]) -> Results:
+    """Checks the tensors, and runs the call in the way that torch's present modes need."""
+    way = way_of(call, tensors)
+    is_transformed = in_functorch()
+    if not is_transformed:
+        # What a transform that has ended has saved is still wrapped.
+        tensors = [torch._C._functorch.unwrap_if_dead(each) for each in tensors]
+    is_recorded = _is_recording() and any(each.requires_grad for each in tensors)
+    if way is Way.PLAIN and (call.op.schema.forward or in_onnx_export()):
+        varies = is_recorded or is_transformed or in_forward_mode()
+        return *as_plain(call, tensors, numbers, varies), seed
+    if in_old_vmap(tensors):
+        return under_old_vmap(apply, call, tensors, seed, numbers)
+    if is_transformed or has_tangents(tensors):
+        if is_transformed and seed is draw_seed and not call.op.schema.pure:
+            seed = seed_under_vmap()
+        state = _State(call, numbers)
+        *outputs, used = _Transformed.apply(state, seed, *tensors)
+        return outputs, state.structure, seed if used is None else used
+    if is_recorded:
+        if way is Way.OPERATOR and seed is draw_seed and not call.op.schema.pure:
+            seed = seed_for_training()
+        return record(way, call, tensors, seed, numbers)
+    return compute(way, call, tensors, seed, numbers)
+
+
+def record(
+    way: Way, call: Call, tensors: Sequence[Any], seed: Any, numbers: Sequence[Any]
+) -> Results:
+    state = [way, call, seed, numbers]
+    return _recorder_of(call.op)(state, *tensors), state[4], state[5]
+
+
+def _save(context: Any, route: Route, tensors: Sequence[Any], *rest: Any) -> None:
+    """`tensors` are the inputs and then the outputs. `rest` is the seed, the numbers and Arrays."""
+    context.set_materialize_grads(False)
+    context.save_for_backward(*map(tensors.__getitem__, route.saved))
+    forms = {}
+    for i in route.shaped:
+        forms[i] = tensors[i].shape, tensors[i].dtype
+    context.plan = route, forms, *rest
+
+
+def _is_plain_pass(tensors: list[Any]) -> bool:
+    """Nothing records or traces it. Forward and the engine have checked devices and dtypes."""
+    for tensor in tensors:
+        if type(tensor) not in ORDINARY or tensor.layout is not STRIDED or _is_old_batch(tensor):
+            return False
+    return not (
+        _is_recording()
+        or dispatch_modes()
+        or in_functorch()
+        or forward_ad._current_level >= 0
+        or _profiler._is_profiler_enabled
+    )
+
+
+def _backward(
+    context: Any, incoming: Sequence[Any], wanted: tuple[int, ...], may_be_plain: bool
+) -> list[Any]:
+    route: Route
+    route, forms, seed, numbers, xp = context.plan
+    reached: tuple[int, ...] = ()
+    for position, gradient in enumerate(incoming):
+        if gradient is not None:
+            reached += (position,)
+    if not reached or not wanted:
+        return [None] * route.input_count
+    step = route.step(wanted, reached)
+    tensors = step.inputs(context.saved_tensors, incoming, forms, xp.zeros)
+    if may_be_plain and xp is _ON_CPU and _is_plain_pass(tensors):
+        results, structure, _ = run_kernel(step.call, tensors, seed, numbers)
+    elif _profiler._is_profiler_enabled and not dispatch_modes():
+        with _profiler.record_function(f"{step.call.op.schema.library}::{step.call.op.name}"):
+            results, structure, _ = apply(step.call, tensors, seed, numbers)
+    else:
+        results, structure, _ = apply(step.call, tensors, seed, numbers)
+    return step.place(structure, results)
+
+
+def _is_used(node: Any) -> bool:
+    """Whether this pass needs a gradient. `needs_input_grad` says only that some pass might."""
+    try:
+        return bool(torch._C._will_engine_execute_node(node))
+    except RuntimeError:  # which is its answer for a leaf that `torch.autograd.grad` was asked for
+        return True
+
+
+class _Recorded(torch.autograd.Function):
+    """For reverse mode alone, at a fraction of the cost of `_Transformed`."""
+
+    @staticmethod
+    def forward(context: Any, state: list[Any], *tensors: Any) -> tuple[Any, ...]:
+        way, call, seed, numbers = state
+        if way is Way.KERNEL:
+            (outputs, structure, seed), xp = run_kernel(call, tensors, seed, numbers), _ON_CPU
+        else:
+            outputs, structure, seed = compute(way, call, tensors, seed, numbers)
+            xp = TorchArrays(tensors)
+        state += structure, seed
+        route = Route.of(call, structure, context.needs_input_grad[1:])
+        _save(context, route, (*tensors, *outputs), seed, numbers, xp)
+        return tuple(outputs)
+
+    @staticmethod
+    def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
+        wanted = context.plan[0].wanted
+        if len(wanted) > 1:
+            edges = context.next_functions
+            wanted = tuple([i for i in wanted if _is_used(edges[i][0])])
+        return None, *_backward(context, incoming, wanted, True)
+
+
+@functools.cache
+def _recorder_of(op: Op) -> Any:
+    """Its nodes have the op's name. `Function.apply` would add only the handling of torch.func."""
+    return super(torch.autograd.Function, type(op.name, (_Recorded,), {})).apply
+
+
+class _State:
+    """What torch.func must not look into."""
+
+    structure: Structure
+
+    def __init__(self, call: Call, numbers: Sequence[Any]) -> None:
+        self.call = call
+        self.numbers = numbers
+
+
+class _Transformed(torch.autograd.Function):
+    """Its last output is the seed, which may differ within a batch, or None for a pure op."""
+
+    @staticmethod
+    def forward(state: _State, seed: Any, *tensors: Any) -> tuple[Any, ...]:
+        call = state.call
+        way = way_of(call, tensors)
+        outputs, state.structure, used = compute(way, call, tensors, seed, state.numbers)
+        if call.op.schema.pure:
+            return *outputs, None
+        return *outputs, as_output(used)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        (state, seed, *tensors), (*outputs, used) = inputs, output
+        route = Route.of(state.call, state.structure, ctx.needs_input_grad[2:])
+        xp, known = TorchArrays(tensors), (*tensors, *outputs)
+        _save(ctx, route, known, seed if used is None else used, state.numbers, xp)
+        ctx.structure = state.structure
+        ctx.save_for_forward(*known)
+
+    @staticmethod
+    def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
+        return None, None, *_backward(context, incoming[:-1], context.plan[0].wanted, False)
+
+    @staticmethod
+    def jvp(context: Any, _state: None, _seed: None, *tangents: Any) -> tuple[Any, ...]:
+        # torch has turned forward mode off, also for the transforms around this one.
+        with forward_ad._set_fwd_grad_enabled(True):
+            known = [forward_ad.unpack_dual(each).primal for each in context.saved_tensors]
+            return *_tangents(context, known, tangents), None
+
+    @staticmethod
+    def vmap(info: Any, dims: Any, state: _State, seed: Any, *tensors: Any) -> tuple[Any, Any]:
+        (outputs, state.structure, used), places = vmapped(
+            apply, state.call, tensors, seed, state.numbers, dims[2:], dims[1], info.batch_size
+        )
+        return (*outputs, used), (*places, None if used is None else 0)
+
+
+def _tangents(context: Any, known: Sequence[Any], given: Sequence[Any]) -> list[Any]:
+    """A gradient is linear in what it is given, so its own gradient with respect to that is J."""
+    forward, _, seed, numbers, xp = context.plan
+    call, outputs = forward.call, known[len(given) :]
+    tangents: list[Any] = [None] * len(outputs)
+    floats = [i for i, each in enumerate(outputs) if each.is_floating_point()]
+    route = Route.of(call, context.structure, tuple(each is not None for each in given))
+    if not floats or not route.wanted:
+        return tangents
+    reached = tuple(i for i in route.differentiable_outputs(context.structure) if i in floats)
+    for i in floats:
+        # There is no telling yet whether an output that has no derivative will be used.
+        tangents[i] = torch.full_like(outputs[i], 0 if i in reached else math.nan)
+    step = route.step(route.wanted, reached)
+    ones = [xp.filled(1, t.shape, t.dtype) if i in reached else None for i, t in enumerate(outputs)]
+    forms = [(each.shape, each.dtype) for each in known]
+    operands = step.inputs([known[i] for i in route.saved], ones, forms, xp.zeros)
+    try:
+        if not (found := step.turned(describe(step.call, operands, numbers)[1], reached)):
+            return tangents
+        turned, sources, targets = found
+        operands += [given[i].to(known[i].dtype) for i in sources]
+        describe(turned, operands, numbers)
+    except RuntimeError as error:
+        raise NotImplementedError(
+            f"{call.op.name}: forward mode needs a gradient that is differentiable ({error})"
+        ) from None
+    results, places, _ = apply(turned, operands, seed, numbers)
+    for target, place in zip(targets, places, strict=True):
+        if place is not None:
+            tangents[target] = results[place]
+    return tangents

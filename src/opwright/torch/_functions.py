@@ -1,0 +1,129 @@
+"""What the functions of a library's `torch` module call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from opwright._call.boxed import members
+from opwright._interop.call import Op, Varying
+from opwright._interop.sharing import ops_of
+from opwright.torch._arrays import DTYPES, in_functorch, in_onnx_export, is_distributed
+from opwright.torch._autograd import record
+from opwright.torch._entry import enter
+from opwright.torch._registration import register
+from opwright.torch._running import ORDINARY, STRIDED, Way, dispatch_modes, run_kernel, way_of
+from opwright.torch._seeds import draw_seed
+
+_is_compiling = torch.compiler.is_dynamo_compiling
+_in_jit = torch._C._is_tracing
+_is_overridden = torch.overrides.has_torch_function
+_is_recording = torch.is_grad_enabled
+_profiler = torch.autograd.profiler
+
+
+def functions_of(module: str, names: Iterable[str]) -> dict[str, Function]:
+    return {name: Function(op) for name, op in ops_of(module, names).items()}
+
+
+class Function:
+    def __init__(self, op: Op) -> None:
+        self.op = op
+        self.operator = register(op)
+        self.is_gradient = bool(op.schema.forward)
+        self.has_policy = op.schema.autocast != "inputs"
+        # For each result, the input that it overwrites.
+        self.targets = tuple(op.targets[position] for position in op.returned)
+        self.writes = bool(op.written)
+
+    def __call__(
+        self, inputs: tuple[Any, ...], attributes: tuple[Any, ...], needs: Any = None
+    ) -> Any:
+        if _is_compiling():
+            return self._through_operator(inputs, attributes, needs)
+        if (
+            self.writes
+            or dispatch_modes()
+            or in_functorch()
+            or _in_jit()
+            or forward_ad._current_level >= 0
+            or _profiler._is_profiler_enabled
+            or _is_overridden(inputs)
+            or (self.has_policy and torch.is_autocast_enabled("cpu"))
+        ):
+            return self._with_care(inputs, attributes, needs)
+        op = self.op
+        call, tensors = op.bind(inputs, attributes, needs, _plain)
+        is_recorded = False
+        for tensor in tensors:
+            if (
+                type(tensor) not in ORDINARY
+                or not tensor.is_cpu
+                or tensor.dtype not in DTYPES
+                or tensor.layout is not STRIDED
+                or tensor.is_nested
+            ):
+                return self._with_care(inputs, attributes, needs)
+            is_recorded = is_recorded or tensor.requires_grad
+        if is_recorded and _is_recording():
+            outputs, structure, _ = record(Way.KERNEL, call, tensors, draw_seed, ())
+        else:
+            outputs, structure, _ = run_kernel(call, tensors, draw_seed)
+        return op.results(structure, outputs)
+
+    def _with_care(self, inputs: tuple[Any, ...], attributes: tuple[Any, ...], needs: Any) -> Any:
+        op, given = self.op, members(inputs)
+        if any(isinstance(each, torch.fx.Proxy) for each in (*given, *members(attributes))):
+            return self._through_operator(inputs, attributes, needs)
+        if _in_jit() and in_onnx_export():
+            raise NotImplementedError(f"{op.name}: torch.onnx.export needs dynamo=True for it")
+        is_watched = dispatch_modes() or _in_jit() or _profiler._is_profiler_enabled
+        if not (is_watched or _is_overridden(given)) or any(map(is_distributed, given)):
+            return enter(op, inputs, attributes, needs)
+        # Our own messages are clearer than the dispatcher's.
+        symbols: list[Any] = []
+
+        def convert(value: Any) -> Any:
+            if not isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
+                return _plain(value)
+            symbols.append(value)
+            return Varying(len(symbols) - 1)
+
+        call, tensors = op.bind(inputs, attributes, needs, convert)
+        way_of(call, tensors)
+        return self._through_operator(inputs, call.filled(symbols), needs)
+
+    def _through_operator(
+        self, inputs: Sequence[Any], attributes: Sequence[Any], needs: Any
+    ) -> Any:
+        """Dynamo reads this function."""
+        operator = self.operator
+        arguments = operator.arguments([*inputs, *attributes])
+        if self.is_gradient and needs is not None:
+            wanted = [any(each) if isinstance(each, list | tuple) else each for each in needs]
+            found = operator.default(*arguments, needs=wanted, **operator.stamped)
+            found = [
+                _only(*each)
+                for each in zip(found if len(needs) > 1 else [found], needs, strict=True)
+            ]
+            return found[0] if len(found) == 1 else tuple(found)
+        found = operator.default(*arguments, **operator.stamped)
+        if not self.writes:
+            return found
+        rest = [found] if self.targets.count(None) == 1 else list(found or ())
+        results = [rest.pop(0) if target is None else inputs[target] for target in self.targets]
+        return results[0] if len(results) == 1 else tuple(results)
+
+
+def _only(gradient: Any, needs: Any) -> Any:
+    if not isinstance(needs, list | tuple):
+        return gradient
+    given = gradient or [None] * len(needs)
+    return [each if is_wanted else None for each, is_wanted in zip(given, needs, strict=True)]
+
+
+def _plain(value: Any) -> Any:
+    return str(value).removeprefix("torch.") if isinstance(value, torch.dtype) else value
