@@ -127,14 +127,17 @@ def of_arrays(function, args):
     """`function` from its arrays alone to a tuple, and those arrays."""
     arrays = [each for each in flat(args) if isinstance(each, np.ndarray)]
 
+    # Dynamo would take an array in a closure for an input.
+    holes = converted(args, lambda _: ...)
+
     def call(*given):
         rest = iter(given)
 
         def filled(each):
             if isinstance(each, list):
                 return [next(rest) for _ in each]
-            return next(rest) if isinstance(each, np.ndarray) else each
+            return next(rest) if each is ... else each
 
-        return tuple(flat(function(*[filled(each) for each in args])))
+        return tuple(flat(function(*[filled(each) for each in holes])))
 
     return call, arrays

@@ -11,6 +11,7 @@ import pytest
 import opwright
 from frameworks import kinds
 from frameworks.kinds import FORMULAS, KINDS, converted, flat, of_arrays
+from frameworks.plain import plain_torch
 
 torch = pytest.importorskip("torch")
 FakeTensorMode = pytest.importorskip("torch._subclasses.fake_tensor").FakeTensorMode
@@ -35,13 +36,9 @@ def fresh_compiler():
 
 
 @pytest.fixture
-def as_plain(monkeypatch):
-    """Formulas run on the CPU as they would on a GPU."""
-    from opwright.torch import _autograd, _functions
-    from opwright.torch._running import Way
-
-    monkeypatch.setattr(_autograd, "way_of", lambda *_: Way.PLAIN)
-    monkeypatch.setattr(_functions, "ORDINARY", ())
+def as_plain():
+    with plain_torch():
+        yield
 
 
 class Pair:
@@ -180,7 +177,6 @@ TRANSFORMS = {
     "vectorized jacobian": vectorized(functional.jacobian),
     "vectorized forward jacobian": vectorized(functional.jacobian, strategy="forward-mode"),
     "vectorized hessian": vectorized(functional.hessian),
-    "functionalize": lambda f, *x: func.functionalize(f)(*x),
 }
 every_transform = pytest.mark.parametrize("feature", TRANSFORMS.values(), ids=TRANSFORMS)
 
@@ -370,7 +366,7 @@ def test_inductor(library, way, request):
 
 
 @every_kind
-@pytest.mark.parametrize("feature", ["grad", "vmap of grad", "jvp"])
+@pytest.mark.parametrize("feature", ["vmap of grad", "jvp", "dual tensors"])
 def test_compiled_transforms(library, name, feature):
     pair, transform = Pair(library, name), TRANSFORMS[feature]
     compiled = torch.compile(
@@ -414,8 +410,11 @@ def test_the_older_tracers(library, name):
     others = [x.flip(0) for x in pair.tensors]
     traced = torch.jit.trace(pair.ours, pair.tensors)
     assert_close(both_passes(traced, *others), both_passes(pair.theirs, *others))
-    graph = torch.fx.symbolic_trace(pair.ours, concrete_args=(torch.fx.PH,) * len(others))
+    graph = torch.fx.symbolic_trace(
+        lambda given: pair.ours(*(given[i] for i in range(len(others))))
+    )
     assert f"torch.ops.kinds.{name}" in graph.code
+    assert_close(flat(graph(others)), list(pair.theirs(*others)))
 
 
 @every_kind

@@ -49,10 +49,6 @@ class PlainFormula:
         self.params = [self.frame, *(python_name(arg.name) for arg in function.entry.args)]
         self.params += [self.needs] * function.is_gradient
         graph = formula.graph
-        roots = [
-            for_autograd(graph, root, formula.needed) if is_gated else with_products(graph, root)
-            for root in formula.outputs
-        ]
 
         def recalled(term: Term, args: tuple[Term, ...]) -> Term | None:
             """Whether a saved statistic is good enough depends on data. A saved state always is."""
@@ -60,7 +56,13 @@ class PlainFormula:
                 return None
             return graph.leaf("input", recall.input) if recall.limit == math.inf else args[0]
 
-        self.roots = graph.rewrite(roots, recalled)
+        roots = graph.rewrite(formula.outputs, recalled)
+        tests = graph.rewrite(formula.needed.values(), recalled)
+        needed = dict(zip(formula.needed, tests, strict=True))
+        self.roots = [
+            for_autograd(graph, root, needed) if is_gated else with_products(graph, root)
+            for root in roots
+        ]
         self.checked = [*(test for _, test in formula.refusals), *(c.worst for c in formula.checks)]
         terms = walk([*self.checked, *self.roots])
         self.has_loop = any(term.op == "loop" for term in terms)

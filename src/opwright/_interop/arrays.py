@@ -80,6 +80,9 @@ class Arrays(abc.ABC):
     def unstack(self, x: Array, dim: int) -> Sequence[Array]:
         """Its slices, which keep the dimension."""
 
+    def cut(self, x: Array, dim: int, start: int, end: int) -> Array:
+        return x[(slice(None),) * dim + (slice(start, end),)]
+
     def move(self, x: Array, source: int, target: int) -> Array:
         order = [dim for dim in range(x.ndim) if dim != source]
         order.insert(target, source)

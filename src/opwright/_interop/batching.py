@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from opwright._call.boxed import members
+from opwright._call.schema import sibling
 from opwright._interop.arrays import Array, Arrays, Shape
-from opwright._interop.call import Call
+from opwright._interop.call import Call, Op, op_of
 from opwright._interop.sizes import GROUP, Dims
 from opwright._interop.structure import Structure
 
@@ -18,6 +20,19 @@ def _flat_dims(call: Call, fields: Sequence[Any], places: Structure) -> list[Dim
     return [((GROUP,),) if is_elementwise else f.shape for f, at in pairs for _ in members([at])]
 
 
+@functools.cache
+def _axes_of(op: Op) -> list[str]:
+    """Those along which its positions have nothing to do with each other."""
+    if not op.schema.elementwise:
+        return [axis.name for axis in op.schema.axes or () if axis.splits]
+    # A gradient checks its arguments' shapes as its forward does.
+    while op.schema.forward:
+        op = op_of(sibling(op.function, op.schema.forward))
+        if any(each.shaped_like is None for each in op.outputs):
+            return []
+    return [GROUP]
+
+
 class Batch:
     """The axis that takes in the batch, and where each operand and result has it."""
 
@@ -25,13 +40,15 @@ class Batch:
         self.axis = axis
         self.operands = operands
         self.results = results
-        # These have results that are shaped like an operand.
-        self.expands = bool(call.pullbacks or call.op.schema.forward or call.op.written)
+        # These have results that are not broadcast from all of the operands.
+        has_lists = any(isinstance(each, tuple) for each in call.inputs)
+        self.expands = bool(
+            call.pullbacks or call.op.schema.forward or call.op.written or has_lists
+        )
 
     @staticmethod
     def may_serve(call: Call) -> bool:
-        described = call.op.schema
-        return described.elementwise or any(axis.splits for axis in described.axes or ())
+        return bool(_axes_of(call.op))
 
     @staticmethod
     def of(
@@ -39,10 +56,7 @@ class Batch:
     ) -> Batch | None:
         """`outputs` are the places of the op's own. `present` are those of the last pullback."""
         op = call.op
-        axes = [axis.name for axis in op.schema.axes or () if axis.splits]
-        if op.schema.elementwise:
-            axes = [GROUP]
-        if not axes:
+        if not (axes := _axes_of(op)):
             return None
         operands = _flat_dims(call, op.inputs, call.inputs)
         results = needed = _flat_dims(call, op.outputs, outputs)

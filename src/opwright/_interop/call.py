@@ -13,7 +13,7 @@ import numpy as np
 from opwright import _core, _dtypes, ops
 from opwright._call.boxed import map_slots, members
 from opwright._call.modes import enable_grad
-from opwright._call.schema import Output, schema, sibling
+from opwright._call.schema import Output, Role, schema, sibling
 from opwright._core import Tensor
 from opwright._interop.structure import Structure, flatten, frozen, unflatten
 
@@ -248,6 +248,21 @@ class Call:
         values = values if isinstance(values, tuple) else (values,)
         return *values, *(inputs[position] for position in self.op.mutated)
 
+    def _may_skip(self, position: int) -> bool:
+        """Whether only data can tell if this operand gets a gradient, so that it always must.
+
+        A formula with named axes either reads a saved statistic, or computes it again.
+        """
+        op = self.op
+        if op.schema.axes is None or not op.schema.has_formula:
+            return False
+        pairs = zip(op.inputs, self.inputs, strict=True)
+        role = next((each.role for each, place in pairs if place == position), Role())
+        if role.origin != "output":
+            return True
+        forward = op_of(sibling(op.function, op.schema.forward))
+        return forward.outputs[role.position].differentiable
+
     def _differentiated(self, *tensors: Tensor) -> tuple[Tensor | None, ...]:
         wanted = {i for each in self.pullbacks for i in each.wanted}
         operands = [each.detach() if i in wanted else each for i, each in enumerate(tensors)]
@@ -261,4 +276,8 @@ class Call:
                 roots, inputs = [outputs[i] for i in reached], [operands[i] for i in sources]
                 seeds = list(islice(rest, len(reached)))
                 values = _core.pull_back(roots, inputs, seeds, order < len(self.pullbacks))
+                values = tuple(
+                    ops.full_like(x.detach(), 0) if found is None and self._may_skip(i) else found
+                    for i, x, found in zip(sources, inputs, values, strict=True)
+                )
         return tuple(None if each is None else each.detach() for each in values)

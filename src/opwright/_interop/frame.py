@@ -222,12 +222,18 @@ class Frame(Elements):
 
     def product(self, a: Any, b: Any, *axes: str) -> Array:
         """The sum of a * b."""
-        dims, letters = self.dims_of(axes), string.ascii_letters[: len(self.shape)]
+        dims = self.dims_of(axes)
         a, b = (self.xp.cast(self.spread(each, dims), self.dtype) for each in (a, b))
-        kept = "".join(each for dim, each in enumerate(letters) if dim not in dims)
         shape = self.xp.broadcast_shapes(a.shape, b.shape)
-        result = self.xp.einsum(f"{letters},{letters}->{kept}", a, b)
-        return result.reshape([1 if dim in dims else size for dim, size in enumerate(shape)])
+        result = [1 if dim in dims else size for dim, size in enumerate(shape)]
+        # Not every einsum broadcasts, so the dimensions of size one are left out.
+        first, second, kept = (
+            {string.ascii_letters[dim]: size for dim, size in enumerate(each) if not _is_one(size)}
+            for each in (a.shape, b.shape, result)
+        )
+        spelling = f"{''.join(first)},{''.join(second)}->{''.join(kept)}"
+        a, b = a.reshape([*first.values()]), b.reshape([*second.values()])
+        return (self.xp.einsum(spelling, a, b) if first and second else a * b).reshape(result)
 
     def _offsets(self, places: Sequence[tuple[Any, Any]]) -> tuple[Array, Array]:
         """For positions, each with its axis's size: the flat position, and whether it is inside."""
@@ -265,7 +271,7 @@ class Frame(Elements):
         )
         merged = self._last(x, dims)
         order = [x.ndim if dim == along else dim for dim in range(x.ndim)]
-        source = xp.permute(merged, [*order, along])[..., 0]
+        source = xp.permute(merged, [*order, along]).reshape([merged.shape[dim] for dim in order])
         return self.where(inside, xp.gather(source, offset, along), zero)
 
     def sum_by(self, x: Any, over: Sequence[str], coordinates: Mapping[str, Any]) -> Array:
@@ -333,7 +339,7 @@ class Frame(Elements):
         def read(kept: Array, depth: int, offset: Any, window: Mapping[str, int]) -> Array:
             at = offset - 1 if is_backwards else offset + depth
             if not window and 0 <= at < depth:
-                return _cut(kept, dim, at, at + 1) if depth > 1 else kept
+                return xp.cut(kept, dim, at, at + 1) if depth > 1 else kept
             at = at + sum(sign * self.position(each) for each, sign in window.items())
             return self._read(kept, [dim], [at])
 
@@ -344,7 +350,7 @@ class Frame(Elements):
                 for state, each in enumerate(body(*slices[1:], *before))
             ]
             for state, (new, depth) in enumerate(zip(results, depths, strict=True)):
-                kept = _cut(carried[state], dim, 1 - is_backwards, depth - is_backwards)
+                kept = xp.cut(carried[state], dim, 1 - is_backwards, depth - is_backwards)
                 parts = [new, kept] if is_backwards else [kept, new]
                 carried = [
                     *carried[:state],
@@ -361,10 +367,6 @@ class Frame(Elements):
 def sorting(values: Sequence[int]) -> list[int]:
     """The permutation that sorts these."""
     return sorted(range(len(values)), key=values.__getitem__)
-
-
-def _cut(x: Array, dim: int, start: int, end: int) -> Array:
-    return x[(slice(None),) * dim + (slice(start, end),)]
 
 
 def _is_one(size: Any) -> bool:

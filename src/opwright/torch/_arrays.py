@@ -16,6 +16,12 @@ DTYPES = {getattr(torch, name): name for name in BY_NAME}
 in_functorch = torch._C._are_functorch_transforms_active
 
 
+def transforms_of(kind: str) -> list[Any]:
+    """Those of torch.func's transforms that are running, and are of that kind."""
+    stack = torch._C._functorch.get_interpreter_stack() or ()
+    return [each for each in stack if each.key().name == kind]
+
+
 def in_forward_mode() -> bool:
     return bool(torch.autograd.forward_ad._current_level >= 0)
 
@@ -109,7 +115,7 @@ class TorchArrays(Arrays):
         return torch.gather(x, dim, index)
 
     def scatter(self, fold: str, target: Array, index: Array, values: Array) -> Array:
-        target = target.contiguous()
+        target = target.clone(memory_format=torch.contiguous_format)
         if fold == "sum":
             return target.scatter_add(-1, index, values)
         return target.scatter_reduce(-1, index, values, "amax")
@@ -124,8 +130,11 @@ class TorchArrays(Arrays):
         # ONNX drops assertions, and vmap has no rule for them.
         if in_functorch() or in_onnx_export():
             return False
-        torch._assert_async(~(is_bad.full_tensor() if self.mesh else is_bad), message)
+        torch._assert_async((is_bad.full_tensor() if self.mesh else is_bad).logical_not(), message)
         return True
+
+    def cut(self, x: Array, dim: int, start: int, end: int) -> Array:
+        return x.narrow(dim, start, end - start)
 
     def unstack(self, x: Array, dim: int) -> Sequence[Array]:
         return list(x.split(1, dim))

@@ -13,7 +13,13 @@ from torch.autograd import forward_ad
 from opwright._interop.backward import Route
 from opwright._interop.call import Call, Op
 from opwright._interop.structure import Structure
-from opwright.torch._arrays import TorchArrays, in_forward_mode, in_functorch, in_onnx_export
+from opwright.torch._arrays import (
+    TorchArrays,
+    in_forward_mode,
+    in_functorch,
+    in_onnx_export,
+    transforms_of,
+)
 from opwright.torch._running import (
     ORDINARY,
     STRIDED,
@@ -47,12 +53,17 @@ def apply(call: Call, tensors: Sequence[Any], seed: Any, numbers: Sequence[Any])
         # What a transform that has ended has saved is still wrapped.
         tensors = [torch._C._functorch.unwrap_if_dead(each) for each in tensors]
     is_recorded = _is_recording() and any(each.requires_grad for each in tensors)
+    if in_old_vmap(tensors):
+        return under_old_vmap(apply, call, tensors, seed, numbers)
     if way is Way.PLAIN and (call.op.schema.forward or in_onnx_export()):
         varies = is_recorded or is_transformed or in_forward_mode()
         return *as_plain(call, tensors, numbers, varies), seed
-    if in_old_vmap(tensors):
-        return under_old_vmap(apply, call, tensors, seed, numbers)
     if is_transformed or has_tangents(tensors):
+        if transforms_of("Functionalize"):
+            raise NotImplementedError(
+                f"{call.op.name}: torch.func.functionalize takes no custom gradient; "
+                "use torch.export or torch.compile, which also remove writes"
+            )
         if is_transformed and seed is draw_seed and not call.op.schema.pure:
             seed = seed_under_vmap()
         state = _State(call, numbers)
@@ -197,7 +208,7 @@ class _Transformed(torch.autograd.Function):
     def jvp(context: Any, _state: None, _seed: None, *tangents: Any) -> tuple[Any, ...]:
         # torch has turned forward mode off, also for the transforms around this one.
         with forward_ad._set_fwd_grad_enabled(True):
-            known = [forward_ad.unpack_dual(each).primal for each in context.saved_tensors]
+            known = [forward_ad.unpack_dual(each, level=0).primal for each in context.saved_tensors]
             return *_tangents(context, known, tangents), None
 
     @staticmethod

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
+from opwright._call.boxed import members
 from opwright._interop.call import Op
 from opwright._interop.plain import expect_formula
 from opwright._interop.shapes import using_kernels
+from opwright.torch._arrays import in_forward_mode, in_functorch
 from opwright.torch._autograd import apply
 from opwright.torch._entry import bind, enter, with_targets, write_back
 from opwright.torch._operators import OPERATORS, Operator
-from opwright.torch._running import as_plain, checked_device, dispatch_modes, run_kernel
+from opwright.torch._running import (
+    ORDINARY,
+    STRIDED,
+    as_plain,
+    checked_device,
+    dispatch_modes,
+    run_kernel,
+)
 from opwright.torch._seeds import as_output, draw_seed
 from opwright.torch._shapes import describe
 from opwright.torch._spelling import FLAT_SCHEMA, parse, returned_by, stale_error
@@ -22,6 +33,8 @@ from opwright.torch._spelling import FLAT_SCHEMA, parse, returned_by, stale_erro
 # These come before the back ends. The first is where torch.func starts.
 _ABOVE = ("FuncTorchDynamicLayerFrontMode", "Autograd")
 _AUTOCAST = ("AutocastCPU", "AutocastCUDA", "AutocastMPS", "AutocastXPU")
+_AUTOGRAD = torch.DispatchKey.AutogradFunctionality
+_is_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
 _BACK_ENDS = "CompositeExplicitAutograd"
 
 
@@ -130,7 +143,27 @@ def _without_targets(op: Op, results: Any) -> Any:
 @torch.compiler.disable
 def _enter(name: _Name, /, *args: Any, **keywords: Any) -> Any:
     op, *arguments = name.arguments(args, keywords)
+    if _has_unannounced_tangents(members(arguments[0])):
+        forward_ad._current_level = 0
+        try:
+            return _without_targets(op, enter(op, *arguments))
+        finally:
+            forward_ad._current_level = -1
     return _without_targets(op, enter(op, *arguments))
+
+
+def _has_unannounced_tangents(tensors: Sequence[Any]) -> bool:
+    """A graph from Dynamo turns forward mode on in C++ alone."""
+    if in_forward_mode() or in_functorch() or _is_excluded(_AUTOGRAD):
+        return False
+    for each in tensors:
+        if each.is_floating_point() and each.layout is STRIDED and not each.is_inference():
+            # A mode has no use for this look, but a subclass needs its own.
+            is_hidden = dispatch_modes() and type(each) in ORDINARY
+            with torch._C._DisableTorchDispatch() if is_hidden else contextlib.nullcontext():
+                if torch._unpack_dual(each, 0)[1] is not None:
+                    return True
+    return False
 
 
 @torch.compiler.disable

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from opwright._interop.call import Call
+from opwright.torch._arrays import transforms_of
 
 _NOT_DRAWN, _UNDER_BUDGET, _UNDER_VMAP = -1, -2, -3
 _WHY_NOT = {
@@ -40,11 +41,7 @@ def seed_to_come() -> torch.Tensor:
 def seed_under_vmap() -> Any:
     """Drawn at once, so that vmap gives each member of a batch the same seed, or its own."""
     functorch = torch._C._functorch
-    ways = [
-        functorch.CVmapInterpreterPtr(each).randomness()
-        for each in functorch.get_interpreter_stack() or ()
-        if each.key() == functorch.TransformType.Vmap
-    ]
+    ways = [functorch.CVmapInterpreterPtr(each).randomness() for each in transforms_of("Vmap")]
     if functorch.RandomnessType.Error in ways:
         return torch.full((), _UNDER_VMAP, device="cpu")
     return torch.randint(2**62, (), device="cpu") if ways else draw_seed

@@ -12,7 +12,7 @@ from opwright._interop.call import Call
 from opwright._interop.shapes import Form
 from opwright.torch._arrays import DTYPES, TorchArrays
 from opwright.torch._running import Results
-from opwright.torch._seeds import as_output
+from opwright.torch._seeds import as_output, draw_seed
 from opwright.torch._shapes import describe_forms
 
 Apply = Callable[[Call, Sequence[Any], Any, Sequence[Any]], Results]
@@ -30,6 +30,8 @@ def vmapped(
     size: Any,
 ) -> tuple[Results, list[int]]:
     """Also gives each result's batch dimension. The seed is None if the op is pure."""
+    if call.op.schema.pure:
+        seed, seed_dim = draw_seed, None
     xp, has = TorchArrays(tensors), [dim is not None for dim in dims]
     tensors = [
         x if dim is None else x.movedim(dim, 0) for x, dim in zip(tensors, dims, strict=True)
@@ -74,8 +76,6 @@ def under_old_vmap(
         raise NotImplementedError(f"{call.op.name}: vectorize=True cannot nest; use torch.func")
     size = len(plain[dims.index(0)])
     (results, places, _), at = vmapped(apply, call, plain, seed, numbers, dims, None, size)
-    return (
-        [torch._add_batch_dim(*each, level) for each in zip(results, at, strict=True)],
-        places,
-        seed,
-    )
+    # It takes views only of what has its batch first in memory.
+    in_front = [x.movedim(dim, 0).contiguous() for x, dim in zip(results, at, strict=True)]
+    return [torch._add_batch_dim(each, 0, level) for each in in_front], places, seed
