@@ -30,6 +30,8 @@ struct ExchangeApi {
   void* allocator;
   int (*from_object)(void* object, ManagedTensor** result);
   int (*to_object)(ManagedTensor* tensor, void** result);
+  // It may be null. What it fills in is valid only until Python runs again.
+  int (*glance)(void* object, nb::dlpack::dltensor* result);
 };
 
 nb::dlpack::dtype to_dlpack(DType dtype);

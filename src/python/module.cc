@@ -127,6 +127,7 @@ NB_MODULE(_core, module) {
   bind_calls(module);
   bind_exchange(module);
   bind_framework_bridge(module);
+  bind_torch_shortcut(module);
   bind_sharding(module);
   bind_replay(module);
   bind_proxies(module);

@@ -44,6 +44,7 @@ void bind_proxies(nb::module_& module);
 void bind_replay(nb::module_& module);
 void bind_sharding(nb::module_& module);
 void bind_framework_bridge(nb::module_& module);
+void bind_torch_shortcut(nb::module_& module);
 void bind_hooks(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_graph(nb::module_& module);

@@ -17,7 +17,8 @@ def plain_torch():
     with pytest.MonkeyPatch.context() as patch:
         for module in (_autograd, _entry):
             patch.setattr(module, "way_of", lambda *_: Way.PLAIN)
-        patch.setattr(_functions, "ORDINARY", ())
+        hidden = property(lambda _: None, lambda self, value: vars(self).update(shortcut=value))
+        patch.setattr(_functions.Function, "shortcut", hidden, raising=False)
         yield
 
 

@@ -471,3 +471,64 @@ def test_autocast(library, name, given, expected, way, request):
     assert found.dtype == expected
     if way != "inference":
         assert {each.dtype for each in torch.autograd.grad(found.sum(), tensors)} == {given}
+
+
+@pytest.mark.parametrize("name", ["once", "never"])
+def test_forward_mode_needs_a_gradient_that_is_differentiable(library, name):
+    with pytest.raises(NotImplementedError, match=f"{name}: forward mode needs"):
+        jvp(getattr(library.torch, name), torch.ones(2))
+
+
+def test_functionalize_is_refused(library):
+    with pytest.raises(NotImplementedError, match=r"snake: torch\.func\.functionalize"):
+        func.functionalize(library.torch.snake)(torch.ones(2))
+
+
+@pytest.mark.parametrize("way", ["kernel", "plain"])
+def test_a_gradient_that_is_written_by_hand_holds_everywhere(library, way, request):
+    if way == "plain":
+        request.getfixturevalue("as_plain")
+    x = torch.tensor([1.25, 2.75])
+    for transform in (func.jacrev, func.jacfwd):
+        assert_close(transform(library.torch.rounded)(x), torch.eye(2))
+
+
+@pytest.mark.parametrize("randomness", ["same", "different", "error"])
+def test_vmap_draws_as_it_is_told(randomness):
+    def total(x):
+        out = opwright.ops.torch.dropout(x, None, 0.5, False, "upscale_in_train", 0, False)
+        return out.sum(), out
+
+    run = func.vmap(func.grad(total, has_aux=True), randomness=randomness)
+    if randomness == "error":
+        with pytest.raises(RuntimeError, match=r"dropout: .*randomness='same' or 'different'"):
+            run(torch.ones(2, 100))
+        return
+    gradients, outputs = run(torch.ones(2, 100))
+    assert torch.equal(gradients, outputs)
+    assert torch.equal(*outputs) == (randomness == "same")
+
+
+def test_vmap_over_nothing_and_over_too_few_axes(library):
+    assert func.vmap(library.torch.all_squares)(torch.ones(0, 3)).shape == (0,)
+    with pytest.raises(ValueError, match="must have at least 1 axis"):
+        func.vmap(library.torch.rms_norm, (0, None))(torch.ones(3), torch.ones(3))
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_unusual_names_and_defaults(library, is_compiled):
+    function = library.torch.odd_defaults
+    run = torch.compile(function, backend="aot_eager", fullgraph=True) if is_compiled else function
+    assert run(torch.ones(1), stamp=1).item() == torch.inf
+    assert run(torch.ones(1), 2, 1, "", 5, opwright.int8).item() == 2
+    with pytest.raises(TypeError, match="odd_defaults: the argument 'stamp' is missing"):
+        function(torch.ones(1))
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_gradient_function_takes_needs(library, is_compiled):
+    def function(x):
+        return library.torch.descend_grad([x, x], [x, x], [x, x], 2.0, needs=[[False, True], False])
+
+    run = torch.compile(function, backend="aot_eager", fullgraph=True) if is_compiled else function
+    assert_close(run(torch.ones(2)), ([None, torch.ones(2)], None))

@@ -28,12 +28,12 @@ class Step:
     def __init__(self, route: Route, call: Call, sources: list[int], targets: Structure) -> None:
         self.call = call
         # For each of its results, the input whose gradient that is.
-        self._targets = targets
+        self.targets = targets
         self._count = route.input_count
         first = route.first_gradient
         held = [*route.saved, *range(first, 2 * first - route.input_count)]
         # Where each input is among the saved tensors and gradients, and whose shape it has.
-        self._picks = [
+        self.picks = [
             (held.index(i) if i in held else -1, i if i < first else i - first + self._count)
             for i in sources
         ]
@@ -46,7 +46,7 @@ class Step:
         """A tensor that was not saved, or a gradient that did not arrive, is `zeros(*form)`."""
         held = (*saved, *incoming, None)
         tensors = []
-        for pick, like in self._picks:
+        for pick, like in self.picks:
             tensor = held[pick]
             tensors.append(zeros(*forms[like]) if tensor is None else tensor)
         return tensors
@@ -54,7 +54,7 @@ class Step:
     def results(self, wanted: tuple[int, ...]) -> tuple[Structure, list[int]]:
         """The places of its results if it gives all of these, and whose gradient each is."""
         targets: list[int] = []
-        kept = map_slots(lambda place: place if place in wanted else None, self._targets)
+        kept = map_slots(lambda place: place if place in wanted else None, self.targets)
         return flatten(kept, targets), targets
 
     def turned(
@@ -65,10 +65,10 @@ class Step:
         `structure` has the places of its own results. Also gives the inputs whose tangents that
         takes, and the outputs whose tangents it gives. None if they are all zero.
         """
-        pairs = sorted(_pair(self._targets, structure), key=lambda pair: pair[1])
+        pairs = sorted(_pair(self.targets, structure), key=lambda pair: pair[1])
         outputs = {
             position: pick - self._saved
-            for position, (pick, _) in enumerate(self._picks)
+            for position, (pick, _) in enumerate(self.picks)
             if pick - self._saved in reached
         }
         if not pairs or not outputs:
@@ -81,7 +81,7 @@ class Step:
         """The step's results as one gradient, or None, for each input."""
         pairs = self._pairs.get(structure)
         if pairs is None:
-            pairs = self._pairs[structure] = list(_pair(self._targets, structure))
+            pairs = self._pairs[structure] = list(_pair(self.targets, structure))
         gradients = [None] * self._count
         for target, place in pairs:
             gradients[target] = flat[place]

@@ -196,9 +196,10 @@ class Call:
         # Takes the flat tensors. Gives a tuple with an entry for each output, or the only entry.
         self.function: Callable[..., Any] = self._differentiated if pullbacks else self._plain
         self.written = tuple(members(inputs[position] for position in op.written))
-        if not (pullbacks or op.written) and all(type(place) is int for place in inputs):
-            names = (each.name for each in op.attributes)
-            keywords = dict(zip(names, attributes, strict=True)) | self._keywords
+        if not (pullbacks or op.written) and inputs[: self.count] == tuple(range(self.count)):
+            names = (each.name for each in op.schema.arguments[self.count :])
+            values = (*unflatten(inputs[self.count :], ()), *attributes)
+            keywords = dict(zip(names, values, strict=True)) | self._keywords
             self.function = functools.partial(op.run, **keywords) if keywords else op.run
 
     def filled(self, numbers: Sequence[Any]) -> tuple[Any, ...]:

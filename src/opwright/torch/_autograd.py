@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import forward_ad
@@ -21,23 +22,18 @@ from opwright.torch._arrays import (
     transforms_of,
 )
 from opwright.torch._running import (
-    ORDINARY,
-    STRIDED,
     Results,
     Way,
     as_plain,
     compute,
     dispatch_modes,
-    run_kernel,
     way_of,
 )
 from opwright.torch._seeds import as_output, draw_seed, seed_for_training, seed_under_vmap
 from opwright.torch._shapes import describe
 from opwright.torch._vmap import in_old_vmap, under_old_vmap, vmapped
 
-_ON_CPU = TorchArrays(())
 _is_recording = torch.is_grad_enabled
-_is_old_batch = torch._C._functorch.is_legacy_batchedtensor
 _profiler = torch.autograd.profiler
 
 
@@ -66,68 +62,60 @@ def apply(call: Call, tensors: Sequence[Any], seed: Any, numbers: Sequence[Any])
             )
         if is_transformed and seed is draw_seed and not call.op.schema.pure:
             seed = seed_under_vmap()
-        state = _State(call, numbers)
+        state = _State(call, seed, numbers)
         *outputs, used = _Transformed.apply(state, seed, *tensors)
         return outputs, state.structure, seed if used is None else used
     if is_recorded:
         if way is Way.OPERATOR and seed is draw_seed and not call.op.schema.pure:
             seed = seed_for_training()
-        return record(way, call, tensors, seed, numbers)
+        state = _State(call, seed, numbers)
+        return _recorder_of(call.op)(state, way, *tensors), state.structure, state.seed
     return compute(way, call, tensors, seed, numbers)
 
 
-def record(
-    way: Way, call: Call, tensors: Sequence[Any], seed: Any, numbers: Sequence[Any]
-) -> Results:
-    state = [way, call, seed, numbers]
-    return _recorder_of(call.op)(state, *tensors), state[4], state[5]
+class Plan(NamedTuple):
+    """What a node keeps, apart from tensors."""
 
-
-def _save(context: Any, route: Route, tensors: Sequence[Any], *rest: Any) -> None:
-    """`tensors` are the inputs and then the outputs. `rest` is the seed, the numbers and Arrays."""
-    context.set_materialize_grads(False)
-    context.save_for_backward(*map(tensors.__getitem__, route.saved))
-    forms = {}
-    for i in route.shaped:
-        forms[i] = tensors[i].shape, tensors[i].dtype
-    context.plan = route, forms, *rest
-
-
-def _is_plain_pass(tensors: list[Any]) -> bool:
-    """Nothing records or traces it. Forward and the engine have checked devices and dtypes."""
-    for tensor in tensors:
-        if type(tensor) not in ORDINARY or tensor.layout is not STRIDED or _is_old_batch(tensor):
-            return False
-    return not (
-        _is_recording()
-        or dispatch_modes()
-        or in_functorch()
-        or forward_ad._current_level >= 0
-        or _profiler._is_profiler_enabled
-    )
-
-
-def _backward(
-    context: Any, incoming: Sequence[Any], wanted: tuple[int, ...], may_be_plain: bool
-) -> list[Any]:
     route: Route
-    route, forms, seed, numbers, xp = context.plan
-    reached: tuple[int, ...] = ()
-    for position, gradient in enumerate(incoming):
-        if gradient is not None:
-            reached += (position,)
+    # The shape and the dtype of those that `route.shaped` lists.
+    forms: dict[int, tuple[Any, Any]]
+    seed: Any
+    numbers: Sequence[Any]
+    xp: TorchArrays
+
+
+def _save(
+    context: Any, route: Route, tensors: Sequence[Any], seed: Any, numbers: Sequence[Any]
+) -> None:
+    """`tensors` are the inputs and then the outputs."""
+    context.set_materialize_grads(False)
+    context.save_for_backward(*(tensors[i] for i in route.saved))
+    forms = {i: (tensors[i].shape, tensors[i].dtype) for i in route.shaped}
+    context.plan = Plan(route, forms, seed, numbers, TorchArrays(tensors))
+
+
+def backward(
+    plan: Plan, saved: Sequence[Any], incoming: Sequence[Any], wanted: tuple[int, ...]
+) -> list[Any]:
+    """One gradient, or None, for each input."""
+    reached = tuple(position for position, each in enumerate(incoming) if each is not None)
     if not reached or not wanted:
-        return [None] * route.input_count
-    step = route.step(wanted, reached)
-    tensors = step.inputs(context.saved_tensors, incoming, forms, xp.zeros)
-    if may_be_plain and xp is _ON_CPU and _is_plain_pass(tensors):
-        results, structure, _ = run_kernel(step.call, tensors, seed, numbers)
-    elif _profiler._is_profiler_enabled and not dispatch_modes():
-        with _profiler.record_function(f"{step.call.op.schema.library}::{step.call.op.name}"):
-            results, structure, _ = apply(step.call, tensors, seed, numbers)
-    else:
-        results, structure, _ = apply(step.call, tensors, seed, numbers)
+        return [None] * plan.route.input_count
+    step = plan.route.step(wanted, reached)
+    tensors, op = step.inputs(saved, incoming, plan.forms, plan.xp.zeros), step.call.op
+    is_profiled = _profiler._is_profiler_enabled and not dispatch_modes()
+    with (
+        _profiler.record_function(f"{op.schema.library}::{op.name}")
+        if is_profiled
+        else nullcontext()
+    ):
+        results, structure, _ = apply(step.call, tensors, plan.seed, plan.numbers)
     return step.place(structure, results)
+
+
+def used_among(context: Any, wanted: tuple[int, ...]) -> tuple[int, ...]:
+    edges = context.next_functions
+    return tuple([i for i in wanted if _is_used(edges[i][0])])
 
 
 def _is_used(node: Any) -> bool:
@@ -142,25 +130,19 @@ class _Recorded(torch.autograd.Function):
     """For reverse mode alone, at a fraction of the cost of `_Transformed`."""
 
     @staticmethod
-    def forward(context: Any, state: list[Any], *tensors: Any) -> tuple[Any, ...]:
-        way, call, seed, numbers = state
-        if way is Way.KERNEL:
-            (outputs, structure, seed), xp = run_kernel(call, tensors, seed, numbers), _ON_CPU
-        else:
-            outputs, structure, seed = compute(way, call, tensors, seed, numbers)
-            xp = TorchArrays(tensors)
-        state += structure, seed
-        route = Route.of(call, structure, context.needs_input_grad[1:])
-        _save(context, route, (*tensors, *outputs), seed, numbers, xp)
+    def forward(context: Any, state: _State, way: Way, *tensors: Any) -> tuple[Any, ...]:
+        outputs, state.structure, state.seed = compute(
+            way, state.call, tensors, state.seed, state.numbers
+        )
+        route = Route.of(state.call, state.structure, context.needs_input_grad[2:])
+        _save(context, route, (*tensors, *outputs), state.seed, state.numbers)
         return tuple(outputs)
 
     @staticmethod
     def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
-        wanted = context.plan[0].wanted
-        if len(wanted) > 1:
-            edges = context.next_functions
-            wanted = tuple([i for i in wanted if _is_used(edges[i][0])])
-        return None, *_backward(context, incoming, wanted, True)
+        wanted = context.plan.route.wanted
+        used = used_among(context, wanted) if len(wanted) > 1 else wanted
+        return None, None, *backward(context.plan, context.saved_tensors, incoming, used)
 
 
 @functools.cache
@@ -170,12 +152,13 @@ def _recorder_of(op: Op) -> Any:
 
 
 class _State:
-    """What torch.func must not look into."""
+    """What forward is told, and leaves for its caller. torch.func does not look into it."""
 
     structure: Structure
 
-    def __init__(self, call: Call, numbers: Sequence[Any]) -> None:
+    def __init__(self, call: Call, seed: Any, numbers: Sequence[Any]) -> None:
         self.call = call
+        self.seed = seed
         self.numbers = numbers
 
 
@@ -195,14 +178,15 @@ class _Transformed(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         (state, seed, *tensors), (*outputs, used) = inputs, output
         route = Route.of(state.call, state.structure, ctx.needs_input_grad[2:])
-        xp, known = TorchArrays(tensors), (*tensors, *outputs)
-        _save(ctx, route, known, seed if used is None else used, state.numbers, xp)
+        known = (*tensors, *outputs)
+        _save(ctx, route, known, seed if used is None else used, state.numbers)
         ctx.structure = state.structure
         ctx.save_for_forward(*known)
 
     @staticmethod
     def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
-        return None, None, *_backward(context, incoming[:-1], context.plan[0].wanted, False)
+        plan = context.plan
+        return None, None, *backward(plan, context.saved_tensors, incoming[:-1], plan.route.wanted)
 
     @staticmethod
     def jvp(context: Any, _state: None, _seed: None, *tangents: Any) -> tuple[Any, ...]:

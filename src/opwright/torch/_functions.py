@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
+from opwright import _core
 from opwright._call.boxed import members
 from opwright._interop.call import Op, Varying
 from opwright._interop.sharing import ops_of
-from opwright.torch._arrays import DTYPES, in_functorch, in_onnx_export, is_distributed
-from opwright.torch._autograd import record
+from opwright.torch._arrays import in_onnx_export, is_distributed
 from opwright.torch._entry import enter
 from opwright.torch._registration import register
-from opwright.torch._running import ORDINARY, STRIDED, Way, dispatch_modes, run_kernel, way_of
-from opwright.torch._seeds import draw_seed
+from opwright.torch._running import dispatch_modes, way_of
+from opwright.torch._shortcut import Shortcut
 
 _is_compiling = torch.compiler.is_dynamo_compiling
+_run_planned = _core.run_planned
 _in_jit = torch._C._is_tracing
 _is_overridden = torch.overrides.has_torch_function
-_is_recording = torch.is_grad_enabled
 _profiler = torch.autograd.profiler
 
 
-def functions_of(module: str, names: Iterable[str]) -> dict[str, Function]:
-    return {name: Function(op) for name, op in ops_of(module, names).items()}
+def functions_of(module: str, names: Iterable[str]) -> dict[str, Callable[..., Any]]:
+    return {name: Function(op).call for name, op in ops_of(module, names).items()}
 
 
 class Function:
@@ -35,44 +34,23 @@ class Function:
         self.operator = register(op)
         self.is_gradient = bool(op.schema.forward)
         self.has_policy = op.schema.autocast != "inputs"
+        self.shortcut = Shortcut(op) if Shortcut.serves(op) else None
         # For each result, the input that it overwrites.
         self.targets = tuple(op.targets[position] for position in op.returned)
         self.writes = bool(op.written)
 
-    def __call__(
-        self, inputs: tuple[Any, ...], attributes: tuple[Any, ...], needs: Any = None
-    ) -> Any:
+    def call(self, inputs: tuple[Any, ...], attributes: tuple[Any, ...], needs: Any = None) -> Any:
         if _is_compiling():
             return self._through_operator(inputs, attributes, needs)
-        if (
-            self.writes
-            or dispatch_modes()
-            or in_functorch()
-            or _in_jit()
-            or forward_ad._current_level >= 0
-            or _profiler._is_profiler_enabled
-            or _is_overridden(inputs)
-            or (self.has_policy and torch.is_autocast_enabled("cpu"))
-        ):
-            return self._with_care(inputs, attributes, needs)
-        op = self.op
-        call, tensors = op.bind(inputs, attributes, needs, _plain)
-        is_recorded = False
-        for tensor in tensors:
-            if (
-                type(tensor) not in ORDINARY
-                or not tensor.is_cpu
-                or tensor.dtype not in DTYPES
-                or tensor.layout is not STRIDED
-                or tensor.is_nested
-            ):
-                return self._with_care(inputs, attributes, needs)
-            is_recorded = is_recorded or tensor.requires_grad
-        if is_recorded and _is_recording():
-            outputs, structure, _ = record(Way.KERNEL, call, tensors, draw_seed, ())
-        else:
-            outputs, structure, _ = run_kernel(call, tensors, draw_seed)
-        return op.results(structure, outputs)
+        shortcut = self.shortcut
+        if shortcut and not (self.has_policy and torch.is_autocast_enabled("cpu")):
+            found = _run_planned(shortcut.plans, inputs, attributes)
+            if type(found) is bytes:
+                shortcut.add(found, *self.op.bind(inputs, attributes, None, _plain))
+                return self.call(inputs, attributes)
+            if found is not None:
+                return found
+        return self._with_care(inputs, attributes, needs)
 
     def _with_care(self, inputs: tuple[Any, ...], attributes: tuple[Any, ...], needs: Any) -> Any:
         op, given = self.op, members(inputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,7 +18,6 @@ from opwright.torch._autograd import apply
 from opwright.torch._entry import bind, enter, with_targets, write_back
 from opwright.torch._operators import OPERATORS, Operator
 from opwright.torch._running import (
-    ORDINARY,
     STRIDED,
     as_plain,
     checked_device,
@@ -143,7 +141,7 @@ def _without_targets(op: Op, results: Any) -> Any:
 @torch.compiler.disable
 def _enter(name: _Name, /, *args: Any, **keywords: Any) -> Any:
     op, *arguments = name.arguments(args, keywords)
-    if _has_unannounced_tangents(members(arguments[0])):
+    if _is_forward_mode_unannounced(members(arguments[0])):
         forward_ad._current_level = 0
         try:
             return _without_targets(op, enter(op, *arguments))
@@ -152,17 +150,18 @@ def _enter(name: _Name, /, *args: Any, **keywords: Any) -> Any:
     return _without_targets(op, enter(op, *arguments))
 
 
-def _has_unannounced_tangents(tensors: Sequence[Any]) -> bool:
-    """A graph from Dynamo turns forward mode on in C++ alone."""
+def _is_forward_mode_unannounced(tensors: Sequence[Any]) -> bool:
+    """A graph from Dynamo turns it on in C++ alone, where nothing tells that it is on."""
     if in_forward_mode() or in_functorch() or _is_excluded(_AUTOGRAD):
         return False
-    for each in tensors:
-        if each.is_floating_point() and each.layout is STRIDED and not each.is_inference():
-            # A mode has no use for this look, but a subclass needs its own.
-            is_hidden = dispatch_modes() and type(each) in ORDINARY
-            with torch._C._DisableTorchDispatch() if is_hidden else contextlib.nullcontext():
-                if torch._unpack_dual(each, 0)[1] is not None:
-                    return True
+    if not dispatch_modes():
+        floats = (t for t in tensors if t.is_floating_point() and t.layout is STRIDED)
+        return any(torch._unpack_dual(t, 0)[1] is not None for t in floats if not t.is_inference())
+    # A look at the tensors would be traced. But the mode cannot be entered twice.
+    try:
+        torch._C._exit_dual_level(level=torch._C._enter_dual_level())
+    except RuntimeError:
+        return True
     return False
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from opwright import _core
-from opwright._dtypes import BY_CODE
+from opwright._dtypes import BY_NAME
 from opwright._interop.call import Call
 from opwright._interop.plain import expect_formula, formula_of, run_plain
 from opwright._interop.sharing import dtype_error, kind_error
@@ -32,11 +32,8 @@ Results = tuple[Sequence[Any], Structure, Any]
 # Looked up once, as a tiny op spends most of its time in Python.
 ORDINARY = (torch.Tensor, torch.nn.Parameter)
 EXCHANGE = torch.Tensor.__dlpack_c_exchange_api__
-MAKERS = tuple(
-    each
-    and functools.partial(torch.empty, dtype=getattr(torch, each.name), device=torch.device("cpu"))
-    for each in BY_CODE
-)
+# This is torch.empty without the dispatcher, which would take longer than a small op.
+MAKERS = (torch._C._dynamo.guards._empty_strided_cpu, *(getattr(torch, name) for name in BY_NAME))
 # A tensor with no memory has its offset for an address. Real addresses this low are only slower.
 DOUBTFUL_ADDRESS = 2**40
 STRIDED = torch.strided

@@ -18,8 +18,10 @@ Tensor.__dlpack_c_exchange_api__ Tensor._is_zerotensor _add_batch_dim _remove_ba
 _C._AutoDispatchBelowAutograd _C._DisableTorchDispatch _C._are_functorch_transforms_active
 _C._len_torch_dispatch_stack _C._will_engine_execute_node _C._vmapmode_increment_nesting
 _C._functorch.get_interpreter_stack _C._functorch.is_legacy_batchedtensor
-_C._functorch.unwrap_if_dead _C._is_tracing _assert_async
-_unpack_dual _C._dispatch_tls_is_dispatch_key_excluded autograd.forward_ad._current_level
+_C._functorch.unwrap_if_dead _C._is_tracing _assert_async _C._is_torch_function_mode_enabled
+_C._dynamo.guards._empty_strided_cpu
+_C._enter_dual_level _unpack_dual _C._dispatch_tls_is_dispatch_key_excluded
+autograd.forward_ad._current_level
 autograd.forward_ad._set_fwd_grad_enabled autograd.profiler._is_profiler_enabled
 """
 
