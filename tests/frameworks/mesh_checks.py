@@ -52,6 +52,10 @@ TRANSFORMS = {
     "vmap inside": lambda f: jax.grad(total(mapped(jax.vmap(f, (None, 0))))),
     "scan inside": lambda f: jax.grad(total(mapped(scanned(f)))),
     "checkpoint inside": lambda f: jax.grad(total(mapped(jax.checkpoint(f)))),
+    "jvp": lambda f: lambda w, x: jax.jvp(mapped(f), (w, x), (w + 1, x * x)),
+    "jvp inside": lambda f: mapped(lambda w, x: jax.jvp(f, (w, x), (w + 1, x * x))[1]),
+    "hessian": lambda f: jax.hessian(total(mapped(f)), (0, 1)),
+    "gradient of jacfwd inside": lambda f: jax.grad(total(mapped(jax.jacfwd(f)))),
     "an axis each": lambda f: jax.grad(
         lambda w, x: mapped(f, (P("j"), P("i")), P(("i", "j")))(jnp.append(w, 2 * w), x).sum(),
         (0, 1),
@@ -78,7 +82,8 @@ def test_a_result_that_varies_cannot_pass_for_a_shared_one():
 def test_sharded_arrays(kind):
     def program(multiply, tanh):
         gradients = jax.grad(lambda w, x: tanh(multiply(x, w)).sum(), (0, 1))
-        return jax.jit(jax.value_and_grad(lambda *a: sum(g.sum() for g in gradients(*a)), (0, 1)))
+        second = jax.value_and_grad(lambda *a: sum(g.sum() for g in gradients(*a)), (0, 1))
+        return jax.jit(lambda *a: (second(*a), jax.jvp(gradients, a, a)))
 
     mesh = mesh_of(kind)
     x = jax.device_put(X, jax.NamedSharding(mesh, P("i")))

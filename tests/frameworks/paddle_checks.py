@@ -1,20 +1,26 @@
 """The checks of the Paddle bridge. test_paddle.py runs them in a process of their own."""
 
+import copy
 import functools
 import gc
+import inspect
+import pickle
 
 import numpy as np
 import paddle
 import pytest
 
 import opwright
+from frameworks import kinds
 from frameworks.bridged import (
     KINDS,
     compare_with_ours,
+    derivatives,
     dropout_args,
     repeatable_dense_samples,
     unaligned,
 )
+from frameworks.plain import assert_all_close, native
 from opwright import ops
 from samples import spread
 
@@ -38,6 +44,28 @@ def test_every_standard_op_has_our_gradients():
         for order in (1, 2):
             compare_with_ours(wrap, leaf, paddle.grad, sample.name, sample.args, order)
     assert len(names) > 50
+
+
+@pytest.mark.parametrize("name", kinds.KINDS)
+def test_where_there_is_no_kernel(name, monkeypatch):
+    library, args = kinds.load(), kinds.KINDS[name].sample(4)
+    monkeypatch.setattr("opwright.paddle._calls._other_place", lambda _: paddle.CPUPlace())
+    run = functools.partial(derivatives, getattr(library.paddle, name), args, 2, leaf, paddle.grad)
+    if name not in kinds.FORMULAS:
+        with pytest.raises(ValueError, match=f"{name}: its inputs must be on the CPU"):
+            run()
+        return
+    with opwright.profile() as profile:
+        found = run()
+    assert not [event for event in profile.events if event.place == "cpu"]
+    assert_all_close(found, native(getattr(library, name), args, 2), 1e-9, name)
+
+
+def test_functions_are_ordinary_python():
+    function = ops.paddle.leaky_relu
+    assert wrap(ops.leaky_relu) is function is pickle.loads(pickle.dumps(function))
+    assert copy.deepcopy(function) is function
+    assert [*inspect.signature(function).parameters] == ["x", "negative_slope"]
 
 
 def test_among_paddles_own_ops():

@@ -1,7 +1,6 @@
 """One of two ranks of torch.distributed. test_torch_ranks.py starts both."""
 
 import functools
-import itertools
 import sys
 
 import torch
@@ -52,14 +51,13 @@ def both_passes(function, tensors):
 
 def check_dtensor(mesh, ours, theirs, tensors):
     expected = both_passes(theirs, [x.clone() for x in tensors])
-    for dim, compiles in itertools.product(range(tensors[0].ndim), [False]):
+    for dim in range(tensors[0].ndim):
         placements = [Shard(dim), *[Replicate()] * (len(tensors) - 1)]
         given = [
             distribute_tensor(x.clone(), mesh, [p])
             for x, p in zip(tensors, placements, strict=True)
         ]
-        run = torch.compile(ours, backend="aot_eager", fullgraph=True) if compiles else ours
-        torch.testing.assert_close([x.full_tensor() for x in both_passes(run, given)], expected)
+        torch.testing.assert_close([x.full_tensor() for x in both_passes(ours, given)], expected)
 
 
 def main(rank, store):

@@ -321,6 +321,20 @@ def test_a_float_that_changes_compiles_twice(library, name, mode, request):
     assert graphs[1] == graphs[-1]
 
 
+@pytest.mark.parametrize("way", ["kernels", "plain"])
+def test_a_float_that_changes_under_inductor(library, way, request):
+    if way == "plain":
+        request.getfixturevalue("as_plain")
+    compiled = torch.compile(library.torch.rms_norm, fullgraph=True, options=QUICKLY)
+    for step, eps in enumerate((0.5, 0.75, 1.25, 2.5)):
+        with torch.compiler.set_stance("fail_on_recompile" if step > 1 else "default"):
+            ours, theirs = (
+                both_passes(lambda *x, f=f, e=eps: [f(*x, e)], *Pair(library, "rms_norm").tensors)
+                for f in (compiled, functools.partial(kinds.rms_norm, torch))
+            )
+        assert_close(ours, theirs)
+
+
 def test_a_size_that_is_an_attribute_stays_symbolic(library):
     counter = CompileCounter("aot_eager")
     compiled = torch.compile(library.torch.segment_sum, backend=counter, fullgraph=True)

@@ -115,8 +115,8 @@ class PlainFormula:
             writer.write(run)
             own = writer.take()
             if own and is_optional and len(wanting) < len(roots):
-                test = " or ".join(f"{self.needs}[{index}]" for index in wanting)
-                own = [f"if {test}:", *(f"    {line}" for line in own)]
+                wanted = " or ".join(f"{self.needs}[{index}]" for index in wanting)
+                own = [f"if {wanted}:", *(f"    {line}" for line in own)]
             lines += own
         results = [
             writer.done[root].text + f" if {self.needs}[{index}] else None" * is_optional
@@ -319,6 +319,6 @@ class _Writer:
         """Takes the subscript on the loop's axis out of `subscripts`."""
         own, at = next(each for each in subscripts if (each[0].axis, 1) in each[0].steps)
         subscripts.remove((own, at))
-        state = loop.loop.states.index(read.args[0].value)  # type: ignore[arg-type]
+        state = loop.loop.states.index(read.args[0].value)
         window = ", ".join(f'"{axis}": {sign}' for axis, sign in own.steps if axis != own.axis)
         return Code(f"({state}, {self.done[at].text}, {{{window}}})")

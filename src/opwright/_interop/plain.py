@@ -172,7 +172,7 @@ def _summed_to(xp: Arrays, x: Array, shape: Shape) -> Array:
 
 def _own_sizes(f: Frame, dims: Dims, shape: Shape) -> dict[int, Any]:
     """By dimension, in the tensor's order. Its `...` may be one that broadcasts."""
-    sizes = {}
+    sizes: dict[int, Any] = {}
     for factors, size in zip(dims, split_shape(dims, shape), strict=True):
         own = f.dims_of(factors)
         if factors == (GROUP,):

@@ -136,7 +136,7 @@ class _State:
     context: weakref.ref[Any]
     structure: Structure
     route: Route
-    forms: list[tuple[Any, Any]]
+    forms: list[tuple[Any, Any, Any]]
     marks: dict[int, tuple[int, weakref.ref[Any]]]
     """For each tensor that is kept, its version and itself."""
 

@@ -119,7 +119,7 @@ class Shortcut:
     @staticmethod
     def serves(op: Op) -> bool:
         """Whether each of its calls has the same outputs, and none has a list."""
-        is_single = all(each.type == "Tensor" for each in (*op.inputs, *op.outputs))
+        is_single = {each.type for each in op.inputs} | {o.type for o in op.outputs} <= {"Tensor"}
         # An infer_meta may leave an intermediate unset too.
         has_all = not any(
             o.optional or (o.intermediate and not op.has_known_shapes) for o in op.outputs
