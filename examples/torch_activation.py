@@ -15,7 +15,7 @@ YAML = """
   backward : auto
 """
 
-snake = opwright.torch.wrap(opwright.load(YAML).snake)
+library = opwright.load(YAML)
 
 
 class Snake(torch.nn.Module):
@@ -24,7 +24,7 @@ class Snake(torch.nn.Module):
         self.alpha = torch.nn.Parameter(torch.ones(width))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return snake(x, self.alpha)
+        return library.torch.snake(x, self.alpha)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Follows docs/tutorial.md, block by block, in a new environment."""
 
+import importlib.util
 import os
 import re
 import site
@@ -37,8 +38,11 @@ def activated(tmp_path, monkeypatch):
 
 def test_the_tutorial(root, tmp_path, activated):
     pytest.importorskip("pip")
+    page = (root / "docs" / "tutorial.md").read_text()
+    before_torch, _ = page.split("## 8. Use it in a torch model")
+    has_torch = importlib.util.find_spec("torch") is not None
     folder, output, compared = tmp_path, None, 0
-    for verb, name, language, text in BLOCK.findall((root / "docs" / "tutorial.md").read_text()):
+    for verb, name, language, text in BLOCK.findall(page if has_torch else before_torch):
         if verb:
             with open(folder / name, "x" if verb == "Write" else "a") as file:
                 file.write(text)
@@ -51,5 +55,5 @@ def test_the_tutorial(root, tmp_path, activated):
         else:
             assert (language, output) == ("text", text)
             compared += 1
-    assert compared == 3
+    assert compared == (4 if has_torch else 3)
     assert "3 passed" in run("pytest", cwd=folder, env=activated)
