@@ -20,7 +20,7 @@ def test_every_op_agrees_with_its_own_backward():
         def function(*given, sample=sample):
             rest = iter(given)
             args = samples.convert(
-                sample.args, lambda x: next(rest) if x.dtype == np.float64 else opwright.tensor(x)
+                sample.args, lambda a: next(rest) if a.dtype == np.float64 else opwright.tensor(a)
             )
             return flat(getattr(ops, sample.name)(*args))
 
