@@ -64,7 +64,7 @@ nb::tuple run_lent(nb::handle exchange, nb::handle function, nb::tuple tensors, 
     tensors = std::move(ours);
   }
   std::optional<OwnedOutputs> owned;
-  if (!makers.is_none()) owned.emplace(*api, makers);
+  if (api && !makers.is_none()) owned.emplace(*api, makers);
   Results flat;
   nb::object structure;
   {

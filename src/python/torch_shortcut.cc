@@ -26,6 +26,18 @@ nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
+// Python finds an attribute faster by a name that is interned.
+struct Names {
+  static nb::handle of(const char* text) {
+    return checked(PyUnicode_InternFromString(text)).release();
+  }
+
+  const nb::handle is_neg = of("is_neg"), storage_offset = of("storage_offset"),
+                   requires_grad = of("requires_grad"), shape = of("shape"), dtype = of("dtype"),
+                   to_save = of("to_save"), materialize_grads = of("materialize_grads"),
+                   planned = of("planned");
+};
+
 nb::object tuple_of(const Objects& items) {
   nb::object tuple = checked(PyTuple_New(items.size()));
   for (size_t i = 0; i < items.size(); ++i)
@@ -39,7 +51,8 @@ struct Torch {
       : api(exchange_api(settings.attr("exchange"))),
         makers(nb::object(settings.attr("makers"))),
         is_recording(nb::object(settings.attr("is_recording"))),
-        draw_seed(nb::object(settings.attr("draw_seed"))) {
+        draw_seed(nb::object(settings.attr("draw_seed"))),
+        doubtful_address(nb::cast<uint64_t>(settings.attr("doubtful_address"))) {
     for (const nb::handle each : settings.attr("types")) types.push_back(each);
     for (const nb::handle each : settings.attr("questions")) questions.push_back(each);
     for (const nb::handle each : settings.attr("variables")) {
@@ -69,11 +82,12 @@ struct Torch {
     const int64_t count = numel_of(Shape(seen.shape, seen.shape + seen.ndim));
     // A tensor with no memory has its offset for an address.
     const uint64_t address = reinterpret_cast<uintptr_t>(seen.data) + seen.byte_offset;
-    if (address < uint64_t(1) << 40 &&
-        address == nb::cast<uint64_t>(tensor.attr("storage_offset")()) * (seen.dtype.bits / 8)) {
+    if (address < doubtful_address &&
+        address ==
+            nb::cast<uint64_t>(tensor.attr(names.storage_offset)()) * (seen.dtype.bits / 8)) {
       return -1;
     }
-    return tensor.attr("is_neg")().ptr() == Py_True ? -1 : count;
+    return tensor.attr(names.is_neg)().ptr() == Py_True ? -1 : count;
   }
 
   static bool is_known(nb::dlpack::dtype dtype) {
@@ -93,6 +107,8 @@ struct Torch {
   const nb::handle makers;
   const nb::handle is_recording;
   const nb::handle draw_seed;
+  const uint64_t doubtful_address;
+  const Names names;
   std::vector<nb::handle> types;
   std::vector<nb::handle> questions;
   std::vector<Variable> variables;
@@ -168,9 +184,13 @@ struct Plan {
 
   // An entry of `Shortcut.plans` has the capsule, the function that records, and the route.
   static const Plan& in(nb::handle entry) {
-    return *static_cast<const Plan*>(
-        PyCapsule_GetPointer(PyTuple_GetItem(entry.ptr(), 0), nullptr));
+    PyObject* const capsule = PyTuple_GetItem(entry.ptr(), 0);
+    const void* plan = capsule ? PyCapsule_GetPointer(capsule, kName) : nullptr;
+    if (!plan) throw nb::python_error();
+    return *static_cast<const Plan*>(plan);
   }
+
+  static constexpr const char* kName = "opwright.Plan";
 
   Prepared call;
   Positions returned, saved, shaped;
@@ -218,8 +238,8 @@ nb::object selected(const Objects& results, const Positions& returned) {
 }
 
 // Gives the op's result, or None, or the key that `plans` has no entry for yet.
-nb::object run_planned(nb::handle plans, nb::tuple inputs, nb::tuple attributes) {
-  if (!torch->is_quiet()) return nb::none();
+nb::object run_planned(nb::dict plans, nb::tuple inputs, nb::tuple attributes) {
+  if (!torch || !torch->is_quiet()) return nb::none();
   const bool is_recording = Torch::says(torch->is_recording);
   std::string key;
   Objects tensors;
@@ -230,7 +250,7 @@ nb::object run_planned(nb::handle plans, nb::tuple inputs, nb::tuple attributes)
     }
     if (torch->count_if_usual(input) < 0) return nb::none();
     tensors.push_back(nb::borrow(input));
-    key += is_recording && input.attr("requires_grad").ptr() == Py_True ? 'g' : 't';
+    key += is_recording && input.attr(torch->names.requires_grad).ptr() == Py_True ? 'g' : 't';
   }
   for (const nb::handle attribute : attributes) {
     if (!add_attribute(attribute, &key)) return nb::none();
@@ -246,7 +266,9 @@ nb::object run_planned(nb::handle plans, nb::tuple inputs, nb::tuple attributes)
   }
   const nb::object arguments = tuple_of(tensors);
   pending_entry = entry.ptr();
-  nb::object outputs = checked(PyObject_CallObject(record, arguments.ptr()));
+  PyObject* const recorded = PyObject_CallObject(record, arguments.ptr());
+  pending_entry = nullptr;
+  nb::object outputs = checked(recorded);
   if (!PyTuple_Check(outputs.ptr())) return outputs;
   Objects results;
   for (const nb::handle each : outputs) results.push_back(nb::borrow(each));
@@ -255,9 +277,10 @@ nb::object run_planned(nb::handle plans, nb::tuple inputs, nb::tuple attributes)
 
 // The forward of a torch.autograd.Function, which gives every output.
 nb::object record_planned(PyObject* const* arguments, Py_ssize_t count) {
-  if (!pending_entry) throw RuntimeError("a node's forward cannot be run again");
+  if (!pending_entry || !count) throw RuntimeError("a node's forward cannot be run again");
   const nb::handle context = arguments[0], entry = std::exchange(pending_entry, nullptr);
   const Plan& plan = Plan::in(entry);
+  const Names& names = torch->names;
   Objects known, saved;
   for (Py_ssize_t i = 1; i < count; ++i) known.push_back(nb::borrow(arguments[i]));
   nb::object seed = nb::borrow(torch->draw_seed);
@@ -266,11 +289,11 @@ nb::object record_planned(PyObject* const* arguments, Py_ssize_t count) {
   for (const int at : plan.saved) saved.push_back(known[at]);
   Objects kept{nb::borrow(entry), seed};
   for (const int at : plan.shaped) {
-    kept.push_back(nb::make_tuple(known[at].attr("shape"), known[at].attr("dtype")));
+    kept.push_back(nb::make_tuple(known[at].attr(names.shape), known[at].attr(names.dtype)));
   }
-  context.attr("to_save") = tuple_of(saved);
-  context.attr("materialize_grads") = nb::handle(Py_False);
-  context.attr("planned") = tuple_of(kept);
+  context.attr(names.to_save) = tuple_of(saved);
+  context.attr(names.materialize_grads) = nb::handle(Py_False);
+  context.attr(names.planned) = tuple_of(kept);
   return results.size() == 1 ? results[0] : tuple_of(results);
 }
 
@@ -288,10 +311,16 @@ PyObject* record_or_raise(PyObject*, PyObject* const* arguments, Py_ssize_t coun
 nb::object pull_planned(nb::tuple planned, nb::tuple saved, nb::tuple incoming, bool wants_all) {
   constexpr int64_t kFewElements = 1 << 14;
   const Plan& plan = Plan::in(planned[0]);
-  if (!plan.gradient || Torch::says(torch->is_recording) || !torch->is_quiet()) return nb::none();
+  if (!torch || !plan.gradient || Torch::says(torch->is_recording) || !torch->is_quiet())
+    return nb::none();
+  if (incoming.size() != plan.arrives.size() || saved.size() != plan.saved.size()) {
+    throw TypeError("a node takes one gradient for each of its outputs");
+  }
   for (size_t i = 0; i < plan.arrives.size(); ++i) {
     if (incoming[i].is_none() == bool(plan.arrives[i])) return nb::none();
   }
+  const auto is_wanted = [](int target) { return target >= 0; };
+  wants_all |= std::count_if(plan.targets.begin(), plan.targets.end(), is_wanted) == 1;
   Objects tensors;
   const int first_gradient = saved.size();
   for (const int pick : plan.picks) {
@@ -313,7 +342,7 @@ nb::object pull_planned(nb::tuple planned, nb::tuple saved, nb::tuple incoming, 
 void bind_torch_shortcut(nb::module_& module) {
   module.def("set_up_torch", [](nb::handle settings) { torch = new Torch(settings); });
   module.def("prepare_plan", [](nb::handle plan) {
-    return nb::capsule(new Plan(plan),
+    return nb::capsule(new Plan(plan), Plan::kName,
                        [](void* dead) noexcept { delete static_cast<Plan*>(dead); });
   });
   module.def("run_planned", run_planned);

@@ -92,6 +92,23 @@ def test_sharded_arrays(kind):
         agree(program, W, x)
 
 
+def test_a_carry_stays_split():
+    def program(multiply, tanh):
+        def total(x):
+            return jax.lax.scan(lambda c, _: (tanh(multiply(W, c)), None), x, length=2)[0].sum()
+
+        return jax.value_and_grad(total)
+
+    with jax.set_mesh(mesh_of(AxisType.Explicit)):
+        agree(program, jax.device_put(X, P("i")))
+
+
+def test_symbolic_shapes_are_refused():
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "float32")
+    with pytest.raises(NotImplementedError, match="tanh: x has a symbolic shape"):
+        jax.export.export(jax.jit(OURS[1]))(x)
+
+
 def test_parts_of_a_sum():
     with jax.set_mesh(mesh_of(AxisType.Explicit)):
         x = jax.device_put(X, P("i"))

@@ -186,7 +186,9 @@ def test_copies_nothing_and_keeps_memory_alive(monkeypatch):
     x = torch.tensor(spread(4, 6)).T[::2]
     call, _ = opwright._interop.call.op_of(ops.exp).bind([x], (), None, None)
     monkeypatch.setattr(call, "function", watch)
-    out = wrap(ops.exp)(x)
+    # The shortcut, which the profiler turns off, borrows in the same way but calls no Python.
+    with torch.profiler.profile():
+        out = wrap(ops.exp)(x)
     assert addresses == [x.data_ptr(), out.data_ptr()]
     assert seen[0].strides == x.stride()
     with pytest.raises((ValueError, RuntimeError), match="read-only"):

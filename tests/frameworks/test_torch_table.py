@@ -6,6 +6,7 @@ import inspect
 import io
 import pickle
 
+import numpy as np
 import pytest
 
 import opwright
@@ -546,3 +547,30 @@ def test_a_gradient_function_takes_needs(library, is_compiled):
 
     run = torch.compile(function, backend="aot_eager", fullgraph=True) if is_compiled else function
     assert_close(run(torch.ones(2)), ([None, torch.ones(2)], None))
+
+
+@pytest.mark.parametrize("way", ["eager", "operator", "compiled"])
+def test_attributes_keep_their_values(way):
+    function = opwright.ops.torch.scale
+    if way == "operator":
+        function = torch.ops.opwright.scale
+    elif way == "compiled":
+        function = torch.compile(function, backend="aot_eager", fullgraph=True)
+    assert function(torch.tensor(-0.0), 1.0, -0.0).signbit()
+    torch.compiler.reset()  # as its guards take one zero for the other
+    assert not function(torch.tensor(-0.0), 1.0).signbit()
+    assert [function(torch.tensor(3.0), np.float64(k)).item() for k in (2, 4)] == [6, 12]
+
+
+def test_forward_mode_through_a_sparse_gradient():
+    index, table = torch.tensor([2, 0, 2]), torch.randn(3, 2)
+    found = func.jvp(
+        lambda w: opwright.ops.torch.embedding(index, w, -1, True), (table,), (-table,)
+    )
+    assert_close(found, (table[index], -table[index]))
+
+
+def test_a_node_that_is_given_no_gradient_raises():
+    node = opwright.ops.torch.tanh(torch.ones(1, requires_grad=True)).grad_fn
+    with torch.no_grad(), pytest.raises(TypeError, match="one gradient for each"):
+        node.apply()

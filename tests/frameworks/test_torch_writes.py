@@ -152,6 +152,29 @@ def test_gradients_pass_through_a_write(library, way):
         assert torch.autograd.gradcheck(function, (x, y), check_forward_ad=True)
 
 
+@pytest.mark.parametrize("keeps", [torch.enable_grad, torch.autograd.graph.save_on_cpu])
+@pytest.mark.parametrize("transform", ["none", "vmap", "jvp"])
+@pytest.mark.parametrize("is_aliased", [False, True])
+def test_backward_reads_what_was_overwritten(keeps, transform, is_aliased):
+    def function(x):
+        own = x * 1
+        return ops.torch.multiply_(own, own[:] if is_aliased else x)
+
+    x = torch.tensor([[-2.0, 0.5]], requires_grad=True)
+    with keeps():
+        if transform == "jvp":
+            out = torch.func.jvp(function, (x,), (x.detach(),))[0]
+        else:
+            out = (torch.vmap(function) if transform == "vmap" else function)(x)
+    assert torch.autograd.grad(out.sum(), x)[0].tolist() == [[-4, 1]]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_the_old_tracer_cannot_lose_a_write(library):
+    with pytest.raises(NotImplementedError, match=r"descend_: torch.jit.trace would drop"):
+        torch.jit.trace(lambda x: library.descend_([x], [x], 0.5)[0], torch.ones(1))
+
+
 def test_batch_norm_trains_and_keeps_its_statistics():
     def run(normalise):
         x = torch.linspace(0, 3, 8, dtype=torch.float64).square().reshape(4, 2).requires_grad_()
@@ -171,7 +194,10 @@ def test_batch_norm_trains_and_keeps_its_statistics():
 
 def test_what_cannot_be_written_raises_and_changes_nothing():
     x, leaf = torch.ones(2, 3), torch.ones(2, requires_grad=True)
+    with torch.inference_mode():
+        frozen = torch.ones(2)
     for call, error, message in [
+        (lambda: ops.torch.add_(frozen, frozen), RuntimeError, "add_: x is an inference tensor"),
         (lambda: ops.torch.add_(leaf, leaf), RuntimeError, "add_: x is a leaf"),
         (lambda: ops.torch.add_(leaf[:1], leaf[:1]), RuntimeError, "add_: x is a leaf"),
         (lambda: ops.torch.add_(x[0], x), ValueError, "add_: .*cannot be written to x"),

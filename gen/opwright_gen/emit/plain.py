@@ -1,6 +1,6 @@
 """A formula as plain Python, for the devices and exporters that no kernel serves.
 
-Its first parameter is a `Frame` of opwright/_interop/plain.py, which has the framework's own ops.
+Its first parameter is a `Frame` of opwright/_interop/frame.py, which has the framework's own ops.
 A gradient is written once more with the gates of a composite rule, for higher orders.
 """
 

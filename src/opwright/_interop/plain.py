@@ -42,6 +42,11 @@ def expect_formula(call: Call, device: str, cure: str) -> Formula:
     op, formula = call.op, formula_of(call.op)
     if formula and (op.schema.forward or not call.pullbacks):
         return formula
+    if op.schema.has_formula and not formula:
+        raise ValueError(
+            f"{op.name}: its inputs must be on the CPU, as its formula is too large to write out "
+            f"for {device}; {cure}, or split it into several ops"
+        )
     what = "its gradient has" if formula else "it has"
     raise ValueError(
         f"{op.name}: its inputs must be on the CPU, as {what} no kernel for {device}; {cure}, "

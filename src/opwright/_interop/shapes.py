@@ -41,7 +41,7 @@ def infer(call: Call, operands: tuple[Form, ...]) -> tuple[tuple[Form, ...], Str
     try:
         results, structure = on_meta(op.whole, operands, call.attributes, run)
     except NeedsData as error:
-        raise NotImplementedError(
+        raise NeedsData(
             f"{op.name}: tracing needs the outputs' shapes before there is data ({error})"
         ) from None
     for each in results:

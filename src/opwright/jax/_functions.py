@@ -36,7 +36,7 @@ def _call(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], needs: Any
     results, outputs = infer(call, operands)
     stage = Stage(call, operands, results, outputs, jax.enable_x64.value)
     flat = function_of(stage)(*_meshes.alike(call, arrays)) if results else ()
-    return op.results(outputs, flat)
+    return op.results(outputs, [_meshes.split_like(each, arrays) for each in flat])
 
 
 def _plain(value: Any) -> Any:
@@ -64,4 +64,8 @@ def _array(call: Call, position: int, value: Any) -> jax.Array:
         raise dtype_error(call.name_of(position), dtype)
     if isinstance(value, np.ndarray | np.generic | float) and _is_lost_by_narrowing(value):
         raise ValueError(f"{call.name_of(position)} does not fit 32 bits; turn on jax_enable_x64")
+    if not all(isinstance(size, int) for size in np.shape(value)):
+        raise NotImplementedError(
+            f"{call.name_of(position)} has a symbolic shape; export it with fixed sizes"
+        )
     return value if isinstance(value, jax.Array) else jnp.asarray(value)

@@ -31,6 +31,15 @@ def alike(call: Call, arrays: Sequence[jax.Array]) -> Sequence[jax.Array]:
     return [_varying(_whole(each), axes) for each in arrays]
 
 
+def split_like(result: jax.Array, arrays: Sequence[jax.Array]) -> jax.Array:
+    """As the first of the arrays that has its shape and is split, so that a loop's carry fits."""
+    for each in map(jax.typeof, arrays):
+        parts = each.sharding.spec.partitions
+        if each.shape == result.shape and any(axis is not None for axis in parts):
+            return jax.reshard(result, NamedSharding(each.sharding.mesh, PartitionSpec(*parts)))
+    return result
+
+
 def result_type(shape: tuple[int, ...], dtype: str, operands: Sequence[Any]) -> Any:
     """The operands' types are `alike`, and a result varies as they do."""
     meshed = [each for each in operands if not each.sharding.mesh.empty]

@@ -17,6 +17,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from opwright._call.boxed import NeedsData
 from opwright._interop.batching import Batch
 from opwright._interop.call import Call
 from opwright._interop.plain import expect_formula, run_plain
@@ -188,6 +189,8 @@ def _expect_differentiable(stage: Stage, route: Any, reached: tuple[int, ...]) -
     try:
         if found := step.turned(infer(step.call, operands)[1], reached):
             infer(found[0], (*operands, *(stage.operands[i] for i in found[1])))
+    except NeedsData:
+        pass  # as a sparse gradient does; a real fault recurs when it runs
     except RuntimeError as error:
         raise NotImplementedError(
             f"{stage.call.op.name}: forward mode needs a gradient that is differentiable ({error})"

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import forward_ad
 
+from opwright._call.boxed import NeedsData
 from opwright._interop.backward import Route
 from opwright._interop.call import Call, Op
 from opwright._interop.structure import Structure
@@ -69,7 +70,8 @@ def apply(call: Call, tensors: Sequence[Any], seed: Any, numbers: Sequence[Any])
         if way is Way.OPERATOR and seed is draw_seed and not call.op.schema.pure:
             seed = seed_for_training()
         state = _State(call, seed, numbers)
-        return _recorder_of(call.op)(state, way, *tensors), state.structure, state.seed
+        outputs = recorder_of(call.op, _Recorded)(state, way, *tensors)
+        return outputs, state.structure, state.seed
     return compute(way, call, tensors, seed, numbers)
 
 
@@ -146,9 +148,12 @@ class _Recorded(torch.autograd.Function):
 
 
 @functools.cache
-def _recorder_of(op: Op) -> Any:
-    """Its nodes have the op's name. `Function.apply` would add only the handling of torch.func."""
-    return super(torch.autograd.Function, type(op.name, (_Recorded,), {})).apply
+def recorder_of(op: Op, base: Any) -> Any:
+    """Applies the Function `base`, with nodes that have the op's name."""
+    named: Any = type(op.name, (base,), {})
+    # torch's own `apply` methods would add only checks, and the handling of torch.func.
+    named._backward_cls.apply = base.backward
+    return super(torch.autograd.Function, named).apply
 
 
 class _State:
@@ -221,11 +226,16 @@ def _tangents(context: Any, known: Sequence[Any], given: Sequence[Any]) -> list[
     forms = [(each.shape, each.dtype) for each in known]
     operands = step.inputs([known[i] for i in route.saved], ones, forms, xp.zeros)
     try:
-        if not (found := step.turned(describe(step.call, operands, numbers)[1], reached)):
+        # A sparse gradient's shape depends on data.
+        places = step.results(route.wanted)[0]
+        with suppress(NeedsData):
+            places = describe(step.call, operands, numbers)[1]
+        if not (found := step.turned(places, reached)):
             return tangents
         turned, sources, targets = found
         operands += [given[i].to(known[i].dtype) for i in sources]
-        describe(turned, operands, numbers)
+        with suppress(NeedsData):
+            describe(turned, operands, numbers)
     except RuntimeError as error:
         raise NotImplementedError(
             f"{call.op.name}: forward mode needs a gradient that is differentiable ({error})"

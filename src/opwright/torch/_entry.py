@@ -18,6 +18,10 @@ from opwright.torch._seeds import draw_seed
 from opwright.torch._shapes import describe, example_of, warn_of_specialising
 
 
+def with_dtype_named(value: Any) -> Any:
+    return str(value).removeprefix("torch.") if isinstance(value, torch.dtype) else value
+
+
 def bind(
     op: Op,
     inputs: Sequence[Any],
@@ -29,12 +33,10 @@ def bind(
     numbers: list[Any] = []
 
     def convert(value: Any) -> Any:
-        if isinstance(value, torch.dtype):
-            return str(value).removeprefix("torch.")
         if isinstance(value, torch.SymBool):
             return bool(value)
         if not isinstance(value, torch.SymInt | torch.SymFloat):
-            return value
+            return with_dtype_named(value)
         is_real = isinstance(value, torch.SymFloat)
         if not op.has_known_shapes:
             warn_of_specialising(op)
@@ -100,6 +102,11 @@ def _update(call: Call, tensors: list[Any], numbers: list[Any]) -> Any:
     is_direct = way is Way.KERNEL or (way is Way.OPERATOR and operator.serves(call, numbers))
     if is_recorded or in_functorch() or has_tangents(tensors) or not is_direct:
         return _update_by_copying(call, tensors, numbers, is_recorded)
+    for i in call.written if way is Way.KERNEL and not torch.is_inference_mode_enabled() else ():
+        if tensors[i].is_inference():
+            raise RuntimeError(f"{call.name_of(i)} is an inference tensor; write to a clone of it")
+    # First, as a kernel may write and then raise.
+    torch.autograd.graph.increment_version([tensors[i] for i in call.written])
     if way is Way.KERNEL:
         outputs, structure, _ = run_kernel(call, tensors, draw_seed, numbers, writes=True)
     else:
@@ -109,7 +116,6 @@ def _update(call: Call, tensors: list[Any], numbers: list[Any]) -> Any:
         )
         with torch._C._AutoDispatchBelowAutograd():
             outputs = operator.call_default(call, tensors, numbers)
-    torch.autograd.graph.increment_version([tensors[i] for i in call.written])
     return with_targets(call, tensors, structure, outputs)
 
 
@@ -119,19 +125,22 @@ def _update_by_copying(
     """The op as a pure function, whose new values torch then writes."""
     written = set(call.written)
     for i in written if is_recorded else ():
-        if (
-            tensors[i].requires_grad
-            and (tensors[i]._base if tensors[i]._is_view() else tensors[i]).is_leaf
-        ):
+        if tensors[i].requires_grad and _base_of(tensors[i]).is_leaf:
             raise RuntimeError(
                 f"{call.name_of(i)} is a leaf that requires grad, and is written in place; "
                 "call the op under torch.no_grad()"
             )
-    # Backward may need the old values.
-    given = [t.clone() if i in written and is_recorded else t for i, t in enumerate(tensors)]
+    # Backward may need the old values. A transform hides which tensors are recorded, or are views.
+    bases = [_base_of(tensors[i]) for i in written if is_recorded]
+    changes = [in_functorch() or any(_base_of(t) is base for base in bases) for t in tensors]
+    given = [t.clone() if may else t for t, may in zip(tensors, changes, strict=True)]
     outputs, structure, _ = apply(call, given, draw_seed, numbers)
     write_back(call, tensors, structure, outputs)
     return with_targets(call, tensors, structure, outputs)
+
+
+def _base_of(tensor: Any) -> Any:
+    return tensor._base if tensor._is_view() else tensor
 
 
 def write_back(

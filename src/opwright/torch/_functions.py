@@ -12,7 +12,7 @@ from opwright._call.boxed import members
 from opwright._interop.call import Op, Varying
 from opwright._interop.sharing import ops_of
 from opwright.torch._arrays import in_onnx_export, is_distributed
-from opwright.torch._entry import enter
+from opwright.torch._entry import enter, with_dtype_named
 from opwright.torch._registration import register
 from opwright.torch._running import dispatch_modes, way_of
 from opwright.torch._shortcut import Shortcut
@@ -46,7 +46,7 @@ class Function:
         if shortcut and not (self.has_policy and torch.is_autocast_enabled("cpu")):
             found = _run_planned(shortcut.plans, inputs, attributes)
             if type(found) is bytes:
-                shortcut.add(found, *self.op.bind(inputs, attributes, None, _plain))
+                shortcut.add(found, *self.op.bind(inputs, attributes, None, with_dtype_named))
                 return self.call(inputs, attributes)
             if found is not None:
                 return found
@@ -58,6 +58,10 @@ class Function:
             return self._through_operator(inputs, attributes, needs)
         if _in_jit() and in_onnx_export():
             raise NotImplementedError(f"{op.name}: torch.onnx.export needs dynamo=True for it")
+        if _in_jit() and any(op.inputs[i].type != "Tensor" for i in op.written):
+            raise NotImplementedError(
+                f"{op.name}: torch.jit.trace would drop its writes to a list; use torch.export"
+            )
         is_watched = dispatch_modes() or _in_jit() or _profiler._is_profiler_enabled
         if not (is_watched or _is_overridden(given)) or any(map(is_distributed, given)):
             return enter(op, inputs, attributes, needs)
@@ -66,7 +70,7 @@ class Function:
 
         def convert(value: Any) -> Any:
             if not isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
-                return _plain(value)
+                return with_dtype_named(value)
             symbols.append(value)
             return Varying(len(symbols) - 1)
 
@@ -101,7 +105,3 @@ def _only(gradient: Any, needs: Any) -> Any:
         return gradient
     given = gradient or [None] * len(needs)
     return [each if is_wanted else None for each, is_wanted in zip(given, needs, strict=True)]
-
-
-def _plain(value: Any) -> Any:
-    return str(value).removeprefix("torch.") if isinstance(value, torch.dtype) else value

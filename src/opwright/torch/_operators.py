@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from opwright._call.boxed import members
@@ -64,6 +65,10 @@ class Operator:
         """As `default` takes them. Dynamo reads this function."""
         found = []
         for kind, value in zip(self.kinds, values, strict=True):
+            if isinstance(value, (np.ndarray, np.generic)):
+                value = value.tolist() if value.ndim else value.item()
+            if isinstance(value, torch.Tensor) and not kind.startswith("Tensor"):
+                raise TypeError(f"{self.op.name}: an attribute must be a plain value, not a tensor")
             if kind == "Tensor[]" and value is None:
                 value = []
             elif kind == "int[]" and isinstance(value, int | torch.SymInt):

@@ -18,6 +18,7 @@ from opwright.torch._autograd import apply
 from opwright.torch._entry import bind, enter, with_targets, write_back
 from opwright.torch._operators import OPERATORS, Operator
 from opwright.torch._running import (
+    ORDINARY,
     STRIDED,
     as_plain,
     checked_device,
@@ -47,6 +48,7 @@ class _Name:
         name = f"{op.name}_op" if op.name == "name" else op.name
         self.qualified = f"{namespace}::{name}"
         tags = [torch.Tag.pt2_compliant_tag]
+        # Without it, torch would merge two calls, or repeat one.
         tags += [] if op.schema.pure else [torch.Tag.nondeterministic_seeded]
         library.define(name + operator.schema, tags=tags)
         library.define(f"{name}.flat{FLAT_SCHEMA}", tags=tags)
@@ -106,7 +108,8 @@ def register(op: Op) -> Operator:
     operator = OPERATORS[op.function] = Operator(op)
     key = op.schema.library, op.name
     if key not in _names:
-        _names[key] = _Name(op.schema.library, operator)
+        is_taken = not isinstance(getattr(torch.ops, key[0]), type(torch.ops.aten))
+        _names[key] = _Name(f"{key[0]}_ops" if is_taken else key[0], operator)
         return operator
     shared = _names[key]
     if shared.operator:
@@ -154,10 +157,12 @@ def _is_forward_mode_unannounced(tensors: Sequence[Any]) -> bool:
     """A graph from Dynamo turns it on in C++ alone, where nothing tells that it is on."""
     if in_forward_mode() or in_functorch() or _is_excluded(_AUTOGRAD):
         return False
-    if not dispatch_modes():
+    if not dispatch_modes() or all(type(each) in ORDINARY for each in tensors):
         floats = (t for t in tensors if t.is_floating_point() and t.layout is STRIDED)
-        return any(torch._unpack_dual(t, 0)[1] is not None for t in floats if not t.is_inference())
-    # A look at the tensors would be traced. But the mode cannot be entered twice.
+        with torch._C._DisableTorchDispatch():
+            tangents = (torch._unpack_dual(t, 0)[1] for t in floats if not t.is_inference())
+            return any(each is not None for each in tangents)
+    # A look at a tracer's tensors would be traced. But the mode cannot be entered twice.
     try:
         torch._C._exit_dual_level(level=torch._C._enter_dual_level())
     except RuntimeError:

@@ -6,7 +6,6 @@ A tiny op would else spend most of its time in the general bridge.
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,8 +16,8 @@ from opwright._call.schema import descriptor_of
 from opwright._interop.backward import Route
 from opwright._interop.call import Call, Op
 from opwright.torch._arrays import TorchArrays, in_functorch
-from opwright.torch._autograd import Plan, backward, used_among
-from opwright.torch._running import EXCHANGE, MAKERS, ORDINARY, dispatch_modes
+from opwright.torch._autograd import Plan, backward, recorder_of, used_among
+from opwright.torch._running import DOUBTFUL_ADDRESS, EXCHANGE, MAKERS, ORDINARY, dispatch_modes
 from opwright.torch._seeds import draw_seed
 
 _ON_CPU = TorchArrays(())
@@ -34,6 +33,7 @@ class Settings(NamedTuple):
     questions: tuple[Callable[[], Any], ...]
     variables: tuple[tuple[dict[str, Any], str, object], ...]
     types: tuple[type, type]
+    doubtful_address: int
 
 
 _SETTINGS = Settings(
@@ -47,6 +47,7 @@ _SETTINGS = Settings(
         (vars(torch.autograd.profiler), "_is_profiler_enabled", False),
     ),
     ORDINARY,
+    DOUBTFUL_ADDRESS,
 )
 _core.set_up_torch(_SETTINGS)
 _pull = _core.pull_planned
@@ -75,7 +76,7 @@ def _fields(call: Call) -> tuple[Any, ...]:
     return descriptor_of(call.op.whole), call.inputs, call.attributes, map(int, call.needs or ())
 
 
-class _Recorded(torch.autograd.Function):
+class _Planned(torch.autograd.Function):
     forward = staticmethod(_core.record_planned)
 
     @staticmethod
@@ -126,20 +127,13 @@ class Shortcut:
         )
         return is_single and has_all and not (op.written or op.schema.forward)
 
-    @functools.cached_property
-    def _record(self) -> Any:
-        # `Function.apply` would add only the handling of torch.func.
-        return super(torch.autograd.Function, type(self.op.name, (_Recorded,), {})).apply
-
     def add(self, key: bytes, call: Call, tensors: list[Any]) -> None:
         if len(self.plans) >= _MOST_PLANS:
             self.plans.clear()
         plan, record, route = _Plan(_fields(call), self.op.returned), None, None
         requires = tuple(each.requires_grad for each in tensors)
         if torch.is_grad_enabled() and any(requires):
-            record, route = (
-                self._record,
-                Route.of(call, tuple(range(len(self.op.outputs))), requires),
-            )
+            record = recorder_of(self.op, _Planned)
+            route = Route.of(call, tuple(range(len(self.op.outputs))), requires)
             plan = plan._replace(saved=route.saved, shaped=route.shaped, step=_step_of(route))
         self.plans[key] = _core.prepare_plan(plan), record, route

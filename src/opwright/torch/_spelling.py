@@ -12,6 +12,7 @@ import functools
 import hashlib
 import json
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ FLAT_SCHEMA = (
 # Unlike `float`, a Scalar can stay symbolic.
 _TYPES = {"int": "SymInt", "int64_t": "SymInt", "float": "Scalar", "int[]": "SymInt[]"}
 _TYPES |= {"DataType": "ScalarType?", "Place": "str?"}
+_KEYWORDS = ("Ellipsis", "NoneType")
 
 
 def stamp_of(op: Op) -> str:
@@ -72,11 +74,14 @@ def _literal(value: Any) -> str | None:
     if isinstance(value, DType):
         return {"float32": "float", "int64": "long"}.get(value.name)
     if isinstance(value, float):
-        return repr(value) if math.isfinite(value) else None
+        return repr(value) if math.isfinite(value) and abs(value) >= sys.float_info.min else None
     return None if isinstance(value, int) and abs(value) >= 2**62 else repr(value)
 
 
 def _default(argument: Argument) -> str | None:
+    # torch leaves off an argument that equals its default, as -0.0 would a floating zero.
+    if argument.kind in ("float", "Scalar") and repr(argument.default) == "0.0":
+        return "0"
     is_list = argument.kind.endswith("[]")
     can_spell = not is_list or argument.kind in ("int[]", "float[]")
     return _literal(argument.default) if argument.has_default and can_spell else None
@@ -97,7 +102,8 @@ def schema_of(op: Op) -> str:
         default = _default(each)
         may_default &= default is not None
         kind += "?" * (each.optional and each.kind == "Tensor")
-        parameters.append(f"{kind} {each.name}" + f"={default}" * may_default)
+        name = each.name + "_" * (each.name in _KEYWORDS)
+        parameters.append(f"{kind} {name}" + f"={default}" * may_default)
     keywords = ["bool[]? needs=None"] * bool(op.schema.forward) + [f'str {stamp_name(op)}=""']
     outputs = [_output_type(op, op.outputs[position]) for position in returned_by(op)]
     results = outputs[0] if len(outputs) == 1 else f"({', '.join(outputs)})"

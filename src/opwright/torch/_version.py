@@ -10,6 +10,7 @@ from opwright._interop.sharing import require
 require("torch")
 
 import torch  # noqa: E402
+import torch._functorch.config  # noqa: E402
 
 _OLDEST = (2, 11)
 # What the bridge needs, and torch has no public name for.
@@ -20,6 +21,8 @@ _C._len_torch_dispatch_stack _C._will_engine_execute_node _C._vmapmode_increment
 _C._functorch.get_interpreter_stack _C._functorch.is_legacy_batchedtensor
 _C._functorch.unwrap_if_dead _C._is_tracing _assert_async _C._is_torch_function_mode_enabled
 _C._dynamo.guards._empty_strided_cpu
+Tensor._is_view _C._vmapmode_decrement_nesting _C._functorch.CVmapInterpreterPtr
+_C._functorch.RandomnessType _functorch.config.activation_memory_budget _C._exit_dual_level
 _C._enter_dual_level _unpack_dual _C._dispatch_tls_is_dispatch_key_excluded
 autograd.forward_ad._current_level
 autograd.forward_ad._set_fwd_grad_enabled autograd.profiler._is_profiler_enabled
