@@ -65,11 +65,12 @@ struct Torch {
   }
 
   // Whether no mode of torch's is on.
-  bool is_quiet() const {
+  bool is_quiet(bool in_backward) const {
     const auto is_changed = [](const Variable& each) {
       return PyDict_GetItem(each.module.ptr(), each.name.ptr()) != each.value.ptr();
     };
-    return std::none_of(questions.begin(), questions.end(), says) &&
+    return std::none_of(questions.begin(), in_backward ? questions.begin() + 1 : questions.end(),
+                        says) &&
            std::none_of(variables.begin(), variables.end(), is_changed);
   }
 
@@ -239,7 +240,7 @@ nb::object selected(const Objects& results, const Positions& returned) {
 
 // Gives the op's result, or None, or the key that `plans` has no entry for yet.
 nb::object run_planned(nb::dict plans, nb::tuple inputs, nb::tuple attributes) {
-  if (!torch || !torch->is_quiet()) return nb::none();
+  if (!torch || !torch->is_quiet(false)) return nb::none();
   const bool is_recording = Torch::says(torch->is_recording);
   std::string key;
   Objects tensors;
@@ -311,7 +312,7 @@ PyObject* record_or_raise(PyObject*, PyObject* const* arguments, Py_ssize_t coun
 nb::object pull_planned(nb::tuple planned, nb::tuple saved, nb::tuple incoming, bool wants_all) {
   constexpr int64_t kFewElements = 1 << 14;
   const Plan& plan = Plan::in(planned[0]);
-  if (!torch || !plan.gradient || Torch::says(torch->is_recording) || !torch->is_quiet())
+  if (!torch || !plan.gradient || Torch::says(torch->is_recording) || !torch->is_quiet(true))
     return nb::none();
   if (incoming.size() != plan.arrives.size() || saved.size() != plan.saved.size()) {
     throw TypeError("a node takes one gradient for each of its outputs");

@@ -30,6 +30,7 @@ class Settings(NamedTuple):
     is_recording: Callable[[], bool]
     draw_seed: Callable[[], int]
     # If no mode is on, each of these says no, and each variable has the value that is given.
+    # Backward asks only the first, as the others leave ordinary tensors alone there.
     questions: tuple[Callable[[], Any], ...]
     variables: tuple[tuple[dict[str, Any], str, object], ...]
     types: tuple[type, type]
