@@ -9,15 +9,10 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
-# Libraries compile the headers' layouts into themselves, so any change to one is a new ABI.
-file(GLOB_RECURSE headers CONFIGURE_DEPENDS src/include/*.h)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers} pyproject.toml)
-set(OPWRIGHT_ABI "${PROJECT_VERSION}")
-foreach(header IN LISTS headers)
-  file(SHA256 "${header}" hash)
-  string(SHA256 OPWRIGHT_ABI "${OPWRIGHT_ABI}${hash}")
-endforeach()
-string(SUBSTRING "${OPWRIGHT_ABI}" 0 12 OPWRIGHT_ABI)
+set(abi_header src/include/opwright/detail/abi.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${abi_header} pyproject.toml)
+file(STRINGS ${abi_header} OPWRIGHT_ABI REGEX "kAbi\\[\\] = ")
+string(REGEX REPLACE ".*\"(.+)\".*" "\\1" OPWRIGHT_ABI "${OPWRIGHT_ABI}")
 
 set_property(GLOBAL PROPERTY OPWRIGHT_GENERATOR "${PROJECT_SOURCE_DIR}/gen/opwright_gen")
 set_property(GLOBAL PROPERTY OPWRIGHT_BUILT_AGAINST "${PROJECT_VERSION}:${OPWRIGHT_ABI}")
@@ -61,6 +56,10 @@ target_include_directories(_core PRIVATE src)
 target_link_libraries(_core PRIVATE opwright)
 _opwright_set_compile_options(_core)
 _opwright_place_in_package(_core opwright ops)
+if(NOT APPLE)
+  # What `opwright wheel` makes asks for the runtime by this name.
+  target_link_options(_core PRIVATE LINKER:-soname,opwright_core.so)
+endif()
 
 if(SKBUILD)
   # An isolated build's packages move each time. With a copy, ccache still knows the bindings.

@@ -29,6 +29,14 @@ PACKAGE = Path(opwright.__file__).parent
 PIP_INSTALL = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps", "."]
 # The standard tanh again, as a user's op.
 TWIN = "- {op: tanh, args: (Tensor x), output: Tensor(out), formula: tanh(x), backward: auto}\n"
+RMS_NORM = """
+- op: rms_norm
+  args: (Tensor x, Tensor weight, float eps = 1e-6)
+  output: Tensor(out)
+  shapes: x[..., d], weight[d], out[..., d]
+  formula: x * rsqrt(mean(x * x, d) + eps) * weight
+  backward: auto
+"""
 
 
 def run(command: list[str], folder: Path) -> tuple[float, float]:
@@ -95,6 +103,34 @@ def with_torch(work: Path, rounds: int) -> tuple[list[str], Any]:
     return cells, importlib.import_module("torchops")
 
 
+def time_loads(work: Path, rounds: int, with_torch: bool) -> None:
+    """Each in a new process, from the call until the op can run."""
+
+    def seconds(imports: str, call: str) -> float:
+        timed = f"start = time.perf_counter(); {call}; spent = time.perf_counter() - start"
+        script = f"import os, time, {imports}; os.environ['OPWRIGHT_CACHE_DIR'] = 'cache'; {timed}"
+        run([sys.executable, "-c", f"{script}; open('spent', 'w').write(str(spent))"], work)
+        return float((work / "spent").read_text())
+
+    def row(name: str, imports: str, call: str, text: str, edit: tuple[str, str]) -> None:
+        found = []
+        for _ in range(rounds):
+            shutil.rmtree(work / "cache", ignore_errors=True)
+            (work / "cache").mkdir()
+            found.append([seconds(imports, call % each) for each in (text, text.replace(*edit))])
+        cold, edited = map(min, zip(*found, strict=True))
+        print(f"| {name} | {cold:.2f} s | {edited:.2f} s |")
+
+    print("\n| Loading | Cold | After an edit |\n|---|---|---|")
+    for name, text in (("an elementwise formula", TWIN), ("`rms_norm`", RMS_NORM)):
+        row(name, "opwright", "opwright.load(%r)", text, ("formula: ", "formula: 2 * "))
+    if with_torch:
+        source = (Path(__file__).with_name("torch_op") / "kernels.cc").read_text()
+        call = "extension.load_inline('torchops', %r, build_directory='cache', no_implicit_headers=True)"
+        imports = "torch.utils.cpp_extension as extension"
+        row("torch's `squared_norm`", imports, call, source, ("sum = 0", "sum = 0 + 0"))
+
+
 def time_calls(calls: dict[str, tuple[Callable[[Any], Any], Any]]) -> None:
     """Ops take turns, so that all meet the same noise, and each keeps its best round."""
     best = dict.fromkeys(calls, float("inf"))
@@ -140,6 +176,7 @@ def main() -> None:
         for row in zip(rows, *columns.values(), strict=True):
             print(f"| {' | '.join(row)} |")
         time_calls(calls)
+        time_loads(Path(work), options.rounds, len(columns) > 1)
 
 
 if __name__ == "__main__":

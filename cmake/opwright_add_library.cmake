@@ -39,12 +39,21 @@ endfunction()
 
 function(_opwright_set_compile_options target)
   target_compile_features(${target} PUBLIC cxx_std_17)
-  # Loops vectorise only without errno and traps. Integer ops wrap, as in NumPy.
+  set(listing "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/compile_options.txt")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${listing}")
+  file(STRINGS "${listing}" options REGEX "^-")
   target_compile_options(${target} PRIVATE
-    $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math -fwrapv -fopenmp-simd>
-    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-semantic-interposition -fno-plt>
-    $<$<CONFIG:>:-O3>)
+    "$<$<COMPILE_LANGUAGE:CXX>:${options}>" $<$<CONFIG:>:-O3>)
   set_target_properties(${target} PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
+  if(SKBUILD_STATE STREQUAL "wheel" AND TARGET opwright::opwright)
+    # A wheel names no folder of its author's, as __FILE__ and debug information would.
+    get_property(generator GLOBAL PROPERTY OPWRIGHT_GENERATOR)
+    get_filename_component(site "${generator}" DIRECTORY)
+    foreach(folder "${site}" ${Python_INCLUDE_DIRS} "${CMAKE_SOURCE_DIR}" "${CMAKE_BINARY_DIR}")
+      target_compile_options(${target} PRIVATE
+        "$<$<COMPILE_LANGUAGE:CXX>:-ffile-prefix-map=${folder}=.>")
+    endforeach()
+  endif()
 endfunction()
 
 # Puts a target in its package, in the build tree and when installed. Its libraries are found in
@@ -59,6 +68,11 @@ function(_opwright_place_in_package target package_path)
     LIBRARY_OUTPUT_DIRECTORY "$<1:${CMAKE_BINARY_DIR}/python/${package_path}>"
     BUILD_RPATH_USE_ORIGIN ON
     INSTALL_RPATH "${ARGN}")
+  # Python and other libraries know it by one name, whatever the configuration.
+  foreach(configuration IN LISTS CMAKE_BUILD_TYPE CMAKE_CONFIGURATION_TYPES)
+    string(TOUPPER "${configuration}" configuration)
+    set_property(TARGET ${target} PROPERTY ${configuration}_POSTFIX "")
+  endforeach()
   install(TARGETS ${target} LIBRARY DESTINATION "${package_path}")
 endfunction()
 
@@ -241,6 +255,10 @@ function(opwright_add_library name)
     elseif(IS_DIRECTORY "${path}")
       message(FATAL_ERROR "opwright_add_library(${name}): SOURCES names '${path}', which is a "
                           "folder. List its files, or use file(GLOB ... CONFIGURE_DEPENDS).")
+    elseif((path MATCHES "\\.cu$" AND NOT CMAKE_CUDA_COMPILER_LOADED)
+           OR (path MATCHES "\\.c$" AND NOT CMAKE_C_COMPILER_LOADED))
+      message(FATAL_ERROR "opwright_add_library(${name}): SOURCES names '${path}', which CMake "
+                          "would skip. Add its language to project(... LANGUAGES CXX).")
     endif()
   endforeach()
   if(NOT ARG_PACKAGE)
@@ -278,6 +296,8 @@ function(opwright_add_library name)
   endif()
   if(TARGET opwright::opwright)
     target_link_libraries(${name} PUBLIC opwright::opwright)
+    # The extension and programs call the library, even in a project that hides symbols by default.
+    target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fvisibility=default>)
     _opwright_keep_apart(${name} ${ARG_PACKAGE})
     _opwright_add_launchers(${name} "${folder}")
   endif()

@@ -12,7 +12,7 @@ _opwright_ship(copies "${made}" opwright
                _version.py cmake/opwright-config.cmake cmake/opwright-config-version.cmake)
 _opwright_ship(copies "${PROJECT_SOURCE_DIR}" opwright
                cmake/opwright_add_library.cmake cmake/explain_failure.py cmake/launcher.py
-               cmake/watch_inputs.py)
+               cmake/watch_inputs.py cmake/compile_options.txt)
 
 function(ship_folder folder destination)
   set(base "${PROJECT_SOURCE_DIR}/${folder}")

@@ -1,5 +1,6 @@
 """What users get from an sdist, a wheel and a git URL."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -168,6 +169,74 @@ def test_load_needs_no_activated_environment(installed, machine):
     assert machine.run("env", f"PATH={os.defpath}", python, "-c", script) == "2.0\n"
 
 
+@pytest.fixture(scope="session")
+def shipped(installed, machine, wheel):
+    """The wheels of a project that has gone since."""
+    project, out = (machine.folder / each / wheel.parent.name for each in ("projects", "wheels"))
+    project /= "shipped"
+    installed("opwright", "new", project)
+    with (project / "src" / "kernels.cc").open("a") as source:
+        source.write("const char* where() { return __FILE__; }\n")
+    # As `opwright new` once wrote it.
+    toml = project / "pyproject.toml"
+    toml.write_text(
+        toml.read_text().replace(
+            "dependencies = []", f'dependencies = ["opwright @ {wheel.as_uri()}"]'
+        )
+    )
+    before = sorted(project.rglob("*"))
+    installed("opwright", "wheel", "--out", out, cwd=project)
+    assert sorted(project.rglob("*")) == before
+    shutil.copytree(project / "tests", out.with_name(f"{out.name}-tests"))
+    for gone in (project, machine.folder / "cache", machine.folder / "data"):
+        shutil.rmtree(gone, ignore_errors=True)
+    return out
+
+
+def test_wheels_are_manylinux_and_name_no_path(installed, machine, shipped, root):
+    wheels = sorted(shipped.iterdir())
+    assert [each.name.split("-")[0] for each in wheels] == ["opwright", "shipped"]
+    for each in wheels:
+        tag = json.loads(installed("auditwheel", "show", "--json", each))["overall_tag"]
+        assert tag.startswith("manylinux") and tag in each.name
+        with zipfile.ZipFile(each) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+        for name, data in files.items():
+            assert not any(bytes(path) in data for path in (machine.folder, root)), name
+    assert not any(b"Requires-Dist: opwright" in data for data in files.values())
+    assert sum(map(len, files.values())) < 1 << 20
+
+
+def test_wheels_run_in_a_fresh_environment(machine, shipped):
+    own, runtime = (next(shipped.glob(f"{name}-*")) for name in ("shipped", "opwright"))
+    fresh = machine.venv(f"fresh-{shipped.name}", own)
+    lacking = "try: import shipped\nexcept ImportError as error: print(error)"
+    assert "Install the opwright wheel that came with it" in fresh("python", "-c", lacking)
+    fresh("pip", "install", own, runtime, "pytest")
+    without_tools = ["env", "PATH=", machine.folder / f"fresh-{shipped.name}" / "bin" / "python"]
+    assert "2 passed" in machine.run(*without_tools, "-m", "pytest", f"{shipped}-tests")
+    script = """if True:
+        import opwright, shipped
+        with opwright.no_grad():
+            assert not shipped.softclip(opwright.tensor(1.0, requires_grad=True)).requires_grad
+        print(open("/proc/self/maps").read())"""
+    mapped = {Path(word) for word in machine.run(*without_tools, "-c", script).split()}
+    (runtime,) = (path for path in mapped if path.name.startswith("libopwright"))
+    assert {each.parent for each in mapped if "omp.so" in each.name} == {runtime.parent}
+
+
+def test_a_second_runtime_is_refused(installed, machine):
+    project = machine.folder / "projects" / "repaired"
+    installed("opwright", "new", project)
+    installed("pip", "wheel", "--no-build-isolation", "--no-deps", ".", cwd=project)
+    folder = installed("python", "-c", "from opwright import ops; print(*ops.__path__)").strip()
+    repair = ["repair", "-z1", f"--ldpaths={folder}:/usr/lib/x86_64-linux-gnu:/usr/lib64"]
+    installed("auditwheel", *repair, *project.glob("*.whl"), cwd=project)
+    installed("pip", "install", *project.glob("wheelhouse/*.whl"))
+    script = "try: import repaired\nexcept ImportError as error: print(error)"
+    assert "its own copy of opwright's runtime" in installed("python", "-c", script)
+
+
 @pytest.mark.release
 def test_an_install_from_git_serves_new_projects(machine, root):
     if not (root / ".git").exists():
@@ -183,5 +252,5 @@ def test_an_install_from_git_serves_new_projects(machine, root):
     assert "2 passed" in from_git("pytest", cwd=project)
 
     # The repacked wheel is also all that another environment needs.
-    elsewhere = machine.venv("other_venv", f"{project}[test]")
+    elsewhere = machine.venv("other_venv", repacked, f"{project}[test]")
     assert "2 passed" in elsewhere("pytest", cwd=project)

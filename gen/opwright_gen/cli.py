@@ -62,10 +62,20 @@ def _parser() -> argparse.ArgumentParser:
     new.add_argument("folder", metavar="NAME", type=Path)
     new.add_argument(
         "--opwright",
-        metavar="PATH_OR_URL",
+        metavar="REQUIREMENT",
         help="where the project gets opwright (default: a wheel of the installed one)",
     )
     new.set_defaults(run=_new)
+    about = "Write a project's wheel, and the opwright wheel that it needs."
+    wheel = commands.add_parser("wheel", help=about, description=about)
+    wheel.add_argument("project", metavar="PROJECT", type=Path, nargs="?", default=Path())
+    wheel.add_argument("--out", required=True, type=Path, metavar="DIR")
+    wheel.add_argument(
+        "--opwright",
+        metavar="REQUIREMENT",
+        help="how the project's wheel asks for opwright, if you host it (default: it does not)",
+    )
+    wheel.set_defaults(run=_wheel)
     about = "Print the folder of opwright's CMake package, for -Dopwright_DIR=."
     commands.add_parser("cmake-dir", help=about, description=about).set_defaults(run=_cmake_dir)
     return parser
@@ -137,6 +147,13 @@ def _new(options: argparse.Namespace) -> int:
     from opwright_gen.project.new import create
 
     create(options.folder, options.opwright)
+    return 0
+
+
+def _wheel(options: argparse.Namespace) -> int:
+    from opwright_gen.project.wheels import write
+
+    write(options.project, options.out, options.opwright)
     return 0
 
 

@@ -184,6 +184,13 @@ class Bridge final : public detail::PythonBridge {
     functions()[&op] = nb::object(module.attr(op.name));
   }
 
+  void expect_same_runtime(void (*function)()) const override {
+    if (function == detail::run_pending_setups) return;
+    throw nb::import_error(
+        "this library has its own copy of opwright's runtime, which would ignore no_grad and "
+        "every other mode. `auditwheel repair` makes one; build the wheel with `opwright wheel`");
+  }
+
  private:
   static int64_t integer(ArgumentName name, nb::handle value, const char* expected) {
     const std::optional<Scalar> number = as_number(value);

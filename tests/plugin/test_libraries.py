@@ -6,7 +6,7 @@ import pytest
 import opwright
 from opwright import ops
 from opwright.testing import check_op
-from plugin.projects import HEADER, Project, formula_op, kernel, kernel_op
+from plugin.projects import HEADER, Project, formula_op, kernel, kernel_op, run
 
 pytestmark = pytest.mark.builds
 
@@ -134,3 +134,40 @@ def test_two_libraries_of_one_project_define_the_same_op(tmp_path):
     project.configure()
     project.build()
     assert project.value("__import__('company.other').other.f(myops.f(x))") == 40
+
+
+def test_a_project_with_settings_of_its_own(tmp_path):
+    project = Project(tmp_path)
+    settings = """
+        set(CMAKE_BUILD_TYPE Debug)
+        set(CMAKE_DEBUG_POSTFIX _d)
+        set(CMAKE_CXX_STANDARD 20)
+        set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+        add_compile_options(-fvisibility=hidden)
+        opwright_add_library(myops YAML ops.yaml SOURCES f.cc)
+        add_executable(program main.cc)
+        target_link_libraries(program myops)
+    """
+    project.write("CMakeLists.txt", HEADER + settings)
+    project.write("ops.yaml", kernel_op("f") + formula_op("g", "x * x") + "  backward : auto\n")
+    project.write("f.cc", kernel("f", "v + 1", prologue='if (x.rank()) throw ValueError("no");'))
+    main = """#include "myops/dygraph_functions.h"
+        using namespace opwright;
+        int main() {
+          try { myops::ops::f(Tensor::empty({1}, DType::float32)); }
+          catch (const ValueError&) { return 0; }
+          return 1;
+        }"""
+    project.write("main.cc", main)
+    project.configure()
+    project.build()
+    assert project.value("myops.f(myops.g_grad(x, x))") == 19
+    run(project.binary / "program")
+
+
+def test_a_source_that_cmake_would_skip_is_refused(tmp_path):
+    project = Project(tmp_path)
+    project.write("CMakeLists.txt", f"{HEADER}opwright_add_library(myops YAML a.yaml SOURCES a.cu)")
+    project.write("a.yaml", formula_op("f", "x"))
+    project.write("a.cu", "")
+    assert "which CMake would skip" in " ".join(project.configure(fails=True).split())

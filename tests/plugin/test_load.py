@@ -1,6 +1,7 @@
 """opwright.load."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -25,6 +26,10 @@ def cache(tmp_path, monkeypatch):
 
 def entries(cache):
     return [path for path in cache.glob("*") if path.is_dir()]
+
+
+def compiled(capsys):
+    return sorted(re.findall(r"compiled (.*)", capsys.readouterr().err))
 
 
 def at_three(module):
@@ -222,3 +227,75 @@ def test_a_full_cache_says_so(cache, limit):
     small = ["mount", "-t", "tmpfs", "-o", limit, "tmpfs", str(cache)]
     last_line = in_own_mounts(small, script("v + 10"), fails=True).splitlines()[-1]
     assert "has no space left to build myops" in last_line and "OPWRIGHT_CACHE_DIR" in last_line
+
+
+@pytest.mark.parametrize("name", ["kernels.cu", "helper.c", "fast.S"])
+def test_a_source_that_would_not_be_compiled_is_refused(tmp_path, cache, name):
+    (tmp_path / "f.cc").write_text(kernel("f", "v"))
+    (tmp_path / name).write_text("")
+    for sources in (tmp_path, [tmp_path / "f.cc", tmp_path / name]):
+        with pytest.raises(ValueError, match=f"cannot compile '{tmp_path / name}'"):
+            opwright.load(YAML, sources)
+    assert not cache.exists()
+
+
+@pytest.mark.builds
+def test_an_edit_compiles_only_what_it_changes(tmp_path, capsys):
+    folder = tmp_path / "src"
+    folder.mkdir()
+    (folder / "notes.txt").write_text("")
+    (folder / "part.c").write_text("#define OFFSET 1\n")
+    (folder / "f.cc").write_text('#include "part.c"\n' + kernel("f", "v + OFFSET"))
+    (folder / "g.cc").write_text(kernel("g", "v * 2"))
+
+    def values(formula, more=""):
+        yaml = YAML + kernel_op("g") + formula_op("h", formula) + more
+        library = opwright.load(yaml, folder)
+        return [getattr(library, name)(opwright.tensor(3.0)).item() for name in "fgh"]
+
+    assert values("x * 5") == [4, 6, 15] and len(compiled(capsys)) == 6
+    assert values("x * 7") == [4, 6, 21] and compiled(capsys) == ["formulas.cc"]
+    (folder / "part.c").write_text("#define OFFSET 2\n")
+    assert values("x * 5") == [5, 6, 15] and compiled(capsys) == ["f.cc"]
+    assert values("x * 5", "# a comment\n") == [5, 6, 15] and compiled(capsys) == []
+
+
+@pytest.mark.builds
+def test_a_damaged_object_is_not_reused(cache):
+    opwright.load(formula_op("f", "x + 11"))
+    for each in cache.glob("*/*.o"):
+        each.write_bytes(each.read_bytes()[:100])
+    assert at_three(opwright.load(formula_op("f", "x + 12"))) == 15
+
+
+@pytest.mark.builds
+def test_the_cache_evicts_the_oldest_that_no_process_uses(cache, monkeypatch):
+    def load(number, then=""):
+        code = f"import opwright; m = opwright.load({formula_op('f', f'x + {number}')!r})"
+        return [sys.executable, "-c", f"{code}; print(m.__name__, flush=True); {then}"]
+
+    def name_of(number, **more):
+        return run(*load(number), env=environment(**more)).split()[-1]
+
+    cache.mkdir()
+    theirs = cache / "photos"
+    theirs.mkdir()
+    (theirs / "checksum").write_text("kept")
+    # It imports a module of its library only once the others have been built.
+    waiting = load(1, "input(); __import__(m.__name__ + '._formulas')")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(waiting, env=environment(), **pipes) as user:
+        used, touched, oldest = user.stdout.readline().strip(), name_of(2), name_of(3)
+        assert name_of(2) == touched
+        # Pads two of them, so that just one has to go.
+        for each in (touched, oldest):
+            (cache / each / "padding").write_bytes(bytes(6 * 10**6))
+        newest = name_of(4, OPWRIGHT_CACHE_MB=10)
+        assert {each.name for each in cache.iterdir()} == {"photos", used, touched, newest}
+        last = name_of(5, OPWRIGHT_CACHE_MB=0)
+        assert {each.name for each in cache.iterdir()} == {"photos", used, last}
+        user.communicate("\n")
+    assert user.returncode == 0
+    monkeypatch.setenv("OPWRIGHT_CACHE_MB", "1GB")
+    with pytest.raises(ValueError, match="OPWRIGHT_CACHE_MB must be a whole number"):
+        opwright.load(YAML)

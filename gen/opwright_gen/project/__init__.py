@@ -1,4 +1,4 @@
-"""The commands for users' own projects: `opwright new` and `opwright cmake-dir`."""
+"""The commands for users' own projects: `opwright new`, `wheel` and `cmake-dir`."""
 
 from __future__ import annotations
 

@@ -19,6 +19,8 @@ _SCAFFOLD = Path(__file__).with_name("scaffold")
 _NEEDED_PACKAGES = (
     *("cmake", "jinja2", "markupsafe", "nanobind", "nanobind_backend", "ninja", "numpy", "yaml"),
     *("opwright", "packaging", "pathspec", "pip", "pytest", "pyyaml", "scikit_build_core"),
+    *("auditwheel", "build", "elftools", "patchelf", "pyelftools", "pyproject_hooks", "wheel"),
+    "torch",
 )
 _CMAKE_TARGETS = ("all", "clean", "help", "install", "package", "test")
 
@@ -27,21 +29,24 @@ def create(folder: Path, opwright: str | None) -> None:
     name = _checked_name(folder.name)
     if os.path.lexists(folder):
         raise CommandError(f"'{folder}' exists already; choose another name")
-    url = requirement.given(opwright) if opwright else requirement.of_installed()
-    values = {"NAME": name, "OPWRIGHT": json.dumps(f"opwright @ {url}", ensure_ascii=False)}
+    needed = requirement.given(opwright) if opwright else requirement.of_installed()
+    quoted = json.dumps(str(needed), ensure_ascii=False)
+    # A path would be of no use in a wheel, or to CI.
+    shared = "" if requirement.is_local(needed) else quoted
+    values = {"NAME": name, "OPWRIGHT": quoted, "DEPENDENCIES": shared, "SHARED": shared or '""'}
     # This fails if the folder has appeared meanwhile, so all that is in it is ours to remove.
     folder.mkdir(parents=True)
     try:
         for template in _SCAFFOLD.rglob("*.in"):
             relative = str(template.relative_to(_SCAFFOLD).with_suffix(""))
             target = folder / relative.replace("dot_", ".")
-            target.parent.mkdir(exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
             text = template.read_text(encoding="utf-8")
             target.write_text(re.sub("@([A-Z]+)@", lambda at: values[at[1]], text), "utf-8")
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    print(f"Created {folder}, which requires opwright from {url}\n")
+    print(f"Created {folder}, which is built with {needed}\n")
     print(f"  cd {shlex.quote(str(folder))}")
     print("  pip install --no-build-isolation -e '.[test]'  # rebuilds on import")
     print("  pytest")

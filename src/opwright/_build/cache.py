@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import hashlib
 import os
 import shutil
@@ -16,7 +15,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-_CHECKSUM = "checksum"
+from opwright._build import eviction, locks
+from opwright._build.locks import CHECKSUM
+
 # A build needs a few megabytes, and a tool that fails takes its unfinished files with it.
 _FEW_BYTES = 4 << 20
 _FEW_FILES = 16
@@ -33,19 +34,36 @@ def provide(entry: Path, name: str, build: Callable[[Path], Path]) -> bool:
     """Makes an entry whole, and says whether it built it. If not, nothing needs to be writable.
 
     If it is missing or damaged, `build` gets an empty folder, and returns the one to put in place.
+    It is not evicted while this process lives.
     """
-    if _is_whole(entry):
+    most_bytes = eviction.bound()
+    if _use(entry):
         return False
+
+    def announce() -> None:
+        print(f"opwright: waiting for another build of {name}", file=sys.stderr, flush=True)
+
     with _explaining_refusals(entry.parent, name):
         entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with _locked(entry, name):
-            if _is_whole(entry):
+        with locks.building(entry, announce):
+            if _use(entry):
                 return False
             with _workplace(entry) as work, _noticing_a_full_disk(work):
                 built = build(work)
-                (built / _CHECKSUM).write_text(_checksum(built))
+                (built / CHECKSUM).write_text(_checksum(built))
+                locks.hold(built)
                 shutil.rmtree(entry, ignore_errors=True)
                 built.rename(entry)
+    eviction.trim(entry.parent, most_bytes)
+    return True
+
+
+def _use(entry: Path) -> bool:
+    if not (locks.hold(entry) and is_whole(entry)):
+        return False
+    # Eviction goes by this date. A cache may be read-only.
+    with contextlib.suppress(OSError):
+        os.utime(entry / CHECKSUM)
     return True
 
 
@@ -66,39 +84,24 @@ def _explaining_refusals(folder: Path, name: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _noticing_a_full_disk(work: Path) -> Iterator[None]:
-    """CMake and the linker often fail without naming that cause."""
+    """The compiler and the linker often fail without naming that cause."""
     try:
         yield
     except RuntimeError as error:
         disk = os.statvfs(work)
         few_files = disk.f_files and disk.f_favail < _FEW_FILES
-        if few_files or (disk.f_blocks and disk.f_bavail * disk.f_frsize < _FEW_BYTES):
+        if (
+            os.strerror(errno.ENOSPC) in str(error)
+            or few_files
+            or (disk.f_blocks and disk.f_bavail * disk.f_frsize < _FEW_BYTES)
+        ):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
         raise
 
 
 @contextlib.contextmanager
-def _locked(entry: Path, name: str) -> Iterator[None]:
-    """Excludes other threads and processes. The system frees the lock if its holder dies."""
-    with open(f"{entry}.lock", "a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if not entry.exists():
-                print(f"opwright: waiting for another build of {name}", file=sys.stderr, flush=True)
-            fcntl.flock(file, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            # Closing is not enough if the process has forked meanwhile.
-            fcntl.flock(file, fcntl.LOCK_UN)
-
-
-@contextlib.contextmanager
 def _workplace(entry: Path) -> Iterator[Path]:
-    prefix = f"{entry.name}.building-"
-    for abandoned in entry.parent.glob(f"{prefix}*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
+    prefix = entry.name + eviction.UNFINISHED
     # A new folder each time: the compilers of a process that was killed may still be writing.
     work = Path(tempfile.mkdtemp(prefix=prefix, dir=entry.parent))
     try:
@@ -110,13 +113,13 @@ def _workplace(entry: Path) -> Iterator[Path]:
 def _checksum(package: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(package.iterdir()):
-        if path.suffix in (".py", ".so", ".dylib", ".json"):
+        if path.suffix in (".py", ".so", ".dylib", ".o", ".json"):
             digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()
 
 
-def _is_whole(entry: Path) -> bool:
+def is_whole(entry: Path) -> bool:
     try:
-        return (entry / _CHECKSUM).read_bytes() == _checksum(entry).encode()
+        return (entry / CHECKSUM).read_bytes() == _checksum(entry).encode()
     except OSError:
         return False

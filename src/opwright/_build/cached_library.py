@@ -18,11 +18,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from opwright._build import cache, project
+from opwright._build import cache, eviction, project, toolchain
 from opwright._build.headers import Headers, are_unchanged, describe
 from opwright._build.inputs import Given, Inputs
 
 _NOTES = "build.json"
+# How many entries of the same name a build looks through for objects.
+_MOST_LENDERS = 16
 
 
 class _Notes(NamedTuple):
@@ -45,7 +47,7 @@ os.register_at_fork(
 
 def load(yaml: Given, sources: Given, name: str) -> ModuleType:
     inputs = Inputs(name, yaml, sources)
-    fingerprint = inputs.fingerprint(project.toolchain())
+    fingerprint = inputs.fingerprint(toolchain.identity())
     first = f"{name}_{fingerprint[0]}"
     numbered = (f"{first}_{number}" for number in itertools.count(2))
     for package in itertools.chain([first], numbered):
@@ -68,13 +70,14 @@ def load(yaml: Given, sources: Given, name: str) -> ModuleType:
 
 def _build(inputs: Inputs, fingerprint: tuple[str, list[int]], package: str, work: Path) -> Path:
     started = time.time_ns()
-    built = project.build(inputs, package, work)
+    earlier = eviction.entries_in(work.parent, inputs.name)[:_MOST_LENDERS]
+    built = project.build(inputs, package, work, earlier)
     covered = inputs.files()
     others = [path for path in built.read if path.resolve() not in covered]
     folders = [at for at in inputs.folders() if any(path.is_relative_to(at) for path in others)]
     notes = _Notes(describe(others), sorted(map(str, folders)), built.warnings)
     edited = (started <= path.stat().st_ctime_ns <= time.time_ns() for path in others)
-    if any(edited) or inputs.fingerprint(project.toolchain()) != fingerprint:
+    if any(edited) or inputs.fingerprint(toolchain.identity()) != fingerprint:
         raise RuntimeError(f"load: a file of {inputs.name} changed during the build; retry")
     (built.package / _NOTES).write_text(json.dumps(notes._asdict()))
     return built.package

@@ -19,7 +19,12 @@ Item: TypeAlias = Path | str
 
 _LOOKS_LIKE_YAML = re.compile(r"\n|^\s*(- |\[)")
 _LOOKS_LIKE_CPP = re.compile(r"[\n;{]|^\s*(#|//)")
-_CPP_SUFFIXES = (".cc", ".cpp", ".cxx")
+_CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tpp")
+# In a folder, these are meant to be compiled. Other files there, such as notes, are not.
+_CODE_SUFFIXES = re.compile(
+    r"\.(c|cc|cpp|cxx|c\+\+|cppm|ixx|cu|hip|sycl|cl|metal|ispc|m|mm|s|asm|f|for|f\d\d|rs)", re.I
+)
 # Any directive, so that `#define HEADER "a.h"` counts as well as `#include "a.h"`.
 _DIRECTIVE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*#(?:.*\\\r?\n)*.*", re.MULTILINE)
 _FILE_NAME = re.compile(rb'["<]([^"<>\n\0]+)[">]')
@@ -37,11 +42,19 @@ class Inputs:
         self.yaml = [each for item in _items("yaml", yaml) for each in _yaml_in(item)]
         if not self.yaml:
             raise ValueError(f"load: yaml holds no .yaml or .yml file: {yaml!r}")
-        found = (each for item in _items("sources", sources) for each in _sources_in(item))
-        self.sources = list(dict.fromkeys(found))
+        items = _items("sources", sources)
+        found = list(dict.fromkeys(each for item in items for each in _sources_in(item)))
+        self.sources = [each for each in found if _suffix_of(each) in _CPP_SUFFIXES]
         # C++ text has no folder of its own to find headers in.
         has_text = any(isinstance(each, str) for each in self.sources)
         self.header_folders = [Path.cwd()] if has_text else []
+        others = [each for each in found if isinstance(each, Path) and each not in self.sources]
+        for path in others:
+            if path.suffix not in _HEADER_SUFFIXES and path.resolve() not in self.files():
+                raise ValueError(
+                    f"load: cannot compile '{path}', as sources must be C++ and end in "
+                    f"{', '.join(_CPP_SUFFIXES)}; rename it, or name only the other files"
+                )
 
     def fingerprint(self, toolchain: bytes) -> tuple[str, list[int]]:
         """A digest of the contents, and the files' times, which show an edit that was undone."""
@@ -52,6 +65,11 @@ class Inputs:
                 stamps.append(item.stat().st_mtime_ns)
             digest.update(os.fsencode(label) + b"\0" + hashlib.sha256(contents(item)).digest())
         return digest.hexdigest()[:20], stamps
+
+    def digest_of(self, source: Item) -> str:
+        """Of one source, and the headers that lie beside it."""
+        found = [(label, contents(item)) for label, item in self._with_headers([source])]
+        return hashlib.sha256(repr(found).encode()).hexdigest()
 
     def files(self) -> set[Path]:
         """Those that the fingerprint covers, wherever they are moved."""
@@ -66,7 +84,10 @@ class Inputs:
         # A YAML file's name gives its family.
         for item in self.yaml:
             yield f"yaml {item.name if isinstance(item, Path) else ''}", item
-        waiting = [("source", item) for item in self.sources]
+        yield from self._with_headers(self.sources)
+
+    def _with_headers(self, sources: list[Item]) -> Iterator[tuple[str, Item]]:
+        waiting = [("source", item) for item in sources]
         seen: set[Path] = set()
         while waiting:
             label, item = waiting.pop()
@@ -81,6 +102,10 @@ class Inputs:
 
 def contents(item: Item) -> bytes:
     return item.read_bytes() if isinstance(item, Path) else item.encode()
+
+
+def _suffix_of(item: Item) -> str:
+    return item.suffix if isinstance(item, Path) else ".cc"
 
 
 def _named_files(source: bytes) -> list[str]:
@@ -116,6 +141,7 @@ def _sources_in(item: Item) -> list[Item]:
     return [
         path
         for path in sorted(item.rglob("*"))
-        if path.suffix in _CPP_SUFFIXES
+        if _CODE_SUFFIXES.fullmatch(path.suffix)
+        and not path.is_dir()
         and not any(part.startswith(".") for part in path.relative_to(item).parts)
     ]

@@ -1,66 +1,23 @@
-"""Builds a library for `opwright.load`, as a CMake project that calls opwright_add_library."""
+"""Builds a library for `opwright.load`: generates, compiles what has changed, and links."""
 
 from __future__ import annotations
 
-import functools
 import hashlib
-import importlib
 import marshal
 import os
-import re
-import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
-import opwright_gen
 from opwright import _version
-from opwright._build.headers import SEARCH_PATHS
+from opwright._build import commands, toolchain
 from opwright._build.inputs import Inputs, Item, contents
-
-_PACKAGE = Path(__file__).parents[1]
-_GENERATOR = Path(opwright_gen.__file__).parent
-_STEP = re.compile(r"\[(\d+/\d+)\] (?:(Building|Linking) CXX \w+(?: \w+)? .*?([^/]+?)(?:\.o)?$)?")
-# Ninja's own lines, around those of the compiler.
-_NINJA_NOISE = re.compile(r"^(FAILED: .*\n.*|\[\d+/\d+\] .*|ninja: (Entering|build st).*)\n", re.M)
-
-
-def toolchain() -> bytes:
-    """All that a binary depends on, apart from the user's files."""
-    flags = [os.environ.get(name, "") for name in ("CXXFLAGS", "LDFLAGS", *SEARCH_PATHS)]
-    python = [sysconfig.get_platform(), sysconfig.get_config_var("SOABI")]
-    compiler = _compiler_version(os.environ.get("CXX") or "c++", os.environ.get("PATH"))
-    return repr([_version.ABI, _package_digest(), compiler, flags, python]).encode()
-
-
-def compiler_command() -> list[str]:
-    """What runs the C++ compiler that `toolchain` describes."""
-    return _as_command(os.environ.get("CXX") or "c++")
-
-
-def _as_command(compiler: str) -> list[str]:
-    return [compiler] if os.path.exists(compiler) else shlex.split(compiler)
-
-
-@functools.cache
-def _compiler_version(compiler: str, search_path: str | None) -> tuple[str, bytes]:
-    command = _as_command(compiler)
-    if not command or not shutil.which(command[0], path=search_path):
-        raise RuntimeError(f"load: found no C++ compiler '{compiler}'; install one, or set CXX")
-    return compiler, subprocess.run([*command, "--version"], capture_output=True).stdout
-
-
-@functools.cache
-def _package_digest() -> str:
-    """The ABI tag covers only headers, but generated code follows these files too."""
-    paths = [*_GENERATOR.rglob("*.py"), *_GENERATOR.rglob("*.j2")]
-    paths += [*_PACKAGE.glob("yaml/*.yaml"), *_PACKAGE.glob("cmake/*.cmake")]
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in sorted(paths))).hexdigest()
+from opwright._build.objects import Objects
 
 
 class Built(NamedTuple):
@@ -70,21 +27,35 @@ class Built(NamedTuple):
     """The files that the compiler read, apart from opwright's own and the generated ones."""
 
 
-def build(inputs: Inputs, package: str, work: Path) -> Built:
-    """Builds in the empty folder `work`."""
+def build(inputs: Inputs, package: str, work: Path, earlier: Sequence[Path]) -> Built:
+    """Builds in the empty folder `work`, with any objects of the `earlier` entries that hold."""
     started = time.monotonic()
-    project = _Project(inputs, work)
-    warnings = project.check_yaml()
-    project.configure(package)
-    project.compile()
+    project = _Project(inputs, package, work.resolve(), earlier)
+    warnings = project.generate()
+    _say(f"compiling {inputs.name}")
+    units = list(project.units())
+    read = project.compile(units)
+    project.link(units)
     _say(f"built {inputs.name} in {time.monotonic() - started:.1f} s")
-    return Built(work / "build" / "python" / package, warnings, project.files_read())
+    return Built(work / package, warnings, {each for each in read if each.is_absolute()})
+
+
+class _Unit(NamedTuple):
+    source: Path
+    command: list[str]
+    key: str
+    is_binding: bool
 
 
 class _Project:
-    def __init__(self, inputs: Inputs, work: Path) -> None:
+    def __init__(self, inputs: Inputs, package: str, work: Path, earlier: Sequence[Path]) -> None:
         self.inputs = inputs
         self.work = work
+        # Paths inside `work` are relative, so that the commands are the same in every build.
+        self.package = Path(package)
+        self.generated = commands.GENERATED / inputs.name
+        (work / package).mkdir()
+        self.objects = Objects(work, work / package, earlier)
         # What messages call the files that hold text.
         self.labels: dict[str, str] = {}
         self.yaml = self._as_files(inputs.yaml, "yaml", ".yaml")
@@ -93,125 +64,130 @@ class _Project:
     def _as_files(self, items: Sequence[Item], kind: str, suffix: str) -> list[Path]:
         paths = []
         for number, item in enumerate(items, 1):
-            path = item if isinstance(item, Path) else self.work / f"{kind}{number}{suffix}"
+            path = item if isinstance(item, Path) else Path("given-text", f"{kind}{number}{suffix}")
             if isinstance(item, str):
-                path.write_bytes(contents(item))
-                label = f"<{kind} {number}>" if len(items) > 1 else f"<{kind}>"
-                self.labels[str(path)] = self.labels[f"../{path.name}"] = label
+                (self.work / path.parent).mkdir(exist_ok=True)
+                (self.work / path).write_bytes(contents(item))
+                self.labels[str(path)] = f"<{kind} {number}>" if len(items) > 1 else f"<{kind}>"
             paths.append(path)
         return paths
 
-    def check_yaml(self) -> str:
+    def generate(self) -> str:
         """Returns the warnings."""
         name = self.inputs.name
-        failed, output = self._run(
-            [sys.executable, _GENERATOR, "check", "--name", name, *self.yaml]
+        options = [f"--name={name}", f"--out={self.generated}"]
+        options += [f"--built-against={_version.VERSION}:{_version.ABI}"]
+        status, findings = self._run(
+            [sys.executable, toolchain.GENERATOR, "generate", *options, *self.yaml]
         )
-        findings = re.sub(r"^checked \d+ ops? and .*\n", "", output, flags=re.MULTILINE).rstrip()
-        if failed:
+        if findings.startswith("opwright: error:"):
+            raise RuntimeError(f"load: {name} could not be generated:\n{findings}")
+        if status:
             raise ValueError(f"load: the YAML of {name} has errors:\n{findings}")
         if findings:
             print(findings, file=sys.stderr)
+        for module in self._generated("*.py", "*.pyi", "py.typed"):
+            shutil.copyfile(self.work / module, self.work / self.package / module.name)
         return findings
 
-    def configure(self, package: str) -> None:
-        name = self.inputs.name
-        _say(f"configuring {name}")
-        lines = [
-            "cmake_minimum_required(VERSION 3.25)",
-            f"project({name} LANGUAGES CXX)",
-            "find_package(opwright CONFIG REQUIRED)",
-            f"opwright_add_library({name} PACKAGE {package}",
-            f"  YAML {' '.join(map(_quoted, self.yaml))}",
-            f"  SOURCES {' '.join(map(_quoted, self.sources))})",
-            *(
-                f"target_compile_options({name} PRIVATE {_quoted(f'-idirafter{folder}')})"
-                for folder in self.inputs.header_folders
-            ),
-        ]
-        (self.work / "CMakeLists.txt").write_bytes(os.fsencode("\n".join(lines) + "\n"))
-        settings = {
-            "CMAKE_MAKE_PROGRAM": _program("ninja", "BIN_DIR"),
-            "CMAKE_BUILD_TYPE": "Release",
-            "Python_EXECUTABLE": sys.executable,
-            "opwright_DIR": _PACKAGE / "cmake",
-        }
-        command = [_program("cmake", "CMAKE_BIN_DIR"), "-GNinja", "--log-level=WARNING"]
-        command += [f"-D{key}={value}" for key, value in settings.items()]
-        failed, output = self._run([*command, "-S", self.work, "-B", self.work / "build"])
-        if failed:
-            raise RuntimeError(f"load: CMake could not configure {name}:\n{output.rstrip()}")
+    def _generated(self, *patterns: str) -> list[Path]:
+        folder = self.work / self.generated
+        return [at.relative_to(self.work) for each in patterns for at in sorted(folder.glob(each))]
 
-    def compile(self) -> None:
-        def show_progress(line: str) -> None:
-            if (step := _STEP.match(line.rstrip())) and step[2]:
-                _say(f"[{step[1]}] {'compiled' if step[2] == 'Building' else 'linked'} {step[3]}")
+    def units(self) -> Iterator[_Unit]:
+        """The slowest come first."""
+        identity = toolchain.identity()
 
-        _say(f"compiling {self.inputs.name}")
-        command = [_program("ninja", "BIN_DIR"), "-C", str(self.work / "build")]
-        if jobs := os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL"):
-            command += ["-j", jobs]
-        failed, output = self._run(command, show_progress)
-        if failed:
-            messages = _NINJA_NOISE.sub("", output).strip()
-            raise RuntimeError(f"load: {self.inputs.name} does not build:\n{messages}")
+        def unit(source: Path, options: Sequence[str], digest: str = "") -> _Unit:
+            command = commands.compiling(source, options)
+            key = hashlib.sha256(identity + repr([command, digest]).encode()).hexdigest()[:20]
+            return _Unit(source, command, key, source in bindings)
 
-    def files_read(self) -> set[Path]:
-        """From the records that cmake/watch_inputs.py makes of the compiler's depfiles."""
-        records = (self.work / "build" / "opwright_inputs").glob("*.o.*")
-        paths = {Path(name) for each in records for name in marshal.loads(each.read_bytes())[1]}
-        ours = (self.work.resolve(), _PACKAGE.resolve())
-        return {
-            # ccache names files from the build folder, which will soon be gone.
-            path.resolve() if path.is_relative_to(ours[0]) else path
-            for path in paths
-            if not any(map(path.resolve().is_relative_to, ours))
-        }
+        bindings = self._generated("bindings*.cc")
+        yield from (unit(each, []) for each in self._generated("formulas*.cc"))
+        searches = [f"-idirafter{folder}" for folder in self.inputs.header_folders]
+        for source, item in zip(self.sources, self.inputs.sources, strict=True):
+            yield unit(source, searches, self.inputs.digest_of(item))
+        yield from (unit(each, commands.binding_options()) for each in bindings)
+        layers = self._generated("detail/unit*.cc", "on_values.cc", "standard_infer_meta.cc")
+        yield from (unit(each, commands.LAYER_OPTIONS) for each in layers)
 
-    def _run(
-        self, command: Sequence[str | Path], watch: Callable[[str], None] | None = None
-    ) -> tuple[bool, str]:
-        """Whether the command failed, and what it printed."""
-        # With its base set, ccache gives hits although the folder is new each time.
-        environment = {**os.environ, "NINJA_STATUS": "[%f/%t] ", "CCACHE_BASEDIR": str(self.work)}
-        # Its direct mode overlooks a new header that hides another.
-        environment["CCACHE_NODIRECT"] = "1"
-        lines = []
-        with subprocess.Popen(
+    def compile(self, units: Sequence[_Unit]) -> set[Path]:
+        """Returns the files that they were compiled from."""
+        reused = {unit.key: self.objects.reuse(unit.key) for unit in units}
+        read = {path for paths in reused.values() for path in paths or ()}
+        changed = [unit for unit in units if reused[unit.key] is None]
+        jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or _processors())
+        pool = ThreadPoolExecutor(max(jobs, 1))
+        try:
+            names = {pool.submit(self._compile, unit): unit.source for unit in changed}
+            for count, each in enumerate(as_completed(names), 1):
+                read.update(each.result())
+                name = self.labels.get(str(names[each]), names[each].name)
+                _say(f"[{count}/{len(names)}] compiled {name}")
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return read
+
+    def _compile(self, unit: _Unit) -> list[Path]:
+        launcher = filter(None, os.environ.get("CMAKE_CXX_COMPILER_LAUNCHER", "").split(";"))
+        outputs = ["-MD", "-MF", f"{unit.key}.d", "-o", str(self._object(unit))]
+        self._launch([*launcher, *unit.command, *outputs])
+        (record,) = self.work.glob(f"records/{unit.key}.o.*")
+        named = (self._lasting(Path(name)) for name in marshal.loads(record.read_bytes())[1])
+        read = [path for path in named if not path.is_relative_to(toolchain.PACKAGE)]
+        self.objects.keep(unit.key, read)
+        return read
+
+    def _lasting(self, path: Path) -> Path:
+        """A name for the file that does not lead through this build's folder."""
+        if path.is_relative_to(self.work) and (path := path.resolve()).is_relative_to(self.work):
+            return path.relative_to(self.work)
+        return path
+
+    def _object(self, unit: _Unit) -> Path:
+        return self.package / f"{unit.key}.o"
+
+    def link(self, units: Sequence[_Unit]) -> None:
+        # Libraries may share a name, and so their symbols. Versions keep those apart.
+        script = Path("versions.map")
+        (self.work / script).write_text(f"{self.package} {{ global: *; }};\n")
+        own, bindings = (
+            [self._object(unit) for unit in units if unit.is_binding == each]
+            for each in (False, True)
+        )
+        self._launch(commands.linking_library(self.package, own, script))
+        self._launch(commands.linking_extension(self.package, bindings))
+
+    def _launch(self, command: Sequence[str]) -> None:
+        launcher = toolchain.PACKAGE / "cmake" / "launcher.py"
+        status, output = self._run(
+            [sys.executable, "-IS", launcher, self.generated, "records", *command]
+        )
+        if status:
+            raise RuntimeError(f"load: {self.inputs.name} does not build:\n{output}")
+
+    def _run(self, command: Sequence[str | Path]) -> tuple[int, str]:
+        # ccache must name files from this folder, and its direct mode overlooks a new header that
+        # hides another.
+        environment = {**os.environ, "CCACHE_BASEDIR": str(self.work), "CCACHE_NODIRECT": "1"}
+        done = subprocess.run(
             command,
+            cwd=self.work,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
-        ) as process:
-            try:
-                for line in process.stdout or ():
-                    lines.append(line)
-                    if watch:
-                        watch(line)
-            except BaseException:
-                process.terminate()
-                raise
-        output = "".join(lines)
+        )
+        output = done.stdout.strip()
         for path, label in self.labels.items():
             output = output.replace(path, label)
-        return process.returncode != 0, output
+        return done.returncode, output
 
 
-def _program(name: str, folder_attribute: str) -> str:
-    """From its Python package if there is one, as that is known to be new enough; else PATH's."""
-    try:
-        folder = getattr(importlib.import_module(name), folder_attribute, None)
-    except ImportError:
-        folder = None
-    if found := (folder and shutil.which(name, path=folder)) or shutil.which(name):
-        return found
-    raise RuntimeError(f"load: found no {name}; run `pip install {name}`")
-
-
-def _quoted(value: object) -> str:
-    return f"[==[{value}]==]"
+def _processors() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _say(text: str) -> None:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import hashlib
-import os
-import shlex
 import subprocess
 import sys
 import threading
@@ -16,13 +14,13 @@ from typing import Any
 
 import jax
 
-from opwright._build import cache, project
+from opwright._build import cache, toolchain
+from opwright._build.toolchain import PACKAGE
 from opwright._call.schema import descriptor_of
 
 TARGET = "opwright_cpu_only"
 
 _NATIVE = Path(__file__).parent / "native"
-_PACKAGE = Path(__file__).parents[1]
 _FILE = "handler.so"
 _loading_lock = threading.Lock()
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -53,7 +51,7 @@ def _library() -> ctypes.CDLL:
 
 
 def _digest() -> str:
-    digest = hashlib.sha256(project.toolchain())
+    digest = hashlib.sha256(toolchain.identity())
     headers = Path(jax.ffi.include_dir(), "xla", "ffi", "api").glob("*.h")
     for path in [Path(__file__), *sorted(_NATIVE.rglob("*.[ch]*")), *sorted(headers)]:
         digest.update(hashlib.sha256(path.read_bytes()).digest())
@@ -66,13 +64,13 @@ def _build(work: Path) -> Path:
     built.mkdir()
     # No search path is recorded: the handler must use the libopwright that is already loaded.
     command = [
-        *project.compiler_command(),
+        *toolchain.compiler(),
         *("-std=c++17", "-O1", "-fPIC", "-shared", "-w"),
-        *shlex.split(os.environ.get("CXXFLAGS", "")),
-        *(f"-I{folder}" for folder in (_NATIVE, _PACKAGE / "include", jax.ffi.include_dir())),
+        *toolchain.flags_in("CXXFLAGS"),
+        *(f"-I{folder}" for folder in (_NATIVE, PACKAGE / "include", jax.ffi.include_dir())),
         str(_NATIVE / "handler.cc"),
-        *shlex.split(os.environ.get("LDFLAGS", "")),
-        *(f"-L{_PACKAGE / 'ops'}", "-lopwright", "-o", str(built / _FILE)),
+        *toolchain.flags_in("LDFLAGS"),
+        *(f"-L{PACKAGE / 'ops'}", "-lopwright", "-o", str(built / _FILE)),
     ]
     result = subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"

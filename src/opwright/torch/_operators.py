@@ -16,6 +16,7 @@ from opwright._call.boxed import members
 from opwright._dtypes import BY_NAME, DType, resolve
 from opwright._interop.call import Call, Op
 from opwright._interop.structure import unflatten
+from opwright._version import VERSION
 from opwright.torch._spelling import is_natural, schema_of, spell, stamp_name, stamp_of
 
 # For each op's function. _registration.py fills it.
@@ -29,7 +30,7 @@ def operator_of(op: Op) -> Operator:
 @functools.cache
 def build_of(package: str) -> str:
     """A digest of the library, which must be taken before an edit can replace its files."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(VERSION.encode())
     for path in sorted(Path(sys.modules[package].__path__[0]).iterdir()):
         if path.suffix == ".py" or (path.name.startswith("lib") and "openblas" not in path.name):
             digest.update(path.read_bytes())

@@ -19,6 +19,7 @@ namespace opwright::detail {
 inline void connect() {
   const nb::object capsule = nb::module_::import_("opwright._core").attr("bridge");
   bridge = static_cast<const PythonBridge*>(nb::borrow<nb::capsule>(capsule).data());
+  bridge->expect_same_runtime(run_pending_setups);
   run_pending_setups();
 }
 

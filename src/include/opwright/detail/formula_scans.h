@@ -1,8 +1,6 @@
 // A recurrence in a composite rule: a loop of recorded ops, with one step for each position.
 #pragma once
 
-#include <functional>
-
 #include "opwright/detail/formula_axes.h"
 
 namespace opwright::detail::recorded {
@@ -10,8 +8,20 @@ namespace opwright::detail::recorded {
 // What a loop's body sees. There each tensor has size one on the loop's axis.
 class ScanStep {
  public:
-  // Gives each state at this position.
-  using Body = std::function<TensorList(const ScanStep&)>;
+  // Refers to a function that gives each state at this position. <functional> is slow to compile.
+  class Body {
+   public:
+    template <typename F>
+    Body(const F& function)
+        : function_(&function), call_([](const void* own, const ScanStep& step) -> TensorList {
+            return (*static_cast<const F*>(own))(step);
+          }) {}
+    TensorList operator()(const ScanStep& step) const { return call_(function_, step); }
+
+   private:
+    const void* function_;
+    TensorList (*call_)(const void* function, const ScanStep& step);
+  };
 
   // `states` has the axes of each.
   ScanStep(const Axes& axes, int axis, Listed states, const TensorList& operands);

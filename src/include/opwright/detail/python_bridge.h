@@ -49,6 +49,9 @@ class PythonBridge {
   virtual std::string signature(const Op& op) const = 0;
   virtual void remember(nb::module_& module, const Op& op) const = 0;
 
+  // Throws unless `function` is the runtime's `run_pending_setups`, and not a second runtime's.
+  virtual void expect_same_runtime(void (*function)()) const = 0;
+
  protected:
   ~PythonBridge() = default;
 };
