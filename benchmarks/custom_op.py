@@ -126,8 +126,8 @@ def time_loads(work: Path, rounds: int, with_torch: bool) -> None:
         row(name, "opwright", "opwright.load(%r)", text, ("formula: ", "formula: 2 * "))
     if with_torch:
         source = (Path(__file__).with_name("torch_op") / "kernels.cc").read_text()
-        call = "extension.load_inline('torchops', %r, build_directory='cache', no_implicit_headers=True)"
-        imports = "torch.utils.cpp_extension as extension"
+        call = "cpp.load_inline('torchops', %r, build_directory='cache', no_implicit_headers=True)"
+        imports = "torch.utils.cpp_extension as cpp"
         row("torch's `squared_norm`", imports, call, source, ("sum = 0", "sum = 0 + 0"))
 
 
