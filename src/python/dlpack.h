@@ -15,12 +15,31 @@ struct DLPackVersion {
 };
 
 struct ManagedTensor {
+  static constexpr const char* kCapsuleName = "dltensor_versioned";
+  static constexpr uint64_t kIsCopied = 1 << 1;
+
   DLPackVersion version;
   void* owner;
   void (*deleter)(ManagedTensor* self);
   uint64_t flags;
   nb::dlpack::dltensor tensor;
 };
+
+// Its form before DLPack 1, which has no flags.
+struct UnversionedTensor {
+  static constexpr const char* kCapsuleName = "dltensor";
+
+  nb::dlpack::dltensor tensor;
+  void* owner;
+  void (*deleter)(UnversionedTensor* self);
+};
+
+// Null if the capsule holds the other form, or has been consumed.
+template <typename Form>
+Form* contents_of(const nb::capsule& capsule) {
+  if (!PyCapsule_IsValid(capsule.ptr(), Form::kCapsuleName)) return nullptr;
+  return static_cast<Form*>(capsule.data(Form::kCapsuleName));
+}
 
 // What a tensor type offers as `__dlpack_c_exchange_api__`. Each function gives 0, or sets Python's
 // error.

@@ -52,12 +52,12 @@ void release_imported(detail::Storage& storage) {
 }
 
 // `source` is the object that the capsule holds a reference to, if that is known.
-Tensor import_capsule(nb::capsule capsule, nb::handle source = {}) {
-  // Only the versioned protocol can say that memory is writable.
-  const bool versioned = PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned");
+Tensor import_capsule(nb::capsule capsule, nb::handle source = {}, bool known_writable = false) {
+  // Only a versioned capsule can itself say that memory is writable.
+  const bool may_be_writable = known_writable || contents_of<ManagedTensor>(capsule);
   Array array;
   nb::ndarray<> writable;
-  const bool read_only = !versioned || !nb::try_cast(capsule, writable, false);
+  const bool read_only = !may_be_writable || !nb::try_cast(capsule, writable, false);
   if (!read_only) {
     array = Array(writable);
   } else if (!nb::try_cast(capsule, array, false)) {
@@ -83,13 +83,21 @@ Tensor import_capsule(nb::capsule capsule, nb::handle source = {}) {
 
 // NumPy's capsules hold the array itself, which can lead back to a tensor if it is of a subclass.
 bool may_form_cycle(const nb::capsule& capsule, nb::handle array) {
-  constexpr const char* kName = "dltensor_versioned";
-  return PyObject_GC_IsTracked(array.ptr()) && PyCapsule_IsValid(capsule.ptr(), kName) &&
-         static_cast<const ManagedTensor*>(capsule.data(kName))->owner == array.ptr();
+  const auto holds_array = [&](const auto* form) { return form && form->owner == array.ptr(); };
+  return PyObject_GC_IsTracked(array.ptr()) &&
+         (holds_array(contents_of<ManagedTensor>(capsule)) ||
+          holds_array(contents_of<UnversionedTensor>(capsule)));
 }
 
-nb::object import_shared(nb::capsule capsule, nb::handle array) {
-  Tensor tensor = import_capsule(capsule, may_form_cycle(capsule, array) ? array : nb::handle());
+nb::object import_shared(nb::capsule capsule, nb::handle array, bool known_writable) {
+  const auto* managed = contents_of<ManagedTensor>(capsule);
+  if (managed && (managed->flags & ManagedTensor::kIsCopied)) {
+    throw ValueError(
+        "from_dlpack: the array gave a copy, so its memory cannot be shared; opwright.tensor() "
+        "takes a copy");
+  }
+  const nb::handle source = may_form_cycle(capsule, array) ? array : nb::handle();
+  Tensor tensor = import_capsule(capsule, source, known_writable);
   detail::mark_as_imported(tensor);
   return bridge().wrap(std::move(tensor));
 }
@@ -109,11 +117,20 @@ nb::object export_as(const Tensor& tensor) {
                                          nb::device::cpu::value));
 }
 
-nb::object export_dlpack(const Tensor& tensor) {
+bool is_read_only_outside(const Tensor& tensor) {
   const auto& storage = detail::impl(tensor).storage;
-  const bool read_only = tensor.requires_grad() || (storage && storage->read_only);
-  return read_only ? export_as<detail::Export, nb::array_api, nb::ro>(tensor)
-                   : export_as<detail::Export, nb::array_api>(tensor);
+  return tensor.requires_grad() || (storage && storage->read_only);
+}
+
+nb::object export_dlpack(const Tensor& tensor) {
+  return is_read_only_outside(tensor) ? export_as<detail::Export, nb::array_api, nb::ro>(tensor)
+                                      : export_as<detail::Export, nb::array_api>(tensor);
+}
+
+void flag_as_copied(nb::capsule capsule) {
+  if (auto* managed = contents_of<ManagedTensor>(capsule)) {
+    managed->flags |= ManagedTensor::kIsCopied;
+  }
 }
 
 }  // namespace
@@ -133,6 +150,8 @@ void bind_exchange(nb::module_& module) {
   module.def("import_shared", import_shared);
   module.def("export_numpy", export_as<detail::Export, nb::numpy, nb::ro>);
   module.def("export_dlpack", export_dlpack);
+  module.def("is_read_only_outside", is_read_only_outside);
+  module.def("flag_as_copied", flag_as_copied);
   module.def("report_leaving",
              [](const Tensor& tensor) { detail::report_read(tensor, detail::Use::outside); });
   module.attr("WATCHING_READS") = static_cast<uint32_t>(detail::kWatchingReads);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ def share(array: Any) -> Tensor:
         if reason := _why_only_a_copy(array):
             raise ValueError(f"from_dlpack: the tensor {reason}; opwright.tensor() copies it")
         array = _without_attributes(array)
-    shared = _core.import_shared(_capsule_of(array), array)
+    capsule, known_writable = _capsule_of(array)
+    shared = _core.import_shared(capsule, array, known_writable)
     if _has_odd_bools(shared):
         raise ValueError(
             "from_dlpack: the array has bools whose bytes are not 0 or 1; "
@@ -39,7 +41,8 @@ def borrow(array: Any) -> Tensor:
         _expect_memory("tensor", array)
         if _why_only_a_copy(array):
             array = sys.modules["torch"].empty_like(array).copy_(array)
-    borrowed = _core.import_capsule(_capsule_of(array))
+    capsule, _ = _capsule_of(array)
+    borrowed = _core.import_capsule(capsule)
     if _has_odd_bools(borrowed):
         return borrow(np.asarray(_core.glance(borrowed).view(np.uint8) != 0))
     return borrowed
@@ -62,7 +65,33 @@ def expect_memory_of_members(data: object) -> None:
         level = list({id(each): each for each in inside if isinstance(each, list | tuple)}.values())
 
 
-def takes_negative_strides(options: dict[str, Any]) -> bool:
+def why_unshareable(tensor: Tensor, options: dict[str, Any]) -> str | None:
+    """Why whoever called `__dlpack__` with these options can only be given a copy."""
+    if min(tensor.strides, default=0) < 0 and not _takes_negative_strides(options):
+        return f"only NumPy can share a tensor with the negative strides {tensor.strides}"
+    # JAX names nothing but a stream, and raises for gaps and overlaps.
+    if options.keys() == {"stream"} and not _is_compact(tensor):
+        return f"JAX cannot share a tensor with the strides {tensor.strides}"
+    if _core.is_read_only_outside(tensor) and not _reads_flags(options.get("max_version")):
+        return "a consumer older than DLPack 1 cannot be told that the tensor is read-only"
+    return None
+
+
+def _reads_flags(max_version: object) -> bool:
+    return isinstance(max_version, tuple) and max_version >= (1, 0)
+
+
+def _is_compact(tensor: Tensor) -> bool:
+    """Whether some order of the axes makes it contiguous."""
+    expected = 1
+    for stride, size in sorted(zip(tensor.strides, tensor.shape, strict=True)):
+        if size > 1 and stride != expected:
+            return False
+        expected *= size
+    return True
+
+
+def _takes_negative_strides(options: dict[str, Any]) -> bool:
     """Whether `__dlpack__` was called by NumPy. torch would end the process, and JAX raise.
 
     Only NumPy spells out the default of `copy` or `dl_device`, and yet names no stream.
@@ -71,11 +100,24 @@ def takes_negative_strides(options: dict[str, Any]) -> bool:
     return spelt_out and None in (options["copy"], options["dl_device"])
 
 
-def _capsule_of(array: Any) -> object:
+def _capsule_of(array: Any) -> tuple[object, bool]:
+    """And whether the memory is known to be writable, though the capsule cannot say so."""
     try:
-        return array.__dlpack__(max_version=(1, 0))
+        return array.__dlpack__(max_version=(1, 0)), False
     except TypeError:
-        return array.__dlpack__()
+        if not isinstance(array, np.ndarray):
+            return array.__dlpack__(), False
+    return _unversioned_capsule_of(array)
+
+
+def _unversioned_capsule_of(array: np.ndarray[Any, Any]) -> tuple[object, bool]:
+    """NumPy before 2.1 exports only writable arrays, so a read-only one goes by an alias."""
+    interface = array.__array_interface__
+    address, is_read_only = interface["data"]
+    if is_read_only:
+        unlocked = {**interface, "data": (address, False)}
+        array = np.asarray(SimpleNamespace(__array_interface__=unlocked, owner=array))
+    return array.__dlpack__(), not is_read_only
 
 
 def _has_odd_bools(tensor: Tensor) -> bool:

@@ -68,8 +68,26 @@ def tolist(self: Tensor) -> Any:
 def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
     if copy is False and _is_on_device(self):
         raise ValueError(f"a tensor on {self.place} cannot become an array without a copy")
+    if copy is False and self.dtype is _dtypes.bfloat16:
+        raise ValueError("a bfloat16 tensor cannot become an array without a copy")
     _core.report_leaving(self)
-    return np.array(_glance(self) if copy else numpy(self), dtype=dtype, copy=copy)
+    if copy:
+        return np.array(_glance(self), dtype)
+    # Before NumPy 2, `copy=None` raises and `copy=False` allows a copy.
+    shared = numpy(self)
+    result = np.asarray(shared, dtype)
+    if copy is False and result.dtype != shared.dtype:
+        raise ValueError(f"a {self.dtype} tensor cannot become {result.dtype} without a copy")
+    return result
+
+
+def to_jax_array(self: Tensor) -> np.ndarray[Any, Any]:
+    """A copy, since JAX may keep the memory and takes it never to change.
+
+    It is NumPy's, so that JAX narrows 64 bits only after any conversion that it was asked for.
+    """
+    # Importing JAX teaches NumPy the name bfloat16.
+    return to_array(self, self.dtype.name, copy=True)
 
 
 def _expect_exportable(self: Tensor) -> None:
@@ -84,22 +102,26 @@ def dlpack_device(self: Tensor) -> tuple[int, int]:
 
 
 def to_dlpack(self: Tensor, **options: Any) -> Any:
-    """Shares the memory, which is read-only if the tensor requires a gradient."""
-    _expect_exportable(self)
+    """Shares the memory if the consumer can take it, read-only if it requires a gradient."""
+    is_fetched = _is_on_device(self) and options.get("dl_device") == _DLPACK_CPU
+    if not is_fetched:
+        _expect_exportable(self)
     _core.report_leaving(self)
     _core.note_use(self, "values")
-    is_reversed = min(self.strides, default=0) < 0
-    needs_copy = is_reversed and not exchange.takes_negative_strides(options)
+    obstacle = (
+        f"the tensor is on {self.place}" if is_fetched else exchange.why_unshareable(self, options)
+    )
     copy = options.pop("copy", None)
-    if needs_copy and copy is False:
-        raise BufferError(
-            f"__dlpack__: only NumPy can share a tensor with the negative strides {self.strides}; "
-            "allow a copy, or call contiguous() first"
-        )
-    if copy or needs_copy:
-        with unobserved():
-            self = ops.cast(self.detach(), self.dtype)
-    return _core.export_dlpack(self).__dlpack__(**options)
+    if obstacle and copy is False:
+        raise BufferError(f"__dlpack__: copy is False, but {obstacle}; allow a copy")
+    if not (copy or obstacle):
+        return _core.export_dlpack(self).__dlpack__(**options)
+    with unobserved():
+        source = self.detach()
+        copied = ops.copy_to(source, "cpu") if is_fetched else ops.cast(source, self.dtype)
+    capsule = _core.export_dlpack(copied).__dlpack__(**options)
+    _core.flag_as_copied(capsule)
+    return capsule
 
 
 def contiguous(self: Tensor) -> Tensor:
@@ -284,6 +306,7 @@ def install() -> None:
         "__getitem__": indexing.get_item,
         "__int__": lambda self: int(self.item()),
         "__iter__": indexing.iterate,
+        "__jax_array__": to_jax_array,
         "__len__": length,
         "__module__": "opwright",
         "__reduce__": _pickling.reduce,
