@@ -22,9 +22,9 @@ PyObject* guarded(const Body& body) noexcept {
   return nullptr;
 }
 
-// NumPy would take over and quietly return an array with no history.
+// NumPy or JAX would take over and quietly return an array with no history.
 nb::object not_implemented(nb::handle other) {
-  if (nb::hasattr(other, "__array_ufunc__")) {
+  if (nb::hasattr(other, "__array_ufunc__") || nb::hasattr(other, "__array_namespace__")) {
     throw TypeError("a Tensor cannot be combined with a ", kind_of_object(other),
                     "; convert it with opwright.tensor() or opwright.from_dlpack()");
   }

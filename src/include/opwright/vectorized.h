@@ -3,6 +3,8 @@
 
 // Put before a loop whose iterations do not depend on each other through memory.
 #if defined(__clang__)
+// clang takes the hint for a demand, and would warn of each loop that stays scalar.
+#pragma clang diagnostic ignored "-Wpass-failed"
 #define OPWRIGHT_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define OPWRIGHT_INDEPENDENT _Pragma("GCC ivdep")

@@ -1,4 +1,6 @@
 // Every dtype and both directions go through one sort of unsigned integers.
+#include <cstring>
+
 #include "ops/common/op.h"
 #include "ops/common/picks.h"
 #include "ops/common/rows.h"
@@ -44,7 +46,9 @@ uint64_t key_of(T value) {
   if constexpr (std::is_floating_point_v<T>) {
     if (value != value) return ~uint64_t{0};
     // Adding zero turns minus zero into zero.
-    const uint64_t bits = __builtin_bit_cast(uint64_t, static_cast<double>(value) + 0.0);
+    const double wide = static_cast<double>(value) + 0.0;
+    uint64_t bits;
+    std::memcpy(&bits, &wide, sizeof bits);
     return bits & kSign ? ~bits : bits | kSign;
   } else {
     return static_cast<uint64_t>(value) ^ kSign;

@@ -213,23 +213,26 @@ struct Binder<Result(Params...)> {
 template <size_t>
 using Handle = nb::handle;
 
+// Older clangs cannot take the address of a function template that ends in this pack.
 template <auto& function, const Op& op, auto sizes, size_t... I>
-nb::object bound(Handle<I>... given) {
-  using Signature = Binder<std::remove_reference_t<decltype(function)>>;
-  using Traits = typename Signature::Traits;
-  const nb::handle handles[] = {given..., nb::handle()};
-  if constexpr (Traits::kOutputs == 0) {
-    return Signature::forward(function, op, handles, std::index_sequence<I...>());
-  } else {
-    return Signature::gradient(function, sizes, op, handles,
-                               std::make_index_sequence<Traits::kArguments>(),
-                               std::make_index_sequence<Traits::kOutputs>());
+struct Bound {
+  static nb::object call(Handle<I>... given) {
+    using Signature = Binder<std::remove_reference_t<decltype(function)>>;
+    using Traits = typename Signature::Traits;
+    const nb::handle handles[] = {given..., nb::handle()};
+    if constexpr (Traits::kOutputs == 0) {
+      return Signature::forward(function, op, handles, std::index_sequence<I...>());
+    } else {
+      return Signature::gradient(function, sizes, op, handles,
+                                 std::make_index_sequence<Traits::kArguments>(),
+                                 std::make_index_sequence<Traits::kOutputs>());
+    }
   }
-}
+};
 
 template <auto& function, const Op& op, auto sizes, size_t... I>
 constexpr auto bound_for(std::index_sequence<I...>) {
-  return &bound<function, op, sizes, I...>;
+  return &Bound<function, op, sizes, I...>::call;
 }
 
 // Adds an eager function to the module. A gradient comes in its pointer form, with `sizes` if it

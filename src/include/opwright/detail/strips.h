@@ -130,7 +130,7 @@ struct Writer {
   }
 
   // A lane is not new if the strip before has had it too, or if it is past the end of the row.
-  [[gnu::always_inline]] void put(int64_t first, int lane, bool is_new, T value) {
+  [[gnu::always_inline]] void put(int64_t first, int lane, [[maybe_unused]] bool is_new, T value) {
     if constexpr (kFold != Fold::none) value = choose(is_new, value, T(identity_of(kFold)));
     if constexpr (kMotion != Motion::stays) {
       T& target = (at + (first & mask))[lane];
