@@ -27,6 +27,8 @@ opwright_add_library(opwright YAML yaml SOURCES ${sources} PACKAGE opwright.ops 
 target_include_directories(opwright PUBLIC src/include PRIVATE src)
 target_link_libraries(opwright PRIVATE opwright_openblas)
 target_compile_options(opwright PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+# Some loops stay scalar for some dtypes, and clang would warn of each.
+target_compile_options(opwright PRIVATE $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 # A family of ops compiles as one unit, so that its headers are read once. GCC takes the files that
 # a unit includes for headers, and would warn of their anonymous namespaces.
 set_target_properties(opwright PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

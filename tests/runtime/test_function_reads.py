@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import opwright
+from exports import writable_export
 from opwright import ir, ops
 
 HIDDEN = "Mine: forward used a tensor .* that requires a gradient, and would get none"
@@ -145,7 +146,7 @@ HOLDERS = {
 
 
 def exported_write(k):
-    np.from_dlpack(k)[:] = 100
+    writable_export(k)[:] = 100
 
 
 KEPT = {

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import opwright
+from exports import writable_export
 from opwright import ops
 
 
@@ -66,7 +67,7 @@ def test_exchange_with_torch_does_not_end_the_process(torch):
 @pytest.mark.parametrize("options", [{}, {"copy": False}, {"device": "cpu"}])
 def test_numpy_shares_negative_strides(options):
     x = opwright.tensor([1.0, 2.0])
-    np.from_dlpack(x[::-1], **options)[0] = 5
+    writable_export(x[::-1], **options)[0] = 5
     assert x.tolist() == [1, 5]
 
 

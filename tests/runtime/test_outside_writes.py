@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import opwright
+from exports import writable_export
 from opwright import ir, ops
 
 CHANGED = "saved for backward and has since been modified in place"
@@ -18,11 +19,11 @@ def through_torch(convert):
 
 
 EXPORTS = {
-    "numpy": np.from_dlpack,
-    "numpy, of a view": lambda x: np.from_dlpack(x[::-1]),
+    "numpy": writable_export,
+    "numpy, of a view": lambda x: writable_export(x[::-1]),
     "torch": through_torch(lambda torch, x: torch.from_dlpack(x)),
     "torch, of numpy()": through_torch(lambda torch, x: torch.from_dlpack(x.numpy())),
-    "import of an export": lambda x: opwright.from_dlpack(np.from_dlpack(x)),
+    "import of an export": lambda x: opwright.from_dlpack(writable_export(x)),
 }
 exports = pytest.mark.parametrize("export", EXPORTS.values(), ids=EXPORTS)
 
@@ -122,7 +123,7 @@ def test_functions_and_programs_over_a_retained_graph(product):
     w, x = weights(2), opwright.tensor([1.0, 2.0])
     loss = product(w, x).sum()
     assert opwright.grad(loss, w, retain_graph=True)[0].tolist() == [1, 2]
-    np.from_dlpack(x)[:] = 100
+    writable_export(x)[:] = 100
     with pytest.raises(RuntimeError, match=CHANGED):
         loss.backward()
 
@@ -146,7 +147,7 @@ def test_a_function_that_writes_to_its_argument_or_gradient_from_outside():
     class Forward(opwright.Function):
         @staticmethod
         def forward(ctx, x):
-            np.from_dlpack(x.detach())[:] = 0
+            writable_export(x.detach())[:] = 0
             return x * 1
 
     class Backward(opwright.Function):
@@ -156,7 +157,7 @@ def test_a_function_that_writes_to_its_argument_or_gradient_from_outside():
 
         @staticmethod
         def backward(ctx, gradient):
-            np.from_dlpack(gradient)[:] *= 2
+            writable_export(gradient)[:] *= 2
             return gradient
 
     with pytest.raises(RuntimeError, match="changed argument 0 in place"):

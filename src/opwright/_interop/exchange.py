@@ -69,9 +69,9 @@ def why_unshareable(tensor: Tensor, options: dict[str, Any]) -> str | None:
     """Why whoever called `__dlpack__` with these options can only be given a copy."""
     if min(tensor.strides, default=0) < 0 and not _takes_negative_strides(options):
         return f"only NumPy can share a tensor with the negative strides {tensor.strides}"
-    # JAX names nothing but a stream, and raises for gaps and overlaps.
-    if options.keys() == {"stream"} and not _is_compact(tensor):
-        return f"JAX cannot share a tensor with the strides {tensor.strides}"
+    # JAX names only a stream. It does not pass `copy` on, and a write can outrun its own copy.
+    if options.keys() == {"stream"}:
+        return "JAX takes the memory never to change"
     if _core.is_read_only_outside(tensor) and not _reads_flags(options.get("max_version")):
         return "a consumer older than DLPack 1 cannot be told that the tensor is read-only"
     return None
@@ -79,16 +79,6 @@ def why_unshareable(tensor: Tensor, options: dict[str, Any]) -> str | None:
 
 def _reads_flags(max_version: object) -> bool:
     return isinstance(max_version, tuple) and max_version >= (1, 0)
-
-
-def _is_compact(tensor: Tensor) -> bool:
-    """Whether some order of the axes makes it contiguous."""
-    expected = 1
-    for stride, size in sorted(zip(tensor.strides, tensor.shape, strict=True)):
-        if size > 1 and stride != expected:
-            return False
-        expected *= size
-    return True
 
 
 def _takes_negative_strides(options: dict[str, Any]) -> bool:
