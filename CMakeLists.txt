@@ -29,6 +29,10 @@ target_link_libraries(opwright PRIVATE opwright_openblas)
 target_compile_options(opwright PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 # Some loops stay scalar for some dtypes, and clang would warn of each.
 target_compile_options(opwright PRIVATE $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # It lacks `#pragma GCC unroll`, which is only a hint.
+  target_compile_options(opwright PRIVATE -Wno-unknown-pragmas)
+endif()
 # A family of ops compiles as one unit, so that its headers are read once. GCC takes the files that
 # a unit includes for headers, and would warn of their anonymous namespaces.
 set_target_properties(opwright PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

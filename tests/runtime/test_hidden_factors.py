@@ -153,7 +153,7 @@ def scale_in_place(x, g):
     [
         lambda x, g: opwright.tensor(g.numpy()),
         lambda x, g: g * (12 / g.item()),
-        lambda x, g: g * opwright.tensor(x.detach().numpy() / 2),
+        lambda x, g: g * opwright.tensor(x.detach().numpy() / np.float32(2)),
         scale_in_place,
     ],
 )

@@ -1,5 +1,7 @@
 """Builds a library with each kind of op, by the compiler in CXX, and checks its results."""
 
+import os
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -71,6 +73,7 @@ def check(function, reference, dtype):
 
 
 def main():
+    os.environ["CXXFLAGS"] = "-Wall -Wextra -Wno-missing-field-initializers -Werror"
     library = opwright.load(YAML, SOURCE)
     for dtype in ("float32", "float64"):
         check(library.swish, lambda x: x / (1 + np.exp(-x)), dtype)

@@ -126,7 +126,8 @@ def test_reduce_all_overrides_the_axes_of_a_gradient(name, traced):
 def test_reduce_all_overrides_the_axes_of_logsumexp():
     x = spread(2, 3)
     out = ops.logsumexp(opwright.tensor(x), [0], True, True)
-    np.testing.assert_allclose(out.numpy(), [[np.log(np.exp(x).sum())]], strict=True)
+    assert (out.shape, out.dtype) == ((1, 1), "float64")
+    np.testing.assert_allclose(out.item(), np.log(np.exp(x).sum()))
 
 
 @pytest.mark.parametrize("values", [[2, 0, 3, 5, 7], [0, 2, 3, 0, 5], [0, 0, 3, 0, 5], [0, 0, 0]])
