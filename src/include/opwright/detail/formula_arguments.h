@@ -15,7 +15,8 @@ enum class UsedAs { value, lower_limit, upper_limit, exponent };
 int64_t integer_for(const math::Wide& value, DType dtype, const char* name, UsedAs use);
 
 template <typename T, typename Value>
-T attribute_as(const Value& value, const char* name = "", UsedAs use = UsedAs::value) {
+T attribute_as(const Value& value, [[maybe_unused]] const char* name = "",
+               [[maybe_unused]] UsedAs use = UsedAs::value) {
   if constexpr (!std::is_floating_point_v<T>) {
     return static_cast<T>(integer_for(math::Wide(value), dtype_of<T>, name, use));
   } else if constexpr (std::is_same_v<Value, Scalar>) {
