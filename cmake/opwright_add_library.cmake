@@ -284,7 +284,8 @@ function(opwright_add_library name)
   list(FILTER loops INCLUDE REGEX "/formulas[_0-9]*\\.cc$")
   # The layers only pass arguments along, and gain nothing from the slower levels.
   set_property(SOURCE ${units} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
-  set_property(SOURCE ${units} ${loops} APPEND PROPERTY COMPILE_OPTIONS -Wno-unused-parameter)
+  set_property(SOURCE ${units} ${loops} APPEND PROPERTY COMPILE_OPTIONS
+               -Wno-unused-parameter -Wno-missing-field-initializers)
   add_library(${name} SHARED ${loops} ${units} ${ARG_SOURCES})
   add_dependencies(${name} ${name}_codegen)
   target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${root}>")

@@ -73,7 +73,7 @@ def check(function, reference, dtype):
 
 
 def main():
-    os.environ["CXXFLAGS"] = "-Wall -Wextra -Wno-missing-field-initializers -Werror"
+    os.environ["CXXFLAGS"] = "-Wall -Wextra -Werror"
     library = opwright.load(YAML, SOURCE)
     for dtype in ("float32", "float64"):
         check(library.swish, lambda x: x / (1 + np.exp(-x)), dtype)

@@ -10,6 +10,11 @@
 #include "opwright/place.h"
 #include "opwright/shape.h"
 
+// The runtime need not check itself, and so is not compiled again for a new tag.
+#ifndef opwright_EXPORTS
+#include "opwright/detail/abi.h"
+#endif
+
 namespace opwright {
 
 class MetaTensor {

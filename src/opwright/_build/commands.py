@@ -40,7 +40,8 @@ def compiling(source: Path, options: Iterable[str]) -> list[str]:
     return [
         *(*compiler(), "-std=gnu++17", f"-I{GENERATED}", "-isystem", str(PACKAGE / "include")),
         *flags_in("CXXFLAGS"),
-        *("-O3", "-DNDEBUG", "-fPIC", "-fvisibility-inlines-hidden", "-Wno-unused-parameter"),
+        *("-O3", "-DNDEBUG", "-fPIC", "-fvisibility-inlines-hidden"),
+        *("-Wno-unused-parameter", "-Wno-missing-field-initializers"),
         *(each for each in shared if each.startswith("-")),
         # GCC would share inline variables among all libraries of one name.
         *([] if is_clang() else ["-fno-gnu-unique"]),
