@@ -202,6 +202,7 @@ class Entry:
     promote_integers: bool = False
     support_dygraph_mode: bool = False
     checks_shapes: bool = False
+    inexact: bool = False
 
     @property
     def is_backward(self) -> bool:

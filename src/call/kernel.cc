@@ -1,5 +1,6 @@
 // The second half of a call: giving a kernel its operands, and putting its results in place.
 #include "core/extents.h"
+#include "core/inspection/kernel_watch.h"
 #include "core/output_scope.h"
 #include "core/tensor_memory.h"
 #include "cpu/copy.h"
@@ -19,7 +20,10 @@ bool fits(const Op& op, const TensorSpec& spec, const Shape& shape, DType dtype,
 
 }  // namespace
 
-Call::~Call() { relock(); }
+Call::~Call() {
+  if (watched_) KernelWatch::stop(this);
+  relock();
+}
 
 void Call::relock() {
   if (!host_token_) return;
@@ -87,7 +91,14 @@ bool Call::prepare() {
   for (size_t i = 0; i < inputs_.size() && !op_.outputs[0].has(kView); ++i) {
     for (const Tensor& tensor : inputs_[i]) work |= tensor.numel();
   }
-  if (watched_) report(Stage::computing);
+  if (watched_) {
+    report(Stage::computing);
+    // A list's members are all prepared before any runs, so they do not nest.
+    if (computes && !is_member_) {
+      KernelWatch::start(this, op_, {inputs_.data(), inputs_.size()},
+                         {outputs_.data(), outputs_.size()});
+    }
+  }
   if (computes && work >= kLongWork && std::exchange(thread_state().holds_host_lock, false)) {
     host_token_ = host.unlock();
   }
@@ -215,7 +226,10 @@ bool Call::prepare_in_place(size_t output, size_t member) {
 }
 
 void Call::finish_slowly() {
-  if (watched_) report(Stage::finishing);
+  if (watched_) {
+    KernelWatch::stop(this);
+    report(Stage::finishing);
+  }
   relock();
   if (!needs_finish_) return;
   for (size_t i = 0; i < inputs_.size(); ++i) {

@@ -42,7 +42,7 @@ Call::Call(const Op& op, std::initializer_list<TensorArgument> inputs,
            std::initializer_list<OutputArgument> outputs, KernelRequest request)
     : op_(op), given_(inputs), inputs_(inputs), outputs_(outputs), metas_(outputs.size()) {
   choose_key(request);
-  watched_ = process_mode() & (kLogging | kProfilingSomewhere);
+  watched_ = process_mode() & kWatchesKernels;
   if (watched_) report(Stage::inferring);
 }
 
@@ -52,7 +52,7 @@ Call::Call(const Op& op, Span<TensorArgument> inputs, Span<OutputArgument> outpu
   inputs_.append(inputs.begin(), inputs.end());
   outputs_.append(outputs.begin(), outputs.end());
   choose_key({});
-  watched_ = process_mode() & (kLogging | kProfilingSomewhere);
+  watched_ = process_mode() & kWatchesKernels;
   if (watched_) report(Stage::inferring);
 }
 

@@ -14,7 +14,7 @@ DType prepare_plain(const Op& op, std::initializer_list<const Tensor*> inputs,
   if (!model || model->numel >= kLongWork || op.has(kWritesInPlace)) return kNotPlain;
   const DType dtype = model->meta.dtype();
   if (!runs_unconverted(op, dtype)) return kNotPlain;
-  if (process_mode() & (kLogging | kProfilingSomewhere)) return kNotPlain;
+  if (process_mode() & kWatchesKernels) return kNotPlain;
 
   const TensorSpec* spec = op.inputs.begin();
   for (const Tensor* input : inputs) {

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "core/float_mode.h"
+#include "core/inspection/forced_split.h"
 #include "core/processors.h"
 #include "core/team_size.h"
 #include "opwright/errors.h"
@@ -130,9 +131,12 @@ detail::VectorLevel detect_vector_level() {
 
 }  // namespace
 
-const detail::VectorLevel detail::vector_level = detect_vector_level();
+const detail::VectorLevel detail::widest_vector_level = detect_vector_level();
 
-int get_num_threads() { return thread_count.load(std::memory_order_relaxed); }
+int get_num_threads() {
+  const detail::Inspection* inspection = detail::Inspection::current();
+  return inspection ? inspection->conditions().parts : thread_count.load(std::memory_order_relaxed);
+}
 
 void set_num_threads(int count) {
   if (count < 1 || count > kMaxThreads) {
@@ -144,10 +148,16 @@ void set_num_threads(int count) {
 detail::OnThisThread::OnThisThread() : was_(std::exchange(runs_parts_alone, true)) {}
 detail::OnThisThread::~OnThisThread() { runs_parts_alone = was_; }
 
-void detail::run_in_parallel(int64_t count, [[maybe_unused]] int64_t grain, RangeFunction function,
+void detail::run_in_parallel(int64_t count, int64_t grain, RangeFunction function,
                              const void* closure) {
+  if (Inspection* inspection = Inspection::current()) {
+    const bool cuts = inspection->conditions().parts > 1 && count > 1 && grain != count;
+    if (cuts && !runs_parts_alone) return run_split(*inspection, count, function, closure);
+    return function(closure, 0, count);
+  }
 #ifdef _OPENMP
-  const int64_t parts = std::min<int64_t>(get_num_threads(), count / std::max<int64_t>(grain, 1));
+  const int64_t threads = thread_count.load(std::memory_order_relaxed);
+  const int64_t parts = std::min(threads, count / std::max<int64_t>(grain, 1));
   if (parts > 1 && !omp_in_parallel() && !runs_parts_alone) {
     return share({static_cast<int>(parts), count, function, closure});
   }

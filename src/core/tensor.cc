@@ -5,6 +5,7 @@
 
 #include "core/allocator.h"
 #include "core/backends.h"
+#include "core/inspection/inspection.h"
 #include "core/proxy.h"
 #include "core/tensor_memory.h"
 #include "opwright/detail/thread_state.h"
@@ -67,6 +68,16 @@ static_assert(sizeof(Storage) <= kStorageHeader);
     static_cast<Backend*>(dead.owner)->deallocate(dead.data, std::max<size_t>(dead.bytes, 1));
   };
   return storage;
+}
+
+// Counts the bytes for a profile. Gives a guarded buffer under an Inspection, and else null.
+[[gnu::noinline, gnu::cold]] Ref<Storage> watched_storage(const MetaTensor& meta, size_t bytes,
+                                                          Place place) {
+  if (process_mode() & kProfilingSomewhere) bytes_allocated() += bytes;
+  const Inspection* inspection = Inspection::current();
+  if (!inspection || place != Place::cpu()) return {};
+  return inspection->allocate(meta.pattern() ? meta.values_shape() : meta.shape(), meta.dtype(),
+                              bytes);
 }
 
 }  // namespace
@@ -146,9 +157,11 @@ Tensor allocate(const MetaTensor& meta, Place place) {
   TensorImpl& self = impl(tensor);
   const int64_t stored = meta.pattern() ? numel_of(meta.values_shape()) : self.numel;
   const size_t bytes = stored * size_of(meta.dtype());
-  self.storage = place == Place::cpu() ? cpu_storage(bytes) : device_storage(bytes, place);
+  if (process_mode() & kWatchesKernels) self.storage = watched_storage(meta, bytes, place);
+  if (!self.storage) {
+    self.storage = place == Place::cpu() ? cpu_storage(bytes) : device_storage(bytes, place);
+  }
   self.data = self.storage->data;
-  if (process_mode() & kProfilingSomewhere) bytes_allocated() += bytes;
   return tensor;
 }
 

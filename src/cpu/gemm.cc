@@ -69,8 +69,9 @@ template <typename T>
 bool try_small_gemm([[maybe_unused]] const detail::SmallGemm<T>& product) {
 #if defined(__x86_64__)
   using detail::VectorLevel;
-  static const bool gains = detail::vector_level == VectorLevel::avx2 ||
-                            (detail::vector_level == VectorLevel::avx512 && blas_uses_avx2());
+  static const bool gains =
+      detail::widest_vector_level == VectorLevel::avx2 ||
+      (detail::widest_vector_level == VectorLevel::avx512 && blas_uses_avx2());
   if (gains && product.suits() && product.m * product.n * product.k < 2 * kProductsPerThread) {
     detail::run_avx2(product);
     return true;
@@ -101,7 +102,7 @@ auto routine_for([[maybe_unused]] int64_t m, [[maybe_unused]] int64_t n, [[maybe
                  [[maybe_unused]] T alpha, [[maybe_unused]] Matrix<T> a) {
 #if defined(__x86_64__)
   if constexpr (std::is_same_v<T, float>) {
-    static const bool gains = detail::vector_level == detail::VectorLevel::avx512 &&
+    static const bool gains = detail::widest_vector_level == detail::VectorLevel::avx512 &&
                               (__builtin_cpu_is("intel") || blas_uses_avx2());
     // OpenBLAS has routines of its own for small products and vectors, ignores the operands when
     // alpha is zero, and is quicker at transposing a, which matters if few columns use it.

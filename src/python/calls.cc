@@ -33,6 +33,7 @@ nb::list describe_tensors(const Op& op, Span<TensorSpec> specs) {
     entry["saved"] = spec.has(kSaved);
     entry["picks_place"] = spec.has(kPicksPlace);
     entry["picks_dtype"] = spec.has(kPicksDType);
+    entry["keeps_dtype"] = spec.has(kKeepsDType | kAsGiven);
     entry["is_truth"] = spec.has(kBoolean | kTruth);
     entry["mutated"] = spec.has(kMutated);
     entry["intermediate"] = spec.has(kIntermediate);
@@ -146,6 +147,7 @@ nb::dict describe(const nb::capsule& descriptor) {
   fields["elementwise"] = op.has(kElementwise);
   fields["shapes"] = describe_shapes(op);
   fields["pure"] = op.has(kPure);
+  fields["inexact_gradient"] = op.has(kInexactGradient);
   fields["spmd_rule"] = text_or_none(op.spmd_rule);
   return fields;
 }

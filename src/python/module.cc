@@ -132,6 +132,7 @@ NB_MODULE(_core, module) {
   bind_replay(module);
   bind_proxies(module);
   bind_modes(module);
+  bind_inspection(module);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(excuse_daemon_threads));
   module.attr("bridge") = nb::capsule(&bridge());
   module.attr("DTYPES") = dtype_rows();

@@ -40,6 +40,7 @@ void bind_tensor(nb::module_& module);
 void bind_calls(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_modes(nb::module_& module);
+void bind_inspection(nb::module_& module);
 void bind_proxies(nb::module_& module);
 void bind_replay(nb::module_& module);
 void bind_sharding(nb::module_& module);

@@ -158,6 +158,20 @@ class Function:
         return self._is_declared_pure or reshapes or bool(self.formula or self.entry.formula)
 
     @property
+    def has_inexact_gradient(self) -> bool:
+        """Whether its gradient is not its derivative, on purpose."""
+        if self.backward and self.backward.entry.inexact:
+            return True
+        if self.formula:
+            # What is rounded to 16 bits is a staircase, which the gradient goes straight through.
+            rounds = any(
+                cast and cast.dtype in ("float16", "bfloat16") for cast in self.formula.casts
+            )
+            return rounds or self.formula.graph.is_detached_by_author
+        other = self.invoked or self.dense
+        return bool(other and other.has_inexact_gradient)
+
+    @property
     def _is_declared_pure(self) -> bool:
         return self.entry.pure or bool(self.forward and self.forward._is_declared_pure)
 

@@ -201,6 +201,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
             "kFormula": function.formula,
             "kElementwise": function.is_elementwise,
             "kPure": function.is_pure,
+            "kInexactGradient": function.has_inexact_gradient,
             "kStrided": entry.strided or function.only_views,
             "kNative16Bit": function.native_16bit,
             "kPromotes": entry.kernel and not entry.kernel.data_type,

@@ -168,6 +168,8 @@ class Graph:
         # Each input's axes, if they are named, and the inputs that hold positions.
         self.input_axes: dict[str, frozenset[str]] = {}
         self.indices: set[str] = set()
+        # Whether the author wrote `detach`. Ours only steady a sum, and change no derivative.
+        self.is_detached_by_author = False
 
     def count_step(self) -> None:
         self._steps += 1

@@ -273,6 +273,7 @@ class Parser:
                 count = ARITY[builtin]
                 self.fail(node, f"'{name}' takes {count} positional argument{'s' * (count > 1)}")
             args = [self.value(arg) for arg in node.args]
+            self.graph.is_detached_by_author |= builtin == "detach"
             if name == "where":
                 return self.graph.select(*args)
             return self.spelling(self.graph, self.graph.apply(builtin, *args))

@@ -16,8 +16,9 @@ SWITCHES = (
     "promote_integers",
     "support_dygraph_mode",
     "checks_shapes",
+    "inexact",
 )
-BACKWARD_ONLY = ("forward", "composite", "output_grads")
+BACKWARD_ONLY = ("forward", "composite", "output_grads", "inexact")
 KEYS = (
     *("op", "backward_op", "doc", "args", "output", "backward", "infer_meta", "kernel", "invoke"),
     *("formula", "inplace", "view", "data_transform", "autocast", "traits", "interfaces"),

@@ -25,8 +25,9 @@ class OnThisThread {
 };
 }  // namespace detail
 
-// Calls body(begin, end) on ranges that cover [0, count), each at least `grain` long. The ranges
-// depend only on the arguments and the thread count. An exception in `body` reaches the caller.
+// Calls body(begin, end) on ranges that cover [0, count), at most one for each thread. `grain` is
+// the shortest that is worth a thread. `check_op` makes shorter ones, unless `grain` is `count`.
+// The ranges depend only on the arguments and the thread count. An exception reaches the caller.
 template <typename Body>
 void parallel_for(int64_t count, int64_t grain, const Body& body) {
   if (count <= 0) return;

@@ -16,7 +16,18 @@ namespace detail {
 
 enum class VectorLevel { baseline, avx2, avx512 };
 // The CPU's widest, unless OPWRIGHT_CPU names a narrower one.
-extern const VectorLevel vector_level;
+extern const VectorLevel widest_vector_level;
+// While `check_op` runs, its thread may have a narrower one.
+extern bool vector_level_varies;
+[[gnu::cold]] VectorLevel vector_level_of_this_thread();
+
+// Reads as the level to use now, with no thread-local lookup unless one is needed.
+inline constexpr struct CurrentVectorLevel {
+  operator VectorLevel() const {
+    const bool varies = __atomic_load_n(&vector_level_varies, __ATOMIC_RELAXED);
+    return varies ? vector_level_of_this_thread() : widest_vector_level;
+  }
+} vector_level;
 
 template <typename Body>
 [[gnu::flatten, gnu::noinline]] auto run_baseline(Body body) {
@@ -42,8 +53,9 @@ template <typename Body>
 template <typename Body>
 auto vectorized(const Body& body) {
 #if defined(__x86_64__)
-  if (detail::vector_level == detail::VectorLevel::avx2) return detail::run_avx2(body);
-  if (detail::vector_level == detail::VectorLevel::avx512) return detail::run_avx512(body);
+  const detail::VectorLevel level = detail::vector_level;
+  if (level == detail::VectorLevel::avx2) return detail::run_avx2(body);
+  if (level == detail::VectorLevel::avx512) return detail::run_avx512(body);
 #endif
   return detail::run_baseline(body);
 }

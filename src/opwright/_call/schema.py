@@ -73,6 +73,8 @@ class Argument(NamedTuple):
     """It takes part in choosing the kernel's dtype."""
     is_autocast: bool = False
     """Autocast converts it, if it is floating."""
+    keeps_dtype: bool = False
+    """It is not converted to the kernel's dtype."""
 
 
 class Output(NamedTuple):
@@ -143,6 +145,8 @@ class Schema(NamedTuple):
     axes: tuple[Axis, ...] | None = None
     """None if the entry has no `shapes`."""
     promotes_integers: bool = False
+    inexact_gradient: bool = False
+    """Whether its gradient is not its derivative, on purpose."""
 
     @property
     def defaults(self) -> dict[str, Any]:

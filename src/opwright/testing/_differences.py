@@ -11,11 +11,11 @@ import numpy as np
 
 import opwright
 from opwright import _core, ops
+from opwright.testing._comparison import EPSILON
 from opwright.testing._subject import Array, Tensors, as_array
 
 Function = Callable[[Tensors], Tensors]
 
-_EPSILON = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 _MOST_GROUPS = 64
 
 
@@ -61,30 +61,33 @@ def next_order(function: Function, names: list[str], seed_names: dict[str, str])
 
 
 def first_mismatch(
-    function: Function, inputs: Tensors, names: list[str], seeds: Tensors
+    function: Function, inputs: Tensors, names: list[str], seeds: Tensors, is_made_up: bool
 ) -> str | None:
-    """Describes the first place where autograd and central differences disagree."""
+    """Describes the first place where autograd and central differences disagree.
+
+    At a point that was made up, each input is moved as one group, and a kink is no fault.
+    """
     point = leaves(inputs, names)
     outputs = function(point)
     found = pull_back(outputs, point, names, seeds)
     weights = {name: as_array(seed) for name, seed in seeds.items()}
     involved = [*(point[name] for name in names), *(outputs[name] for name in seeds)]
-    epsilon = max(_EPSILON[each.dtype.name] for each in involved)
+    epsilon = max(EPSILON[each.dtype.name] for each in involved)
     terms = [np.abs(weights[name] * as_array(outputs[name])) for name in seeds]
     magnitude = sum(float(each[np.isfinite(each)].sum()) for each in terms)
 
-    def slope(name: str, direction: Array, step: float) -> float:
+    def slope(name: str, direction: Array, low: float, high: float) -> float:
         def moved(by: float) -> Tensors:
             value = opwright.tensor(as_array(inputs[name]) + by * direction, inputs[name].dtype)
             return function(leaves(inputs | {name: value}, names))
 
-        above, below = moved(step), moved(-step)
+        above, below = moved(high), moved(low)
         total = 0.0
         for output, weight in weights.items():
             a, b = as_array(above[output]), as_array(below[output])
             with np.errstate(invalid="ignore"):
                 total += float((weight * np.where(a == b, 0, a - b)).sum())
-        return total / (2 * step)
+        return total / (high - low)
 
     def fault(name: str, direction: Array) -> str | None:
         touched = direction != 0
@@ -94,16 +97,21 @@ def first_mismatch(
         step = accuracy * max(1.0, float(size[np.isfinite(size)].max(initial=0)))
         # The smaller step is for functions that bend sharply, such as log near zero.
         estimates = []
-        for each in (step, step / 32) if epsilon == _EPSILON["float64"] else (step,):
-            estimates.append(expected := slope(name, direction, each))
+        for each in (step, step / 32) if epsilon == EPSILON["float64"] else (step,):
+            estimates.append(expected := slope(name, direction, -each, each))
             noise = 4 * epsilon * (magnitude + 1) / each
             if abs(got - expected) <= accuracy * abs(expected) + noise:
+                return None
+        if is_made_up and touched.sum() == 1:
+            # At a kink, the two sides disagree by as much as the middle is off.
+            bend = abs(slope(name, direction, 0, step) - slope(name, direction, -step, 0))
+            if not abs(got - estimates[0]) > bend and np.isfinite(got):
                 return None
         return f"the gradient is {got:.9g}, but finite differences give {estimates[0]:.9g}"
 
     for name in names:
         shape = inputs[name].shape
-        for positions in _groups(inputs[name].size):
+        for positions in _groups(inputs[name].size, 1 if is_made_up else _MOST_GROUPS):
             while message := fault(name, _direction(shape, positions)):
                 if len(positions) == 1:
                     index = [int(each) for each in np.unravel_index(positions[0], shape)]
@@ -111,15 +119,17 @@ def first_mismatch(
                 # Narrows a fault in many elements down to one.
                 halves = np.array_split(positions, 2)
                 wrong = [each for each in halves if fault(name, _direction(shape, each))]
+                if not wrong and is_made_up:
+                    break
                 if not wrong:
                     return f"input {name}, {len(positions)} elements together: {message}"
                 positions = wrong[0]
     return None
 
 
-def _groups(size: int) -> list[Array]:
+def _groups(size: int, most: int) -> list[Array]:
     """The positions that are moved together. In a small input, each is on its own."""
-    return np.array_split(np.arange(size), min(size, _MOST_GROUPS)) if size else []
+    return np.array_split(np.arange(size), min(size, most)) if size else []
 
 
 def _direction(shape: tuple[int, ...], positions: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -9,10 +10,16 @@ import numpy as np
 
 import opwright
 from opwright import Tensor, _core, ops
+from opwright._call.boxed import NeedsData
+from opwright._call.schema import sibling
+from opwright.testing._conditions import OP_ERRORS, Conditions
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 # Lists are flattened, and their members named like "x[0]". Absent tensors are left out.
 Tensors = dict[str, Tensor]
+
+# An integer attribute is more often an axis or a size.
+_VALUE_KINDS = ("float", "Scalar", "float[]", "Scalar[]")
 
 
 def flatten(names: Sequence[str], values: Sequence[Any]) -> Tensors:
@@ -46,6 +53,10 @@ def as_array(tensor: Tensor) -> Array:
     return np.array(tensor.numpy(), dtype=np.float64)
 
 
+def copies(tensors: Tensors) -> Tensors:
+    return {name: ops.cast(each.detach(), each.dtype) for name, each in tensors.items()}
+
+
 class Subject:
     def __init__(self, op: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]):
         self.op = op
@@ -63,13 +74,49 @@ class Subject:
                     f"check_op: {name} must be a plain tensor on the CPU, "
                     f"but is on {each.mesh or each.place}"
                 )
-        # A sparse input is varied through its values.
+        self.trained = {name for name, each in self.inputs.items() if each.requires_grad}
+        # By argument. An absent one has none.
+        layouts = {stem(name): each.layout for name, each in self.inputs.items()}
+        self.layouts: list[str | None] = [layouts.get(name) for name in self.tensor_names]
+        # A sparse input is varied through its values. No kernel gets the caller's own memory.
         self.patterns = {
-            n: each.detach() for n, each in self.inputs.items() if each.layout != "dense"
+            n: copy.deepcopy(each.detach())
+            for n, each in self.inputs.items()
+            if each.layout != "dense"
         }
-        self.inputs |= {name: self.inputs[name].values() for name in self.patterns}
+        self.inputs = copies(self.inputs | {n: each.values() for n, each in self.patterns.items()})
         self.written = {each.overwrites for each in schema.outputs}
-        self.written |= {each.name for each in schema.arguments if each.mutated}
+        mutated = [each.name for each in schema.arguments if each.mutated]
+        returned = self.written | {each.view_of for each in schema.outputs}
+        self.updated = [name for name in mutated if name not in returned]
+        self.written |= {*mutated}
+
+    def attributes(self) -> dict[str, Any]:
+        return {each.name: self.values[each.name] for each in self.schema.attributes}
+
+    def numeric_attributes(self) -> list[float]:
+        """Those that may be values of elements, with lists flattened."""
+        chosen = [
+            self.values[each.name] for each in self.schema.attributes if each.kind in _VALUE_KINDS
+        ]
+        return [float(x) for each in chosen if each is not None for x in np.ravel(each)]
+
+    def with_attributes(self, change: dict[str, Any]) -> Subject:
+        other = copy.copy(self)
+        other.values = self.values | change
+        return other
+
+    def with_inputs(self, inputs: Tensors) -> Subject:
+        other = copy.copy(self)
+        other.inputs = inputs
+        return other
+
+    def whole(self) -> Subject:
+        """The call that returns the intermediates too."""
+        other = copy.copy(self)
+        other.op = sibling(self.op, self.schema.whole) or self.op
+        other.schema = opwright.schema(other.op)
+        return other
 
     def bind(self, inputs: Tensors) -> dict[str, Any]:
         """The op's arguments. An input that it would write to is a copy."""
@@ -82,23 +129,56 @@ class Subject:
             fresh[name] = ops.sparse_with_values(mask, fresh[name])
         return self.values | {n: unflatten(n, self.values[n], fresh) for n in self.tensor_names}
 
-    def results(self, inputs: Tensors, op: Any = None, **extra: Any) -> dict[str, Any]:
-        """The outputs by name, with lists whole."""
-        opwright.seed(0)
-        names = [each.name for each in (opwright.schema(op) if op else self.schema).outputs]
-        result = (op or self.op)(**self.bind(inputs), **extra)
-        return dict(zip(names, result if len(names) > 1 else [result], strict=True))
+    def results(self, inputs: Tensors, seed: int = 0, **extra: Any) -> dict[str, Any]:
+        """The outputs by name, with lists whole, and then any input that it only updates."""
+        opwright.seed(seed)
+        names = [each.name for each in self.schema.outputs]
+        arguments = self.bind(inputs)
+        result = self.op(**arguments, **extra)
+        found = dict(zip(names, result if len(names) > 1 else [result], strict=True))
+        return found | {f"{name} (updated)": arguments[name] for name in self.updated}
 
     def __call__(self, inputs: Tensors) -> Tensors:
         return dense_results(self.results(inputs))
 
-    def differentiable_inputs(self) -> list[str]:
+    def tried(self, inputs: Tensors) -> Tensors | None:
+        """The outputs, or None if it raises."""
+        try:
+            return self(inputs)
+        except OP_ERRORS:
+            return None
+
+    def is_refused(self, inputs: Tensors) -> bool:
+        """Whether it raises before any kernel runs."""
+        try:
+            self.results({name: _core.meta_like(each) for name, each in inputs.items()})
+        except OP_ERRORS as error:
+            return not isinstance(error, NeedsData)
+        return False
+
+    def gives_finite_numbers(self, inputs: Tensors) -> bool:
+        # With NaN for poison, an unwritten element would look like one outside the domain.
+        with Conditions("high").applied():
+            outputs = self.tried(inputs)
+        return outputs is not None and all(np.isfinite(as_array(t)).all() for t in outputs.values())
+
+    def is_random(self, inputs: Tensors) -> bool:
+        if self.schema.pure:
+            return False
+        first, *others = (dense_results(self.results(inputs, seed)) for seed in range(4))
+        return not all(
+            np.array_equal(as_array(each), as_array(other[name]), equal_nan=True)
+            for other in others
+            for name, each in first.items()
+        )
+
+    def differentiable_inputs(self, inputs: Tensors) -> list[str]:
         """Without a backward entry, all are: the op is then differentiated through other ops."""
         return [
             name
-            for name, tensor in self.inputs.items()
+            for name, tensor in inputs.items()
             if tensor.dtype.is_floating and not (arg := self.arguments[stem(name)]).mutated
-            if tensor.requires_grad
+            if name in self.trained
             or (arg.differentiable if self.schema.backward else not arg.shape_only)
         ]
 
@@ -108,4 +188,5 @@ class Subject:
             name: tensor
             for name, tensor in self(inputs).items()
             if tensor.dtype.is_floating and not (self.schema.backward and stem(name) in refused)
+            if "(updated)" not in name
         }

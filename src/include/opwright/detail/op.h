@@ -189,6 +189,7 @@ enum OpFlag : uint32_t {
   kPure = 1 << 13,  // its results depend on its arguments alone
   // Inputs broadcast, and each element of a result comes from those in the same position.
   kElementwise = 1 << 14,
+  kInexactGradient = 1 << 15,  // its gradient is not its derivative, on purpose
 };
 
 struct Shapes;

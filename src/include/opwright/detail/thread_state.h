@@ -20,9 +20,12 @@ enum Mode : uint32_t {
   kSharding = 1 << 8,
   kLogging = 1 << 9,
   kProfilingSomewhere = 1 << 10,
+  kInspectingSomewhere = 1 << 11,
 };
 
 inline constexpr Mode kAutocast = Mode(kAutocastFloat16 | kAutocastBFloat16);
+// Under these, each kernel has a Call that says when it starts and ends.
+inline constexpr Mode kWatchesKernels = Mode(kLogging | kProfilingSomewhere | kInspectingSomewhere);
 
 struct ThreadState {
   uint32_t mode;

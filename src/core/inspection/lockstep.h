@@ -1,0 +1,16 @@
+// Two threads that take turns instruction by instruction, so that a race between them is lost
+// every time, even on one core. Locks and atomics work as ever, as the threads are real.
+#pragma once
+
+#include <functional>
+
+namespace opwright::detail {
+
+// It is told which thread it is, and calls the function once it has set itself up.
+using LockstepBody = std::function<void(int thread, const std::function<void()>& begin_stepping)>;
+
+// The threads run freely after a few thousand instructions or a system call, and from the start
+// under a debugger or off x86-64 Linux. An exception reaches the caller.
+void in_lockstep(const LockstepBody& body);
+
+}  // namespace opwright::detail
