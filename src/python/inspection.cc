@@ -15,7 +15,7 @@ using namespace detail;
 // In the order of their enums.
 constexpr const char* kPoisons[] = {"nan", "high", "low"};
 constexpr const char* kEdges[] = {"end", "start"};
-constexpr const char* kOrders[] = {"forwards", "backwards", "lockstep"};
+constexpr const char* kOrders[] = {"forwards", "backwards", "stepped", "lockstep"};
 constexpr const char* kVectorLevels[] = {"baseline", "avx2", "avx512"};
 
 template <typename Enum, size_t N>
@@ -44,6 +44,7 @@ struct InspectionHandle {
     for (const std::string& fault : inspection.value().faults()) {
       message += (message.empty() ? "" : "; ") + fault;
     }
+    suspects_race = inspection->suspects_race();
     inspection.reset();
     if (message.empty()) return;
     PyErr_SetString(PyExc_AssertionError, message.c_str());
@@ -52,6 +53,7 @@ struct InspectionHandle {
 
   Conditions conditions;
   std::optional<Inspection> inspection;
+  bool suspects_race = false;
 };
 
 }  // namespace
@@ -62,6 +64,7 @@ void bind_inspection(nb::module_& module) {
   module.attr("VECTOR_LEVELS") = nb::tuple(levels);
   nb::class_<InspectionHandle>(module, "Inspection")
       .def(nb::init<const char*, const char*, bool, int, const char*, const char*>())
+      .def_ro("suspects_race", &InspectionHandle::suspects_race)
       .def("__enter__", &InspectionHandle::enter)
       .def("__exit__", &InspectionHandle::exit);
 }

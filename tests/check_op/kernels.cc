@@ -163,10 +163,27 @@ void halved(const Context& ctx, const Tensor& x, const std::string& fault, Tenso
   ctx.copy(x, &wide);
   for (int64_t i = 0; i < x.numel(); ++i) wide.data<double>()[i] /= 2;
   if (fault == "wrong in float16" && x.dtype() == DType::float16) wide.data<double>()[5] *= 1.02;
+  if (fault == "wrong in int32" && x.dtype() == DType::int32) wide.data<double>()[5] += 1;
   ctx.copy(wide, out);
   if (fault == "strays in float16" && x.dtype() == DType::float16) out->data<T>()[x.numel()] = T{};
 }
 OPWRIGHT_INSTANTIATE(halved);
+
+template <typename T>
+void histogram(const Context& ctx, const Tensor& bins, const std::string& fault, Tensor* counts) {
+  ctx.fill(0, counts);
+  parallel_for(bins.numel(), grain_for(1), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      T* count = counts->data<T>() + bins.data<T>()[i];
+      if (fault != "no lock") {
+        __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
+      } else {
+        ++*count;
+      }
+    }
+  });
+}
+OPWRIGHT_INSTANTIATE(histogram);
 
 }  // namespace kernels
 }  // namespace planted

@@ -45,6 +45,13 @@
   dtypes : floats, int32
   native_16bit : true
 
+- op : histogram
+  args : (Tensor bins, str fault = "")
+  output : Tensor(counts)
+  infer_meta : {func : UnchangedInferMeta, param : [bins]}
+  kernel : {func : histogram}
+  dtypes : int64
+
 - op : by_hand
   args : (Tensor x, int order = 0, str reference = "")
   output : Tensor(out)

@@ -1,5 +1,6 @@
 """Each kind of mistake, planted in a kernel, is found from small inputs and located."""
 
+import platform
 import re
 
 import numpy as np
@@ -15,6 +16,7 @@ pytestmark = pytest.mark.builds
 X, W = spread(2, 3), spread(3)
 AFTER, BEFORE = "element [6] of 6, which is past the end", "element [-1] of 6, which is before"
 UNWRITTEN = "is unwritten"
+needs_steps = pytest.mark.skipif(platform.machine() != "x86_64", reason="races need single steps")
 
 
 def failure(op, *args, order=1, **keywords):
@@ -91,8 +93,8 @@ def test_a_fault_in_place(planted, fault, message):
     [
         ("never zeroed", f"output out, element [0], {UNWRITTEN}"),
         ("strays alone", "needs=(False, True): weighted_grad writes to output w_grad"),
-        ("shared scratch", "as in a race: output out, element ["),
-        ("no lock", "as in a race: the gradient of input w, element [0]"),
+        pytest.param("shared scratch", "as in a race: output out, element [", marks=needs_steps),
+        pytest.param("no lock", "w_grad, element [0], in the part [", marks=needs_steps),
     ],
 )
 @pytest.mark.parametrize("tensors", [(X, W), ()], ids=["given", "from shapes"])
@@ -110,7 +112,7 @@ def test_a_fault_of_a_row_kernel(planted, tensors, fault, message):
         ("read after member", f"reads input xs[1], {AFTER}"),
         ("write to member", "writes to input xs[1], element [1, 1]"),
         ("write before copy", f"writes to output copies[1], {BEFORE}"),
-        ("shared total", "as in a race: output top"),
+        pytest.param("shared total", "as in a race: output top", marks=needs_steps),
     ],
 )
 def test_a_fault_in_lists_and_other_outputs(planted, fault, message):
@@ -122,11 +124,20 @@ def test_a_fault_in_lists_and_other_outputs(planted, fault, message):
     [
         ("wrong in float16", "float16, against float64: output out, element [1, 2]"),
         ("throws in bfloat16", "bfloat16, against float64: halved: a float32 tensor is needed"),
+        ("wrong in int32", "int32, against float64: output out, element [1, 2]"),
         ("strays in float16", f"writes to output out, {AFTER} of its float16[2, 3]"),
     ],
 )
-def test_a_fault_in_16_bits(planted, fault, message):
+def test_a_fault_in_one_dtype_of_a_kernel_that_rounds(planted, fault, message):
     assert message in failure(planted.halved, np.linspace(-1, 2, 6).reshape(2, 3), fault, order=0)
+
+
+@needs_steps
+def test_a_race_between_two_items_far_apart(planted):
+    bins = np.array([0, 1, 2, 3, 4, 1, 5])
+    check_op(planted.histogram, bins, order=0)
+    message = failure(planted.histogram, bins, "no lock", order=0)
+    assert re.search(r"writes to output counts, element \[1\].*with no lock", message)
 
 
 @pytest.mark.skipif(len(_core.VECTOR_LEVELS) == 1, reason="there is only one vector width")
@@ -164,3 +175,7 @@ def test_a_gradient_that_is_inexact_on_purpose_passes(planted, name):
 def test_an_inexact_gradient_must_say_so(planted):
     assert "finite differences give 0" in failure(planted.undeclared, X)
     assert not opwright.schema(ops.logsumexp).inexact_gradient
+
+
+def test_a_kink_that_another_attribute_puts_on_an_input_is_no_fault():
+    check_op(ops.clip, np.array([0.1, 0.3719, -0.3719, 1.6931]), -1.0, 1.0, order=2)

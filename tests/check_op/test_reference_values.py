@@ -37,7 +37,7 @@ def test_attributes_reach_the_parameters_that_it_has(planted, reference):
 @pytest.mark.builds
 def test_it_is_asked_at_other_values_of_the_attributes_that_it_takes(planted):
     check_op(planted.squared, X, "ignores scale", order=0, reference=np.square)
-    with pytest.raises(AssertionError, match="with scale=0.3719: against the reference"):
+    with pytest.raises(AssertionError, match=r"with scale=0.3719: against the reference"):
         check_op(
             planted.squared, X, "ignores scale", order=0, reference=lambda x, scale: x * x * scale
         )
@@ -46,7 +46,7 @@ def test_it_is_asked_at_other_values_of_the_attributes_that_it_takes(planted):
 @pytest.mark.builds
 def test_it_serves_the_inputs_that_shapes_give(planted):
     check_op(planted.weighted, order=0, reference=np.matmul)
-    with pytest.raises(AssertionError, match="against the reference.*; with r = 3, c = 5"):
+    with pytest.raises(AssertionError, match=r"against the reference.*; with r = 3, c = 5"):
         check_op(planted.weighted, order=0, reference=lambda x, w: x.sum(1))
 
 

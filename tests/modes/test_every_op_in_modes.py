@@ -104,5 +104,6 @@ def test_check_op_works_under_every_mode():
     with opwright.autocast("bfloat16"), opwright.check_nan_inf(), opwright.profile() as profile:
         check_op(ops.matmul, x, y)
         check_op(ops.layer_norm, x, None, None)
-        assert "bfloat16" not in profile.table()
+        # Under autocast, there would be no such call.
+        assert ["matmul", "float32"] in [row.split()[:2] for row in profile.table().splitlines()]
         assert (opwright.tensor(x) @ opwright.tensor(y)).dtype == "bfloat16"

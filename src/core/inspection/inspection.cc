@@ -50,6 +50,7 @@ Inspection::~Inspection() {
 Inspection* Inspection::on_this_thread() { return innermost; }
 
 Ref<Storage> Inspection::allocate(const Shape& shape, DType dtype, size_t bytes) const {
+  if (!conditions_.guards) return {};
   Ref<Storage> storage(new Storage);
   GuardedBuffer* buffer =
       GuardedBuffer::take(shape, dtype, bytes, conditions_.edge, conditions_.poison);

@@ -11,7 +11,8 @@
 
 namespace opwright::detail {
 
-enum class PartOrder { forwards, backwards, lockstep };
+// `stepped` is `forwards`, but slow enough to see whether each part takes a lock.
+enum class PartOrder { forwards, backwards, stepped, lockstep };
 
 struct Conditions {
   Poison poison = Poison::nan;
@@ -22,6 +23,7 @@ struct Conditions {
   int parts = 1;
   PartOrder order = PartOrder::forwards;
   VectorLevel vector_level = widest_vector_level;
+  bool guards = true;
 };
 
 // While one lives, its thread's tensors are poisoned and guarded, and its loops follow
@@ -41,6 +43,9 @@ class Inspection {
   // Null if no more can be guarded.
   Ref<Storage> allocate(const Shape& shape, DType dtype, size_t bytes) const;
   void report(std::string fault);
+  // Two parts have updated one element. `stepped` tells whether they may.
+  void suspect_race() { suspects_race_ = true; }
+  bool suspects_race() const { return suspects_race_; }
   // What has gone wrong so far.
   const std::vector<std::string>& faults();
 
@@ -51,6 +56,7 @@ class Inspection {
   const GuardHandler handler_;
   Inspection* outer_;
   std::vector<std::string> faults_;
+  bool suspects_race_ = false;
 };
 
 }  // namespace opwright::detail

@@ -10,7 +10,7 @@ namespace opwright::detail {
 using LockstepBody = std::function<void(int thread, const std::function<void()>& begin_stepping)>;
 
 // The threads run freely after a few thousand instructions or a system call, and from the start
-// under a debugger or off x86-64 Linux. An exception reaches the caller.
+// where they cannot be stepped. An exception reaches the caller.
 void in_lockstep(const LockstepBody& body);
 
 }  // namespace opwright::detail

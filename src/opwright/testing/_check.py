@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -50,10 +50,10 @@ def check_op(
     It compares gradients up to `order` with finite differences, and the outputs with `reference`,
     a function of NumPy arrays that gets the attributes it has parameters for. `order=0` is for an
     op with no gradient. Kernels run on poisoned, guarded memory, with their loops cut into parts,
-    at each vector width and in each of their dtypes. Other attributes and longer axes are tried too.
+    at each vector width and in each of their dtypes. It tries other attributes and longer axes too.
 
-    Tensors may be given as NumPy arrays, and are never changed. Keep them small, and away from kinks
-    and ties. Each call of the op follows `opwright.seed(0)`, so a random op repeats itself.
+    Tensors may be given as NumPy arrays, and are never changed. Keep them small, and away from
+    kinks and ties. Each call of the op follows `opwright.seed(0)`, so a random op repeats itself.
 
     An op that has `shapes` needs no tensors. It is then checked at odd sizes, equal sizes, ones and
     zeros, with any attributes that are given by keyword.
@@ -89,24 +89,28 @@ def _check_on_samples(
     order: int,
     reference: Callable[..., Any] | None,
 ) -> None:
-    checkers = []
+    checked: list[tuple[_Checker, Sample]] = []
     for sample in samples(opwright.schema(op), attributes):
-        try:
+        with _naming(sample):
             if chosen := _choose(op, sample):
                 subject, has_numbers = chosen
                 # The mean of nothing is NaN, and has no slope to compare.
                 checker = _Checker(
                     subject, order * has_numbers, None if sample.is_empty else reference
                 )
-                checker.check_the_call(with_races=len(checkers) < 2)
-                checkers.append((checker, sample))
-        except AssertionError as failure:
-            raise AssertionError(f"{failure}; with {sample.sizes}") from failure.__cause__
-    for checker, sample in checkers[:1]:
-        try:
+                checker.check_the_call(with_races=not checked)
+                checked.append((checker, sample))
+    for checker, sample in checked[:1]:
+        with _naming(sample):
             checker.check_calls_near_it()
-        except AssertionError as failure:
-            raise AssertionError(f"{failure}; with {sample.sizes}") from failure.__cause__
+
+
+@contextmanager
+def _naming(sample: Sample) -> Iterator[None]:
+    try:
+        yield
+    except AssertionError as failure:
+        raise AssertionError(f"{failure}; with {sample.sizes}") from failure.__cause__
 
 
 def _choose(op: Callable[..., Any], sample: Sample) -> tuple[Subject, bool] | None:
@@ -181,14 +185,17 @@ class _Checker:
             types = ", ".join(f"{n} of {describe_type(t)}" for n, t in longer.inputs.items())
             with stage(f"with longer inputs, {types}"):
                 trial = Trial.of(longer, widened(longer, longer.inputs), self.order > 0)
-                check_execution(trial)
+                expected = check_execution(trial)
                 check_differences(trial, is_made_up=True)
                 if number == 0:
+                    check_races(trial, expected)
                     check_dtypes(longer, self.order > 0)
 
     def check_attributes(self, change: dict[str, Any]) -> None:
         subject = self.subject.with_attributes(change)
-        if self.reference and all(map(self.reference.takes, change)):
+        # An empty list or None often has a meaning of the op's own.
+        are_numbers = all(isinstance(each, int | float) for each in change.values())
+        if self.reference and are_numbers and all(map(self.reference.takes, change)):
             values = {}
             # It need not be as general as the op.
             with suppress(Exception):
@@ -199,7 +206,7 @@ class _Checker:
         trial = Trial.of(subject, self.inputs, self.order > 0)
         # An op may say that it has no gradient there.
         with suppress(NotImplementedError, ValueError):
-            check_memory(trial)
+            check_execution(trial)
             check_differences(trial, is_made_up=True)
             with opwright.composite_gradients():
                 check_differences(trial, is_made_up=True)

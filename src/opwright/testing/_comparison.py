@@ -49,14 +49,18 @@ def tolerance_of(tensors: Tensors) -> float:
     return max((TOLERANCE.get(each.dtype.name, 0) for each in tensors.values()), default=0)
 
 
+def expect_same_types(found: Tensors, expected: Tensors) -> None:
+    expect_same_names(found, expected)
+    for name, want in expected.items():
+        if found[name].shape != want.shape or found[name].dtype != want.dtype:
+            fail(f"{name} is {describe_type(found[name])}, not {describe_type(want)}")
+
+
 def compare(found: Tensors, expected: Tensors) -> None:
     """For two ways of computing the same thing in the same dtypes."""
-    expect_same_names(found, expected)
+    expect_same_types(found, expected)
     tolerance = tolerance_of(expected)
     for name, want in expected.items():
-        got = found[name]
-        if got.shape != want.shape or got.dtype != want.dtype:
-            fail(f"{name} is {describe_type(got)}, not {describe_type(want)}")
-        if got.place != "meta":
-            a, b = as_array(got), as_array(want)
+        if found[name].place != "meta":
+            a, b = as_array(found[name]), as_array(want)
             expect_none(differing(a, b, tolerance * want.dtype.is_floating), name, a, b)

@@ -19,7 +19,7 @@ class Conditions(NamedTuple):
     edge: Literal["end", "start"] = "end"
     protects_inputs: bool = False
     parts: int = 1
-    order: Literal["forwards", "backwards", "lockstep"] = "forwards"
+    order: Literal["forwards", "backwards", "stepped", "lockstep"] = "forwards"
     vector_level: str = _core.VECTOR_LEVELS[-1]
 
     def applied(self) -> _core.Inspection:

@@ -102,10 +102,10 @@ def first_mismatch(
             noise = 4 * epsilon * (magnitude + 1) / each
             if abs(got - expected) <= accuracy * abs(expected) + noise:
                 return None
-        if is_made_up and touched.sum() == 1:
+        if is_made_up and touched.sum() == 1 and np.isfinite(got):
             # At a kink, the two sides disagree by as much as the middle is off.
             bend = abs(slope(name, direction, 0, step) - slope(name, direction, -step, 0))
-            if not abs(got - estimates[0]) > bend and np.isfinite(got):
+            if not np.isfinite(bend) or abs(got - estimates[0]) <= bend:
                 return None
         return f"the gradient is {got:.9g}, but finite differences give {estimates[0]:.9g}"
 

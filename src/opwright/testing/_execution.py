@@ -5,7 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from opwright import _core
-from opwright.testing._comparison import compare, differing, first_index, tolerance_of
+from opwright.testing._comparison import (
+    compare,
+    differing,
+    expect_same_types,
+    first_index,
+    tolerance_of,
+)
 from opwright.testing._conditions import GUARDING_ENDS, GUARDING_STARTS, Conditions, fail, stage
 from opwright.testing._subject import Tensors, as_array
 from opwright.testing._trial import Trial
@@ -25,19 +31,14 @@ def check_memory(trial: Trial) -> Tensors:
     expected = trial.under(GUARDING_ENDS)
     for conditions in GUARDING_STARTS, Conditions("low"):
         found = trial.under(conditions)
-        tolerance = tolerance_of(expected)
-        for name in found.keys() & expected.keys():
-            if found[name].shape == expected[name].shape:
-                _expect_written(name, found, expected, tolerance)
-        if found.keys() != expected.keys() or any(
-            each.shape != expected[name].shape for name, each in found.items()
-        ):
-            compare(found, expected)
+        expect_same_types(found, expected)
+        for name in expected:
+            _expect_written(name, found, expected)
     return expected
 
 
-def _expect_written(name: str, found: Tensors, expected: Tensors, tolerance: float) -> None:
-    a, b = as_array(found[name]), as_array(expected[name])
+def _expect_written(name: str, found: Tensors, expected: Tensors) -> None:
+    a, b, tolerance = as_array(found[name]), as_array(expected[name]), tolerance_of(expected)
     if (different := differing(a, b, tolerance * found[name].dtype.is_floating)).any():
         index = first_index(different)
         fail(
@@ -46,20 +47,24 @@ def _expect_written(name: str, found: Tensors, expected: Tensors, tolerance: flo
         )
 
 
+def _compare_under(conditions: Conditions, trial: Trial, expected: Tensors) -> None:
+    compare(trial.comparable(trial.under(conditions)), trial.comparable(expected))
+
+
 def check_splits_and_widths(trial: Trial, expected: Tensors) -> None:
     for name, conditions in _SPLITS.items():
         with stage(name):
-            compare(trial.under(conditions), expected)
+            _compare_under(conditions, trial, expected)
     *narrower, widest = _core.VECTOR_LEVELS
     for level in narrower:
         with stage(f"at vector width {level}, against {widest}"):
             for conditions in GUARDING_ENDS, Conditions("high", "start"):
-                compare(trial.under(conditions._replace(vector_level=level)), expected)
+                _compare_under(conditions._replace(vector_level=level), trial, expected)
 
 
 def check_races(trial: Trial, expected: Tensors) -> None:
     with stage("with two parts of parallel_for running at once, as in a race"):
-        compare(trial.under(_RACE), expected)
+        _compare_under(_RACE, trial, expected)
 
 
 def check_execution(trial: Trial) -> Tensors:

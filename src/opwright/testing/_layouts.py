@@ -35,10 +35,9 @@ def _scattered(tensor: Tensor) -> Tensor:
     """The same values, reversed and transposed in guarded memory, with gaps between them."""
     if tensor.ndim == 0 or tensor.size == 0:
         return tensor
-    room = np.full([2 * size + 1 for size in reversed(tensor.shape)], 77.0)
-    every_other = (slice(-2, None, -2),) * tensor.ndim
     values = tensor.numpy()
-    room = room.astype(values.dtype)
+    room = np.full([2 * size + 1 for size in reversed(tensor.shape)], 77, values.dtype)
+    every_other = (slice(-2, None, -2),) * tensor.ndim
     room[every_other] = values.T
     gapped = opwright.tensor(room, tensor.dtype)[every_other]
     return opwright.ops.transpose(gapped, list(reversed(range(tensor.ndim)))).detach()

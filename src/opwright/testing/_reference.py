@@ -96,13 +96,10 @@ def _matched(function: Callable[..., Any], subject: Subject) -> tuple[list[str],
     # In `lambda y, z` for an op of x and y, the name y is a coincidence.
     if any(each.name not in named for each in positional[: len(present)]):
         named -= {*present} & {each.name for each in positional}
-    has_room = len(positional) >= len(subject.arguments) or _Parameter.VAR_POSITIONAL in kinds
-    has_room |= not {each.name for each in positional[: len(subject.tensor_names)]} & {
-        *attributes
-    } and len(positional) == len(subject.tensor_names)
-    left = [
-        n for n in (*(subject.tensor_names if has_room else present), *attributes) if n not in named
-    ]
+    # An absent tensor is passed as None, unless the count shows that the function leaves it out.
+    has_room = len(positional) in (len(subject.arguments), len(subject.tensor_names))
+    tensors = subject.tensor_names if has_room or _Parameter.VAR_POSITIONAL in kinds else present
+    left = [name for name in (*tensors, *attributes) if name not in named]
 
     by_position: list[str] = []
     by_keyword = {

@@ -19,7 +19,7 @@ Array: TypeAlias = "np.ndarray[Any, Any]"
 Tensors = dict[str, Tensor]
 
 # An integer attribute is more often an axis or a size.
-_VALUE_KINDS = ("float", "Scalar", "float[]", "Scalar[]")
+VALUE_KINDS = ("float", "Scalar", "float[]", "Scalar[]")
 
 
 def flatten(names: Sequence[str], values: Sequence[Any]) -> Tensors:
@@ -91,14 +91,13 @@ class Subject:
         self.updated = [name for name in mutated if name not in returned]
         self.written |= {*mutated}
 
-    def attributes(self) -> dict[str, Any]:
-        return {each.name: self.values[each.name] for each in self.schema.attributes}
+    def attributes(self, kinds: Sequence[str] | None = None) -> dict[str, Any]:
+        chosen = (each for each in self.schema.attributes if kinds is None or each.kind in kinds)
+        return {each.name: self.values[each.name] for each in chosen}
 
     def numeric_attributes(self) -> list[float]:
         """Those that may be values of elements, with lists flattened."""
-        chosen = [
-            self.values[each.name] for each in self.schema.attributes if each.kind in _VALUE_KINDS
-        ]
+        chosen = self.attributes(VALUE_KINDS).values()
         return [float(x) for each in chosen if each is not None for x in np.ravel(each)]
 
     def with_attributes(self, change: dict[str, Any]) -> Subject:

@@ -1,4 +1,4 @@
-"""A function at one point, with the gradients to send back, which can be run under any conditions."""
+"""A function at one point, with the gradients to send back, to be run under any conditions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from opwright.testing._comparison import first_index
 from opwright.testing._conditions import Conditions, fail
 from opwright.testing._differences import Function, leaves, next_order, pull_back, random_like
-from opwright.testing._subject import Subject, Tensors, as_array, copies
+from opwright.testing._subject import Subject, Tensors, as_array, copies, stem
 
 
 class Trial(NamedTuple):
@@ -51,12 +51,22 @@ class Trial(NamedTuple):
             f"the gradient of input {name}": each for name, each in gradients.items()
         }
 
+    def comparable(self, results: Tensors) -> Tensors:
+        """Without intermediate integers, which may be the bytes of floats, rounded any way."""
+        private = {
+            f"output {each.name}" for each in self.subject.schema.outputs if each.intermediate
+        }
+        return {n: t for n, t in results.items() if t.dtype.is_floating or stem(n) not in private}
+
     def under(self, conditions: Conditions) -> Tensors:
         """As `evaluate`, on copies that are guarded as the conditions say."""
         with Conditions(edge=conditions.edge).applied():
             fresh = self._replace(inputs=copies(self.inputs), seeds=copies(self.seeds))
-        with conditions.applied():
+        inspection = conditions.applied()
+        with inspection:
             found = fresh.evaluate()
+        if inspection.suspects_race and conditions.order != "stepped":
+            self.under(conditions._replace(order="stepped"))
         # The runtime protects the inputs of kernels, and a function that `invoke` names is none.
         if conditions.protects_inputs and not self.subject.schema.kernels:
             _expect_unchanged(fresh.inputs, self.inputs)

@@ -37,7 +37,8 @@ def other_attributes(subject: Subject, inputs: Tensors) -> Iterator[dict[str, An
             seen.append(value)
             if works({name: value}):
                 yield {name: value}
-                if name not in together and (not together or works(together | {name: value})):
+                is_new = name not in together and not isinstance(value, str)
+                if is_new and (not together or works(together | {name: value})):
                     together[name] = value
     if len(together) > 1:
         yield together
@@ -75,20 +76,30 @@ def longer_inputs(subject: Subject) -> Iterator[Subject]:
     inputs = subject.inputs
     if subject.patterns or any(each.size == 0 for each in inputs.values()):
         return
-    sizes = [size for each in inputs.values() for size in reversed(each.shape)]
-    for size in list(dict.fromkeys([each for each in sizes if each > 1] or sizes))[
-        :_MOST_LENGTHENED
-    ]:
+    for size in _sizes_to_lengthen(subject)[:_MOST_LENGTHENED]:
         # Axes of one size may have to stay alike.
         alike = {n: [i for i, s in enumerate(t.shape) if s == size] for n, t in inputs.items()}
         choices = [alike]
         if len(inputs) == 1 or subject.schema.axes or subject.schema.elementwise:
             choices.append({name: axes[-1:] for name, axes in alike.items()})
-        for axes in choices if size < _LONG else ():
+        for axes in choices:
             longer = _lengthened(subject, size, axes)
             if longer and longer.gives_finite_numbers(longer.inputs):
                 yield longer
                 break
+
+
+def _sizes_to_lengthen(subject: Subject) -> list[int]:
+    tensors = subject.inputs.values()
+    sizes = dict.fromkeys(size for each in tensors for size in reversed(each.shape) if size < _LONG)
+    # Repeated, the indices beside floats would no longer be sorted, or a permutation.
+    has_floats = any(each.dtype.is_floating for each in tensors)
+    indices = [t for t in tensors if has_floats and not t.dtype.is_floating and t.dtype != "bool"]
+    kept = {size for each in indices for size in each.shape if not subject.schema.axes}
+    # Beside other tensors, one of a single element is likely to be a parameter.
+    if len(tensors) > 1 and any(each.size > 1 for each in tensors):
+        kept.add(1)
+    return sorted((size for size in sizes if size not in kept), key=lambda size: size == 1)
 
 
 def _lengthened(subject: Subject, size: int, axes: dict[str, list[int]]) -> Subject | None:
@@ -97,15 +108,14 @@ def _lengthened(subject: Subject, size: int, axes: dict[str, list[int]]) -> Subj
     if any(t.size * times ** len(axes[n]) > _MOST_ELEMENTS for n, t in subject.inputs.items()):
         return None
     rng, inputs = np.random.default_rng(0), {}
+    differentiable = subject.differentiable_inputs(subject.inputs)
     for name, tensor in subject.inputs.items():
         values = np.tile(
             tensor.numpy(), [times if i in axes[name] else 1 for i in range(tensor.ndim)]
         )
         # Repeated values would tie. Whole numbers are left so, as they may be labels or a mask.
-        if tensor.dtype.is_floating and axes[name]:
-            is_whole = (
-                as_array(tensor) % 1 == 0
-            ).all() and name not in subject.differentiable_inputs(subject.inputs)
-            values = values if is_whole else values * rng.uniform(0.8, 1, values.shape)
+        is_data = name in differentiable or (as_array(tensor) % 1 != 0).any()
+        if is_data and axes[name]:
+            values = values * rng.uniform(0.8, 1, values.shape)
         inputs[name] = opwright.tensor(values, tensor.dtype)
     return subject.with_inputs(inputs)
