@@ -149,6 +149,7 @@ void survey(const Context& ctx, const TensorList& xs, const std::string& fault,
   double count = 0;
   std::atomic<int64_t> safe_count = 0;
   parallel_for(xs[0].numel(), grain_for(1), [&](int64_t begin, int64_t end) {
+    const Tensor scratch = ctx.empty({200}, DType::float64);
     if (is_shared) count += end - begin;
     safe_count += end - begin;
   });

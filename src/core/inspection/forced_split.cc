@@ -61,6 +61,8 @@ void run_two_at_once(Conditions conditions, int64_t count, RangeFunction functio
   in_lockstep([&](int thread, const std::function<void()>& begin_stepping) {
     const Inspection as_the_caller(conditions);
     const OnThisThread alone;
+    // A thread's first allocations take locks and make system calls.
+    for (int64_t size : {1, 1024}) Tensor::empty({size}, DType::uint8);
     begin_stepping();
     function(closure, thread * length, (thread + 1) * length);
   });

@@ -4,7 +4,6 @@
 #include <semaphore.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <exception>
 #include <thread>
 #include <utility>
@@ -33,9 +32,6 @@ class Turns {
     CPU_ZERO(&one);
     CPU_SET(processor_, &one);
     sched_setaffinity(0, sizeof one, &one);
-    // A thread's first allocation makes system calls.
-    void* volatile first = std::malloc(1);
-    std::free(first);
     stack_tops_[thread] = reinterpret_cast<intptr_t>(__builtin_frame_address(0));
     wait(thread);
     if (!is_over_) stepper_.begin();

@@ -18,13 +18,11 @@ from opwright.testing._comparison import (
 )
 from opwright.testing._conditions import OP_ERRORS, stage
 from opwright.testing._execution import check_execution
-from opwright.testing._rounding import compare_across_dtypes, fits
+from opwright.testing._rounding import DIVISIBLE, compare_across_dtypes, fits
 from opwright.testing._subject import VALUE_KINDS, Array, Subject, Tensors, as_array, stem
 from opwright.testing._trial import Trial
 
 _FLOAT64 = _dtypes.BY_NAME["float64"]
-# Many a division is exact on multiples of it.
-_DIVISIBLE = 12
 
 
 def kernel_dtypes(schema: Schema, layouts: list[str | None] | None = None) -> list[DType]:
@@ -130,7 +128,7 @@ def _check_inputs_of(
             # In fewer bits, these might overflow on the way.
             if not was_compared and dtype.itemsize >= 4:
                 inputs, anchor = (
-                    each | {name: each[name] * _DIVISIBLE for name in names}
+                    each | {name: each[name] * DIVISIBLE for name in names}
                     for each in (inputs, anchor)
                 )
                 if has_floats and variant.tried(inputs) is not None:

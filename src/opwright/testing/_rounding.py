@@ -25,6 +25,8 @@ _LARGEST = {"float16": 65504.0, "bfloat16": 3.3e38, "float32": 3.4e38, "float64"
 # An output is rounded about once, but a gradient may come from outputs that were rounded before.
 _OUTPUT_TOLERANCE = TOLERANCE | {"float16": 2e-3, "bfloat16": 1.6e-2}
 _NUDGES = 6
+# Many a division is exact on multiples of it.
+DIVISIBLE = 12
 
 
 def fits(values: Array, dtype: DType) -> Array:
@@ -64,6 +66,8 @@ def compare_across_dtypes(
         if different.any() and dtype.is_floating:
             slack = _rounding_effect(anchor, name, b, changed or [], EPSILON[coarsest])
             different &= differing(a, b, tolerance, slack)
+        elif different.any() and _is_whole_by_chance(anchor, changed or []):
+            return False
         expect_none(different, name, a, b)
     return True
 
@@ -73,7 +77,22 @@ def _is_exact_in(dtype: DType, results: dict[str, Array], subject: Subject) -> b
     # A step of a formula, such as a difference, wraps around in these.
     if subject.schema.has_formula and dtype in ("uint8", "bool"):
         return False
-    return all((each == np.round(each)).all() for each in results.values())
+    return all(map(_is_whole, results.values()))
+
+
+def _is_whole(values: Array) -> bool:
+    return bool((values == np.round(values)).all())
+
+
+def _is_whole_by_chance(anchor: Trial, changed: list[str]) -> bool:
+    """As `x / y * 3` is where y is 3, although integers would lose the fraction on the way."""
+    rng, inputs = np.random.default_rng(0), dict(anchor.inputs)
+    for name in changed:
+        values = as_array(inputs[name])
+        further = np.sign(values) * DIVISIBLE * rng.integers(1, 4, values.shape)
+        inputs[name] = opwright.tensor(np.asarray(values + further), inputs[name].dtype)
+    outputs = anchor.subject.tried(inputs) or {}
+    return not all(_is_whole(as_array(each)) for each in outputs.values())
 
 
 def _rounding_effect(
