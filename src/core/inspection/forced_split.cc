@@ -56,12 +56,12 @@ void run_in_turn(Inspection& inspection, int64_t count, RangeFunction function,
 void run_two_at_once(Conditions conditions, int64_t count, RangeFunction function,
                      const void* closure) {
   const int64_t length = std::min(count / 2, kItemsInLockstep);
-  // Guarded buffers are shared out under a lock, and waiting for one would end the lockstep.
+  // Filling a guarded buffer would use up the steps.
   conditions.guards = false;
   in_lockstep([&](int thread, const std::function<void()>& begin_stepping) {
     const Inspection as_the_caller(conditions);
     const OnThisThread alone;
-    // A thread's first allocations take locks and make system calls.
+    // A thread's first allocations take many steps.
     for (int64_t size : {1, 1024}) Tensor::empty({size}, DType::uint8);
     begin_stepping();
     function(closure, thread * length, (thread + 1) * length);

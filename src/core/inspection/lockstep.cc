@@ -1,7 +1,9 @@
 #include "core/inspection/lockstep.h"
 
+#include <linux/futex.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <sys/syscall.h>
 
 #include <atomic>
 #include <exception>
@@ -14,6 +16,31 @@ namespace opwright::detail {
 namespace {
 
 constexpr int kMostSteps = 8000;
+
+// What a thread is about to sleep on, as it does for a lock that is taken.
+struct Sleep {
+  bool would_block() const { return word && __atomic_load_n(word, __ATOMIC_RELAXED) == expected; }
+
+  const uint32_t* word = nullptr;
+  uint32_t expected = 0;
+};
+
+bool is_futex(Instruction next, int command) {
+  return next.is_system_call() && next.call == SYS_futex &&
+         (next.arguments[1] & FUTEX_CMD_MASK) == command;
+}
+
+Sleep sleep_of(Instruction next) {
+  if (!is_futex(next, FUTEX_WAIT)) return {};
+  return {reinterpret_cast<const uint32_t*>(next.arguments[0]), uint32_t(next.arguments[2])};
+}
+
+// Any system call but a lock's or an allocator's may wait for the other thread.
+bool may_hang(Instruction next) {
+  if (!next.is_system_call() || is_futex(next, FUTEX_WAIT) || is_futex(next, FUTEX_WAKE))
+    return false;
+  return next.call != SYS_mmap && next.call != SYS_mprotect && next.call != SYS_munmap;
+}
 
 // After each instruction, decides which thread goes on.
 class Turns {
@@ -52,11 +79,15 @@ class Turns {
   }
 
   bool after_step(Instruction next) {
-    // A system call may wait for the other thread.
-    if (is_over_ || ++steps_ > kMostSteps || next.is_system_call()) return end(), false;
+    if (is_over_ || ++steps_ > kMostSteps || may_hang(next)) return end(), false;
     const int mine = running_, other = 1 - mine;
     positions_[mine] = {next.stack - stack_tops_[mine], reinterpret_cast<intptr_t>(next.code)};
-    if (std::exchange(other_is_due_, false) || positions_[other] < positions_[mine]) {
+    sleeps_[mine] = sleep_of(next);
+    const bool is_blocked = sleeps_[mine].would_block(), can_pass = !sleeps_[other].would_block();
+    if (is_blocked && !can_pass) return end(), false;
+    const bool is_ahead =
+        std::exchange(other_is_due_, false) || positions_[other] < positions_[mine];
+    if (can_pass && (is_blocked || is_ahead)) {
       running_ = other;
       sem_post(&turns_[other]);
       wait(mine);
@@ -72,6 +103,7 @@ class Turns {
   sem_t turns_[2];
   intptr_t stack_tops_[2] = {};
   Position positions_[2] = {{INTPTR_MIN, 0}, {INTPTR_MIN, 0}};
+  Sleep sleeps_[2];
   int running_ = 0;
   int steps_ = 0;
   // The two were at one instruction, and only one has carried it out.

@@ -9,7 +9,7 @@ namespace opwright::detail {
 // It is told which thread it is, and calls the function once it has set itself up.
 using LockstepBody = std::function<void(int thread, const std::function<void()>& begin_stepping)>;
 
-// The threads run freely after a few thousand instructions or a system call, and from the start
+// The threads run freely after a few thousand instructions or most system calls, and from the start
 // where they cannot be stepped. An exception reaches the caller.
 void in_lockstep(const LockstepBody& body);
 

@@ -26,7 +26,9 @@ void on_trap(int, siginfo_t*, [[maybe_unused]] void* context) {
   const int error = errno;
   greg_t* registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
   const Instruction next{reinterpret_cast<const unsigned char*>(registers[REG_RIP]),
-                         registers[REG_RSP]};
+                         registers[REG_RSP],
+                         registers[REG_RAX],
+                         {registers[REG_RDI], registers[REG_RSI], registers[REG_RDX]}};
   if (!(*listener)(next)) registers[REG_EFL] &= ~kTrapFlag;
   errno = error;
 #endif

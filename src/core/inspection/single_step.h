@@ -15,6 +15,9 @@ struct Instruction {
 
   const unsigned char* code;
   intptr_t stack;
+  // For a system call: its number, and its first arguments.
+  intptr_t call;
+  intptr_t arguments[3];
 };
 
 // While one lives, it hears of each step of the threads that have called `begin`.
