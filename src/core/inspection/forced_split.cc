@@ -13,7 +13,7 @@ namespace opwright::detail {
 namespace {
 
 // Lockstep takes microseconds for each instruction, so it gets the start of a kernel's first loops.
-constexpr int kLoopsInLockstep = 8;
+constexpr int kStepsInLockstep = 6000;
 constexpr int64_t kItemsInLockstep = 2;
 
 void run_in_turn(Inspection& inspection, int64_t count, RangeFunction function,
@@ -53,19 +53,20 @@ void run_in_turn(Inspection& inspection, int64_t count, RangeFunction function,
   for (const PartWrites& each : writes) each.after_loop();
 }
 
-void run_two_at_once(Conditions conditions, int64_t count, RangeFunction function,
+void run_two_at_once(Conditions conditions, int& steps_taken, int64_t count, RangeFunction function,
                      const void* closure) {
   const int64_t length = std::min(count / 2, kItemsInLockstep);
   // Filling a guarded buffer would use up the steps.
   conditions.guards = false;
-  in_lockstep([&](int thread, const std::function<void()>& begin_stepping) {
-    const Inspection as_the_caller(conditions);
-    const OnThisThread alone;
-    // A thread's first allocations take many steps.
-    for (int64_t size : {1, 1024}) Tensor::empty({size}, DType::uint8);
-    begin_stepping();
-    function(closure, thread * length, (thread + 1) * length);
-  });
+  steps_taken += in_lockstep(kStepsInLockstep - steps_taken,
+                             [&](int thread, const std::function<void()>& begin_stepping) {
+                               const Inspection as_the_caller(conditions);
+                               const OnThisThread alone;
+                               // A thread's first allocations take many steps.
+                               for (int64_t size : {1, 1024}) Tensor::empty({size}, DType::uint8);
+                               begin_stepping();
+                               function(closure, thread * length, (thread + 1) * length);
+                             });
   if (2 * length < count) function(closure, 2 * length, count);
 }
 
@@ -79,8 +80,8 @@ void run_split(Inspection& inspection, int64_t count, RangeFunction function, co
   }
   // A formula's loops are the runtime's own.
   KernelWatch* watch = KernelWatch::current();
-  if (watch && !watch->op().has(kFormula) && watch->count_loop() < kLoopsInLockstep) {
-    return run_two_at_once(conditions, count, function, closure);
+  if (watch && !watch->op().has(kFormula) && watch->steps_taken() < kStepsInLockstep) {
+    return run_two_at_once(conditions, watch->steps_taken(), count, function, closure);
   }
   function(closure, 0, count);
 }

@@ -26,8 +26,8 @@ class KernelWatch {
   std::vector<GuardedBuffer*> writable() const;
   // Such as "output out, element [1, 2]".
   std::string describe(const GuardedBuffer& buffer, const char* address) const;
-  // How many loops have asked before.
-  int count_loop() { return loops_++; }
+  // How many instructions of its loops have run in lockstep.
+  int& steps_taken() { return steps_taken_; }
 
  private:
   struct Operand {
@@ -55,7 +55,7 @@ class KernelWatch {
   KernelWatch* outer_;
   std::vector<GuardedBuffer*> protected_;
   std::vector<Temporary> temporaries_;
-  int loops_ = 0;
+  int steps_taken_ = 0;
 };
 
 // Tells this thread's Inspection of any stray access to the buffer.

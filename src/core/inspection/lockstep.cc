@@ -15,8 +15,6 @@
 namespace opwright::detail {
 namespace {
 
-constexpr int kMostSteps = 8000;
-
 // What a thread is about to sleep on, as it does for a lock that is taken.
 struct Sleep {
   bool would_block() const { return word && __atomic_load_n(word, __ATOMIC_RELAXED) == expected; }
@@ -45,7 +43,8 @@ bool may_hang(Instruction next) {
 // After each instruction, decides which thread goes on.
 class Turns {
  public:
-  Turns() : is_over_(!SingleStepper::is_possible()) {
+  explicit Turns(int most_steps)
+      : most_steps_(most_steps), is_over_(!SingleStepper::is_possible()) {
     for (sem_t& turn : turns_) sem_init(&turn, 0, &turn == turns_ || is_over_);
   }
   Turns(const Turns&) = delete;
@@ -69,6 +68,8 @@ class Turns {
     for (sem_t& turn : turns_) sem_post(&turn);
   }
 
+  int steps() const { return steps_; }
+
  private:
   // Less is further behind: deeper in calls, or else earlier in the code. The thread that is behind
   // goes first, so the two meet again after a branch that parted them.
@@ -79,7 +80,7 @@ class Turns {
   }
 
   bool after_step(Instruction next) {
-    if (is_over_ || ++steps_ > kMostSteps || may_hang(next)) return end(), false;
+    if (is_over_ || ++steps_ > most_steps_ || may_hang(next)) return end(), false;
     const int mine = running_, other = 1 - mine;
     positions_[mine] = {next.stack - stack_tops_[mine], reinterpret_cast<intptr_t>(next.code)};
     sleeps_[mine] = sleep_of(next);
@@ -98,6 +99,7 @@ class Turns {
   }
 
   const SingleStepper stepper_{[this](Instruction next) { return after_step(next); }};
+  const int most_steps_;
   std::atomic<bool> is_over_;
   const int processor_ = sched_getcpu();
   sem_t turns_[2];
@@ -112,8 +114,8 @@ class Turns {
 
 }  // namespace
 
-void in_lockstep(const LockstepBody& body) {
-  Turns turns;
+int in_lockstep(int most_steps, const LockstepBody& body) {
+  Turns turns(most_steps);
   std::exception_ptr errors[3];
   const auto run = [&](int thread) {
     try {
@@ -136,6 +138,7 @@ void in_lockstep(const LockstepBody& body) {
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
+  return turns.steps();
 }
 
 }  // namespace opwright::detail

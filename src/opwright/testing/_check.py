@@ -187,8 +187,10 @@ class _Checker:
                 trial = Trial.of(longer, widened(longer, longer.inputs), self.order > 0)
                 expected = check_execution(trial)
                 check_differences(trial, is_made_up=True)
-                if number == 0:
+                # Lockstep is slow, and the caller's own rows have had it if there were two.
+                if all(each.ndim < 2 or each.shape[0] < 2 for each in self.inputs.values()):
                     check_races(trial, expected)
+                if number == 0:
                     check_dtypes(longer, self.order > 0)
 
     def check_attributes(self, change: dict[str, Any]) -> None:
