@@ -41,7 +41,7 @@ def best_times(steps: list[Callable[[], Any]], number: int) -> list[float]:
 
 def main() -> None:
     opwright.set_num_threads(1)
-    print("| `tanh` | `wrap` | opwright alone | `jnp.tanh` |\n|---|---|---|---|")
+    print("| `tanh` | `myops.jax` | opwright alone | `jnp.tanh` |\n|---|---|---|---|")
     for title, size, number in [("4 floats", 4, 50), ("A million floats", 1_000_000, 5)]:
         data = np.random.default_rng(0).standard_normal(size, np.float32)
         for passes, backward in [("forward", False), ("forward and backward", True)]:

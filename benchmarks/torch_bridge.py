@@ -121,7 +121,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         ours, native = build_ours(Path(work)), build_native(Path(work))
         tiny = {
-            "`wrap`": wrap(ours),
+            "`myops.torch`": wrap(ours),
             "extension, `register_autograd`": with_registered_autograd(),
             "extension, `autograd.Function` in Python": with_function(),
             "extension, autograd in C++": native.squared_norm,
@@ -134,13 +134,16 @@ def main() -> None:
     own = opwright.from_dlpack(x.detach())
     own.requires_grad = True
     large = {
-        "`wrap`": both_passes(wrap(ops.tanh), x),
+        "`myops.torch`": both_passes(wrap(ops.tanh), x),
         "opwright alone": both_passes(ops.tanh, own, opwright.grad),
         "opwright alone, beside `torch.tanh` of 4 floats": beside_the_engine(ops.tanh, own),
     }
     report("A million floats, forward and backward", large, 2)
     tanh, data, own_data = wrap(ops.tanh), x.detach(), own.detach()
-    forward = {"`wrap`": lambda: [tanh(data)], "opwright alone": lambda: [ops.tanh(own_data)]}
+    forward = {
+        "`myops.torch`": lambda: [tanh(data)],
+        "opwright alone": lambda: [ops.tanh(own_data)],
+    }
     report("A million floats, forward", forward, 2)
 
 

@@ -106,6 +106,10 @@ def layouts(include: Path) -> set[str]:
     return {fact for fact in found if not fact.startswith("constant math::")}
 
 
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
 def functions(runtime: Path) -> set[str]:
     """Those of the runtime's exports that the headers name."""
     code = "".join(re.sub("//.*", "", each.read_text()) for each in INCLUDE.rglob("*.h"))
@@ -114,6 +118,9 @@ def functions(runtime: Path) -> set[str]:
     listed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     found = re.findall(r"^\w+ T opwright::(([\w:~]+).*)$", listed, re.MULTILINE)
     standard = ("ops::", "api::", "kernels::", "infer_meta::", "composite::", "detail::nodes::")
+    # A library may call any eager op, and the other layers have the same parameters.
+    eager = {f"op {_digest(text)} {name}" for text, name in found if name.startswith("ops::")}
+    variables = {f"variable {each}" for each in re.findall(r"^extern ([^(\n]*);", code, re.M)}
     named = {
         text: name.rpartition("::")[2]
         for text, name in found
@@ -124,13 +131,15 @@ def functions(runtime: Path) -> set[str]:
         r"^ *(?!return|throw|else|explicit)(\w[\w:<>,*& ]*) (\w+)\([^{};]*;", code, re.M
     )
     results = {f"result {kind} {name}" for kind, name in declared if name in named.values()}
-    return results | {f"function {text}" for text in named}
+    return results | eager | variables | {f"function {text}" for text in named}
 
 
 def python_calls() -> set[str]:
-    """A library's `_formulas.py` calls the methods of a frame."""
+    """A library's `_formulas.py` calls the methods of a frame. Its other modules import names."""
+    templates = (ROOT / "gen" / "opwright_gen" / "emit" / "templates").glob("*.py.j2")
+    imports = re.findall(r"from opwright.*", "".join(each.read_text() for each in templates))
     tree = ast.parse((ROOT / "src" / "opwright" / "_interop" / "frame.py").read_text())
-    return {
+    return set(imports) | {
         f"method {owner.name}.{each.name}({', '.join(arg.arg for arg in each.args.args[1:])})"
         for owner in tree.body
         if isinstance(owner, ast.ClassDef)
@@ -159,7 +168,7 @@ def main() -> None:
     (tag, before), now = recorded(), facts()
     text = "\n".join(sorted(now))
     if broken := before - now:
-        tag = hashlib.sha256(f"{tag}\n{text}".encode()).hexdigest()[:12]
+        tag = _digest(f"{tag}\n{text}")
         print("These no longer hold, so libraries must be rebuilt:", *sorted(broken), sep="\n  ")
     RECORD.write_text(f"{tag}\n{text}\n")
     if tag != tag_in_header():

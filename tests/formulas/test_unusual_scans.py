@@ -27,7 +27,7 @@ SPELT = {
         {"before": "out[t - 1, s]", "out": "sin(w * before[t, s - t] + x)"},
     ),
     "centred": (WINDOW, "sum(w * x[t + k - len(k) // 2, s], k)"),
-    "pooled": (WINDOW, "amax(w * x[t + k - 1, s] if 0 <= t + k - 1 < len(t) else -inf, k)"),
+    "pooled": (WINDOW, "amax(w * x[t + k - 1, s] if t + k > 0 and t + k <= len(t) else -inf, k)"),
     "replicated": (WINDOW, "sum(w * (x[t - k, s] if t >= k else x[0, s]) * (t - k), k)"),
     "relative": (
         "x[t, s], w[r], out[t, s], j = t",

@@ -98,7 +98,8 @@ def test_only_files_that_differ_are_replaced(project):
     assert identities() == before
     project.output_of(op(doc="New.") + op("g"))
     changed = {path.name for path, inode in identities().items() if inode != before[path]}
-    assert changed == {"__init__.pyi", "bindings.cc", "dygraph_functions.h"}
+    modules = {"torch.py", "jax.py", "paddle.py"}
+    assert changed == {"__init__.pyi", "bindings.cc", "dygraph_functions.h", *modules}
 
 
 def test_what_is_no_longer_emitted_goes_and_other_files_stay(project):

@@ -233,6 +233,10 @@ def test_a_full_cache_says_so(cache, limit):
 def test_a_source_that_would_not_be_compiled_is_refused(tmp_path, cache, name):
     (tmp_path / "f.cc").write_text(kernel("f", "v"))
     (tmp_path / name).write_text("")
+    (tmp_path / ".outer").mkdir()
+    (tmp_path / ".outer" / "link").symlink_to(tmp_path)
+    with pytest.raises(ValueError, match=f"cannot compile '.*link/{name}'"):
+        opwright.load(YAML, tmp_path / ".outer")
     for sources in (tmp_path, [tmp_path / "f.cc", tmp_path / name]):
         with pytest.raises(ValueError, match=f"cannot compile '{tmp_path / name}'"):
             opwright.load(YAML, sources)
@@ -280,7 +284,7 @@ def test_the_cache_evicts_the_oldest_that_no_process_uses(cache, monkeypatch):
     cache.mkdir()
     theirs = cache / "photos"
     theirs.mkdir()
-    (theirs / "checksum").write_text("kept")
+    (theirs / "opwright.checksum").write_text("kept")
     # It imports a module of its library only once the others have been built.
     waiting = load(1, "input(); __import__(m.__name__ + '._formulas')")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -299,3 +303,15 @@ def test_the_cache_evicts_the_oldest_that_no_process_uses(cache, monkeypatch):
     monkeypatch.setenv("OPWRIGHT_CACHE_MB", "1GB")
     with pytest.raises(ValueError, match="OPWRIGHT_CACHE_MB must be a whole number"):
         opwright.load(YAML)
+
+
+@pytest.mark.builds
+def test_a_static_library_is_followed(tmp_path, monkeypatch):
+    monkeypatch.setenv("LDFLAGS", f"-L{tmp_path} -lfactor")
+    found = []
+    for factor in (2, 5):
+        (tmp_path / "factor.cc").write_text(f"int factor() {{ return {factor}; }}")
+        run("c++", "-fPIC", "-c", "factor.cc", cwd=tmp_path)
+        run("ar", "rc", "libfactor.a", "factor.o", cwd=tmp_path)
+        found.append(at_three(opwright.load(YAML, "int factor();\n" + kernel("f", "v * factor()"))))
+    assert found == [6, 15]

@@ -14,6 +14,7 @@ from plugin.projects import command, environment
         (["absent", "--out", "out"], "has no pyproject.toml"),
         (["mine", "--out", "mine/README.md/out"], "--out must be a folder"),
         (["mine", "--out", "out", "--opwright", "absent.whl"], "takes a requirement"),
+        (["mine", "--out", "out", "--opwright", "mine"], "a path on this machine"),
         (["mine", "--out", "out"], "unknown key 'made_by'"),
     ],
 )
@@ -21,6 +22,7 @@ def test_a_failure_leaves_nothing(tmp_path, arguments, message):
     command("new", "mine", "--opwright", "opwright", cwd=tmp_path)
     with (tmp_path / "mine/yaml/ops.yaml").open("a") as file:
         file.write("  made_by : me\n")
+    (tmp_path / "build.py").write_text("raise SystemExit('not the tool')")
     before = sorted(tmp_path.rglob("*"))
     output = command(
         "wheel", *arguments, cwd=tmp_path, env=environment(TMPDIR=tmp_path), fails=True
@@ -32,11 +34,13 @@ def test_a_failure_leaves_nothing(tmp_path, arguments, message):
 def required(folder, declared, given=None):
     path = folder / "mine-1.dist-info" / "METADATA"
     path.parent.mkdir()
-    path.write_text(f"Name: mine\nRequires-Dist: {declared}\n\nRequires-Dist: opwright is prose\n")
+    path.write_text(
+        f"License: a\f\n b\nRequires-Dist: {declared}\n\nRequires-Dist: opwright is prose\n"
+    )
     wheels._require(folder, given and Requirement(given))
     head, _, description = path.read_text().partition("\n\n")
     assert description == "Requires-Dist: opwright is prose\n"
-    return [line.removeprefix("Requires-Dist: ") for line in head.splitlines()[1:]]
+    return [line.removeprefix("Requires-Dist: ") for line in head.split("\n")[2:]]
 
 
 @pytest.mark.parametrize(

@@ -30,13 +30,15 @@ def given(text: str) -> Requirement:
         return _at(path.resolve())
     try:
         found = Requirement(f"opwright @ {text}" if re.match(r"[\w+]+://", text) else text)
-        if urlsplit(found.url).scheme if found.url else not is_archive:
+        # A team may host it under a longer name.
+        is_ours = "opwright" in found.name.lower()
+        if is_ours and (urlsplit(found.url).scheme if found.url else not is_archive):
             return found
     except InvalidRequirement:
         pass
     raise CommandError(
-        "--opwright takes a requirement, a URL, or the path of a wheel, an sdist or a checkout; "
-        f"'{text}' is none"
+        "--opwright takes a requirement for opwright, a URL, or the path of a wheel, an sdist "
+        f"or a checkout; '{text}' is none"
     )
 
 

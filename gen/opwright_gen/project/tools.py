@@ -20,6 +20,8 @@ def run(*command: str | Path) -> str:
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     done = subprocess.run(
         command,
+        # Not in the project, where `python -m build` would run a build.py of the user's.
+        cwd=Path(__file__).with_name("scaffold"),
         env={**os.environ, "PATH": path},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -39,7 +41,7 @@ def run_module(module: str, *arguments: str | Path) -> str:
 @contextlib.contextmanager
 def workplace() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="opwright-") as folder:
-        yield Path(folder)
+        yield Path(folder).absolute()
 
 
 def unpack(wheel: Path, work: Path) -> Path:

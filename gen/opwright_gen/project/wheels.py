@@ -8,6 +8,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -25,6 +26,11 @@ _REQUIRES = "Requires-Dist: "
 
 def write(project: Path, out: Path, opwright: str | None) -> None:
     needed = requirement.given(opwright) if opwright else None
+    if needed and requirement.is_local(needed) and "file:" not in str(opwright):
+        raise CommandError(
+            f"--opwright would have the wheel name '{opwright}', which is a path on this machine; "
+            "give a requirement or a URL, or leave it out"
+        )
     if sys.platform != "linux":
         raise CommandError("`opwright wheel` makes manylinux wheels, and so needs Linux")
     if not (project / "pyproject.toml").is_file():
@@ -40,7 +46,12 @@ def write(project: Path, out: Path, opwright: str | None) -> None:
         runtime = installed.unpacked(work / "opwright")
         _add_openmp(runtime / "opwright" / "ops")
         wheels = [_repair(tools.pack(each), work) for each in (own, runtime)]
-        print(*tools.deliver(wheels, out), sep="\n")
+        written = tools.deliver(wheels, out)
+    print(*written, sep="\n")
+    names = {each.name.partition("-")[0] for each in written}
+    for other in sorted(set(out.glob("*.whl")) - set(written)):
+        if other.name.partition("-")[0] in names:
+            _say(f"warning: '{other}' is from another build; remove it before you install *.whl")
 
 
 def _build(project: Path, work: Path) -> Path:
@@ -51,7 +62,7 @@ def _build(project: Path, work: Path) -> Path:
     }
     options = ["--wheel", "--no-isolation", "--skip-dependency-check", "--outdir", work / "built"]
     options += [f"--config-setting={key}={value}" for key, value in settings.items()]
-    tools.run_module("build", *map(str, options), project.absolute())
+    tools.run_module("build", *map(str, options), project.resolve())
     return next((work / "built").iterdir())
 
 
@@ -60,7 +71,7 @@ def _require(folder: Path, needed: Requirement | None) -> None:
     path = next(folder.glob("*.dist-info/METADATA"))
     head, _, description = path.read_text("utf-8").partition("\n\n")
     lines = []
-    for line in head.splitlines():
+    for line in head.split("\n"):
         if line.startswith(_REQUIRES):
             found = Requirement(line.removeprefix(_REQUIRES))
             if canonicalize_name(found.name) == "opwright" and (needed or found.url):
@@ -83,8 +94,9 @@ def _use_loaded_runtime(folder: Path) -> None:
     """
     binaries = [
         each
-        for each in folder.rglob("*.so")
-        if _RUNTIME in tools.run("patchelf", "--print-needed", each).split()
+        for each in folder.rglob("*.so*")
+        if re.search(r"\.so[.\d]*$", each.name)
+        and _RUNTIME in tools.run("patchelf", "--print-needed", each).split()
     ]
     if not binaries:
         raise CommandError("the project installs no op library; call opwright_add_library in it")
@@ -94,7 +106,7 @@ def _use_loaded_runtime(folder: Path) -> None:
         if not {"$ORIGIN", "$ORIGIN/."} & set(folders):
             tools.run("patchelf", "--add-rpath", "$ORIGIN", each)
     compiler = os.environ.get("CXX") or "c++"
-    command = [compiler] if os.path.isfile(compiler) else shlex.split(compiler)
+    command = [os.path.abspath(compiler)] if os.path.isfile(compiler) else shlex.split(compiler)
     for place in {each.parent for each in binaries}:
         tools.run(*command, "-shared", "-nostdlib", "-s", "-xc++", os.devnull, "-o", place / _CORE)
 
@@ -108,7 +120,11 @@ def _add_openmp(folder: Path) -> None:
 def _repair(wheel: Path, work: Path) -> Path:
     out = Path(tempfile.mkdtemp(dir=work))
     tools.run_module("auditwheel", "repair", "--plat=auto", "-z1", "--wheel-dir", out, wheel)
-    return next(out.glob("*.whl"))
+    repaired = next(out.glob("*.whl"))
+    with zipfile.ZipFile(repaired) as archive:
+        if any("/libopwright-" in name for name in archive.namelist()):
+            raise CommandError("the project installs a program that links opwright; leave that out")
+    return repaired
 
 
 def _say(text: str) -> None:

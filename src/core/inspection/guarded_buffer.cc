@@ -17,7 +17,7 @@
 namespace opwright::detail {
 namespace {
 
-// Each takes two of the 65,530 mappings that Linux allows a process.
+// Of the smallest size. Each takes two of the 65,530 mappings that Linux allows a process.
 constexpr size_t kMostBuffers = 8192;
 // Buffers have a power of two of pages.
 constexpr size_t kSizeClasses = 15;
@@ -42,6 +42,7 @@ struct Registry {
   std::mutex mutex;
   std::map<const void*, GuardedBuffer*> by_end;
   std::vector<GuardedBuffer*> unused[kSizeClasses];
+  size_t mapped[kSizeClasses] = {};
   int handlers = 0;
 };
 
@@ -79,6 +80,9 @@ void on_fault(int signal, siginfo_t* info, void* context) {
   const bool is_ours = GuardedBuffer::note_and_allow(static_cast<char*>(info->si_addr));
   errno = error;
   if (is_ours) return;
+  // A handler that was installed over this one raises the signal again when it has reported it.
+  const bool was_raised = info->si_code <= 0;
+  if (was_raised) earlier_action = {};
   if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN) {
     sigaction(signal, &earlier_action, nullptr);
     raise(signal);
@@ -89,12 +93,20 @@ void on_fault(int signal, siginfo_t* info, void* context) {
   }
 }
 
+bool is_installed() {
+  struct sigaction current;
+  sigaction(SIGSEGV, nullptr, &current);
+  return current.sa_flags & SA_SIGINFO && current.sa_sigaction == on_fault;
+}
+
 }  // namespace
 
 GuardHandler::GuardHandler() {
   Registry& registry = Registry::instance();
   const std::lock_guard lock(registry.mutex);
-  if (registry.handlers++ > 0) return;
+  ++registry.handlers;
+  // A reference function may import something that installs its own.
+  if (is_installed()) return;
   struct sigaction action{};
   action.sa_sigaction = on_fault;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
@@ -104,7 +116,7 @@ GuardHandler::GuardHandler() {
 GuardHandler::~GuardHandler() {
   Registry& registry = Registry::instance();
   const std::lock_guard lock(registry.mutex);
-  if (--registry.handlers == 0) sigaction(SIGSEGV, &earlier_action, nullptr);
+  if (--registry.handlers == 0 && is_installed()) sigaction(SIGSEGV, &earlier_action, nullptr);
 }
 
 GuardedBuffer* GuardedBuffer::reuse_or_map(size_t size_class) {
@@ -115,7 +127,8 @@ GuardedBuffer* GuardedBuffer::reuse_or_map(size_t size_class) {
     unused.pop_back();
     return buffer;
   }
-  if (registry.by_end.size() == kMostBuffers) return nullptr;
+  if (registry.mapped[size_class] == kMostBuffers >> std::min<size_t>(size_class, 3))
+    return nullptr;
   const size_t guard = kGuardPages * page_size, room = page_size << size_class;
   void* pages = mmap(nullptr, room + 2 * guard, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
@@ -125,6 +138,7 @@ GuardedBuffer* GuardedBuffer::reuse_or_map(size_t size_class) {
     return nullptr;
   }
   auto* buffer = new GuardedBuffer(begin, begin + room);
+  ++registry.mapped[size_class];
   buffer->next_ = newest;
   newest = buffer;
   return registry.by_end[buffer->end_] = buffer;

@@ -1,6 +1,5 @@
 #include "core/inspection/lockstep.h"
 
-#include <linux/futex.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <sys/syscall.h>
@@ -11,6 +10,13 @@
 #include <utility>
 
 #include "core/inspection/single_step.h"
+
+#ifdef __linux__
+#include <linux/futex.h>
+#else
+// No system call is looked at there.
+enum { SYS_futex, FUTEX_CMD_MASK, FUTEX_WAIT, FUTEX_WAKE };
+#endif
 
 namespace opwright::detail {
 namespace {

@@ -26,7 +26,9 @@ def describe(read: Iterable[Path], digest: Callable[[Path], str | None] = digest
     folders = _include_path()
     paths = set(read)
     names = {each.relative_to(at) for each in paths for at in folders if each.is_relative_to(at)}
-    paths |= {folder / name for folder in folders for name in names}
+    # A quoted name is looked for first beside the header that has it.
+    beside = {each.parent for each in paths if any(map(each.is_relative_to, folders))}
+    paths |= {folder / name for folder in {*folders, *beside} for name in names}
     return {str(path): digest(path) for path in sorted(paths)}
 
 
@@ -37,4 +39,4 @@ def are_unchanged(headers: Headers) -> bool:
 def _include_path() -> list[Path]:
     flags = "\0".join(["", *shlex.split(os.environ.get("CXXFLAGS", ""))])
     listed = (each for name in SEARCH_PATHS for each in os.environ.get(name, "").split(os.pathsep))
-    return [Path(each) for each in (*_SEARCH_FLAG.findall(flags), *listed)]
+    return [Path(each) for each in (*_SEARCH_FLAG.findall(flags), *listed) if each]

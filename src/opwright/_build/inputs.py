@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import os
 import re
@@ -87,7 +88,7 @@ class Inputs:
         yield from self._with_headers(self.sources)
 
     def _with_headers(self, sources: list[Item]) -> Iterator[tuple[str, Item]]:
-        waiting = [("source", item) for item in sources]
+        waiting = [("file" if isinstance(item, Path) else "text", item) for item in sources]
         seen: set[Path] = set()
         while waiting:
             label, item = waiting.pop()
@@ -137,11 +138,7 @@ def _yaml_in(item: Item) -> list[Item]:
 def _sources_in(item: Item) -> list[Item]:
     if isinstance(item, str) or not item.is_dir():
         return [item]
-    # Hidden files are editors' locks and backups.
-    return [
-        path
-        for path in sorted(item.rglob("*"))
-        if _CODE_SUFFIXES.fullmatch(path.suffix)
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(item).parts)
-    ]
+    # This follows links to folders, and leaves out hidden files, which editors make.
+    found = (item / name for name in sorted(glob.glob("**", root_dir=item, recursive=True)))
+    code = [path for path in found if _CODE_SUFFIXES.fullmatch(path.suffix) and not path.is_dir()]
+    return list({path.resolve(): path for path in reversed(code)}.values())[::-1]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 # Every entry has this file. Whoever uses the entry has a shared lock on it.
-CHECKSUM = "checksum"
+CHECKSUM = "opwright.checksum"
 _held: dict[tuple[int, int], int] = {}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import marshal
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -35,7 +36,7 @@ def build(inputs: Inputs, package: str, work: Path, earlier: Sequence[Path]) -> 
     _say(f"compiling {inputs.name}")
     units = list(project.units())
     read = project.compile(units)
-    project.link(units)
+    read |= project.link(units)
     _say(f"built {inputs.name} in {time.monotonic() - started:.1f} s")
     return Built(work / package, warnings, {each for each in read if each.is_absolute()})
 
@@ -148,7 +149,8 @@ class _Project:
     def _object(self, unit: _Unit) -> Path:
         return self.package / f"{unit.key}.o"
 
-    def link(self, units: Sequence[_Unit]) -> None:
+    def link(self, units: Sequence[_Unit]) -> set[Path]:
+        """Returns the static libraries that it has taken code from."""
         # Libraries may share a name, and so their symbols. Versions keep those apart.
         script = Path("versions.map")
         (self.work / script).write_text(f"{self.package} {{ global: *; }};\n")
@@ -156,16 +158,20 @@ class _Project:
             [self._object(unit) for unit in units if unit.is_binding == each]
             for each in (False, True)
         )
-        self._launch(commands.linking_library(self.package, own, script))
+        # This has the linker name each file that it opens.
+        trace = ["-Wl,-t"] if toolchain.flags_in("LDFLAGS") else []
+        traced = self._launch([*commands.linking_library(self.package, own, script), *trace])
         self._launch(commands.linking_extension(self.package, bindings))
+        return set(map(Path, re.findall(r"^\(?(/.*\.[ao])\b", traced, re.MULTILINE)))
 
-    def _launch(self, command: Sequence[str]) -> None:
+    def _launch(self, command: Sequence[str]) -> str:
         launcher = toolchain.PACKAGE / "cmake" / "launcher.py"
         status, output = self._run(
             [sys.executable, "-IS", launcher, self.generated, "records", *command]
         )
         if status:
             raise RuntimeError(f"load: {self.inputs.name} does not build:\n{output}")
+        return output
 
     def _run(self, command: Sequence[str | Path]) -> tuple[int, str]:
         # ccache must name files from this folder, and its direct mode overlooks a new header that

@@ -14,7 +14,7 @@ from pathlib import Path
 import nanobind
 
 import opwright_gen
-from opwright._build.headers import SEARCH_PATHS
+from opwright._build.headers import SEARCH_PATHS, digest_of
 
 PACKAGE = Path(__file__).parents[1]
 GENERATOR = Path(opwright_gen.__file__).parent
@@ -22,6 +22,9 @@ GENERATOR = Path(opwright_gen.__file__).parent
 
 def identity() -> bytes:
     flags = [os.environ.get(name, "") for name in ("CXXFLAGS", "LDFLAGS", *SEARCH_PATHS)]
+    # The compiler reads more flags from a file that is named so.
+    files = [each[1:] for each in (*flags_in("CXXFLAGS"), *flags_in("LDFLAGS")) if each[:1] == "@"]
+    flags += [digest_of(Path(each)) or "" for each in files]
     python = [sysconfig.get_platform(), sysconfig.get_config_var("SOABI"), nanobind.__version__]
     return repr([_package_digest(), compiler(), _version(), flags, python]).encode()
 

@@ -13,6 +13,7 @@ from opwright import _core, ops
 from opwright._call.schema import sibling
 from opwright.testing._comparison import compare
 from opwright.testing._conditions import GUARDING_ENDS, GUARDING_STARTS, fail, stage
+from opwright.testing._crashes import first_to_crash
 from opwright.testing._differences import first_mismatch, random_like
 from opwright.testing._subject import Subject, Tensors, dense_results, flatten, stem, unflatten
 from opwright.testing._trial import Trial
@@ -51,8 +52,9 @@ def check_composite(trial: Trial, expected: Tensors, create_graph: bool) -> None
 
 
 def check_masks(trial: Trial, expected: Tensors) -> None:
-    for mask in _masks(len(trial.names)):
-        names = list(itertools.compress(trial.names, mask))
+    choices = [list(itertools.compress(trial.names, mask)) for mask in _masks(len(trial.names))]
+    _expect_null_checks(trial, choices)
+    for names in choices:
         with stage(f"order 1, with only the gradients of {names} needed"):
             found = trial._replace(names=names).under(GUARDING_STARTS)
             compare(found, {name: expected[name] for name in found})
@@ -63,6 +65,16 @@ def check_masks(trial: Trial, expected: Tensors) -> None:
             direct = _direct_call(trial)
         if direct:
             _check_needs(direct, direct.inputs)
+
+
+def _expect_null_checks(trial: Trial, choices: list[list[str]]) -> None:
+    gradient = sibling(trial.subject.op, trial.subject.schema.backward)
+    if len(trial.names) < 2 or gradient is None or opwright.schema(gradient).has_formula:
+        return
+    crashed = first_to_crash([trial._replace(names=names).evaluate for names in choices])
+    if crashed is not None:
+        with stage(f"order 1, with only the gradients of {choices[crashed]} needed"):
+            fail("the gradient crashes; one that is not needed is a null pointer, so test for that")
 
 
 def _masks(count: int) -> list[tuple[bool, ...]]:

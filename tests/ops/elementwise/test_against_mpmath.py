@@ -168,7 +168,10 @@ GRID = with_both_signs([*np.geomspace(1e-41, 1e37, 11), *EDGES, 0.3, 2, 3, 127.5
 def test_no_op_is_left_out():
     schemas = {name: opwright.schema(op) for name, op in vars(ops).items() if name in ops.__all__}
     found = {name for name, each in schemas.items() if each.has_formula and not each.forward}
-    assert {name.rstrip("_") for name in found} == {*TRUTH, *EXACT.split()}
+    assert {name.rstrip("_") for name in found if schemas[name].elementwise} == {
+        *TRUTH,
+        *EXACT.split(),
+    }
 
 
 @functools.cache
