@@ -1,8 +1,8 @@
 # opwright_add_library(<name> YAML <file or folder>... [SOURCES <file>...]
-#                      [PACKAGE <dotted.name>] [STRICT] [NO_PYTHON])
+#                      [PACKAGE <dotted.name>] [CUDA] [STRICT] [NO_PYTHON])
 #
 # docs/cmake.md describes it. The includer sets the global properties OPWRIGHT_GENERATOR (the
-# generator's folder) and OPWRIGHT_BUILT_AGAINST ("version:abi").
+# generator's folder), OPWRIGHT_BUILT_AGAINST ("version:abi") and OPWRIGHT_CUDA_DRIVER.
 
 include_guard(GLOBAL)
 
@@ -217,7 +217,7 @@ endfunction()
 # Follows the compiler's and the linker's words on a missing function with its op and declaration,
 # and records the files that each object was compiled from.
 function(_opwright_add_launchers name folder)
-  foreach(property CXX_COMPILER_LAUNCHER CXX_LINKER_LAUNCHER)
+  foreach(property CXX_COMPILER_LAUNCHER CXX_LINKER_LAUNCHER CUDA_COMPILER_LAUNCHER)
     get_property(launcher TARGET ${name} PROPERTY ${property})
     set_property(TARGET ${name} PROPERTY ${property} "${Python_EXECUTABLE}" -IS
       "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/launcher.py" "${folder}"
@@ -225,10 +225,47 @@ function(_opwright_add_launchers name folder)
   endforeach()
 endfunction()
 
-function(opwright_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "STRICT;NO_PYTHON" "PACKAGE" "YAML;SOURCES")
+# A macro, as a language can be enabled only outside any function.
+macro(_opwright_enable_cuda)
+  if(NOT CMAKE_CUDA_COMPILER AND "$ENV{CUDACXX}" STREQUAL "")
+    _opwright_find_python(OFF)
+    file(GLOB _opwright_toolkits "${Python_SITELIB}/nvidia/cu[0-9]*")
+    find_program(CMAKE_CUDA_COMPILER nvcc
+      PATHS ENV CUDA_PATH /usr/local/cuda ${_opwright_toolkits} PATH_SUFFIXES bin)
+    if(NOT CMAKE_CUDA_COMPILER)
+      message(FATAL_ERROR "opwright_add_library: CUDA needs NVIDIA's compiler, but there is no "
+                          "nvcc. Run `pip install 'opwright[cuda]'`, or set CUDACXX.")
+    endif()
+    # NVIDIA's Python packages have `lib` where nvcc looks for `lib64`.
+    if(CMAKE_CUDA_COMPILER MATCHES "^(.*/nvidia/cu[0-9]+)/bin/nvcc$")
+      set(CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS} \"-L${CMAKE_MATCH_1}/lib\"" CACHE STRING "")
+    endif()
+  endif()
+  enable_language(CUDA)
+endmacro()
+
+function(_opwright_add_cuda name generated)
+  get_property(driver GLOBAL PROPERTY OPWRIGHT_CUDA_DRIVER)
+  target_sources(${name} PRIVATE ${generated} "${driver}")
+  target_compile_features(${name} PRIVATE cuda_std_17)
+  set(host -fwrapv $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+  target_compile_options(${name} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=$<JOIN:${host},$<COMMA>>>")
+  # So that the library loads where there is no CUDA.
+  set_target_properties(${name} PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET default)
+endfunction()
+
+macro(opwright_add_library)
+  if(";${ARGV};" MATCHES ";CUDA;" AND NOT CMAKE_CUDA_COMPILER_LOADED)
+    _opwright_enable_cuda()
+  endif()
+  _opwright_add_library(${ARGV})
+endmacro()
+
+function(_opwright_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "CUDA;STRICT;NO_PYTHON" "PACKAGE" "YAML;SOURCES")
   set(usage "Call it as opwright_add_library(<name> YAML <file or folder>... [SOURCES <file>...] \
-[PACKAGE <dotted.name>] [STRICT] [NO_PYTHON]).")
+[PACKAGE <dotted.name>] [CUDA] [STRICT] [NO_PYTHON]).")
   set(word "[A-Za-z_][A-Za-z0-9_]*")
   list(REMOVE_ITEM ARG_KEYWORDS_MISSING_VALUES SOURCES)
   if(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$" OR name MATCHES "^(YAML|SOURCES)$")
@@ -258,7 +295,8 @@ function(opwright_add_library name)
     elseif((path MATCHES "\\.cu$" AND NOT CMAKE_CUDA_COMPILER_LOADED)
            OR (path MATCHES "\\.c$" AND NOT CMAKE_C_COMPILER_LOADED))
       message(FATAL_ERROR "opwright_add_library(${name}): SOURCES names '${path}', which CMake "
-                          "would skip. Add its language to project(... LANGUAGES CXX).")
+                          "would skip. For a .cu file, give this call CUDA. For a .c file, add C to "
+                          "project(... LANGUAGES CXX).")
     endif()
   endforeach()
   if(NOT ARG_PACKAGE)
@@ -276,11 +314,16 @@ function(opwright_add_library name)
   if(ARG_STRICT)
     set(options --strict)
   endif()
+  if(ARG_CUDA)
+    list(APPEND options --cuda)
+  endif()
   _opwright_add_codegen(${name} "${folder}" "${ARG_YAML}" "${options}" outputs)
 
   list(TRANSFORM outputs PREPEND "${folder}/" OUTPUT_VARIABLE units)
   set(loops ${units})
-  list(FILTER units INCLUDE REGEX "/(unit[_0-9]*|standard_infer_meta|on_values)\\.cc$")
+  set(on_cuda ${units})
+  list(FILTER on_cuda INCLUDE REGEX "/cuda[_0-9]*\\.cu$")
+  list(FILTER units INCLUDE REGEX "/(unit[_0-9]*|standard_infer_meta|on_values|cuda_kernels)\\.cc$")
   list(FILTER loops INCLUDE REGEX "/formulas[_0-9]*\\.cc$")
   # The layers only pass arguments along, and gain nothing from the slower levels.
   set_property(SOURCE ${units} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
@@ -291,6 +334,9 @@ function(opwright_add_library name)
   target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${root}>")
   set_target_properties(${name} PROPERTIES _OPWRIGHT_GENERATED "${outputs}")
   _opwright_set_compile_options(${name})
+  if(ARG_CUDA)
+    _opwright_add_cuda(${name} "${on_cuda}")
+  endif()
   if(NOT APPLE)
     # A kernel that nobody wrote fails the build, not the import.
     target_link_options(${name} PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)

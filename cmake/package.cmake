@@ -24,13 +24,15 @@ endfunction()
 
 ship_folder(src/opwright opwright *.py *.pyi py.typed *.cc *.h)
 ship_folder(gen/opwright_gen opwright_gen *.py *.j2 *.in py.typed)
-ship_folder(src/include opwright/include *.h)
+ship_folder(src/include opwright/include *.h *.cuh)
+ship_folder(src/cuda opwright/cuda *.cu)
 ship_folder(yaml opwright/yaml [!.]*.yaml [!.]*.yml)
 
 # The private headers of the handler that opwright.jax compiles on first use.
 _opwright_ship(copies "${PROJECT_SOURCE_DIR}/src" opwright/jax/native
                autograd/pull_back.h call/invocation.h call/primitives.h core/allocator.h
-               core/draw_scope.h core/float_mode.h core/tensor_memory.h)
+               core/backends.h core/draw_scope.h core/float_mode.h core/output_scope.h
+               core/tensor_memory.h cpu/copy.h cuda/device.h)
 
 # The generated headers that users include.
 get_target_property(headers opwright _OPWRIGHT_GENERATED)

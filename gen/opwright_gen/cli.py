@@ -51,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     reader("check", "Report the mistakes in op YAML.").set_defaults(run=_check)
     generate = reader("generate", "Write the C++, bindings and stubs for op YAML.")
     generate.add_argument("--out", required=True, type=Path, metavar="DIR")
+    generate.add_argument("--cuda", action="store_true", help="write CUDA kernels too")
     # For opwright_add_library alone.
     generate.add_argument("--list-only", action="store_true", help=argparse.SUPPRESS)
     generate.add_argument("--built-against", default="unknown:unknown", help=argparse.SUPPRESS)
@@ -119,10 +120,10 @@ def _generate(options: argparse.Namespace) -> int:
     if report.errors:
         return 1
     if options.list_only:
-        print(";".join(file.path for file in layout.plan(emitter.library)))
+        print(";".join(file.path for file in layout.plan(emitter.library, options.cuda)))
         return 0
     version, _, abi = options.built_against.partition(":")
-    write_files(options.out, emitter.render({"version": version, "abi": abi}))
+    write_files(options.out, emitter.render({"version": version, "abi": abi}, options.cuda))
     return 0
 
 

@@ -80,7 +80,7 @@ def _backward_note(function: Function) -> str:
 def _to_implement(chain: list[Function], emitter: Emitter) -> str:
     library = emitter.library
     functions = [emitter.calls[each] for each in chain if not each.dense]
-    found = emitter.declarations.of(functions, macros=False)
+    found = emitter.declarations.of(functions, macros=False, cuda=True)
     if not found:
         return "There is no C++ to write."
     standard = {
@@ -91,12 +91,13 @@ def _to_implement(chain: list[Function], emitter: Emitter) -> str:
     }
     lines = ["C++ to implement:", "", f'#include "{library.name}/op/{chain[0].root.name}.h"']
     for namespace, declarations in found.items():
-        lines += ["", f"namespace {library.name}::{namespace} {{"]
+        lines += ["", *["// Optional, in a .cu file."] * (namespace == "cuda_kernels")]
+        lines.append(f"namespace {library.name}::{namespace} {{")
         for declaration in declarations:
             if declaration.startswith(tuple(standard)) and namespace.startswith("infer_meta"):
                 lines.append("// opwright has this one already.")
             lines.append(declaration)
-        if namespace == "kernels":
+        if namespace.endswith("kernels"):
             kernels = dict.fromkeys(
                 t.name for each in functions if each.entry.kernel for t in each.tables
             )

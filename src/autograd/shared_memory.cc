@@ -10,6 +10,7 @@
 
 #include "core/strided.h"
 #include "core/tensor_memory.h"
+#include "cpu/copy.h"
 #include "opwright/vectorized.h"
 
 namespace opwright::detail {
@@ -121,7 +122,7 @@ uint64_t fingerprint_of(const Tensor& tensor) {
   if (self.proxy) {
     hash.add(self.storage->data, self.storage->bytes);
   } else if (self.numel > 0) {
-    add_elements(hash, tensor);
+    add_elements(hash, moved_to(tensor, Place::cpu()));
   }
   return hash.value();
 }
@@ -168,7 +169,12 @@ Export::~Export() {
   --sharing.exports;
   const auto watch = sharing.watched.extract(&elements_);
   if (watch && saves_of(*impl(elements_).storage)) {
-    sharing.outside_writes += fingerprint_of(elements_) != watch.mapped();
+    try {
+      sharing.outside_writes += fingerprint_of(elements_) != watch.mapped();
+    } catch (const Error&) {
+      // A device has failed, so backward must not trust what it holds.
+      ++sharing.outside_writes;
+    }
   }
 }
 

@@ -166,8 +166,8 @@ void Call::prepare_output(size_t output, size_t member) {
   const bool staged = !converts_itself() && (converted_ || op_.has(kGradient)) &&
                       is_floating(meta.dtype()) && is_floating(compute_dtype_) &&
                       meta.dtype() != compute_dtype_;
-  const bool is_final = !staged && !reuses && place_ == Place::cpu() && layout == Layout::dense;
-  OutputScope* const scope = is_final ? OutputScope::current() : nullptr;
+  const bool is_final = !staged && !reuses && layout == Layout::dense;
+  OutputScope* const scope = is_final ? OutputScope::on(place_) : nullptr;
   result = scope ? scope->provide(meta.shape(), meta.dtype())
                  : allocate(staged ? meta.with_dtype(compute_dtype_) : meta, place_);
   needs_finish_ |= staged;

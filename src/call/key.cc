@@ -1,6 +1,7 @@
 // The first half of a call: checking the inputs and choosing a kernel.
 #include "call/key.h"
 
+#include "core/backends.h"
 #include "opwright/detail/axes.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
@@ -79,6 +80,7 @@ void Call::choose_key(KernelRequest request) {
 }
 
 int Call::find_kernel(Place place, DType dtype) const {
+  if (place != Place::cpu() && is_cuda(place)) place = cuda_place(0);
   for (size_t i = 0; i < op_.kernels.size(); ++i) {
     const KernelSlots& kernel = *op_.kernels[i];
     if (kernel.has(place, dtype) && fits_layouts(kernel, inputs_)) return static_cast<int>(i);

@@ -5,8 +5,10 @@
 
 #include "call/list_writes.h"
 #include "call/primitives.h"
+#include "core/backends.h"
 #include "core/tensor_memory.h"
 #include "cpu/copy.h"
+#include "cuda/batch.h"
 #include "opwright/detail/thread_state.h"
 #include "opwright/parallel.h"
 
@@ -56,10 +58,23 @@ std::vector<TensorSpec> as_single(Span<TensorSpec> specs) {
   return single;
 }
 
+Tensor sum_on_device(const TensorList& parts, const Tensor& like, const Context& ctx) {
+  const Tensor rows = ctx.empty({int64_t(parts.size()), like.numel()}, DType::float64);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    Tensor row = rows.as_strided(like.shape(), contiguous_strides(like.shape()), i * like.numel());
+    ctx.copy(parts[i], &row);
+  }
+  const Tensor total = ctx.empty(like.shape(), like.dtype());
+  Tensor flat = ctx.reshape(total, {like.numel()});
+  ctx.sum_to(rows, &flat);
+  return total;
+}
+
 // In float64 and in the members' order, so that it does not depend on the threads.
 Tensor sum_of(const TensorList& parts, const Tensor& like) {
   const Place place = parts.empty() ? like.place() : parts[0].place();
   if (place == Place::meta()) return hollow(like.meta(), place);
+  if (is_cuda(place) && !parts.empty()) return sum_on_device(parts, like, Context(place));
   const Context cpu;
   Tensor total = cpu.zeros(like.shape(), DType::float64);
   double* sums = total.data<double>();
@@ -214,7 +229,7 @@ class ListCall {
   // A formula's kernel checks its attributes against the member's dtype. With no outputs, that is
   // all it does.
   void rehearse(Call& call, MemberFunction kernel) {
-    if (call.place_ != Place::cpu()) return;
+    if (!call.converts_itself()) return;
     if (std::exchange(rehearsed_[static_cast<int>(call.dtype_)], true)) return;
     const auto outputs = call.outputs_;
     for (OutputArgument& output : call.outputs_) output.drop();
@@ -248,6 +263,7 @@ class ListCall {
     const int64_t large = std::min(threads * kGrain, std::max(total / threads, 2 * kGrain));
     std::vector<const Call*> small;
     std::vector<int64_t> starts{0};
+    cuda::Batch on_devices;
     for (const Job& job : jobs) {
       if (job.cost >= large || job.call->place_ != Place::cpu()) {
         kernel(*job.call);
@@ -256,6 +272,7 @@ class ListCall {
         starts.push_back(starts.back() + job.cost);
       }
     }
+    on_devices.launch();
     parallel_for(starts.back(), kGrain, [&](int64_t begin, int64_t end) {
       size_t i = std::lower_bound(starts.begin(), starts.end(), begin) - starts.begin();
       for (; starts[i] < end; ++i) kernel(*small[i]);

@@ -85,6 +85,8 @@ void Call::choose_kernel_off_cpu() {
   needs_finish_ = true;
   if (!is_device(place_)) return choose_kernel();
   if (!op_.kernels.size()) return;
+  on_cuda_ = is_cuda(place_);
+  slot_place_ = on_cuda_ ? cuda_place(0) : place_;
   if (const int own = find_kernel(place_, dtype_); own >= 0) {
     kernel_index_ = own;
     compute_dtype_ = dtype_;
@@ -97,7 +99,8 @@ void Call::choose_kernel_off_cpu() {
     return;
   }
   if (!only_views(op_)) report_fallback(op_, place_, dtype_);
-  place_ = Place::cpu();
+  place_ = slot_place_ = Place::cpu();
+  on_cuda_ = false;
   choose_kernel();
 }
 

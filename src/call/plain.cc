@@ -30,7 +30,7 @@ DType prepare_plain(const Op& op, std::initializer_list<const Tensor*> inputs,
     ++spec;
   }
   DType found = kNotPlain;
-  OutputScope* const scope = OutputScope::current();
+  OutputScope* const scope = OutputScope::on(Place::cpu());
   try {
     for (Tensor* output : outputs) {
       if (!output) continue;

@@ -38,6 +38,8 @@ std::vector<KernelSlots*> kernel_slots(const KernelName& name, Place place, DTyp
   if (!name.library || !name.op) throw ValueError("register_kernel: a name is null");
   const std::string context = join("register_kernel: ", name.library, ".", name.op);
   if (!is_device(place)) throw ValueError(context, ": ", place, " is not a registered back end");
+  if (is_cuda(place) && place != cuda_place(0))
+    throw ValueError(context, ": the kernels of 'cuda' serve every device");
   if (dtype == DType::undefined) throw ValueError(context, ": the dtype is undefined");
   // Libraries in different packages may share a name.
   std::vector<KernelSlots*> found;
@@ -45,6 +47,10 @@ std::vector<KernelSlots*> kernel_slots(const KernelName& name, Place place, DTyp
   for (const Registration* each = registrations; each; each = each->next) {
     for (const Op* op : each->ops) {
       if (std::strcmp(op->library, name.library) || std::strcmp(op->name, name.op)) continue;
+      if (op->has(kFormula) && is_cuda(place)) {
+        throw ValueError(context,
+                         ": a formula's CUDA kernels are generated; build its library with CUDA");
+      }
       for (KernelSlots* kernel : op->kernels) {
         if (!has_layouts(*kernel, name.layouts)) continue;
         if (*kernel->signature == signature) {

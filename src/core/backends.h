@@ -15,4 +15,11 @@ inline bool is_device(Place place) { return place.index() > Place::meta().index(
 size_t place_count();
 void synchronize_devices();
 
+// Registers "cuda", which is device 0. "cuda:N" follows when it is first named, so that nothing
+// counts the devices before one is used. All have the kernels of the first.
+void register_cuda(std::unique_ptr<Backend> (*make)(int number));
+// Throws if there is no such device, or no library with CUDA kernels is loaded.
+Place cuda_place(int number);
+bool is_cuda(Place place);
+
 }  // namespace opwright::detail

@@ -9,8 +9,10 @@ thread_local OutputScope* innermost = nullptr;
 
 }  // namespace
 
-OutputScope::OutputScope() : before_(std::exchange(innermost, this)) {}
+OutputScope::OutputScope(Place place) : place_(place), before_(std::exchange(innermost, this)) {}
 OutputScope::~OutputScope() { innermost = before_; }
-OutputScope* OutputScope::current() { return innermost; }
+OutputScope* OutputScope::on(Place place) {
+  return innermost && innermost->place_ == place ? innermost : nullptr;
+}
 
 }  // namespace opwright::detail

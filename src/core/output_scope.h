@@ -5,13 +5,16 @@
 
 namespace opwright::detail {
 
-// While one lives, it gives the dense CPU outputs of the calls on its thread their memory.
+// While one lives, it gives the dense outputs of its thread's calls on one place their memory.
 class OutputScope {
  public:
-  OutputScope();
+  explicit OutputScope(Place place);
   OutputScope(const OutputScope&) = delete;
 
-  static OutputScope* current();
+  // Null unless there is one for this place.
+  static OutputScope* on(Place place);
+
+  Place place() const { return place_; }
 
   // A contiguous tensor.
   virtual Tensor provide(const Shape& shape, DType dtype) = 0;
@@ -20,6 +23,7 @@ class OutputScope {
   ~OutputScope();
 
  private:
+  Place place_;
   OutputScope* before_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/half.h"
+#include "opwright/detail/half.h"
 #include "opwright/vectorized.h"
 
 namespace opwright::detail {

@@ -57,6 +57,10 @@ static_assert(sizeof(Storage) <= kStorageHeader);
   return storage;
 }
 
+void free_on_device(Storage& dead) {
+  static_cast<Backend*>(dead.owner)->deallocate(dead.data, std::max<size_t>(dead.bytes, 1));
+}
+
 [[gnu::noinline]] Ref<Storage> device_storage(size_t bytes, Place place) {
   Backend& backend = backend_of(place);
   Ref<Storage> storage(new Storage);
@@ -64,9 +68,7 @@ static_assert(sizeof(Storage) <= kStorageHeader);
   if (!storage->data) throw MemoryError("cannot allocate ", bytes, " bytes on ", place);
   storage->bytes = bytes;
   storage->owner = &backend;
-  storage->release_data = [](Storage& dead) {
-    static_cast<Backend*>(dead.owner)->deallocate(dead.data, std::max<size_t>(dead.bytes, 1));
-  };
+  storage->release_data = free_on_device;
   return storage;
 }
 
@@ -202,7 +204,7 @@ Tensor adopt_memory(const Shape& shape, const IntArray& strides, DType dtype,
   Tensor tensor = TensorAccess::adopt(new TensorImpl);
   TensorImpl& self = impl(tensor);
   set_geometry(self, shape, strides, dtype);
-  if (self.numel == 0) return Tensor::empty(shape, dtype);
+  if (self.numel == 0) return Tensor::empty(shape, dtype, memory.place);
   const auto item = static_cast<int64_t>(size_of(dtype));
   if (reinterpret_cast<uintptr_t>(memory.data) % item != 0) {
     throw ValueError("the data is not aligned for ", dtype, ", so it can only be copied");
@@ -212,7 +214,7 @@ Tensor adopt_memory(const Shape& shape, const IntArray& strides, DType dtype,
   storage->data = self.data + reach.low * item;
   storage->bytes = (reach.high - reach.low + 1) * item;
   self.storage = std::move(storage);
-  self.place = Place::cpu();
+  self.place = memory.place;
   return tensor;
 }
 
@@ -228,7 +230,8 @@ bool shares_memory(const Tensor& a, const Tensor& b) {
 bool is_sole_owner(const Tensor& tensor) {
   const TensorImpl& self = impl(tensor);
   return self.unique() && self.contiguous && !self.requires_grad && self.has_dense_data() &&
-         self.storage->unique() && (!self.storage->owner || is_device(self.place)) &&
+         self.storage->unique() &&
+         (!self.storage->owner || self.storage->release_data == free_on_device) &&
          self.storage->bytes == self.numel * size_of(tensor.dtype());
 }
 

@@ -30,8 +30,9 @@ struct ForeignMemory {
   bool read_only;
   void* owner;
   void (*release)(Storage&);
+  Place place = Place::cpu();
 };
-// A CPU tensor over memory that `memory.owner` keeps alive. Releases it on failure too.
+// A tensor over memory that `memory.owner` keeps alive. Releases it on failure too.
 Tensor adopt_memory(const Shape& shape, const IntArray& strides, DType dtype, ForeignMemory memory);
 
 // Defined by autograd, which makes them.

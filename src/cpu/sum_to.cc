@@ -186,6 +186,8 @@ void Context::sum_to(const Tensor& source, Tensor* target) const {
   if (target->numel() == 0 || target->place() == Place::meta()) return;
   if (source.numel() == 0) return fill(0, target);
   if (detail::is_device(source.place()) || detail::is_device(target->place())) {
+    if (source.place() == target->place() && backend_of(source.place()).sum_to(source, target))
+      return;
     Tensor sums = Tensor::empty(target->shape(), target->dtype());
     Context().sum_to(detail::moved_to(source, Place::cpu()), &sums);
     return copy(sums, target);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "autograd/notes.h"
+#include "core/backends.h"
 #include "cpu/copy.h"
 #include "modes/dispatch.h"
 
@@ -30,6 +31,7 @@ std::string describe_first_fault(const Tensor& tensor) {
     const std::string fault = describe_first_fault(tensor.values());
     return fault.empty() ? fault : fault + " of its values";
   }
+  if (is_device(tensor.place()) && backend_of(tensor.place()).is_surely_finite(tensor)) return "";
   const Tensor packed =
       Context().contiguous(moved_to(tensor, Place::cpu()), widened(tensor.dtype()));
   return packed.dtype() == DType::float32 ? describe_first_fault<float>(packed)

@@ -3,7 +3,7 @@
 
 #include <nanobind/ndarray.h>
 
-#include "opwright/tensor.h"
+#include "opwright/context.h"
 
 namespace opwright::python {
 
@@ -46,13 +46,19 @@ Form* contents_of(const nb::capsule& capsule) {
 struct ExchangeApi {
   DLPackVersion version;
   void* earlier_api;
-  void* allocator;
+  // This one reports through `set_error`, and needs no interpreter.
+  int (*allocate)(nb::dlpack::dltensor* like, ManagedTensor** result, void* context,
+                  void (*set_error)(void* context, const char* kind, const char* message));
   int (*from_object)(void* object, ManagedTensor** result);
   int (*to_object)(ManagedTensor* tensor, void** result);
   // It may be null. What it fills in is valid only until Python runs again.
   int (*glance)(void* object, nb::dlpack::dltensor* result);
+  int (*current_stream)(int32_t device_type, int32_t device_id, CUstream_st** result);
 };
 
+// Throws ValueError for any but the CPU and CUDA.
+Place place_of(nb::dlpack::device device);
+nb::dlpack::device device_of(Place place);
 nb::dlpack::dtype to_dlpack(DType dtype);
 // Throws TypeError for a dtype that we lack.
 DType from_dlpack(nb::dlpack::dtype given);

@@ -3,11 +3,26 @@
 #include "autograd/shared_memory.h"
 #include "core/strided.h"
 #include "core/tensor_memory.h"
+#include "cuda/device.h"
 #include "python/dlpack.h"
 #include "python/held_object.h"
 #include "python/module.h"
 
 namespace opwright::python {
+
+using detail::cuda::Device;
+
+Place place_of(nb::dlpack::device device) {
+  if (device.device_type == nb::device::cpu::value) return Place::cpu();
+  if (device.device_type == nb::device::cuda::value) return detail::cuda_place(device.device_id);
+  throw ValueError("from_dlpack: the array must be on the CPU or on CUDA; copy it there first");
+}
+
+nb::dlpack::device device_of(Place place) {
+  if (place == Place::cpu()) return {nb::device::cpu::value, 0};
+  if (detail::is_cuda(place)) return {nb::device::cuda::value, Device::of(place).number()};
+  throw ValueError("a tensor on ", place, " cannot be shared; call to('cpu') first");
+}
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
   using Code = nb::dlpack::dtype_code;
@@ -36,6 +51,7 @@ using Array = nb::ndarray<nb::ro>;
 
 struct Imported {
   Array array;
+  Place place;
   std::optional<HeldObject> source;
   Imported* next_to_free = nullptr;
 };
@@ -45,6 +61,8 @@ void release_imported(detail::Storage& storage) {
   static thread_local Imported* pending = nullptr;
   static thread_local bool freeing = false;
   auto* imported = static_cast<Imported*>(storage.owner);
+  // Its owner may reuse the memory at once, on another stream.
+  if (imported->place != Place::cpu()) Device::of(imported->place).finish_work();
   imported->next_to_free = std::exchange(pending, imported);
   if (std::exchange(freeing, true)) return;
   while (pending) delete std::exchange(pending, pending->next_to_free);
@@ -63,9 +81,7 @@ Tensor import_capsule(nb::capsule capsule, nb::handle source = {}, bool known_wr
   } else if (!nb::try_cast(capsule, array, false)) {
     throw TypeError("from_dlpack: the object did not give a usable DLPack capsule");
   }
-  if (array.device_type() != nb::device::cpu::value) {
-    throw ValueError("from_dlpack: the array must be on the CPU; copy it there first");
-  }
+  const Place place = place_of({array.device_type(), array.device_id()});
   const DType dtype = from_dlpack(array.dtype());
   const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
   const IntArray strides = array.stride_ptr()
@@ -74,11 +90,11 @@ Tensor import_capsule(nb::capsule capsule, nb::handle source = {}, bool known_wr
   if (!array.data() && array.size() > 0) {
     throw ValueError("from_dlpack: the array has no memory; it may have been freed");
   }
-  auto* imported = new Imported{array};
+  auto* imported = new Imported{array, place};
   if (source) imported->source.emplace(source, HeldObject::Cycles::collected, 1);
   return detail::adopt_memory(
       shape, strides, dtype,
-      {const_cast<void*>(array.data()), read_only, imported, release_imported});
+      {const_cast<void*>(array.data()), read_only, imported, release_imported, place});
 }
 
 // NumPy's capsules hold the array itself, which can lead back to a tensor if it is of a subclass.
@@ -106,7 +122,8 @@ nb::object import_shared(nb::capsule capsule, nb::handle array, bool known_writa
 template <typename Owner, typename... Traits>
 nb::object export_as(const Tensor& tensor) {
   char* data = detail::bytes_of(tensor);
-  if (tensor.place() != Place::cpu()) {
+  const nb::dlpack::device device = device_of(tensor.place());
+  if ((std::is_same_v<Traits, nb::numpy> || ...) && tensor.place() != Place::cpu()) {
     throw ValueError("a tensor on ", tensor.place(), " cannot be shared; call to('cpu') first");
   }
   const nb::capsule owner(new Owner(tensor.detach()),
@@ -114,7 +131,7 @@ nb::object export_as(const Tensor& tensor) {
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   return nb::cast(nb::ndarray<Traits...>(data, shape.size(), shape.data(), owner,
                                          tensor.strides().data(), to_dlpack(tensor.dtype()),
-                                         nb::device::cpu::value));
+                                         device.device_type, device.device_id));
 }
 
 bool is_read_only_outside(const Tensor& tensor) {
@@ -125,6 +142,14 @@ bool is_read_only_outside(const Tensor& tensor) {
 nb::object export_dlpack(const Tensor& tensor) {
   return is_read_only_outside(tensor) ? export_as<detail::Export, nb::array_api, nb::ro>(tensor)
                                       : export_as<detail::Export, nb::array_api>(tensor);
+}
+
+// Has another library's stream wait for the tensor. Null stands for one that needs no waiting.
+void hand_to_stream(const Tensor& tensor, uintptr_t stream) {
+  Device& device = Device::of(tensor.place());
+  const detail::cuda::Entered entered(tensor.place());
+  device.note_exported(detail::impl(tensor).storage->data);
+  if (stream) detail::cuda::driver().order(reinterpret_cast<CUstream_st*>(stream), device.stream());
 }
 
 void flag_as_copied(nb::capsule capsule) {
@@ -151,6 +176,14 @@ void bind_exchange(nb::module_& module) {
   module.def("export_numpy", export_as<detail::Export, nb::numpy, nb::ro>);
   module.def("export_dlpack", export_dlpack);
   module.def("is_read_only_outside", is_read_only_outside);
+  module.def("hand_to_stream", hand_to_stream);
+  module.def("cuda_number", [](const Tensor& tensor) {
+    return detail::is_cuda(tensor.place())
+               ? nb::object(nb::int_(Device::of(tensor.place()).number()))
+               : nb::none();
+  });
+  module.def("cuda_stream",
+             [](int number) { return uintptr_t(Context(detail::cuda_place(number)).stream()); });
   module.def("flag_as_copied", flag_as_copied);
   module.def("report_leaving",
              [](const Tensor& tensor) { detail::report_read(tensor, detail::Use::outside); });

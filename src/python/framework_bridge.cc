@@ -52,6 +52,7 @@ nb::object flatten(nb::handle value, Results* flat) {
 nb::tuple run_lent(nb::handle exchange, nb::handle function, nb::tuple tensors, nb::object seed,
                    nb::handle makers, nb::tuple written) {
   const ExchangeApi* api = nullptr;
+  Place place = Place::cpu();
   if (!exchange.is_none()) {
     api = &exchange_api(exchange);
     nb::tuple ours = nb::steal<nb::tuple>(PyTuple_New(tensors.size()));
@@ -59,12 +60,15 @@ nb::tuple run_lent(nb::handle exchange, nb::handle function, nb::tuple tensors, 
       const bool is_written = next < written.size() && nb::cast<size_t>(written[next]) == i;
       next += is_written;
       Tensor tensor = borrow(*api, tensors[i], !is_written);
+      if (tensor.place() != Place::cpu()) place = tensor.place();
       PyTuple_SetItem(ours.ptr(), i, bridge().wrap(std::move(tensor)).release().ptr());
     }
     tensors = std::move(ours);
   }
+  std::optional<FrameworkStream> on_device;
+  if (place != Place::cpu()) on_device.emplace(*api, place);
   std::optional<OwnedOutputs> owned;
-  if (api && !makers.is_none()) owned.emplace(*api, makers);
+  if (api && !makers.is_none()) owned.emplace(*api, makers, place);
   Results flat;
   nb::object structure;
   {
@@ -78,7 +82,7 @@ nb::tuple run_lent(nb::handle exchange, nb::handle function, nb::tuple tensors, 
   }
   nb::tuple results = nb::steal<nb::tuple>(PyTuple_New(flat.size()));
   for (size_t i = 0; i < flat.size(); ++i) {
-    Tensor result = dense(std::move(flat[i]));
+    Tensor result = dense(std::move(flat[i]), owned ? place : Place::cpu());
     nb::object object = owned ? owned->owner_of(std::move(result))
                         : api ? hand_over(*api, unshared(std::move(result)))
                               : bridge().wrap(unshared(std::move(result)));
@@ -90,6 +94,15 @@ nb::tuple run_lent(nb::handle exchange, nb::handle function, nb::tuple tensors, 
 }  // namespace
 
 void bind_framework_bridge(nb::module_& module) {
+  module.def("has_cuda_kernel", [](nb::capsule descriptor) {
+    const auto& op = *static_cast<const detail::Op*>(descriptor.data("opwright.Op"));
+    return std::any_of(op.kernels.begin(), op.kernels.end(), [](const detail::KernelSlots* kernel) {
+      for (size_t i = 0; i < detail::place_count(); ++i) {
+        if (kernel->dtypes[i] && detail::is_cuda(detail::PlaceAccess::at(i))) return true;
+      }
+      return false;
+    });
+  });
   module.def("run_lent", run_lent, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none() = nb::none(), nb::arg() = nb::tuple());
 }

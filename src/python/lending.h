@@ -6,6 +6,7 @@
 
 #include "core/draw_scope.h"
 #include "core/output_scope.h"
+#include "cuda/device.h"
 #include "opwright/context.h"
 #include "python/dlpack.h"
 #include "python/module.h"
@@ -16,7 +17,20 @@ namespace opwright::python {
 const ExchangeApi& exchange_api(nb::handle capsule);
 Tensor borrow(const ExchangeApi& api, nb::handle object, bool read_only);
 // Throws for a result that cannot be shared.
-Tensor dense(Tensor result);
+Tensor dense(Tensor result, Place place = Place::cpu());
+
+// Work on a device goes to the framework's current stream, in its memory, and never to the CPU.
+class FrameworkStream final : detail::cuda::Lender {
+ public:
+  FrameworkStream(const ExchangeApi& api, Place place);
+
+ private:
+  detail::cuda::Loan lend(size_t bytes) override;
+
+  const ExchangeApi& api_;
+  const nb::dlpack::device device_;
+  const detail::ModeGuard stays_{detail::kNoFallback, true};
+};
 
 // Draws from `seed`. If that is a function, it is called for one, and replaced by the result.
 class SeededDraws final : detail::DrawScope {
@@ -44,7 +58,8 @@ class SeededDraws final : detail::DrawScope {
 class OwnedOutputs final : detail::OutputScope {
  public:
   // `makers` has a function of a shape, strides and a dtype, and then the dtype for each code.
-  OwnedOutputs(const ExchangeApi& api, nb::handle makers) : api_(api), makers_(makers) {}
+  OwnedOutputs(const ExchangeApi& api, nb::handle makers, Place place = Place::cpu())
+      : OutputScope(place), api_(api), makers_(makers) {}
 
   // The framework's tensor that holds `result`, which is copied unless it lies in one.
   nb::object owner_of(Tensor result) {
@@ -58,7 +73,7 @@ class OwnedOutputs final : detail::OutputScope {
     }
     const nb::object object = make(result.shape(), result.dtype());
     Tensor copy = borrow(api_, object, false);
-    Context().copy(result, &copy);
+    Context(place()).copy(result, &copy);
     return object;
   }
 

@@ -281,6 +281,10 @@ class Calls(Signature):
             types |= {dtype: "float" for dtype in types if dtype.endswith("float16")}
         return types
 
+    @property
+    def context(self) -> str:
+        return self.kernel_params[0].rpartition(" ")[2]
+
     def slots(self, table: Table) -> list[str]:
         pairs = self.element_types.items()
         return braced(

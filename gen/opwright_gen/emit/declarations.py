@@ -27,7 +27,7 @@ class Declarations:
                     message = f"'{first.entry.name}' gives '{invoke.name}' the same arguments"
                     report.error(invoke.name.at, f"{message}, but expects other outputs")
 
-    def of(self, functions: Iterable[Calls], macros: bool = True) -> dict[str, list[str]]:
+    def of(self, functions: Iterable[Calls], macros: bool = True, cuda: bool = False) -> dict[str, list[str]]:
         """The declarations that these functions need, by namespace."""
         found: dict[str, dict[object, str]] = defaultdict(dict)
 
@@ -46,6 +46,8 @@ class Declarations:
             for kernel in dict.fromkeys(table.name for table in calls.tables if entry.kernel):
                 for declaration in self._kernel(kernel, macros):
                     add("kernels", declaration)
+                for declaration in self._kernel(kernel, False) if cuda else ():
+                    add("cuda_kernels", declaration)
             if entry.composite and function.has_own_rule:
                 add("composite", calls.pointer_head(";", cpp_name(entry.composite.name)))
             if function.extra_roles:
@@ -53,6 +55,17 @@ class Declarations:
             if function.invokes_by_hand:
                 add("manual", calls.manual_head())
         return {namespace: list(lines.values()) for namespace, lines in found.items()}
+
+    def cuda_instances(self, functions: Iterable[Calls]) -> list[str]:
+        """They are weak, as an op needs no CUDA kernel."""
+        head = '[[gnu::weak, gnu::visibility("hidden")]] void '
+        found = (
+            wrap(f"{head}{cpp_name(table.name)}<{each}>(", calls.kernel_types, ");")
+            for calls in functions
+            for table in calls.tables
+            for each in calls.element_types.values()
+        )
+        return [f"template <>\n{each}" for each in dict.fromkeys(found)]
 
     def _kernel(self, kernel: str, macros: bool) -> list[str]:
         name, users = cpp_name(kernel), self.users[kernel]

@@ -141,6 +141,9 @@ class _Body:
             return Code(self.names[str(term.value)])
         uses = (_EXACT if works_exactly(term) else use_of(term, i) for i in range(len(term.args)))
         args = list(map(self.operand, term.args, uses))
+        wraps = self.uniforms.has_integers and term.op in ("+", "-", "*", "neg")
+        if wraps:
+            args = [call("wrapping", [each]) for each in args]
         if term.op in TRIGONOMETRIC:
             code = call(f"{self.guard}.{term.op}", args)
         elif term.op == "number" and self.is_sweep:
@@ -149,8 +152,7 @@ class _Body:
             code = call("math::paired_sigmoid", args)
         else:
             code = scalar_operation(term.op, args, "T")
-        # C++ computes small integers as int, so their results are converted back.
-        if self.uniforms.has_integers and term.op in ("+", "-", "*", "neg"):
+        if wraps:
             code = call("T", [code])
         if term in self.risk.hidden:
             code = call(f"{self.guard}.watch", [code])

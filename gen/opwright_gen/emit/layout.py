@@ -108,7 +108,7 @@ def has_declarations(function: Function) -> bool:
     return not function.fault and bool(by_hand or function.has_own_rule or function.extra_roles)
 
 
-def plan(library: Library) -> list[File]:
+def plan(library: Library, cuda: bool = False) -> list[File]:
     groups: dict[str, list[Function]] = defaultdict(list)
     for function in library.functions:
         groups[function.root.name].append(function)
@@ -123,6 +123,11 @@ def plan(library: Library) -> list[File]:
     files = [File(f"op/{name}.h", "op.h", groups[name], {"op": name}) for name in by_hand]
     for suffix in sorted(shards):
         files += _shard_files(suffix, shards[suffix])
+        if cuda and (formulas := [each for each in shards[suffix] if each.formula and not each.fault]):
+            files.append(File(f"cuda{suffix}.cu", "cuda.cu", formulas, {"suffix": suffix}))
+    if cuda:
+        kernels = [each for each in library.functions if each.entry.kernel and not (each.fault or each.formula)]
+        files.append(File("cuda_kernels.cc", "cuda_kernels.cc", kernels))
     for layer in LAYERS:
         held = [each for each in library.functions if layer.holds(each)]
         files.append(File(f"{layer.name}.h", "layer.h", held, {"layer": layer}))

@@ -37,6 +37,7 @@ class SweepKernel:
         self.inputs = [str(arg.name) for arg in calls.entry.inputs]
         self.namespace = f"schedule_of_{calls.name}"
         self.alias = calls.scope.fresh("own")
+        self.restart = calls.scope.fresh("restart")
         self.prologue = Block(calls.scope, formula.outputs)
         self.uniforms = Uniforms(calls, self.prologue)
         self.uniforms.refuse_absent(formula.refusals)
@@ -107,7 +108,8 @@ class SweepKernel:
         fields = [f".axis = {self.shapes.axes.index(loop.axis)}"]
         fields.append(f".first = {self.schedule.sweeps.index(first)}")
         fields += [".is_backwards = true"] * loop.is_backwards
-        return ", ".join(braced(fields + [".is_carried = true"] * sweep.is_whole_recurrence))
+        fields += [".is_carried = true"] * sweep.is_whole_recurrence
+        return ", ".join(braced(fields + [".is_linear = true"] * sweep.is_linear))
 
     def _table(self, kind: str, wanted: str, items: list[str]) -> str:
         name = self.scope.fresh(wanted)

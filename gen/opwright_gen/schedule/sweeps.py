@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from opwright_gen.formula.graph import Term
+from opwright_gen.formula.graph import Term, walk
 from opwright_gen.schedule.values import Cycle, Value
 
 # More would not stay in registers.
@@ -57,6 +57,22 @@ class Sweep:
             return False
         return all(self.carries(t, s) for t, s in self.reads.items() if s in self.values)
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether each state is a multiple of its earlier self, plus what depends on none."""
+        if not self.is_whole_recurrence:
+            return False
+        earlier = {term for term, source in self.reads.items() if source in self.values}
+        states = [value.term for value in self.values if value.is_state]
+        moving = set(earlier)
+        for term in walk(states, self.reads.__contains__):
+            found = [term not in self.reads and arg in moving for arg in term.args]
+            if any(found):
+                if not _is_linear_in(term.op, found):
+                    return False
+                moving.add(term)
+        return True
+
     def has_room(self, *values: Value) -> bool:
         joined = Sweep([*self.values, *values])
         if any(each.product or each.is_in_order for each in joined.values):
@@ -72,6 +88,12 @@ class Sweep:
             )
             found[each] = set[Term]().union(*parts)
         return found[value]
+
+
+def _is_linear_in(op: str, operands: list[bool]) -> bool:
+    if op in ("+", "-", "neg", "detach"):
+        return True
+    return sum(operands) == 1 if op == "*" else {"/": not operands[-1], "select": not operands[0]}.get(op, False)
 
 
 def sweeps_of(values: Sequence[Value], stages: Sequence[Collection[Value]]) -> list[Sweep]:

@@ -12,7 +12,7 @@
 #include <map>
 #include <mutex>
 
-#include "core/half.h"
+#include "opwright/detail/half.h"
 
 namespace opwright::detail {
 namespace {

@@ -52,16 +52,6 @@ int64_t StagePlan::step_bytes() const {
   return points * size_of(run_.call.dtype);
 }
 
-View StagePlan::output_of(const Result& result) const {
-  const SweepCall& call = run_.call;
-  View view = space_.view_of(*call.outputs[result.output], call.sizes.output(result.output));
-  for (const Fixed& each : result.at) {
-    int64_t& stride = view.strides[space_.dim_of(each.axis)];
-    view.data += std::exchange(stride, 0) * each.position * size_of(view.dtype);
-  }
-  return view;
-}
-
 uint32_t StagePlan::live_reads(const Step& step) const {
   uint32_t reads = 0;
   for (const Sink& sink : step.sinks) reads |= sink.result ? sink.result->reads : 0;
@@ -128,7 +118,7 @@ Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_who
       for (const Subscript& each : result.targets) sink->dims |= space_.dims_of(1 << each.axis);
       all.scatters |= result.targets.size() > 0;
       if (result.output >= 0) {
-        all.views.push_back(&(sink->target.view = output_of(result)));
+        all.views.push_back(&(sink->target.view = output_of(run_, result)));
         // It is smaller if it is the gradient of an input whose `...` was broadcast.
         const DimSet own = sink->dims & ~space_.spread_dims(sink->target.view);
         if (std::exchange(sink->dims, own) != own) sink->fold = Fold::sum;

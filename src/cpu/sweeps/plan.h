@@ -26,8 +26,6 @@ class StagePlan {
   void lay_out();
 
   Span<Step> steps() const { return {steps_.data(), steps_.size()}; }
-  // The part of its output that a sink fills.
-  View output_of(const Result& result) const;
   // One thread's memory, with its buffers marked as empty.
   Tensor new_scratch() const;
 

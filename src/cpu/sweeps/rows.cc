@@ -1,8 +1,8 @@
 #include "cpu/sweeps/rows.h"
 
-#include "core/half.h"
 #include "core/strided.h"
 #include "cpu/transpose.h"
+#include "opwright/detail/half.h"
 #include "opwright/detail/strips.h"
 
 namespace opwright::detail::sweeps {

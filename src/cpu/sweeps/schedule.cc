@@ -1,75 +1,13 @@
-// Running a schedule: which sweeps this call needs, and then each stage in turn.
+// Running a schedule on the CPU: checking its inputs, and then each stage in turn.
 #include <algorithm>
-#include <numeric>
 
-#include "cpu/sweeps/stage.h"
+#include "cpu/sweeps/needs.h"
 #include "opwright/context.h"
 
 namespace opwright::detail {
 namespace {
 
 using sweeps::Flags, sweeps::Run, sweeps::Space, sweeps::View;
-
-void mark_reads(const Sweep& sweep, const Result& result, Flags& marks) {
-  for (uint32_t bits = result.reads; bits; bits &= bits - 1) {
-    const Read& read = sweep.reads[__builtin_ctz(bits)];
-    if (read.source == Read::kResult) marks[read.number] = true;
-  }
-}
-
-// Visits each result of some sweeps, the last sweep first, until that marks no more. A recurrence
-// reads results that come after its reader.
-template <typename Visit>
-void mark_backwards(const Schedule& schedule, Span<int> sweeps, Flags& marks, const Visit& visit) {
-  for (bool is_settled = false; !is_settled;) {
-    const auto before = std::count(marks.begin(), marks.end(), true);
-    bool has_recurrence = false;
-    for (size_t k = sweeps.size(); k-- > 0;) {
-      const Sweep& sweep = schedule.sweeps[sweeps[k]];
-      has_recurrence |= sweep.recurrence.axis >= 0;
-      for (int i = sweep.first; i < sweep.first + sweep.count; ++i) {
-        if (visit(i)) mark_reads(sweep, schedule.results[i], marks);
-      }
-    }
-    is_settled = !has_recurrence || before == std::count(marks.begin(), marks.end(), true);
-  }
-}
-
-// Marks what the wanted outputs are made from. A saved result that can be trusted is known at once.
-Flags needed_results(Run& run) {
-  const SweepCall& call = run.call;
-  const Schedule& schedule = call.schedule;
-  Flags needed(schedule.results.size(), false);
-  SmallVector<int, 16> all(schedule.sweeps.size());
-  std::iota(all.begin(), all.end(), 0);
-  mark_backwards(schedule, {all.data(), all.size()}, needed, [&](int i) {
-    const Result& result = schedule.results[i];
-    needed[i] |= result.checks >= 0 || (result.output >= 0 && call.outputs[result.output]);
-    if (!needed[i] || run.knows(i)) return false;
-    if (result.saved < 0 ||
-        !is_trusted(*call.inputs[result.saved], call.dtype, result.saved_limit)) {
-      return true;
-    }
-    run.results[i] =
-        result.flags & kRecallsZero ? View::zeros(call.dtype) : run.inputs[result.saved];
-    return false;
-  });
-  return needed;
-}
-
-// A sweep may be in several stages, and each wants only the results that it uses or leaves behind.
-bool run_wanted(Run& run, const Stage& stage, const Flags& needed) {
-  const Schedule& schedule = run.call.schedule;
-  Flags wanted(needed.size(), false);
-  mark_backwards(schedule, stage.sweeps, wanted, [&](int i) {
-    const Result& result = schedule.results[i];
-    const bool is_left = result.output >= 0 || result.flags & kWhole;
-    return wanted[i] = needed[i] && (is_left || wanted[i]) && !run.knows(i);
-  });
-  for (size_t i = 0; i < wanted.size(); ++i) wanted[i] &= !run.knows(i);
-  const auto sweeps = sweeps::sweeps_for(schedule, stage.sweeps, wanted);
-  return sweeps.empty() || run_stage(run, stage.tiled, {sweeps.data(), sweeps.size()}, wanted);
-}
 
 template <typename T>
 bool all_within(const Tensor& tensor, double limit) {
@@ -130,9 +68,13 @@ bool run_schedule(const SweepCall& call) {
     run.inputs.push_back(is_read ? run.space.view_of(input, call.sizes.input(i))
                                  : View::zeros(call.dtype));
   }
-  const Flags needed = needed_results(run);
+  const Flags needed = sweeps::needed_results(
+      run, [&](const Tensor& saved, double limit) { return is_trusted(saved, call.dtype, limit); });
   for (const Stage& stage : call.schedule.stages) {
-    if (!run_wanted(run, stage, needed)) return false;
+    const Flags wanted = sweeps::wanted_in(run, stage, needed);
+    const auto own = sweeps::sweeps_for(call.schedule, stage.sweeps, wanted);
+    if (!own.empty() && !run_stage(run, stage.tiled, {own.data(), own.size()}, wanted))
+      return false;
   }
   for (size_t i = 0; i < needed.size(); ++i) {
     const int input = call.schedule.results[i].checks;

@@ -208,7 +208,7 @@ bool carry_out(Run& run, StagePlan& plan) {
         run.results[sink.result - run.call.schedule.results.begin()] = kept(run, sink);
         if (is_unsafe(sink, sink.target.view.data, underflows.in_any_tile())) return false;
       } else if (!same_tensor(sink.target.view.tensor, *run.call.outputs[sink.result->output])) {
-        run.space.copy(sink.target.view, plan.output_of(*sink.result));
+        run.space.copy(sink.target.view, output_of(run, *sink.result));
       }
     }
   }

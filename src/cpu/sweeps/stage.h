@@ -21,6 +21,9 @@ struct Run {
   SmallVector<View, 16> results;
 };
 
+// The part of an output that a result fills.
+View output_of(const Run& run, const Result& result);
+
 // Those that have a result which is wanted.
 SmallVector<int, 16> sweeps_for(const Schedule& schedule, Span<int> sweeps, const Flags& wanted);
 

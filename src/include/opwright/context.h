@@ -4,6 +4,9 @@
 
 #include "opwright/tensor.h"
 
+// What cudaStream_t points to.
+struct CUstream_st;
+
 namespace opwright {
 
 class Context {
@@ -11,6 +14,8 @@ class Context {
   explicit Context(Place place = Place::cpu()) : place_(place) {}
 
   Place place() const { return place_; }
+  // The stream that a CUDA kernel must be launched on. Throws ValueError for any other place.
+  CUstream_st* stream() const;
 
   Tensor empty(const Shape& shape, DType dtype) const {
     return Tensor::empty(shape, dtype, place_);

@@ -27,6 +27,10 @@ class Backend {
   // As Context::copy, for dense tensors on this device with any strides and dtypes. Returns false
   // to have it done through the CPU, as the default does.
   virtual bool convert(const Tensor& source, Tensor* target);
+  // The same for Context::sum_to. Neither tensor is empty.
+  virtual bool sum_to(const Tensor& source, Tensor* target);
+  // For the check on NaNs, which copies a floating tensor to the CPU unless this says yes.
+  virtual bool is_surely_finite(const Tensor& tensor);
 
   // Waits for all earlier work, and throws its errors.
   virtual void synchronize() {}

@@ -4,13 +4,15 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "opwright/detail/host_device.h"
+
 namespace opwright {
 
 namespace detail {
 
 // A static_cast that is defined for every value: a float that no integer holds gives the lowest.
 template <typename To, typename From>
-[[gnu::always_inline]] inline To convert_number(From value) {
+OPWRIGHT_MATH_INLINE To convert_number(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
                 !std::is_same_v<To, bool>) {
     using Wide = std::conditional_t<sizeof(To) == 8, int64_t, int32_t>;

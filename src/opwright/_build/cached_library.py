@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from opwright._build import cache, eviction, project, toolchain
+from opwright._build import cache, eviction, project
 from opwright._build.headers import Headers, are_unchanged, describe
 from opwright._build.inputs import Given, Inputs
 
@@ -45,9 +45,9 @@ os.register_at_fork(
 )
 
 
-def load(yaml: Given, sources: Given, name: str) -> ModuleType:
-    inputs = Inputs(name, yaml, sources)
-    fingerprint = inputs.fingerprint(toolchain.identity())
+def load(yaml: Given, sources: Given, name: str, cuda: bool) -> ModuleType:
+    inputs = Inputs(name, yaml, sources, cuda)
+    fingerprint = inputs.fingerprint(project.identity(inputs))
     first = f"{name}_{fingerprint[0]}"
     numbered = (f"{first}_{number}" for number in itertools.count(2))
     for package in itertools.chain([first], numbered):
@@ -77,7 +77,7 @@ def _build(inputs: Inputs, fingerprint: tuple[str, list[int]], package: str, wor
     folders = [at for at in inputs.folders() if any(path.is_relative_to(at) for path in others)]
     notes = _Notes(describe(others), sorted(map(str, folders)), built.warnings)
     edited = (started <= path.stat().st_ctime_ns <= time.time_ns() for path in others)
-    if any(edited) or inputs.fingerprint(toolchain.identity()) != fingerprint:
+    if any(edited) or inputs.fingerprint(project.identity(inputs)) != fingerprint:
         raise RuntimeError(f"load: a file of {inputs.name} changed during the build; retry")
     (built.package / _NOTES).write_text(json.dumps(notes._asdict()))
     return built.package

@@ -53,12 +53,12 @@ def library_in(package: Path) -> Path:
     return package / f"lib{package.name}{_SUFFIX}"
 
 
-def linking_library(package: Path, objects: Iterable[Path], version_script: Path) -> list[str]:
+def linking_library(package: Path, objects: Iterable[Path], version_script: Path, libraries: Iterable[str]) -> list[str]:
     library = library_in(package)
     options = ["--no-undefined", "-Bsymbolic-functions", f"--version-script={version_script}"]
     options += ["-soname", library.name]
     return _linking(
-        library, objects, ["-install_name", f"@rpath/{library.name}"] if _IS_APPLE else options
+        library, [*objects, *libraries], ["-install_name", f"@rpath/{library.name}"] if _IS_APPLE else options
     )
 
 
@@ -70,7 +70,7 @@ def linking_extension(package: Path, objects: Iterable[Path]) -> list[str]:
     return _linking(package / "_extension.abi3.so", inputs, apple if _IS_APPLE else options)
 
 
-def _linking(output: Path, inputs: Iterable[Path], options: list[str]) -> list[str]:
+def _linking(output: Path, inputs: Iterable[Path | str], options: list[str]) -> list[str]:
     # No folder is recorded for the runtime, as the one that is already loaded must serve.
     return [
         *(*compiler(), *flags_in("CXXFLAGS"), "-shared", f"-Wl,{','.join(options)}"),

@@ -21,7 +21,8 @@ Item: TypeAlias = Path | str
 _LOOKS_LIKE_YAML = re.compile(r"\n|^\s*(- |\[)")
 _LOOKS_LIKE_CPP = re.compile(r"[\n;{]|^\s*(#|//)")
 _CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
-_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tpp")
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
+_INCLUDES_CUDA = re.compile(r"^\s*#\s*include\s*.opwright/cuda\.cuh", re.MULTILINE)
 # In a folder, these are meant to be compiled. Other files there, such as notes, are not.
 _CODE_SUFFIXES = re.compile(
     r"\.(c|cc|cpp|cxx|c\+\+|cppm|ixx|cu|hip|sycl|cl|metal|ispc|m|mm|s|asm|f|for|f\d\d|rs)", re.I
@@ -32,29 +33,34 @@ _FILE_NAME = re.compile(rb'["<]([^"<>\n\0]+)[">]')
 
 
 class Inputs:
-    def __init__(self, name: str, yaml: Given, sources: Given) -> None:
+    def __init__(self, name: str, yaml: Given, sources: Given, cuda: bool) -> None:
         if not isinstance(name, str):
             raise TypeError(f"load: name must be a str, but is {type(name).__name__}")
         if fault := library_name_fault(name):
             raise ValueError(f"load: {fault}")
         self.name = name
+        self.cuda = cuda
         if name == "opwright":
             raise ValueError("load: the name 'opwright' is the standard library's")
         self.yaml = [each for item in _items("yaml", yaml) for each in _yaml_in(item)]
         if not self.yaml:
             raise ValueError(f"load: yaml holds no .yaml or .yml file: {yaml!r}")
+        suffixes = (*_CPP_SUFFIXES, ".cu") if cuda else _CPP_SUFFIXES
         items = _items("sources", sources)
         found = list(dict.fromkeys(each for item in items for each in _sources_in(item)))
-        self.sources = [each for each in found if _suffix_of(each) in _CPP_SUFFIXES]
+        self.sources = [each for each in found if suffix_of(each) in suffixes]
         # C++ text has no folder of its own to find headers in.
         has_text = any(isinstance(each, str) for each in self.sources)
         self.header_folders = [Path.cwd()] if has_text else []
         others = [each for each in found if isinstance(each, Path) and each not in self.sources]
+        if not cuda and any(suffix_of(each) == ".cu" for each in found if each not in others):
+            raise ValueError("load: a source has CUDA kernels; pass cuda=True")
         for path in others:
             if path.suffix not in _HEADER_SUFFIXES and path.resolve() not in self.files():
                 raise ValueError(
                     f"load: cannot compile '{path}', as sources must be C++ and end in "
-                    f"{', '.join(_CPP_SUFFIXES)}; rename it, or name only the other files"
+                    f"{', '.join(_CPP_SUFFIXES)}, or with cuda=True in .cu; rename it, or name "
+                    "only the other files"
                 )
 
     def fingerprint(self, toolchain: bytes) -> tuple[str, list[int]]:
@@ -105,8 +111,10 @@ def contents(item: Item) -> bytes:
     return item.read_bytes() if isinstance(item, Path) else item.encode()
 
 
-def _suffix_of(item: Item) -> str:
-    return item.suffix if isinstance(item, Path) else ".cc"
+def suffix_of(item: Item) -> str:
+    if isinstance(item, Path):
+        return item.suffix
+    return ".cu" if _INCLUDES_CUDA.search(item) else ".cc"
 
 
 def _named_files(source: bytes) -> list[str]:

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opwright import _version
-from opwright._build import commands, toolchain
-from opwright._build.inputs import Inputs, Item, contents
+from opwright._build import commands, nvcc, toolchain
+from opwright._build.inputs import Inputs, Item, contents, suffix_of
 from opwright._build.objects import Objects
 
 
@@ -26,6 +26,10 @@ class Built(NamedTuple):
     warnings: str
     read: set[Path]
     """The files that the compiler read, apart from opwright's own and the generated ones."""
+
+
+def identity(inputs: Inputs) -> bytes:
+    return toolchain.identity() + (nvcc.identity() if inputs.cuda else b"")
 
 
 def build(inputs: Inputs, package: str, work: Path, earlier: Sequence[Path]) -> Built:
@@ -59,12 +63,13 @@ class _Project:
         self.objects = Objects(work, work / package, earlier)
         # What messages call the files that hold text.
         self.labels: dict[str, str] = {}
-        self.yaml = self._as_files(inputs.yaml, "yaml", ".yaml")
-        self.sources = self._as_files(inputs.sources, "source", ".cc")
+        self.yaml = self._as_files(inputs.yaml, "yaml")
+        self.sources = self._as_files(inputs.sources, "source")
 
-    def _as_files(self, items: Sequence[Item], kind: str, suffix: str) -> list[Path]:
+    def _as_files(self, items: Sequence[Item], kind: str) -> list[Path]:
         paths = []
         for number, item in enumerate(items, 1):
+            suffix = ".yaml" if kind == "yaml" else suffix_of(item)
             path = item if isinstance(item, Path) else Path("given-text", f"{kind}{number}{suffix}")
             if isinstance(item, str):
                 (self.work / path.parent).mkdir(exist_ok=True)
@@ -77,7 +82,7 @@ class _Project:
         """Returns the warnings."""
         name = self.inputs.name
         options = [f"--name={name}", f"--out={self.generated}"]
-        options += [f"--built-against={_version.VERSION}:{_version.ABI}"]
+        options += [f"--built-against={_version.VERSION}:{_version.ABI}", *["--cuda"] * self.inputs.cuda]
         status, findings = self._run(
             [sys.executable, toolchain.GENERATOR, "generate", *options, *self.yaml]
         )
@@ -97,20 +102,21 @@ class _Project:
 
     def units(self) -> Iterator[_Unit]:
         """The slowest come first."""
-        identity = toolchain.identity()
+        tools = identity(self.inputs)
 
         def unit(source: Path, options: Sequence[str], digest: str = "") -> _Unit:
-            command = commands.compiling(source, options)
-            key = hashlib.sha256(identity + repr([command, digest]).encode()).hexdigest()[:20]
+            command = (nvcc if source.suffix == ".cu" else commands).compiling(source, options)
+            key = hashlib.sha256(tools + repr([command, digest]).encode()).hexdigest()[:20]
             return _Unit(source, command, key, source in bindings)
 
         bindings = self._generated("bindings*.cc")
-        yield from (unit(each, []) for each in self._generated("formulas*.cc"))
+        loops = [*self._generated("*.cu"), *[nvcc.DRIVER] * self.inputs.cuda]
+        yield from (unit(each, []) for each in [*loops, *self._generated("formulas*.cc")])
         searches = [f"-idirafter{folder}" for folder in self.inputs.header_folders]
         for source, item in zip(self.sources, self.inputs.sources, strict=True):
             yield unit(source, searches, self.inputs.digest_of(item))
         yield from (unit(each, commands.binding_options()) for each in bindings)
-        layers = self._generated("detail/unit*.cc", "on_values.cc", "standard_infer_meta.cc")
+        layers = self._generated("detail/unit*.cc", "on_values.cc", "cuda_kernels.cc", "standard_infer_meta.cc")
         yield from (unit(each, commands.LAYER_OPTIONS) for each in layers)
 
     def compile(self, units: Sequence[_Unit]) -> set[Path]:
@@ -131,7 +137,8 @@ class _Project:
         return read
 
     def _compile(self, unit: _Unit) -> list[Path]:
-        launcher = filter(None, os.environ.get("CMAKE_CXX_COMPILER_LAUNCHER", "").split(";"))
+        language = "CUDA" if unit.source.suffix == ".cu" else "CXX"
+        launcher = filter(None, os.environ.get(f"CMAKE_{language}_COMPILER_LAUNCHER", "").split(";"))
         outputs = ["-MD", "-MF", f"{unit.key}.d", "-o", str(self._object(unit))]
         self._launch([*launcher, *unit.command, *outputs])
         (record,) = self.work.glob(f"records/{unit.key}.o.*")
@@ -160,7 +167,8 @@ class _Project:
         )
         # This has the linker name each file that it opens.
         trace = ["-Wl,-t"] if toolchain.flags_in("LDFLAGS") else []
-        traced = self._launch([*commands.linking_library(self.package, own, script), *trace])
+        libraries = nvcc.libraries() if self.inputs.cuda else []
+        traced = self._launch([*commands.linking_library(self.package, own, script, libraries), *trace])
         self._launch(commands.linking_extension(self.package, bindings))
         return set(map(Path, re.findall(r"^\(?(/.*\.[ao])\b", traced, re.MULTILINE)))
 

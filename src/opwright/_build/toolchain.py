@@ -43,11 +43,11 @@ def flags_in(variable: str) -> list[str]:
 
 
 def _version() -> bytes:
-    return _version_of(tuple(compiler()), os.environ.get("PATH"))
+    return version_of(tuple(compiler()), os.environ.get("PATH"))
 
 
 @functools.cache
-def _version_of(command: tuple[str, ...], search_path: str | None) -> bytes:
+def version_of(command: tuple[str, ...], search_path: str | None) -> bytes:
     if not command or not shutil.which(command[0], path=search_path):
         raise RuntimeError(
             f"load: found no C++ compiler '{shlex.join(command)}'; install one, or set CXX"
@@ -57,7 +57,7 @@ def _version_of(command: tuple[str, ...], search_path: str | None) -> bytes:
 
 @functools.cache
 def _package_digest() -> str:
-    paths = [*GENERATOR.rglob("*.py"), *GENERATOR.rglob("*.j2"), *PACKAGE.glob("include/**/*.h")]
-    for pattern in ("yaml/*.yaml", "cmake/*.txt", "_build/*.py"):
+    paths = [*GENERATOR.rglob("*.py"), *GENERATOR.rglob("*.j2"), *PACKAGE.glob("include/**/*.*h")]
+    for pattern in ("yaml/*.yaml", "cmake/*.txt", "_build/*.py", "cuda/*.cu"):
         paths += PACKAGE.glob(pattern)
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in sorted(paths))).hexdigest()

@@ -13,7 +13,7 @@ import numpy as np
 from opwright import _core, _dtypes, ops
 from opwright._call.boxed import map_slots, members
 from opwright._call.modes import enable_grad
-from opwright._call.schema import Output, Role, schema, sibling
+from opwright._call.schema import descriptor_of, Output, Role, schema, sibling
 from opwright._core import Tensor
 from opwright._interop.structure import Structure, flatten, frozen, unflatten
 
@@ -174,6 +174,11 @@ class Pullback(NamedTuple):
     """The outputs whose gradients it takes."""
 
 
+def _copy_of(tensor: Tensor) -> Tensor:
+    # A device may have no kernel for `assign`.
+    return ops.copy_to(tensor, None) if _core.cuda_number(tensor) is not None else ops.assign(tensor)
+
+
 class Call:
     """With `pullbacks`, it runs the op again under our own autograd, and gives a gradient."""
 
@@ -201,6 +206,12 @@ class Call:
             values = (*unflatten(inputs[self.count :], ()), *attributes)
             keywords = dict(zip(names, values, strict=True)) | self._keywords
             self.function = functools.partial(op.run, **keywords) if keywords else op.run
+
+    @functools.cached_property
+    def runs_on_cuda(self) -> bool:
+        """A formula's higher orders are better left to the framework's own ops."""
+        has_kernel = _core.has_cuda_kernel(descriptor_of(self.op.whole))
+        return has_kernel and not (self.pullbacks and self.op.schema.has_formula)
 
     def filled(self, numbers: Sequence[Any]) -> tuple[Any, ...]:
         """The attributes, with these for the ones that vary."""
@@ -231,7 +242,7 @@ class Call:
         if self.op.written:
             written = set(self.written)
             return self._write(
-                [ops.assign(t) if i in written else t for i, t in enumerate(tensors)]
+                [_copy_of(t) if i in written else t for i, t in enumerate(tensors)]
             )
         return self.op.run(*unflatten(self.inputs, tensors), *self.attributes, **self._keywords)
 

@@ -14,6 +14,9 @@ from opwright._core import Tensor
 
 # NumPy's limit, at which it refuses a list that holds itself.
 _MOST_AXES = 64
+DLPACK_CUDA = 2
+# What DLPack calls CUDA's default stream, and the lack of any need to wait.
+_DEFAULT_STREAM, _NO_STREAM = 1, -1
 
 
 def share(array: Any) -> Tensor:
@@ -77,6 +80,14 @@ def why_unshareable(tensor: Tensor, options: dict[str, Any]) -> str | None:
     return None
 
 
+def capsule_for(tensor: Tensor, options: dict[str, Any]) -> object:
+    """On CUDA, the consumer's stream waits for ours."""
+    if _core.cuda_number(tensor) is not None:
+        stream = options.pop("stream", None) or _DEFAULT_STREAM
+        _core.hand_to_stream(tensor, 0 if stream == _NO_STREAM else stream)
+    return _core.export_dlpack(tensor).__dlpack__(**options)
+
+
 def _reads_flags(max_version: object) -> bool:
     return isinstance(max_version, tuple) and max_version >= (1, 0)
 
@@ -92,11 +103,13 @@ def _takes_negative_strides(options: dict[str, Any]) -> bool:
 
 def _capsule_of(array: Any) -> tuple[object, bool]:
     """And whether the memory is known to be writable, though the capsule cannot say so."""
+    kind, number = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (None, 0)
+    stream = {"stream": _core.cuda_stream(number)} if kind == DLPACK_CUDA else {}
     try:
-        return array.__dlpack__(max_version=(1, 0)), False
+        return array.__dlpack__(max_version=(1, 0), **stream), False
     except TypeError:
         if not isinstance(array, np.ndarray):
-            return array.__dlpack__(), False
+            return array.__dlpack__(**stream), False
     return _unversioned_capsule_of(array)
 
 

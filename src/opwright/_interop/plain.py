@@ -50,7 +50,7 @@ def expect_formula(call: Call, device: str, cure: str) -> Formula:
     what = "its gradient has" if formula else "it has"
     raise ValueError(
         f"{op.name}: its inputs must be on the CPU, as {what} no kernel for {device}; {cure}, "
-        "or write it as a formula, which runs on every device"
+        "write it as a formula, which runs on every device, or give it a CUDA kernel"
     )
 
 

@@ -91,14 +91,15 @@ def to_jax_array(self: Tensor) -> np.ndarray[Any, Any]:
 
 
 def _expect_exportable(self: Tensor) -> None:
-    if self.place != "cpu":
+    if self.place != "cpu" and _core.cuda_number(self) is None:
         advice = "; call to('cpu') first" if _is_on_device(self) else ""
         raise BufferError(f"a tensor on {self.place} cannot be exported{advice}")
 
 
 def dlpack_device(self: Tensor) -> tuple[int, int]:
     _expect_exportable(self)
-    return _DLPACK_CPU
+    number = _core.cuda_number(self)
+    return _DLPACK_CPU if number is None else (exchange.DLPACK_CUDA, number)
 
 
 def to_dlpack(self: Tensor, **options: Any) -> Any:
@@ -115,11 +116,11 @@ def to_dlpack(self: Tensor, **options: Any) -> Any:
     if obstacle and copy is False:
         raise BufferError(f"__dlpack__: copy is False, but {obstacle}; allow a copy")
     if not (copy or obstacle):
-        return _core.export_dlpack(self).__dlpack__(**options)
+        return exchange.capsule_for(self, options)
     with unobserved():
         source = self.detach()
         copied = ops.copy_to(source, "cpu") if is_fetched else ops.cast(source, self.dtype)
-    capsule = _core.export_dlpack(copied).__dlpack__(**options)
+    capsule = exchange.capsule_for(copied, options)
     _core.flag_as_copied(capsule)
     return capsule
 

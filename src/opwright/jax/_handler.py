@@ -18,7 +18,7 @@ from opwright._build import cache, toolchain
 from opwright._build.toolchain import PACKAGE
 from opwright._call.schema import descriptor_of
 
-TARGET = "opwright_cpu_only"
+TARGET = "opwright"
 
 _NATIVE = Path(__file__).parent / "native"
 _FILE = "handler.so"
@@ -44,9 +44,9 @@ def _library() -> ctypes.CDLL:
     cache.provide(entry, "the JAX handler", _build)
     library = ctypes.CDLL(str(entry / _FILE))
     library.opwright_jax_register.restype = None
-    jax.ffi.register_ffi_target(
-        TARGET, jax.ffi.pycapsule(library.opwright_jax_handler), platform="cpu"
-    )
+    handlers = {"cpu": library.opwright_jax_handler, "CUDA": library.opwright_jax_cuda_handler}
+    for platform, handler in handlers.items():
+        jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(handler), platform=platform)
     return library
 
 

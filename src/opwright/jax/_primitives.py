@@ -61,7 +61,7 @@ def _types(*given: Any, stage: Stage) -> list[Any]:
     return [_meshes.result_type(r.shape, held_as(stage, r), given) for r in stage.results]
 
 
-def _on_cpu(*arrays: jax.Array, stage: Stage) -> Arrays:
+def _with_kernel(*arrays: jax.Array, stage: Stage) -> Arrays:
     key = _handler.register(stage.call.op.whole)
     plan = np.array(_plan.words(stage.call, stage.operands, stage.outputs), np.int64)
     types = _types(*map(jax.typeof, arrays), stage=stage)
@@ -79,6 +79,10 @@ def as_plain(*arrays: jax.Array, stage: Stage) -> Arrays:
     with jax.enable_x64(stage.x64):
         found = run_plain(JaxArrays(), call, _with_blanks(stage, arrays, _zeros), (), describe)
     return found
+
+
+def _on_cuda(*arrays: jax.Array, stage: Stage) -> Arrays:
+    return (_with_kernel if stage.call.runs_on_cuda else as_plain)(*arrays, stage=stage)
 
 
 def _eagerly(*arrays: jax.Array, stage: Stage) -> Arrays:
@@ -242,7 +246,8 @@ def _batch_tangents(
 
 _call.def_impl(_eagerly)
 _call.def_abstract_eval(_types)
-mlir.register_lowering(_call, mlir.lower_fun(_on_cpu), platform="cpu")
+mlir.register_lowering(_call, mlir.lower_fun(_with_kernel), platform="cpu")
+mlir.register_lowering(_call, mlir.lower_fun(_on_cuda), platform="cuda")
 mlir.register_lowering(_call, mlir.lower_fun(as_plain))
 ad.primitive_jvps[_call] = _differentiate
 batching.primitive_batchers[_call] = _batch_call

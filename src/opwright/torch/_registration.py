@@ -22,7 +22,9 @@ from opwright.torch._running import (
     STRIDED,
     as_plain,
     checked_device,
+    device_of,
     dispatch_modes,
+    has_kernel,
     run_kernel,
 )
 from opwright.torch._seeds import as_output, draw_seed
@@ -177,13 +179,13 @@ def _compute(name: _Name, /, *args: Any, **keywords: Any) -> Any:
     outputs, structure, _ = _on_back_end(call, tensors, draw_seed, (), bool(op.written))
     if not op.written:
         return op.results(structure, outputs)
-    if not all(each.is_cpu for each in tensors):
+    if not has_kernel(call, device_of(tensors)):
         write_back(call, tensors, structure, outputs)
     return _without_targets(op, with_targets(call, tensors, structure, outputs))
 
 
 def _on_back_end(call: Any, tensors: Any, seed: Any, numbers: Any, writes: bool = False) -> Any:
-    if all(each.is_cpu for each in tensors):
+    if has_kernel(call, checked_device(call, tensors)):
         with using_kernels():
             return run_kernel(call, tensors, seed, numbers, writes)
     expect_formula(call, checked_device(call, tensors).type, "call .cpu() on them")

@@ -37,6 +37,7 @@ MAKERS = (torch._C._dynamo.guards._empty_strided_cpu, *(getattr(torch, name) for
 # A tensor with no memory has its offset for an address. Real addresses this low are only slower.
 DOUBTFUL_ADDRESS = 2**40
 STRIDED = torch.strided
+_CPU = torch.device("cpu")
 dispatch_modes = torch._C._len_torch_dispatch_stack
 
 
@@ -73,10 +74,30 @@ def _unusual_way(call: Call, tensors: Sequence[Any]) -> Way:
         return Way.PLAIN
     if device.type in ("cpu", "meta"):
         return Way.OPERATOR
+    is_traced = any(type(each) not in ORDINARY for each in tensors)
+    if has_kernel(call, device):
+        return Way.OPERATOR if is_traced or dispatch_modes() else Way.KERNEL
     formula = expect_formula(call, device.type, "call .cpu() on them")
     # A traced loop would be written out, for one length.
-    is_traced = any(type(each) not in ORDINARY for each in tensors)
     return Way.OPERATOR if formula.has_loop and is_traced else Way.PLAIN
+
+
+def has_kernel(call: Call, device: Any) -> bool:
+    # torch calls AMD's GPUs "cuda" too.
+    return device.type == "cpu" or (device.type == "cuda" and not torch.version.hip and call.runs_on_cuda)
+
+
+def device_of(tensors: Sequence[Any]) -> Any:
+    return next((each.device for each in tensors if not each.is_cpu), _CPU)
+
+
+@functools.cache
+def _makers_on(device: Any) -> tuple[Any, ...]:
+    def make(shape: Any, strides: Any, dtype: Any) -> Any:
+        with torch._C._DisableTorchDispatch():
+            return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+    return MAKERS if device == _CPU else (make, *MAKERS[1:])
 
 
 def checked_device(call: Call, tensors: Sequence[Any]) -> Any:
@@ -90,7 +111,7 @@ def checked_device(call: Call, tensors: Sequence[Any]) -> Any:
             raise ValueError(f"{name} must be dense, but is {tensor.layout}; call .to_dense()")
         if tensor.dtype not in DTYPES:
             raise dtype_error(name, tensor.dtype)
-    device = next((each.device for each in tensors if not each.is_cpu), torch.device("cpu"))
+    device = device_of(tensors)
     for position, tensor in enumerate(tensors):
         # As torch's own ops do, it takes a number that is on the CPU.
         if tensor.device != device and not (tensor.is_cpu and tensor.ndim == 0):
@@ -135,9 +156,10 @@ def run_kernel(
         if tensor.is_neg() or tensor.data_ptr() < DOUBTFUL_ADDRESS:
             tensors = [_resolved(call, writes, *each) for each in enumerate(tensors)]
             break
+    makers = _makers_on(device_of(tensors))
     if writes:
-        return _core.run_lent(EXCHANGE, call.update, tuple(tensors), seed, MAKERS, call.written)
-    return _core.run_lent(EXCHANGE, call.function, tuple(tensors), seed, MAKERS)
+        return _core.run_lent(EXCHANGE, call.update, tuple(tensors), seed, makers, call.written)
+    return _core.run_lent(EXCHANGE, call.function, tuple(tensors), seed, makers)
 
 
 def _resolved(call: Call, writes: bool, position: int, tensor: Any) -> Any:

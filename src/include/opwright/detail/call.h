@@ -38,7 +38,7 @@ class Call {
   bool prepare();
   template <typename Function>
   Function* find(const Kernel<Function>& kernel) const {
-    return kernel.get(place_, slot_dtype_);
+    return kernel.get(slot_place_, slot_dtype_);
   }
   // The one of the op's kernels that fits the inputs' layouts.
   template <typename Function>
@@ -77,9 +77,9 @@ class Call {
   MetaTensor& meta_of(size_t output, size_t member);
   // Copies an input's handles, so that they can be replaced by converted tensors.
   TensorList& own(size_t index);
-  // A formula's CPU kernel does; another back end's gets operands like any other kernel's.
+  // A formula's generated kernels do; another back end's gets operands like any other kernel's.
   bool converts_itself() const {
-    return op_.has(kFormula) && place_.index() <= Place::meta().index();
+    return op_.has(kFormula) && (place_.index() <= Place::meta().index() || on_cuda_);
   }
   void prepare_inputs();
   void prepare_output(size_t output, size_t member);
@@ -103,6 +103,8 @@ class Call {
   // Where the kernel runs, and where the results belong. They differ when an op falls back.
   Place place_;
   Place home_;
+  // Whose kernels serve that place.
+  Place slot_place_ = Place::cpu();
   DType dtype_ = DType::undefined;
   // The slot that holds the kernel: float32's, if a back end has none for a 16-bit dtype.
   DType slot_dtype_ = DType::undefined;
@@ -113,6 +115,7 @@ class Call {
   bool needs_finish_ = false;
   // Whether a device or a proxy takes part.
   bool off_cpu_ = false;
+  bool on_cuda_ = false;
   bool watched_ = false;
   bool is_member_ = false;
   void* host_token_ = nullptr;

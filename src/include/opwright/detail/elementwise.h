@@ -2,8 +2,6 @@
 // strides, broadcasting, conversion, reduction and threads are compiled once, in the runtime.
 #pragma once
 
-#include <limits>
-
 #include "opwright/detail/formula_arguments.h"
 #include "opwright/detail/math_wide.h"
 #include "opwright/detail/op.h"
@@ -39,15 +37,25 @@ void run_loops(const ElementLoops& loops, const void* element, const Tensor* con
 void copy_or_sum(const Tensor& input, Tensor* output);
 
 // What element functions are written with. None of these branches, so that loops vectorise.
-[[gnu::always_inline]] inline bool both(bool a, bool b) { return a & b; }
-[[gnu::always_inline]] inline bool either(bool a, bool b) { return a | b; }
+OPWRIGHT_MATH_INLINE bool both(bool a, bool b) { return a & b; }
+OPWRIGHT_MATH_INLINE bool either(bool a, bool b) { return a | b; }
 
 template <typename T>
-[[gnu::always_inline]] inline T select_value(bool condition, T a, T b) {
+OPWRIGHT_MATH_INLINE T select_value(bool condition, T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
     return choose(condition, a, b);
   } else {
     return condition ? a : b;
+  }
+}
+
+// An integer as one that wraps. A GPU's compiler has no option for that.
+template <typename T>
+OPWRIGHT_MATH_INLINE auto wrapping(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>(value);
+  } else {
+    return value;
   }
 }
 
@@ -56,18 +64,18 @@ template <typename T>
 template <typename Trig, typename T>
 struct Guarded : Trig {
   // Only an infinity or a NaN times zero has a bit besides the sign.
-  [[gnu::always_inline]] T watch(T value) {
+  OPWRIGHT_MATH_INLINE T watch(T value) {
     if constexpr (std::is_floating_point_v<T>) seen |= to_bits(value * 0);
     return value;
   }
   // As `watch(1 / value)`, without the division, which can be a third of a loop's time.
-  [[gnu::always_inline]] void watch_reciprocal([[maybe_unused]] T value) {
+  OPWRIGHT_MATH_INLINE void watch_reciprocal([[maybe_unused]] T value) {
     if constexpr (std::is_floating_point_v<T>) {
-      constexpr T kLargestToOverflow = std::numeric_limits<T>::min() / 4;
+      constexpr T kLargestToOverflow = (sizeof(T) == 4 ? FLT_MIN : DBL_MIN) / 4;
       seen |= to_bits(choose(math::abs(value) > kLargestToOverflow, T(0), T(1)));
     }
   }
-  bool overflowed() const { return seen << 1; }
+  OPWRIGHT_MATH_INLINE bool overflowed() const { return seen << 1; }
 
   std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t> seen = 0;
 };

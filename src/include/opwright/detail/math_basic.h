@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#define OPWRIGHT_MATH_INLINE [[gnu::always_inline]] inline
+#include "opwright/detail/host_device.h"
 
 namespace opwright::detail {
 

@@ -117,6 +117,7 @@ struct KernelSlots {
 
 template <typename Function>
 struct Kernel : KernelSlots {
+  using Signature = Function;
   struct Instance {
     DType dtype;
     Function* function;

@@ -85,6 +85,8 @@ struct Recurrence {
   bool is_backwards = false;
   // It is one sweep, whose rows follow from the rows before. Else each takes one step in turn.
   bool is_carried = false;
+  // Each state is a multiple of an earlier one, plus what does not depend on any.
+  bool is_linear = false;
 };
 
 struct Sweep {

@@ -14,6 +14,8 @@
 #include "core/draw_scope.h"
 #include "core/float_mode.h"
 #include "core/tensor_memory.h"
+#include "cpu/copy.h"
+#include "lending.h"
 #include "opwright/context.h"
 #include "plan.h"
 #include "xla/ffi/api/ffi.h"
@@ -60,28 +62,28 @@ DType dtype_for(ffi::DataType type) {
 }
 
 // XLA keeps the buffer alive until the handler returns, and no tensor lives longer.
-Tensor borrow(const ffi::AnyBuffer& buffer, bool read_only) {
+Tensor borrow(const ffi::AnyBuffer& buffer, bool read_only, Place place) {
   const Shape shape(buffer.dimensions().begin(), buffer.dimensions().end());
   return detail::adopt_memory(shape, contiguous_strides(shape), dtype_for(buffer.element_type()),
-                              {buffer.untyped_data(), read_only, nullptr, nullptr});
+                              {buffer.untyped_data(), read_only, nullptr, nullptr, place});
 }
 
 // Zeros that take no memory, for a tensor whose data is not read or a gradient that did not arrive.
-Tensor blank(PlanReader& plan) {
+Tensor blank(PlanReader& plan, Place place) {
   const auto dtype = plan.take<DType>();
   const auto shape = plan.take<IntArray>();
-  return Context().zeros({}, dtype).as_strided(shape, IntArray(shape.size(), 0), 0);
+  return Context(place).zeros({}, dtype).as_strided(shape, IntArray(shape.size(), 0), 0);
 }
 
 // Hands out the operands in order.
 class Operands {
  public:
-  Operands(PlanReader& plan, const ffi::RemainingArgs& buffers) {
+  Operands(PlanReader& plan, const ffi::RemainingArgs& buffers, Place place) {
     size_t next = 0;
     for (auto left = plan.take<size_t>(); left > 0; --left) {
       tensors_.push_back(plan.take<bool>()
-                             ? blank(plan)
-                             : borrow(buffers.get<ffi::AnyBuffer>(next++).value(), true));
+                             ? blank(plan, place)
+                             : borrow(buffers.get<ffi::AnyBuffer>(next++).value(), true, place));
     }
   }
 
@@ -151,7 +153,7 @@ TensorList differentiate(const TensorList& earlier, const Level& level, Operands
 // JAX holds 64-bit results in 32 bits, unless told otherwise.
 template <typename Wide, typename Narrow>
 void expect_range(const Op& op, const Tensor& result) {
-  const Tensor packed = Context().contiguous(result, result.dtype());
+  const Tensor packed = Context().contiguous(detail::moved_to(result, Place::cpu()));
   const Wide* first = packed.data<Wide>();
   const Wide* last = first + packed.numel();
   const Wide* lost = std::find_if(first, last, [](Wide value) {
@@ -177,14 +179,16 @@ void expect_fit(const Op& op, const Tensor& result, DType held) {
 // XLA's buffers for the results.
 class Targets {
  public:
-  explicit Targets(const ffi::RemainingRets& buffers) {
+  Targets(const ffi::RemainingRets& buffers, Place place) : ctx_(place) {
     for (size_t i = 0; i < buffers.size(); ++i) {
       const ffi::AnyBuffer buffer = *buffers.get<ffi::AnyBuffer>(i).value();
-      tensors_.push_back(borrow(buffer, false));
+      tensors_.push_back(borrow(buffer, false, place));
       buffers_.push_back({buffer.untyped_data(), buffer.size_bytes()});
     }
   }
 
+  Place place() const { return ctx_.place(); }
+  const TensorList& tensors() const { return tensors_; }
   const std::vector<detail::Buffer>& buffers() const { return buffers_; }
 
   // Copies the results that were not computed in their own buffers.
@@ -205,16 +209,16 @@ class Targets {
         return detail::shares_memory(results[i], tensors_[j]);
       };
       if (std::none_of(pending.begin(), pending.end(), overlaps)) continue;
-      Tensor moved = Tensor::empty(results[i].shape(), results[i].dtype());
-      Context().copy(results[i], &moved);
+      Tensor moved = ctx_.empty(results[i].shape(), results[i].dtype());
+      ctx_.copy(results[i], &moved);
       results[i] = moved;
     }
     for (const size_t i : pending) {
       if (results[i]) {
         // This also narrows 64-bit results where JAX has those types turned off.
-        Context().copy(results[i], &tensors_[i]);
+        ctx_.copy(results[i], &tensors_[i]);
       } else {
-        Context().fill(0, &tensors_[i]);
+        ctx_.fill(0, &tensors_[i]);
       }
     }
   }
@@ -244,31 +248,40 @@ class Targets {
     }
   }
 
+  const Context ctx_;
   TensorList tensors_;
   std::vector<detail::Buffer> buffers_;
 };
 
 TensorList compute(const Op& op, PlanReader& plan, const ffi::RemainingArgs& given,
                    const Targets& targets) {
-  Operands operands(plan, given);
+  Operands operands(plan, given, targets.place());
   const auto levels = plan.take<std::vector<Level>>();
   for (const Level& level : levels) {
     for (const size_t index : level.wanted) operands[index].set_requires_grad();
   }
   // Only the last step's allocations can be results.
   std::optional<detail::LendingScope> lending;
-  if (levels.empty()) lending.emplace(targets.buffers());
+  std::optional<ResultBuffers> on_device;
+  const auto lend = [&] {
+    if (targets.place() == Place::cpu()) {
+      lending.emplace(targets.buffers());
+    } else {
+      on_device.emplace(targets.place(), targets.tensors());
+    }
+  };
+  if (levels.empty()) lend();
   TensorList results = call_op(op, plan, operands);
   for (const Level& level : levels) {
     const bool is_last = &level == &levels.back();
-    if (is_last) lending.emplace(targets.buffers());
+    if (is_last) lend();
     results = differentiate(results, level, operands, !is_last);
   }
   return results;
 }
 
 void evaluate(const Op& op, PlanReader plan, const ffi::RemainingArgs& given,
-              const ffi::RemainingRets& buffers) {
+              const ffi::RemainingRets& buffers, Place place) {
   // XLA may call from a Python thread, whose modes must not change a compiled program's meaning.
   const detail::ModeGuard records(detail::kNoGrad, false);
   const detail::ModeGuard uses_kernels(detail::kCompositeGradients, false);
@@ -279,16 +292,16 @@ void evaluate(const Op& op, PlanReader plan, const ffi::RemainingArgs& given,
   // XLA flushes subnormals to zero, and threads started from here would inherit that.
   const detail::FloatModeGuard keeps_subnormals(detail::FloatMode::standard());
 
-  Targets targets(buffers);
+  Targets targets(buffers, place);
   TensorList results = compute(op, plan, given, targets);
   targets.store(op, std::move(results), plan.take<Indices>());
   targets.expect_returned(op);
 }
 
-ffi::Error handle(ffi::RemainingArgs operands, ffi::RemainingRets results, std::string_view key,
-                  ffi::Span<const int64_t> plan) {
+template <typename Work>
+ffi::Error reporting_errors(std::string_view key, const Work& work) {
   try {
-    evaluate(registry.find(key), PlanReader(plan.begin(), plan.size()), operands, results);
+    work();
     return ffi::Error::Success();
   } catch (const Error& error) {
     return ffi::Error::InvalidArgument(error.what());
@@ -297,6 +310,24 @@ ffi::Error handle(ffi::RemainingArgs operands, ffi::RemainingRets results, std::
   } catch (...) {
     return ffi::Error::Internal(std::string(key) + ": threw what is not a std::exception");
   }
+}
+
+ffi::Error handle(ffi::RemainingArgs operands, ffi::RemainingRets results, std::string_view key,
+                  ffi::Span<const int64_t> plan) {
+  return reporting_errors(key, [&] {
+    evaluate(registry.find(key), PlanReader(plan.begin(), plan.size()), operands, results,
+             Place::cpu());
+  });
+}
+
+ffi::Error handle_on_cuda(CUstream_st* stream, int32_t device, ffi::ScratchAllocator scratch,
+                          ffi::RemainingArgs operands, ffi::RemainingRets results,
+                          std::string_view key, ffi::Span<const int64_t> plan) {
+  return reporting_errors(key, [&] {
+    const Place place = detail::cuda_place(device);
+    const XlaStream lent(place, stream, scratch);
+    evaluate(registry.find(key), PlanReader(plan.begin(), plan.size()), operands, results, place);
+  });
 }
 
 }  // namespace
@@ -308,6 +339,16 @@ extern "C" void opwright_jax_register(const char* key, const opwright::detail::O
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(opwright_jax_handler, opwright::jax::handle,
                               xla::ffi::Ffi::Bind()
+                                  .RemainingArgs()
+                                  .RemainingRets()
+                                  .Attr<std::string_view>("op")
+                                  .Attr<xla::ffi::Span<const int64_t>>("plan"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(opwright_jax_cuda_handler, opwright::jax::handle_on_cuda,
+                              xla::ffi::Ffi::Bind()
+                                  .Ctx<xla::ffi::PlatformStream<CUstream_st*>>()
+                                  .Ctx<xla::ffi::DeviceOrdinal>()
+                                  .Ctx<xla::ffi::ScratchAllocator>()
                                   .RemainingArgs()
                                   .RemainingRets()
                                   .Attr<std::string_view>("op")

@@ -7,9 +7,16 @@
 
 namespace opwright::detail {
 
-inline float to_float(bfloat16 value) { return bit_cast<float>(uint32_t{value.bits} << 16); }
+OPWRIGHT_MATH_INLINE float to_float(bfloat16 value) {
+  return bit_cast<float>(uint32_t{value.bits} << 16);
+}
 
-inline float to_float(float16 value) {
+OPWRIGHT_MATH_INLINE float to_float(float16 value) {
+#ifdef __CUDA_ARCH__
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value.bits));
+  return result;
+#else
   const uint32_t sign = (value.bits & 0x8000u) << 16;
   const uint32_t magnitude = value.bits & 0x7fffu;
   const uint32_t normal = (magnitude << 13) + (112u << 23);
@@ -17,15 +24,21 @@ inline float to_float(float16 value) {
   const auto subnormal = bit_cast<uint32_t>(static_cast<int32_t>(magnitude) * 0x1p-24f);
   const uint32_t bits = magnitude >= 0x7c00 ? special : magnitude < 0x0400 ? subnormal : normal;
   return bit_cast<float>(sign | bits);
+#endif
 }
 
-inline bfloat16 to_bfloat16(float value) {
+OPWRIGHT_MATH_INLINE bfloat16 to_bfloat16(float value) {
   const auto bits = bit_cast<uint32_t>(value);
   const uint32_t nearest_even = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
   return {static_cast<uint16_t>(value != value ? 0x7fc0 : nearest_even)};
 }
 
-inline float16 to_float16(float value) {
+OPWRIGHT_MATH_INLINE float16 to_float16(float value) {
+#ifdef __CUDA_ARCH__
+  float16 result;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+  return result;
+#else
   const auto bits = bit_cast<uint32_t>(value);
   const uint32_t magnitude = bits & 0x7fffffffu;
   const uint32_t normal = (magnitude - (112u << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
@@ -36,12 +49,13 @@ inline float16 to_float16(float value) {
                           : magnitude < 0x38800000u ? subnormal
                                                     : normal;
   return {static_cast<uint16_t>(((bits >> 16) & 0x8000u) | result)};
+#endif
 }
 
 // Rounds to odd, so that rounding again to 16 bits gives what rounding once would.
-inline float narrow_to_odd(double value) {
+OPWRIGHT_MATH_INLINE float narrow_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
-  const uint32_t overshot = __builtin_fabs(nearest) > __builtin_fabs(value);
+  const uint32_t overshot = math::abs(nearest) > math::abs(value);
   const uint32_t inexact = nearest != value;
   return bit_cast<float>((bit_cast<uint32_t>(nearest) - overshot) | inexact);
 }
@@ -51,7 +65,7 @@ inline constexpr bool is_half = std::is_same_v<T, float16> || std::is_same_v<T, 
 
 // Any element type to any other.
 template <typename To, typename From>
-inline To convert_element(From value) {
+OPWRIGHT_MATH_INLINE To convert_element(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
   } else if constexpr (is_half<From>) {
