@@ -12,11 +12,13 @@ from pathlib import PurePosixPath
 import pytest
 
 # Lowest first. The standard ops are built on all of the runtime.
-LAYERS = ["core", "cpu", "call", "autograd", "modes", "python", "ops"]
+LAYERS = ["core", "cpu", "cuda", "call", "autograd", "modes", "python", "ops"]
 # A shipped header belongs to the layer that defines its functions: core, unless it is listed.
 HEADERS = {
     "cpu": "context gemm kernel detail/elementwise detail/formula_arguments detail/math_wide "
     "detail/strips detail/sweeps",
+    "cuda": "cuda detail/cuda/elementwise detail/cuda/memory detail/cuda/plan detail/cuda/runtime "
+    "detail/cuda/sweeps detail/cuda/teams detail/cuda/tile detail/cuda/wide",
     "call": "backend detail/boxed detail/call detail/direct_call detail/list_call",
     "autograd": "autograd detail/generated detail/node",
     "python": "detail/binding detail/python_bridge",
@@ -42,7 +44,7 @@ def checkout(root):
         path.relative_to(root).as_posix(): path.read_text(encoding="utf-8")
         for folder in ["src", "gen", "yaml", "tests/ops"]
         for path in sorted((root / folder).rglob("*"))
-        if path.suffix in {".h", ".cc", ".py", ".pyi", ".yaml"}
+        if path.suffix in {".h", ".cc", ".cuh", ".cu", ".py", ".pyi", ".yaml"}
     }
 
 
@@ -50,7 +52,7 @@ def layer_of(path):
     """Its position in LAYERS, or None if it is in none."""
     name = path.split("/")[1] if path.startswith("src/") else None
     if name == "include":
-        header = path.removeprefix("src/include/opwright/").removesuffix(".h")
+        header = path.removeprefix("src/include/opwright/").partition(".")[0]
         name = next((layer for layer in HEADERS if header in HEADERS[layer].split()), "core")
     return LAYERS.index(name) if name in LAYERS else None
 
@@ -287,6 +289,7 @@ def test_a_mistake_is_found(rule, path, text, checkout):
 
 
 def test_the_exceptions_still_exist(checkout):
-    listed = {f"src/include/opwright/{name}.h" for name in " ".join(HEADERS.values()).split()}
-    assert listed | MAY_NAME_OPS | DEFINED_OVER_OPS <= set(checkout)
+    listed = {f"src/include/opwright/{name}" for name in " ".join(HEADERS.values()).split()}
+    assert listed <= {path.partition(".")[0] for path in checkout}
+    assert MAY_NAME_OPS | DEFINED_OVER_OPS <= set(checkout)
     assert set().union(*(definitions(checkout, path) for path in checkout)) >= HOOKS

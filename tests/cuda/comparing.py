@@ -25,7 +25,11 @@ def unaligned(array, dtype, place):
 
 
 def transposed(array, dtype, place):
-    return as_is(array.T, dtype, place).transpose(*reversed(range(array.ndim))) if array.ndim else as_is(array, dtype, place)
+    return (
+        as_is(array.T, dtype, place).transpose(*reversed(range(array.ndim)))
+        if array.ndim
+        else as_is(array, dtype, place)
+    )
 
 
 LAYOUTS = {"plain": as_is, "unaligned": unaligned, "transposed": transposed}
@@ -74,11 +78,16 @@ def compare(op, args, dtype="float32", layout=as_is, needs=lambda _: True, place
         if want is None:
             continue
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
-        a, b = (ops.cast(each, "float64" if each.dtype.is_floating else each.dtype).numpy() for each in (got, want))
+        a, b = (
+            ops.cast(each, "float64" if each.dtype.is_floating else each.dtype).numpy()
+            for each in (got, want)
+        )
         if not want.dtype.is_floating:
             np.testing.assert_array_equal(a, b)
             continue
         tolerance = max(TOLERANCE[each] for each in (*dtypes, want.dtype.name))
         scale = np.abs(b[np.isfinite(b)]).max(initial=0.01)
-        np.testing.assert_allclose(a, b, 0, tolerance * scale, err_msg=f"{op.__name__}, result {number}")
+        np.testing.assert_allclose(
+            a, b, 0, tolerance * scale, err_msg=f"{op.__name__}, result {number}"
+        )
     return found

@@ -28,7 +28,9 @@ def install(sanitized):
             if name:
                 shutil.copy(SOURCES / name, made / folder)
         command = ["g++", "-std=c++17", "-O2", "-shared", "-fPIC", *flags, *SOURCES.glob("*.cc")]
-        subprocess.run([*command, "-Wl,-soname,libemulator.so", "-o", made / library.name], check=True)
+        subprocess.run(
+            [*command, "-Wl,-soname,libemulator.so", "-o", made / library.name], check=True
+        )
         # The linker takes a script for a library.
         (made / "lib" / "libcudart_static.a").write_text(f'INPUT("{library}")')
         return made

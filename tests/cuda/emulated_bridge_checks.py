@@ -17,15 +17,21 @@ POINTER = ctypes.c_void_p
 API_NAME = b"dlpack_exchange_api"
 # In a DLManagedTensorVersioned, and in the DLTensor that it ends with.
 TENSOR_AT, DEVICE_AT = 32, 8
-pointer_of = ctypes.PYFUNCTYPE(POINTER, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
-capsule_of = ctypes.PYFUNCTYPE(ctypes.py_object, POINTER, ctypes.c_char_p, POINTER)(("PyCapsule_New", ctypes.pythonapi))
+pointer_of = ctypes.PYFUNCTYPE(POINTER, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+capsule_of = ctypes.PYFUNCTYPE(ctypes.py_object, POINTER, ctypes.c_char_p, POINTER)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
 
 
 class AsIfOnCuda:
     """torch's table of DLPack functions, which now says that its tensors are on a GPU."""
 
     def __init__(self, capsule):
-        self.table = (POINTER * 7).from_buffer_copy((POINTER * 7).from_address(pointer_of(capsule, API_NAME)))
+        self.table = (POINTER * 7).from_buffer_copy(
+            (POINTER * 7).from_address(pointer_of(capsule, API_NAME))
+        )
         emulator.emulator_new_stream.restype = POINTER
         self.stream, self.loans, self.kept = emulator.emulator_new_stream(0, True), 0, []
         allocate = self.replace(2, self.allocate, 4)
@@ -48,7 +54,9 @@ class AsIfOnCuda:
 
     def export(self, tensor, result):
         status = self.real["export"](tensor, result)
-        ctypes.c_int.from_address(POINTER.from_address(result).value + TENSOR_AT + DEVICE_AT).value = 2
+        ctypes.c_int.from_address(
+            POINTER.from_address(result).value + TENSOR_AT + DEVICE_AT
+        ).value = 2
         return status
 
     def current_stream(self, kind, number, result):
@@ -81,7 +89,9 @@ def test_torch_lends_its_stream_and_its_memory(torch, name, monkeypatch):
     def both_passes():
         tensors = [torch.tensor(x, requires_grad=x.dtype.kind == "f") for x in arrays]
         outputs, leaves = function(*tensors), [x for x in tensors if x.requires_grad]
-        return outputs, torch.autograd.grad(outputs, leaves, [y.detach().clamp(-1, 1) for y in outputs])
+        return outputs, torch.autograd.grad(
+            outputs, leaves, [y.detach().clamp(-1, 1) for y in outputs]
+        )
 
     expected = both_passes()
     api, before, launches = pretend(monkeypatch), costs(), variable("launches").value

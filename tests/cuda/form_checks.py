@@ -13,7 +13,11 @@ FLOATS = ["float32", "float64", "float16", "bfloat16", ("bfloat16", "float32")]
 SIZES = [(1, 1), (3, 5), (0, 4), (4, 0), (600, 3), (37, 257), (2, 1024), (1, 70001), (2100, 8)]
 CALLS = {
     "snake": lambda n, d: (normal(n, d), normal(d, seed=1), normal(n, 1, seed=2), 0.5),
-    "descend": lambda n, d: ([normal(n, d), normal(d)], [normal(n, d, seed=1), normal(1)], normal()[...]),
+    "descend": lambda n, d: (
+        [normal(n, d), normal(d)],
+        [normal(n, d, seed=1), normal(1)],
+        normal()[...],
+    ),
     "rms_norm": lambda n, d: (normal(n, d), normal(d, seed=1), 0.01),
     "recurrence": lambda n, d: (np.cos(normal(d, n)), normal(d, n, seed=1)),
     "segments": lambda n, d: (normal(d, n), positions(5, d), 6),
@@ -49,7 +53,9 @@ def test_each_gradient_alone(name):
 def test_the_order_of_blocks_and_warps_changes_no_bit(name):
     found = []
     for variable("is_reversed").value in (1, 0):
-        results = results_on("cuda", getattr(forms(), name), CALLS[name](70, 300), "float32", as_is, lambda _: True)
+        results = results_on(
+            "cuda", getattr(forms(), name), CALLS[name](70, 300), "float32", as_is, lambda _: True
+        )
         found.append([each.numpy().tobytes() for each in results])
     assert found[0] == found[1]
 
@@ -83,7 +89,14 @@ def test_a_scan_whose_factors_overflow(odd):
 
 
 def test_segments_are_exact_whatever_their_addends():
-    rows = [[1e30, 1, -1e30], [np.inf, 1, 1], [np.inf, -np.inf, 1], [np.nan, 1, 1], [-np.inf, 0, 0], [1e-310, 1e-310, 0]]
+    rows = [
+        [1e30, 1, -1e30],
+        [np.inf, 1, 1],
+        [np.inf, -np.inf, 1],
+        [np.nan, 1, 1],
+        [-np.inf, 0, 0],
+        [1e-310, 1e-310, 0],
+    ]
     x, index = np.array(rows).T, on_cuda([1, 1, 1], "int64")
     total, top = forms().segments(on_cuda(x[:, 1:], "float64"), index, 2)
     np.testing.assert_array_equal(total, [[0] * 5, [np.inf, np.nan, np.nan, -np.inf, 2e-310]])

@@ -17,6 +17,8 @@ from cuda.toolkit import EXAMPLES
 from formulas.random_rows import RandomOp
 from formulas.random_scans import RandomScan
 from formulas.test_random_rows import Call, large_sizes, sizes_of
+from formulas.test_unusual_scans import ENTRIES, PADDED, SPELT, arguments_for
+from frameworks.kinds import normal
 from opwright.testing._samples import samples
 
 FILES = [EXAMPLES / "formulas" / name for name in ("rows.yaml", "scans.yaml")]
@@ -69,3 +71,15 @@ def test_random_formulas(op):
         check(Call(op, large_sizes(op, kind, 80_000 if kind == "long_row" else 15_000)))
     for axis in sorted(set(op.free_axes) - set(op.positions_on.values())):
         check(Call(op, sizes_of(op, "equal") | {axis: 0}))
+
+
+@pytest.mark.skipif("OPWRIGHT_CUDA_SEEDS" not in os.environ, reason="they take long to compile")
+def test_unusual_recurrences():
+    library = opwright.load(yaml.safe_dump([*ENTRIES.values()], sort_keys=False), cuda=True)
+    for name in SPELT:
+        for dtype in ("float64", "float32"):
+            compare(getattr(library, name), [*arguments_for(name).values()], dtype)
+    keep = np.arange(60) < np.array([[40], [60], [1]])
+    x, a = (np.where(keep[..., None], normal(3, 60, 2, seed=n) / 2, np.nan) for n in (0, 1))
+    for name in PADDED:
+        compare(getattr(library, name), [x, a, keep], "float64")

@@ -10,7 +10,8 @@ void kernels::row_sums(const Context& ctx, const Tensor& x, const std::string&, 
 }
 
 template <typename T>
-void kernels::row_sums_grad(const Context& ctx, const Tensor& x, const Tensor& out_grad, Tensor* x_grad) {
+void kernels::row_sums_grad(const Context& ctx, const Tensor& x, const Tensor& out_grad,
+                            Tensor* x_grad) {
   ctx.copy(ctx.reshape(out_grad, {x.dim(0), 1}), x_grad);
 }
 
@@ -50,9 +51,10 @@ __global__ void add_row(const T* x, int64_t length, T* out, Mistakes has) {
 
 template <typename T>
 void row_sums(const Context& ctx, const Tensor& x, const std::string& mistake, Tensor* out) {
-  const Mistakes has{mistake == "no barrier", mistake == "divergent barrier", mistake == "unset shared",
-                     mistake == "overrun", mistake == "misaligned"};
-  launch(ctx, add_row<T>, x.dim(0), mistake == "too many threads" ? 2048 : kThreads, x.data<T>(), x.dim(1), out->data<T>(), has);
+  const Mistakes has{mistake == "no barrier", mistake == "divergent barrier",
+                     mistake == "unset shared", mistake == "overrun", mistake == "misaligned"};
+  launch(ctx, add_row<T>, x.dim(0), mistake == "too many threads" ? 2048 : kThreads, x.data<T>(),
+         x.dim(1), out->data<T>(), has);
 }
 OPWRIGHT_INSTANTIATE(row_sums);
 

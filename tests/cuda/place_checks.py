@@ -42,7 +42,9 @@ def test_autograd_with_standard_ops_between(library):
     found = []
     for place in ("cpu", "cuda"):
         weight = opwright.tensor(normal(4), requires_grad=True)
-        out = library.rms_norm(ops.tanh(on_cuda(normal(3, 4), "float64").to(place)), weight.to(place))
+        out = library.rms_norm(
+            ops.tanh(on_cuda(normal(3, 4), "float64").to(place)), weight.to(place)
+        )
         (slope,) = opwright.grad([(out * out).sum()], [weight], create_graph=True)
         (slope * slope).sum().backward()
         found.append(weight.grad.numpy())
@@ -58,7 +60,10 @@ def test_conversions_are_those_of_the_cpu(library):
         zeros = opwright.tensor(np.zeros(10), target)
         expected = library.assign_(zeros.to("cpu") * 1, x)
         found = library.assign_(zeros.to("cuda"), x.to("cuda"))
-        assert found.to("cpu").to("float64").tolist() == expected.to("float64").tolist(), (source, target)
+        assert found.to("cpu").to("float64").tolist() == expected.to("float64").tolist(), (
+            source,
+            target,
+        )
 
 
 @only_emulated
@@ -76,7 +81,9 @@ def test_nothing_goes_through_the_cpu(library):
 def test_the_check_on_nans(library):
     with opwright.check_nan_inf():
         library.rms_norm(on_cuda([1, 2]), on_cuda([1, 2]))
-        with pytest.raises(opwright.NonFiniteError, match=r"rms_norm: the output out has nan at index \[0\]"):
+        with pytest.raises(
+            opwright.NonFiniteError, match=r"rms_norm: the output out has nan at index \[0\]"
+        ):
             library.rms_norm(on_cuda([0, 0]), on_cuda([1, 2]))
 
 
@@ -93,7 +100,9 @@ def test_empty_tensors_launch_nothing(library):
 def test_a_bad_index_raises_late_and_once(library, bad):
     x = on_cuda(np.ones((3, 2)))
     total, _ = library.segments(x, on_cuda([0, bad, 1], "int64"), 2)
-    with pytest.raises(IndexError, match=rf"segments on cuda, index held {bad}, .* s are in \[0, 2\)"):
+    with pytest.raises(
+        IndexError, match=rf"segments on cuda, index held {bad}, .* s are in \[0, 2\)"
+    ):
         total.numpy()
     assert np.isnan(total.numpy()).all()
     assert library.segments(x, on_cuda([0, 1, 1], "int64"), 2)[0].tolist() == [[1, 1], [2, 2]]

@@ -27,4 +27,4 @@ def variable(name):
 @functools.cache
 def forms():
     """An op of each form, and kernels that are written by hand."""
-    return opwright.load(HERE / "forms.yaml", HERE / "kernels.cu", name="forms", cuda=True) 
+    return opwright.load(HERE / "forms.yaml", HERE / "kernels.cu", name="forms", cuda=True)

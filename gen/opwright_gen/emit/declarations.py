@@ -27,7 +27,9 @@ class Declarations:
                     message = f"'{first.entry.name}' gives '{invoke.name}' the same arguments"
                     report.error(invoke.name.at, f"{message}, but expects other outputs")
 
-    def of(self, functions: Iterable[Calls], macros: bool = True, cuda: bool = False) -> dict[str, list[str]]:
+    def of(
+        self, functions: Iterable[Calls], macros: bool = True, cuda: bool = False
+    ) -> dict[str, list[str]]:
         """The declarations that these functions need, by namespace."""
         found: dict[str, dict[object, str]] = defaultdict(dict)
 

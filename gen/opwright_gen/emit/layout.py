@@ -123,10 +123,16 @@ def plan(library: Library, cuda: bool = False) -> list[File]:
     files = [File(f"op/{name}.h", "op.h", groups[name], {"op": name}) for name in by_hand]
     for suffix in sorted(shards):
         files += _shard_files(suffix, shards[suffix])
-        if cuda and (formulas := [each for each in shards[suffix] if each.formula and not each.fault]):
+        if cuda and (
+            formulas := [each for each in shards[suffix] if each.formula and not each.fault]
+        ):
             files.append(File(f"cuda{suffix}.cu", "cuda.cu", formulas, {"suffix": suffix}))
     if cuda:
-        kernels = [each for each in library.functions if each.entry.kernel and not (each.fault or each.formula)]
+        kernels = [
+            each
+            for each in library.functions
+            if each.entry.kernel and not (each.fault or each.formula)
+        ]
         files.append(File("cuda_kernels.cc", "cuda_kernels.cc", kernels))
     for layer in LAYERS:
         held = [each for each in library.functions if layer.holds(each)]

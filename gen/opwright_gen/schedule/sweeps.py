@@ -93,7 +93,11 @@ class Sweep:
 def _is_linear_in(op: str, operands: list[bool]) -> bool:
     if op in ("+", "-", "neg", "detach"):
         return True
-    return sum(operands) == 1 if op == "*" else {"/": not operands[-1], "select": not operands[0]}.get(op, False)
+    return (
+        sum(operands) == 1
+        if op == "*"
+        else {"/": not operands[-1], "select": not operands[0]}.get(op, False)
+    )
 
 
 def sweeps_of(values: Sequence[Value], stages: Sequence[Collection[Value]]) -> list[Sweep]:

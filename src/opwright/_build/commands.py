@@ -53,12 +53,16 @@ def library_in(package: Path) -> Path:
     return package / f"lib{package.name}{_SUFFIX}"
 
 
-def linking_library(package: Path, objects: Iterable[Path], version_script: Path, libraries: Iterable[str]) -> list[str]:
+def linking_library(
+    package: Path, objects: Iterable[Path], version_script: Path, libraries: Iterable[str]
+) -> list[str]:
     library = library_in(package)
     options = ["--no-undefined", "-Bsymbolic-functions", f"--version-script={version_script}"]
     options += ["-soname", library.name]
     return _linking(
-        library, [*objects, *libraries], ["-install_name", f"@rpath/{library.name}"] if _IS_APPLE else options
+        library,
+        [*objects, *libraries],
+        ["-install_name", f"@rpath/{library.name}"] if _IS_APPLE else options,
     )
 
 

@@ -149,4 +149,5 @@ def _sources_in(item: Item) -> list[Item]:
     # This follows links to folders, and leaves out hidden files, which editors make.
     found = (item / name for name in sorted(glob.glob("**", root_dir=item, recursive=True)))
     code = [path for path in found if _CODE_SUFFIXES.fullmatch(path.suffix) and not path.is_dir()]
-    return list({path.resolve(): path for path in reversed(code)}.values())[::-1]
+    once: dict[Path, Item] = {path.resolve(): path for path in reversed(code)}
+    return [*reversed(once.values())]

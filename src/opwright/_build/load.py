@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from opwright._build.inputs import Given
 
 
-def load(yaml: Given, sources: Given = (), *, name: str = "myops", cuda: bool = False) -> ModuleType:
+def load(
+    yaml: Given, sources: Given = (), *, name: str = "myops", cuda: bool = False
+) -> ModuleType:
     """Builds a library of ops, or finds it in the cache, and returns its module.
 
     `yaml` is YAML text, a file, a folder or a list of them, and `sources` the same for C++.

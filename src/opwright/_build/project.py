@@ -82,7 +82,10 @@ class _Project:
         """Returns the warnings."""
         name = self.inputs.name
         options = [f"--name={name}", f"--out={self.generated}"]
-        options += [f"--built-against={_version.VERSION}:{_version.ABI}", *["--cuda"] * self.inputs.cuda]
+        options += [
+            f"--built-against={_version.VERSION}:{_version.ABI}",
+            *["--cuda"] * self.inputs.cuda,
+        ]
         status, findings = self._run(
             [sys.executable, toolchain.GENERATOR, "generate", *options, *self.yaml]
         )
@@ -116,7 +119,9 @@ class _Project:
         for source, item in zip(self.sources, self.inputs.sources, strict=True):
             yield unit(source, searches, self.inputs.digest_of(item))
         yield from (unit(each, commands.binding_options()) for each in bindings)
-        layers = self._generated("detail/unit*.cc", "on_values.cc", "cuda_kernels.cc", "standard_infer_meta.cc")
+        layers = self._generated(
+            "detail/unit*.cc", "on_values.cc", "cuda_kernels.cc", "standard_infer_meta.cc"
+        )
         yield from (unit(each, commands.LAYER_OPTIONS) for each in layers)
 
     def compile(self, units: Sequence[_Unit]) -> set[Path]:
@@ -138,7 +143,9 @@ class _Project:
 
     def _compile(self, unit: _Unit) -> list[Path]:
         language = "CUDA" if unit.source.suffix == ".cu" else "CXX"
-        launcher = filter(None, os.environ.get(f"CMAKE_{language}_COMPILER_LAUNCHER", "").split(";"))
+        launcher = filter(
+            None, os.environ.get(f"CMAKE_{language}_COMPILER_LAUNCHER", "").split(";")
+        )
         outputs = ["-MD", "-MF", f"{unit.key}.d", "-o", str(self._object(unit))]
         self._launch([*launcher, *unit.command, *outputs])
         (record,) = self.work.glob(f"records/{unit.key}.o.*")
@@ -168,7 +175,9 @@ class _Project:
         # This has the linker name each file that it opens.
         trace = ["-Wl,-t"] if toolchain.flags_in("LDFLAGS") else []
         libraries = nvcc.libraries() if self.inputs.cuda else []
-        traced = self._launch([*commands.linking_library(self.package, own, script, libraries), *trace])
+        traced = self._launch(
+            [*commands.linking_library(self.package, own, script, libraries), *trace]
+        )
         self._launch(commands.linking_extension(self.package, bindings))
         return set(map(Path, re.findall(r"^\(?(/.*\.[ao])\b", traced, re.MULTILINE)))
 

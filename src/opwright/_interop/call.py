@@ -13,7 +13,7 @@ import numpy as np
 from opwright import _core, _dtypes, ops
 from opwright._call.boxed import map_slots, members
 from opwright._call.modes import enable_grad
-from opwright._call.schema import descriptor_of, Output, Role, schema, sibling
+from opwright._call.schema import Output, Role, descriptor_of, schema, sibling
 from opwright._core import Tensor
 from opwright._interop.structure import Structure, flatten, frozen, unflatten
 
@@ -176,7 +176,9 @@ class Pullback(NamedTuple):
 
 def _copy_of(tensor: Tensor) -> Tensor:
     # A device may have no kernel for `assign`.
-    return ops.copy_to(tensor, None) if _core.cuda_number(tensor) is not None else ops.assign(tensor)
+    return (
+        ops.copy_to(tensor, None) if _core.cuda_number(tensor) is not None else ops.assign(tensor)
+    )
 
 
 class Call:
@@ -241,9 +243,7 @@ class Call:
     def _plain(self, *tensors: Tensor) -> Any:
         if self.op.written:
             written = set(self.written)
-            return self._write(
-                [_copy_of(t) if i in written else t for i, t in enumerate(tensors)]
-            )
+            return self._write([_copy_of(t) if i in written else t for i, t in enumerate(tensors)])
         return self.op.run(*unflatten(self.inputs, tensors), *self.attributes, **self._keywords)
 
     def _write(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:

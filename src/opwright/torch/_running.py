@@ -84,7 +84,9 @@ def _unusual_way(call: Call, tensors: Sequence[Any]) -> Way:
 
 def has_kernel(call: Call, device: Any) -> bool:
     # torch calls AMD's GPUs "cuda" too.
-    return device.type == "cpu" or (device.type == "cuda" and not torch.version.hip and call.runs_on_cuda)
+    return device.type == "cpu" or (
+        device.type == "cuda" and not torch.version.hip and call.runs_on_cuda
+    )
 
 
 def device_of(tensors: Sequence[Any]) -> Any:

@@ -49,7 +49,7 @@ struct Elements<Element, Types<In...>, Types<Out...>> {
 
   template <size_t... I>
   static __device__ __attribute__((noinline)) Outputs mend(const Element element, const Inputs in,
-                                              std::index_sequence<I...>) {
+                                                           std::index_sequence<I...>) {
     Guarded<DeviceWideTrig, math::DeviceWide> unused;
     return [&](std::conditional_t<std::is_same_v<Out, bool>, bool, math::DeviceWide>... values) {
       element.in_wide_numbers()(unused, static_cast<In>(in.at[I])..., values...);
