@@ -38,7 +38,7 @@ View new_doubles(const Job& job, DimSet dims, int fastest, int64_t copies, int64
 }
 
 // Points the write at a buffer, and says what is left to do with that.
-Unfinished divert(const Job& job, const Tiling& tiling, const Step& step, Write& write,
+Unfinished divert(const Job& job, const TeamTiling& tiling, const Step& step, Write& write,
                   PlanWriter::Layout& layout) {
   Unfinished rest{{}, step.dims & ~write.folded, 1, write};
   rest.write.target.moves.clear();
@@ -107,7 +107,7 @@ void run(Job job) {
   }
   if (!has_work) return;
   keep_rows(job);
-  const Tiling tiling(job);
+  const TeamTiling tiling(job);
   PlanWriter writer(job, tiling);
   std::vector<Unfinished> unfinished;
   for (Step& step : job.steps) {

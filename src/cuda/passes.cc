@@ -15,7 +15,7 @@ int bits_for(int64_t count) {
 
 class PassMaker {
  public:
-  PassMaker(const Job& job, const Tiling& tiling, const Step& step)
+  PassMaker(const Job& job, const TeamTiling& tiling, const Step& step)
       : job_(job), extents_(tiling.extents()), step_(step) {
     for (int dim = 0; dim < job.rank; ++dim) dims_ |= DimSet{extents_[dim] != 1} << dim;
     dims_ &= step.dims;
@@ -119,7 +119,7 @@ class PassMaker {
 
 }  // namespace
 
-std::vector<Pass> passes_of(const Job& job, const Tiling& tiling, const Step& step) {
+std::vector<Pass> passes_of(const Job& job, const TeamTiling& tiling, const Step& step) {
   const PassMaker make(job, tiling, step);
   uint32_t unfolded = 0;
   std::map<std::pair<DimSet, bool>, uint32_t> folds;

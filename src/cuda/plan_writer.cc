@@ -36,7 +36,7 @@ Operand& PlanWriter::add_operand(const Access& access, size_t number, int64_t it
   Operand operand{.address = uintptr_t(access.view.data), .dtype = access.view.dtype};
   PerDim given = access.view.strides;
   if (access.local >= 0) {
-    const Tiling::Room& room = tiling_.room(access.local);
+    const TeamTiling::Room& room = tiling_.room(access.local);
     operand = {.address = uintptr_t(room.offset),
                .home = room.home,
                .dtype = job_.locals[access.local].dtype};
@@ -112,13 +112,13 @@ void PlanWriter::launch(bool adds) {
   const int64_t blocks = tiling_.blocks(), scratch_bytes = tiling_.scratch_bytes();
   const Tensor scratch =
       scratch_bytes ? job_.ctx.empty({blocks, scratch_bytes}, DType::uint8) : Tensor();
-  Plan plan{.rank = job_.rank,
-            .pass_count = int(passes.size()),
-            .operand_count = int(operands_.size()),
-            .adds = adds,
-            .scratch = scratch ? bytes_of(scratch) : nullptr,
-            .scratch_bytes = scratch_bytes,
-            .restart = job_.restart};
+  KernelPlan plan{.rank = job_.rank,
+                  .pass_count = int(passes.size()),
+                  .operand_count = int(operands_.size()),
+                  .adds = adds,
+                  .scratch = scratch ? bytes_of(scratch) : nullptr,
+                  .scratch_bytes = scratch_bytes,
+                  .restart = job_.restart};
   std::copy_n(job_.begin.begin(), kMostDims, plan.begin);
   std::copy_n(job_.sizes.begin(), kMostDims, plan.sizes);
   std::copy_n(tiling_.extents().begin(), kMostDims, plan.extents);
@@ -138,7 +138,7 @@ void PlanWriter::launch(bool adds) {
   } else {
     uploaded = job_.ctx.empty({bytes}, DType::uint8);
     driver().upload(bytes_of(uploaded), words.data(), bytes, job_.ctx.stream());
-    packed.elsewhere = reinterpret_cast<const Plan*>(bytes_of(uploaded));
+    packed.elsewhere = reinterpret_cast<const KernelPlan*>(bytes_of(uploaded));
   }
   job_.kernel.launch(job_.kernel.elements, packed, blocks, job_.ctx.stream());
 }

@@ -7,7 +7,7 @@ namespace opwright::detail::cuda {
 
 class PlanWriter {
  public:
-  PlanWriter(const Job& job, const Tiling& tiling) : job_(job), tiling_(tiling) {}
+  PlanWriter(const Job& job, const TeamTiling& tiling) : job_(job), tiling_(tiling) {}
 
   // A result of the step, with how it lies in memory beyond what its Access says.
   struct Layout {
@@ -25,7 +25,7 @@ class PlanWriter {
   bool is_always_inside(const Move& move) const;
 
   const Job& job_;
-  const Tiling& tiling_;
+  const TeamTiling& tiling_;
   std::vector<Pass> passes_;
   std::vector<Operand> operands_;
   std::vector<int64_t> strides_;

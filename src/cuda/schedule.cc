@@ -313,7 +313,7 @@ class Runner {
 Restart::Restart(Tensor flag) : flag_(std::move(flag)) { pending_restart = &flag_; }
 Restart::~Restart() { pending_restart = nullptr; }
 
-Restart run_schedule(const Context& ctx, const SweepCall& call, const StageKernel& kernel) {
+Restart launch_schedule(const Context& ctx, const SweepCall& call, const StageKernel& kernel) {
   return Restart(Runner(ctx, call, kernel, pending_restart ? *pending_restart : Tensor()).run());
 }
 

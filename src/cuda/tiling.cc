@@ -45,19 +45,19 @@ const Step& largest_step(const Job& job) {
 
 }  // namespace
 
-Tiling::Tiling(const Job& job) : job_(job), extents_(smallest_tile(job)) {
+TeamTiling::TeamTiling(const Job& job) : job_(job), extents_(smallest_tile(job)) {
   grow_tiles();
   place_locals();
   join_tiles();
 }
 
-DimSet Tiling::cut() const {
+DimSet TeamTiling::cut() const {
   DimSet dims = 0;
   for (int dim = 0; dim < job_.rank; ++dim) dims |= DimSet{extents_[dim] < job_.sizes[dim]} << dim;
   return dims;
 }
 
-int64_t Tiling::blocks(DimSet along) const {
+int64_t TeamTiling::blocks(DimSet along) const {
   int64_t count = 1;
   for (int dim = 0; dim < job_.rank; ++dim) {
     if (has_dim(along & cut(), dim)) count *= rounded_up(job_.sizes[dim], spans_[dim]);
@@ -65,7 +65,7 @@ int64_t Tiling::blocks(DimSet along) const {
   return count;
 }
 
-void Tiling::grow_tiles() {
+void TeamTiling::grow_tiles() {
   const Step& main = largest_step(job_);
   // A recurrence's threads can share only its channels, but for a linear one's.
   const DimSet dims = main.along < 0 ? main.dims : main.dims & ~(1 << main.along);
@@ -93,7 +93,7 @@ void Tiling::grow_tiles() {
   if (cuts_vector) grow(vector, INT64_MAX);
 }
 
-void Tiling::place_locals() {
+void TeamTiling::place_locals() {
   rooms_.resize(job_.locals.size());
   std::vector<std::pair<int64_t, size_t>> by_size;
   for (size_t i = 0; i < rooms_.size(); ++i) {
@@ -109,7 +109,7 @@ void Tiling::place_locals() {
   }
 }
 
-int64_t Tiling::bytes_of_blocks() const {
+int64_t TeamTiling::bytes_of_blocks() const {
   double total = double(scratch_bytes_) * blocks();
   for (const Step& step : job_.steps) {
     for (const Write& write : step.writes) {
@@ -121,7 +121,7 @@ int64_t Tiling::bytes_of_blocks() const {
 }
 
 // Gives each block a run of tiles, until there are few enough blocks and they take little memory.
-void Tiling::join_tiles() {
+void TeamTiling::join_tiles() {
   spans_ = extents_;
   int64_t room = kSpareBytes, most = kMostBlocks;
   for (const Step& step : job_.steps) {

@@ -5,9 +5,9 @@
 
 namespace opwright::detail::cuda {
 
-class Tiling {
+class TeamTiling {
  public:
-  explicit Tiling(const Job& job);
+  explicit TeamTiling(const Job& job);
 
   // Where a temporary is.
   struct Room {

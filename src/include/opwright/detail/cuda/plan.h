@@ -88,7 +88,7 @@ struct Pass {
 };
 
 // Its passes, operands, strides in bytes and limits follow it in memory.
-struct Plan {
+struct KernelPlan {
   template <typename T>
   OPWRIGHT_MATH_INLINE const T* at(int offset) const {
     return reinterpret_cast<const T*>(reinterpret_cast<const char*>(this) + offset);
@@ -117,7 +117,7 @@ struct PackedPlan {
 
   // If it is not null, nothing runs unless it is set.
   const int* condition;
-  const Plan* elsewhere;
+  const KernelPlan* elsewhere;
   int64_t bytes;
   uint64_t words[kMostBytes / 8];
 };

@@ -155,6 +155,6 @@ class Restart {
   const Tensor flag_;
 };
 
-Restart run_schedule(const Context& ctx, const SweepCall& call, const StageKernel& kernel);
+Restart launch_schedule(const Context& ctx, const SweepCall& call, const StageKernel& kernel);
 
 }  // namespace opwright::detail::cuda

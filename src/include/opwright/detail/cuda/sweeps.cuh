@@ -385,7 +385,7 @@ Restart run_sweeps(const Context& ctx, const Sizes& sizes,
                    const Elements&... elements) {
   using Own = Passes<T, Scheduled<kSchedule>, Elements...>;
   const typename Own::All all{{elements}...};
-  return run_schedule(
+  return launch_schedule(
       ctx,
       {kSchedule, sizes, dtype_of<T>, inputs.begin(), outputs.begin(), offsets.begin(), nullptr},
       {launch_stage<Own>, &all, dtype_of<T>, (Elements::kMayOverflow || ...)});

@@ -32,7 +32,7 @@ struct Tile {
     return count;
   }
 
-  const Plan* plan;
+  const KernelPlan* plan;
   const Operand* operands;
   const int64_t* strides;
   int rank;
@@ -58,8 +58,8 @@ OPWRIGHT_DEVICE void open(Tile& tile, const PackedPlan& packed) {
   for (int i = threadIdx.x; i < packed.bytes / 8; i += kThreads) tile.own_plan[i] = packed.words[i];
   __syncthreads();
   if (threadIdx.x == 0) {
-    const Plan* plan =
-        packed.elsewhere ? packed.elsewhere : reinterpret_cast<const Plan*>(tile.own_plan);
+    const KernelPlan* plan =
+        packed.elsewhere ? packed.elsewhere : reinterpret_cast<const KernelPlan*>(tile.own_plan);
     tile.plan = plan;
     tile.operands = plan->at<Operand>(plan->operands_at);
     tile.strides = plan->at<int64_t>(plan->strides_at);
@@ -70,7 +70,7 @@ OPWRIGHT_DEVICE void open(Tile& tile, const PackedPlan& packed) {
 
 // Goes to this block's tile of that number. False if it has no more.
 OPWRIGHT_DEVICE_CALL bool locate(Tile& tile, int64_t number) {
-  const Plan& plan = *tile.plan;
+  const KernelPlan& plan = *tile.plan;
   // Each thread works out the position, and then where one operand is.
   const int own = threadIdx.x;
   const bool has_operand = own < plan.operand_count;
