@@ -291,5 +291,5 @@ def test_a_mistake_is_found(rule, path, text, checkout):
 def test_the_exceptions_still_exist(checkout):
     listed = {f"src/include/opwright/{name}" for name in " ".join(HEADERS.values()).split()}
     assert listed <= {path.partition(".")[0] for path in checkout}
-    assert MAY_NAME_OPS | DEFINED_OVER_OPS <= set(checkout)
+    assert set(checkout) >= MAY_NAME_OPS | DEFINED_OVER_OPS
     assert set().union(*(definitions(checkout, path) for path in checkout)) >= HOOKS

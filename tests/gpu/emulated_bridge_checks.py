@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import opwright
-from cuda.form_checks import CALLS
-from cuda.toolkit import HERE, emulator, forms, variable
 from frameworks.kinds import flat, of_arrays
+from gpu.form_checks import CALLS
+from gpu.toolkit import HERE, emulator, forms, variable
 from opwright._call.schema import descriptor_of
 
 POINTER = ctypes.c_void_p

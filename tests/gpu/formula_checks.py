@@ -12,13 +12,13 @@ import pytest
 import yaml
 
 import opwright
-from cuda.comparing import LAYOUTS, compare
-from cuda.toolkit import EXAMPLES
 from formulas.random_rows import RandomOp
 from formulas.random_scans import RandomScan
 from formulas.test_random_rows import Call, large_sizes, sizes_of
 from formulas.test_unusual_scans import ENTRIES, PADDED, SPELT, arguments_for
 from frameworks.kinds import normal
+from gpu.comparing import LAYOUTS, compare
+from gpu.toolkit import EXAMPLES
 from opwright.testing._samples import samples
 
 FILES = [EXAMPLES / "formulas" / name for name in ("rows.yaml", "scans.yaml")]
@@ -48,6 +48,17 @@ def test_examples(name):
         layout = [*LAYOUTS.values()][number % len(LAYOUTS)]
         for dtype in ["float32", "float64", "bfloat16"][: 3 if number < 3 else 1]:
             compare(op, args, dtype, layout)
+
+
+def test_the_example_with_a_kernel_of_its_own():
+    folder = EXAMPLES / "cuda_kernel"
+    sorting = opwright.load(folder / "ops.yaml", folder / "src", name="sorting", cuda=True)
+    x = normal(9, 70).round(1)
+    x[0, 3:6] = np.nan
+    out, _ = compare(sorting.sort_rows, [x], "float64")
+    np.testing.assert_array_equal(out, np.sort(x))
+    compare(sorting.sort_rows, [x[:0]], "bfloat16")
+    compare(sorting.sort_rows, [x], "bfloat16")
 
 
 @pytest.mark.parametrize("op", RANDOM, ids=lambda op: f"{type(op).__name__} {op.seed}")

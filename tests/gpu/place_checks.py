@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import opwright
-from cuda.form_checks import on_cuda
-from cuda.toolkit import emulator, forms, only_emulated, variable
 from frameworks.kinds import normal
+from gpu.form_checks import on_cuda
+from gpu.toolkit import emulator, forms, only_emulated, variable
 from opwright import _dtypes, ops
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*falls back to the CPU")

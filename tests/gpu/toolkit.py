@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import opwright
-from cuda import emulated
+from gpu import emulated
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "examples"

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import opwright
-from cuda.comparing import LAYOUTS, as_is, compare, results_on
-from cuda.toolkit import emulator, forms, only_emulated, variable
 from frameworks.kinds import normal, positions
+from gpu.comparing import LAYOUTS, as_is, compare, results_on
+from gpu.toolkit import emulator, forms, only_emulated, variable
 
 FLOATS = ["float32", "float64", "float16", "bfloat16", ("bfloat16", "float32")]
 # Few or many rows, short or long, whole packs or not.
