@@ -104,9 +104,8 @@ def main() -> None:
     source, target = torch.ones(rows, 4096), torch.ones(rows, 4096)
     copy = 2 * source.nbytes / seconds_of(lambda: target.copy_(source), device)
     print(f"A copy on {device} moves {copy / 1e9:.0f} GB/s.\n")
-    print(
-        "| Op | Passes | GB/s | Of a copy | Times as fast as torch.compile |\n|---|---|---|---|---|"
-    )
+    print("| Op | Passes | GB/s | Of a copy | Times as fast as torch.compile |")
+    print("|---" * 5 + "|")
     for work in chosen:
         rates = measure(work, library, device, backend)
         for passes, (own, peer) in zip(("forward", "both"), rates, strict=True):

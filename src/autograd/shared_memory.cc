@@ -11,6 +11,7 @@
 #include "core/strided.h"
 #include "core/tensor_memory.h"
 #include "cpu/copy.h"
+#include "cuda/device.h"
 #include "opwright/vectorized.h"
 
 namespace opwright::detail {
@@ -170,6 +171,7 @@ Export::~Export() {
   const auto watch = sharing.watched.extract(&elements_);
   if (watch && saves_of(*impl(elements_).storage)) {
     try {
+      const cuda::Device::Quiet quiet(elements_.place());
       sharing.outside_writes += fingerprint_of(elements_) != watch.mapped();
     } catch (const Error&) {
       // A device has failed, so backward must not trust what it holds.

@@ -1,14 +1,23 @@
 // The second half of a call: giving a kernel its operands, and putting its results in place.
+#include <algorithm>
+
 #include "core/extents.h"
 #include "core/inspection/kernel_watch.h"
 #include "core/output_scope.h"
 #include "core/tensor_memory.h"
 #include "cpu/copy.h"
+#include "cuda/device.h"
+#include "opwright/detail/axes.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
 
 namespace opwright::detail {
 namespace {
+
+bool takes_index(const Op& op) {
+  const auto is_index = [](const ShapeSpec& each) { return each.positions_on >= 0; };
+  return op.shapes && std::any_of(op.shapes->tensors.begin(), op.shapes->tensors.end(), is_index);
+}
 
 // Whether an in-place op's result can be stored in its target's memory.
 bool fits(const Op& op, const TensorSpec& spec, const Shape& shape, DType dtype,
@@ -232,6 +241,8 @@ void Call::finish_slowly() {
   }
   relock();
   if (!needs_finish_) return;
+  if (off_cpu_ && op_.has(kWritesInPlace) && takes_index(op_) && is_cuda(place_))
+    cuda::Device::of(place_).expect_indices();
   for (size_t i = 0; i < inputs_.size(); ++i) {
     for (size_t member = 0; op_.inputs[i].has(kMutated) && member < given_[i].size(); ++member) {
       Tensor target = given_[i][member];

@@ -16,6 +16,7 @@ constexpr size_t kLargestUpload = 3968;
 
 std::atomic<const Driver*> installed = nullptr;
 thread_local Lender* innermost = nullptr;
+thread_local int quiet_scopes = 0;
 
 // For where nothing may throw. CUDA repeats a lasting error at its next call.
 template <typename Work>
@@ -99,7 +100,7 @@ Fault* Device::fault_record() {
 
 void Device::throw_fault() {
   const std::lock_guard lock(mutex_);
-  if (!fault_ || !__atomic_load_n(&fault_->is_set, __ATOMIC_ACQUIRE)) return;
+  if (quiet_scopes || !fault_ || !__atomic_load_n(&fault_->is_set, __ATOMIC_ACQUIRE)) return;
   const Fault fault = *fault_;
   __atomic_store_n(&fault_->is_set, 0, __ATOMIC_RELEASE);
   const Op& op = *fault.op;
@@ -117,10 +118,28 @@ void Device::note_exported(const void* data) {
 
 void Device::finish_work() noexcept {
   ignoring_errors([&] {
+    // Not a lender's, in whose call the garbage collector may have brought us here.
+    const Stream own = (std::lock_guard(mutex_), own_stream_);
+    if (!own) return;
     const Current current(number_);
-    driver().wait(stream());
+    driver().wait(own);
   });
 }
+
+void Device::expect_indices() {
+  if (!Lender::of(place())) synchronize();
+}
+
+Device::Quiet::Quiet(Place place) {
+  ++quiet_scopes;
+  if (!is_cuda(place)) return;
+  ignoring_errors([&] {
+    const Current current(of(place).number_);
+    driver().wait_for_device();
+  });
+}
+
+Device::Quiet::~Quiet() { --quiet_scopes; }
 
 void* Device::allocate(size_t bytes) {
   const Current current(number_);

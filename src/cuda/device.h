@@ -55,8 +55,18 @@ class Device final : public Backend {
   void throw_fault();
   // Another library's streams may be using this memory when we let go of it.
   void note_exported(const void* data);
-  // As `synchronize`, but it leaves any error for later.
+  // Waits for our own stream, and leaves any error for later.
   void finish_work() noexcept;
+  // Waits, so as to throw for a bad index now, unless the stream is a framework's.
+  void expect_indices();
+
+  // For reading what other streams have written where nothing may throw. It waits for them all,
+  // and while it lives, a bad index is left for a later call to report.
+  struct Quiet {
+    explicit Quiet(Place place);
+    Quiet(const Quiet&) = delete;
+    ~Quiet();
+  };
 
   void* allocate(size_t bytes) override;
   void deallocate(void* data, size_t bytes) noexcept override;

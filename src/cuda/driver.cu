@@ -88,7 +88,7 @@ __global__ void segments_kernel(Segment* segments, int64_t count, Fold fold, int
   });
 }
 
-// For the calls that make things once, which may come while a graph is being captured.
+// For the calls that may come while another stream is being captured.
 class BesideCapture {
  public:
   BesideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
@@ -119,9 +119,11 @@ class CudaDriver final : public Driver {
     // By default the pool gives its memory back at every synchronisation.
     int device = 0;
     cudaMemPool_t pool;
-    uint64_t kept_bytes = uint64_t{1} << 30;
+    uint64_t kept_bytes = 0;
     check_cuda(cudaGetDevice(&device));
     check_cuda(cudaDeviceGetDefaultMemPool(&pool, device));
+    check_cuda(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes));
+    kept_bytes = std::max(kept_bytes, uint64_t{1} << 30);
     check_cuda(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes));
     Stream stream;
     check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
@@ -163,7 +165,10 @@ class CudaDriver final : public Driver {
     check_cuda(cudaMemsetAsync(target, 0, bytes, stream));
   }
 
-  void wait(Stream stream) const override { check_cuda(cudaStreamSynchronize(stream)); }
+  void wait(Stream stream) const override {
+    const BesideCapture allowed;
+    check_cuda(cudaStreamSynchronize(stream));
+  }
   void wait_for_device() const override { check_cuda(cudaDeviceSynchronize()); }
 
   void order(Stream later, Stream earlier) const override {

@@ -58,10 +58,13 @@ def test_a_side_stream(torch, name):
     step = Step(torch, name)
     with on_a_side_stream(torch):
         tensors, later = step.inputs(DEVICE), step.inputs(DEVICE, 0.5)
+        # CUDA may wait when it first loads a kernel.
+        with torch.no_grad():
+            torch._foreach_copy_(tensors, step.inputs(DEVICE))
         step(tensors)
         # A kernel on any other stream would read the inputs before they change.
         if DEVICE == "cuda":
-            torch.cuda._sleep(200_000_000)
+            torch.cuda._sleep(2_000_000_000)
         with torch.no_grad():
             torch._foreach_copy_(tensors, later)
         found = step(tensors)

@@ -30,7 +30,7 @@ def on_cuda(array, dtype="float32"):
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("size", SIZES, ids=str)
+@pytest.mark.parametrize("size", SIZES, ids="{0[0]}x{0[1]}".format)
 def test_sizes(name, size):
     compare(getattr(forms(), name), CALLS[name](*size))
 
@@ -86,6 +86,13 @@ def test_a_scan_whose_factors_overflow(odd):
     a, x = np.full((900, 1), 0.5), np.zeros((900, 1))
     a[100:400], x[400:] = odd, 1
     compare(forms().recurrence, (a, x), needs=lambda _: False)
+
+
+@pytest.mark.parametrize("length", [100, 200, 512, 3000])
+def test_a_scan_does_not_magnify_its_rounding(length):
+    a, x = np.full((length, 1), 2.0), np.full((length, 1), -1.0)
+    a[:20], x[:20] = 0, 1
+    assert (forms().recurrence(on_cuda(a), on_cuda(x)).numpy() == 1).all()
 
 
 def test_segments_are_exact_whatever_their_addends():

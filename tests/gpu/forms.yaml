@@ -57,6 +57,13 @@
   formula : 0.5 * h[t - 1, index] + x
   backward : auto
 
+- op : add_picked
+  args : (Tensor total, Tensor x, Tensor index)
+  output : Tensor(out)
+  shapes : total[i], x[n], index[i] in n, out[i]
+  formula : total + x[index]
+  inplace : (total -> out)
+
 - op : room
   doc : Memory that is left unwritten.
   args : (Tensor like, int64_t count)

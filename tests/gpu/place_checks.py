@@ -108,6 +108,23 @@ def test_a_bad_index_raises_late_and_once(library, bad):
     assert library.segments(x, on_cuda([0, 1, 1], "int64"), 2)[0].tolist() == [[1, 1], [2, 2]]
 
 
+def test_a_bad_index_raises_before_a_write_in_place(library):
+    total, x = on_cuda([1, 2]), on_cuda([10, 20])
+    with pytest.raises(IndexError, match="index held 5"):
+        library.add_picked_(total, x, on_cuda([0, 5], "int64"))
+    assert library.add_picked_(total, x, on_cuda([1, 0], "int64")).tolist() == [21, 12]
+
+
+def test_ending_an_export_hides_no_bad_index(library):
+    x, weight = on_cuda([1, 2]), on_cuda([1, 1])
+    weight.requires_grad = True
+    _saves_x, capsule = library.rms_norm(x, weight), x.__dlpack__(max_version=(1, 0))
+    out = library.add_picked(x, x, on_cuda([0, 5], "int64"))
+    del capsule
+    with pytest.raises(IndexError, match="index held 5"):
+        out.tolist()
+
+
 def test_exhausted_memory(library):
     with pytest.raises(MemoryError, match=r"room: cannot allocate \d+ bytes on cuda"):
         library.room(on_cuda([0]), 2**45)

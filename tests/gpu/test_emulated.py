@@ -46,7 +46,7 @@ def test_examples_and_random_formulas(python):
 
 
 def test_every_form_under_the_sanitizers(python):
-    chosen = "not 32_bits and not 70001 and not size7"
+    chosen = "not 32_bits and not 70001"
     python("-m", "pytest", "-q", "--capture=sys", "form_checks.py", "-k", chosen, kind="sanitized")
 
 

@@ -58,7 +58,7 @@ def test_the_examples_spill_no_register(compiler, root, tmp_path):
     env = environment(
         OPWRIGHT_CACHE_DIR=tmp_path,
         CUDAARCHS="90-real",
-        CUDAFLAGS="-Xptxas=--warn-on-spills,--warning-as-error",
+        CUDAFLAGS="-Werror=all-warnings -Xptxas=--warn-on-spills,--warning-as-error",
     )
     program = "import opwright, sys; print(opwright.load(sys.argv[1:], cuda=True).__file__)"
     printed = run(sys.executable, "-c", program, *files, env=env)

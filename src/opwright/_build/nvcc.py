@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -59,5 +60,8 @@ def compiling(source: Path, options: Iterable[str]) -> list[str]:
 
 def libraries() -> list[str]:
     """CUDA's runtime is linked in, so that the library loads where there is none."""
-    folders = (f"-L{program().parents[1] / name}" for name in ("lib64", "lib"))
+    # The program may be a script that calls the real one.
+    steps = subprocess.run([program(), "--dryrun", "-c", DRIVER], capture_output=True, text=True)
+    (toolkit,) = re.findall(r"^#\$ TOP=(.*)", steps.stderr, re.M)
+    folders = (f"-L{toolkit}/{name}" for name in ("lib64", "lib"))
     return [*folders, "-lcudart_static", "-ldl", "-lrt", "-lpthread"]

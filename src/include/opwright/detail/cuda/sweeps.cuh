@@ -238,7 +238,7 @@ struct Passes {
     }
   }
 
-  // Sets `state` for the next phase. False if the scan cannot be trusted, as something overflowed.
+  // Sets `state` for the next phase. False if the scan cannot be trusted.
   OPWRIGHT_DEVICE bool end_phase(int phase, double (&addends)[kLanes], bool is_active) {
     bool is_sound = true;
 #pragma unroll
@@ -248,8 +248,12 @@ struct Passes {
         state[lane] = kProbe;
       } else {
         const double factor = (state[lane] - addends[lane]) / kProbe;
-        state[lane] = scan_across(factor, addends[lane], kThreads >> pass.team_bits, tile.exchange);
-        is_sound &= !is_active || math::abs(state[lane]) < kProbe;
+        const int spacing = kThreads >> pass.team_bits;
+        state[lane] = scan_across(factor, addends[lane], spacing, tile.exchange);
+        // How much the members' rounding errors grow; at most their count, if no factor exceeds 1.
+        const double growth = scan_across(math::abs(factor), 1, spacing, tile.exchange);
+        is_sound &= !is_active || (math::abs(state[lane]) < kProbe && growth <= 4 * kThreads &&
+                                   math::abs(factor) <= 4 * kThreads);
       }
     }
     return !__syncthreads_or(!is_sound);
