@@ -37,7 +37,7 @@ def as_plain():
         jax.clear_caches()
 
     yield functools.partial(lower_with, _primitives.as_plain)
-    lower_with(_primitives._on_cpu)
+    lower_with(_primitives._with_kernel)
 
 
 def pair_of(library, name):

@@ -49,6 +49,16 @@ OPWRIGHT_INSTANTIATE(f);
 OPWRIGHT_INSTANTIATE(f_grad);
 }
 
+// Optional, in a .cu file.
+namespace myops::cuda_kernels {
+template <typename T>
+void f(const Context& ctx, const Tensor& x, int by, Tensor* out);
+template <typename T>
+void f_grad(const Context& ctx, const Tensor& x, const Tensor& out_grad, Tensor* x_grad);
+OPWRIGHT_INSTANTIATE(f);
+OPWRIGHT_INSTANTIATE(f_grad);
+}
+
 namespace myops::composite {
 void f_grad(const Tensor& x, const Tensor& out_grad, Tensor* x_grad);
 }

@@ -60,7 +60,9 @@ def test_every_gradient_with_a_forward_is_a_python_function(corpus, output):
 
 def test_the_output_is_short_and_its_lines_fit(output):
     lines = [line for text in output.values() for line in text.splitlines()]
-    assert len(lines) <= 120_000
+    in_twins = sum(output[f"{name}.py"].count("\n") for name in ("torch", "jax", "paddle"))
+    assert len(lines) - in_twins <= 120_000
+    assert in_twins <= 22_000
     assert sum(len(line) > 102 for line in lines) < len(lines) / 500
 
 

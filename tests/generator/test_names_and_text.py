@@ -147,6 +147,12 @@ def test_stubs_pass_mypy(project, root, monkeypatch):
         names + "".join(f"{each}: DTypeLike\n" for each in DTYPES), "opwright/__init__.pyi"
     )
     project.write("class DTypeLike: ...\n", "opwright/_dtypes.pyi")
+    project.write("from typing import Any\nREQUIRED: Any\n", "opwright/_interop/call.pyi")
+    for name in ("torch", "jax", "paddle"):
+        project.write("class Tensor: ...\nclass Array: ...\nclass dtype: ...\n", f"{name}.pyi")
+        project.write("from typing import Any\n_functions_of: Any\n", f"opwright/{name}.pyi")
+    # A framework's functions come from a table, whose results have no type.
+    project.write("[mypy]\n[mypy-*.torch,*.jax,*.paddle]\nwarn_return_any = False\n", "mypy.ini")
     monkeypatch.delenv("PYTHONPATH", raising=False)
     command = [sys.executable, "-m", "mypy", "--strict", "--no-site-packages", "hiding", "plain"]
     run = subprocess.run(command, capture_output=True, text=True)

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from opwright_gen.project import requirement
+from opwright_gen.project import installed, requirement
 from plugin.projects import PACKAGE, environment, run
 
 pytestmark = pytest.mark.builds
@@ -28,11 +28,12 @@ def activated(tmp_path, monkeypatch):
         (venv / "bin" / tool).write_text(f'#!/bin/sh\nexec "{venv}/bin/python" -m {tool} "$@"\n')
         (venv / "bin" / tool).chmod(0o755)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
-    monkeypatch.setattr(requirement, "installed_package", lambda: PACKAGE)
+    monkeypatch.setattr(installed, "installed_package", lambda: PACKAGE)
     env = environment(PIP_NO_INDEX=1, VIRTUAL_ENV=venv, CCACHE_BASEDIR=tmp_path)
     env["PATH"] = f"{venv / 'bin'}{os.pathsep}{env['PATH']}"
     del env["PYTHONPATH"]
-    run("pip", "install", "--no-deps", "--ignore-installed", requirement.of_installed(), env=env)
+    wheel = str(requirement.of_installed())
+    run("pip", "install", "--no-deps", "--ignore-installed", wheel, env=env)
     return env
 
 
@@ -56,4 +57,4 @@ def test_the_tutorial(root, tmp_path, activated):
             assert (language, output) == ("text", text)
             compared += 1
     assert compared == (4 if has_torch else 3)
-    assert "3 passed" in run("pytest", cwd=folder, env=activated)
+    assert f"{3 + has_torch} passed" in run("pytest", cwd=folder, env=activated)

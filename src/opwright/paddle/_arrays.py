@@ -48,7 +48,8 @@ class PaddleArrays(Arrays):
         def promoted(*args: Array) -> Array:
             if any(each.dtype == paddle.float64 for each in args):
                 args = tuple(x if x.dtype == paddle.bool else self.cast(x, "float64") for x in args)
-            return function(*(paddle.broadcast_tensors(args) if len(args) > 1 else args))
+            shape = self.broadcast_shapes(*(x.shape for x in args))
+            return function(*(self.broadcast_to(x, shape) for x in args))
 
         return promoted
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -71,7 +72,8 @@ def _expect_null_checks(trial: Trial, choices: list[list[str]]) -> None:
     gradient = sibling(trial.subject.op, trial.subject.schema.backward)
     if len(trial.names) < 2 or gradient is None or opwright.schema(gradient).has_formula:
         return
-    crashed = first_to_crash([trial._replace(names=names).evaluate for names in choices])
+    trials = [trial._replace(names=names) for names in choices]
+    crashed = first_to_crash([functools.partial(each.under, GUARDING_STARTS) for each in trials])
     if crashed is not None:
         with stage(f"order 1, with only the gradients of {choices[crashed]} needed"):
             fail("the gradient crashes; one that is not needed is a null pointer, so test for that")
