@@ -236,10 +236,10 @@ macro(_opwright_enable_cuda)
       message(FATAL_ERROR "opwright_add_library: CUDA needs NVIDIA's compiler, but there is no "
                           "nvcc. Run `pip install 'opwright[cuda]'`, or set CUDACXX.")
     endif()
-    # NVIDIA's Python packages have `lib` where nvcc looks for `lib64`.
-    if(CMAKE_CUDA_COMPILER MATCHES "^(.*/nvidia/cu[0-9]+)/bin/nvcc$")
-      set(CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS} \"-L${CMAKE_MATCH_1}/lib\"" CACHE STRING "")
-    endif()
+  endif()
+  # NVIDIA's Python packages have `lib` where nvcc looks for `lib64`.
+  if("${CMAKE_CUDA_COMPILER};$ENV{CUDACXX}" MATCHES "([^;]*/nvidia/cu[0-9]+)/bin/nvcc")
+    set(CMAKE_CUDA_FLAGS "$ENV{CUDAFLAGS} \"-L${CMAKE_MATCH_1}/lib\"" CACHE STRING "")
   endif()
   enable_language(CUDA)
 endmacro()
