@@ -50,12 +50,12 @@ Tensor transposed(const Tensor& matrices) {
 }
 
 template <typename T>
-void multiply_matrices(const Context& ctx, const Tensor& given_a, const Tensor& given_b,
-                       Tensor out) {
+void multiply_matrices(const Context& ctx, const Tensor& given_a, const Tensor& given_b, Tensor out,
+                       bool adds) {
   if (out.numel() == 0) return;
-  if (given_a.numel() == 0 || given_b.numel() == 0) return ctx.fill(0, &out);
+  if (given_a.numel() == 0 || given_b.numel() == 0) return adds ? void() : ctx.fill(0, &out);
   if (given_a.rank() == 2 && given_b.rank() == 2) {
-    return add_product<T>(ctx, 1, given_a, given_b, 0, &out);
+    return add_product<T>(ctx, 1, given_a, given_b, adds, &out);
   }
   Tensor a = given_a;
   Tensor b = given_b;
@@ -68,36 +68,45 @@ void multiply_matrices(const Context& ctx, const Tensor& given_a, const Tensor& 
   // One large product beats many small ones.
   if (count > 1 && !sums && b.numel() == k * n && a.is_contiguous()) {
     return multiply_matrices<T>(ctx, ctx.reshape(a, {count * m, k}), ctx.reshape(b, {k, n}),
-                                ctx.reshape(out, {count * m, n}));
+                                ctx.reshape(out, {count * m, n}), adds);
   }
   if (count > 1 && out.numel() == m * n && batch_of(a) == batch_of(b)) {
     return multiply_matrices<T>(ctx, transposed(ctx.reshape(transposed(a), {count * k, m})),
-                                ctx.reshape(b, {count * k, n}), ctx.reshape(out, {m, n}));
-  }
-  if (is_long_sum<T>(count / (out.numel() / (m * n)))) {
-    const Tensor totals = ctx.empty(out.shape(), DType::float64);
-    multiply_matrices<double>(ctx, ctx.contiguous(a, DType::float64),
-                              ctx.contiguous(b, DType::float64), totals);
-    return ctx.copy(totals, &out);
+                                ctx.reshape(b, {count * k, n}), ctx.reshape(out, {m, n}), adds);
   }
   const Matrix<T> first_a = describe<T>(ctx, &a);
   const Matrix<T> first_b = describe<T>(ctx, &b);
-  if (sums) ctx.fill(0, &out);
-  T* results = out.data<T>();
-  const auto run = [&](int64_t begin, int64_t end) {
+  // The batch, as the axes that `out` has and those that are summed over.
+  Shape kept = batch_of(out);
+  while (kept.size() < batch.size()) kept.insert(kept.begin(), 1);
+  Shape summed = batch;
+  for (size_t back = 1; back <= batch.size(); ++back) summed.end()[-back] /= kept.end()[-back];
+  const int64_t terms = numel_of(summed);
+  // A long sum has totals in double, for a band of rows at a time.
+  const int64_t band = is_long_sum<T>(terms) ? (1 << 16) / n + 1 : m;
+  parallel_for(count / terms, grain_for(m * n / 16 * k * terms), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      Matrix<T> left = first_a;
-      Matrix<T> right = first_b;
-      left.data += batch_offset(a, batch, i);
-      right.data += batch_offset(b, batch, i);
-      gemm<T>(m, n, k, 1, left, right, sums ? 1 : 0, results + batch_offset(out, batch, i), n);
+      for (int64_t row = 0; row < m; row += band) {
+        const int64_t rows = std::min(band, m - row);
+        T* results = out.data<T>() + (i * m + row) * n;
+        RunningSum<T> total(results, rows * n);
+        for (int64_t term = 0; term < terms; ++term) {
+          Matrix<T> left = first_a;
+          Matrix<T> right = first_b;
+          left.data += batch_offset(a, kept, i) + batch_offset(a, summed, term) +
+                       row * (left.transposed ? 1 : left.row_stride);
+          right.data += batch_offset(b, kept, i) + batch_offset(b, summed, term);
+          gemm<T>(rows, n, k, 1, left, right, adds || term > 0, results, n);
+          total.count_term();
+        }
+        total.finish();
+      }
     }
-  };
-  parallel_for(count, sums ? count : grain_for(m * n / 16 * k), run);
+  });
 }
 
-template void multiply_matrices<float>(const Context&, const Tensor&, const Tensor&, Tensor);
-template void multiply_matrices<double>(const Context&, const Tensor&, const Tensor&, Tensor);
+template void multiply_matrices<float>(const Context&, const Tensor&, const Tensor&, Tensor, bool);
+template void multiply_matrices<double>(const Context&, const Tensor&, const Tensor&, Tensor, bool);
 
 template <typename T>
 void add_product(const Context& ctx, T alpha, Tensor a, Tensor b, T beta, Tensor* out) {

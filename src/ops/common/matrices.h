@@ -9,16 +9,17 @@ namespace opwright::support {
 Tensor transposed(const Tensor& matrices);
 
 // out = a @ b for float or double matrices. Batch axes broadcast, and those that the contiguous
-// `out` lacks are summed over.
+// `out` lacks are summed over. With `adds`, the product is added to `out`.
 template <typename T>
-void multiply_matrices(const Context& ctx, const Tensor& a, const Tensor& b, Tensor out);
+void multiply_matrices(const Context& ctx, const Tensor& a, const Tensor& b, Tensor out,
+                       bool adds = false);
 
 // The same, or with `transposes` its transpose, which is the gradient of a transposed operand.
 template <typename T>
 void write_product(const Context& ctx, const Tensor& a, const Tensor& b, bool transposes,
-                   const Tensor& out) {
-  if (transposes) return multiply_matrices<T>(ctx, transposed(b), transposed(a), out);
-  multiply_matrices<T>(ctx, a, b, out);
+                   const Tensor& out, bool adds = false) {
+  if (transposes) return multiply_matrices<T>(ctx, transposed(b), transposed(a), out, adds);
+  multiply_matrices<T>(ctx, a, b, out, adds);
 }
 
 // out = alpha * a @ b + beta * out, for single matrices. With beta zero, `out` is not read.
