@@ -75,6 +75,21 @@ def test_a_rank_that_nobody_needs_may_leave_early():
     assert (done.stdout, done.stderr) == (["[1, 2]\n", "", "[1, 2]\n"], [""] * 3)
 
 
+def test_messages_to_and_from_a_rank_that_exits():
+    done = job(
+        "from unittest import TestCase",
+        "if dist.rank() == 1: dist.send(opwright.ops.full([1 << 20], 1, 'int32'), 0)",
+        "if dist.rank() == 2: dist.send(opwright.tensor([1, 2]), 1)",
+        "if dist.rank() > 0: sys.exit()",
+        "print(dist.recv(1).sum().item())",
+        "TestCase().assertRaisesRegex(RuntimeError, 'rank 1 has exited', dist.recv, 1)",
+        "TestCase().assertRaisesRegex(RuntimeError, 'rank 1 has exited', dist.send, x.local(), 1)",
+    )
+    assert done.returncode != 0
+    assert (done.stdout[0], done.stderr[0]) == (f"{1 << 20}\n", ""), done
+    assert "not received 1 of the tensors that rank 2 sent it" in done.stderr[1], done
+
+
 def test_a_program_may_finalize_mpi_itself():
     job("x.full()", "from mpi4py import MPI", "MPI.Finalize()", check=True)
 

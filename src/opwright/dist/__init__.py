@@ -8,6 +8,7 @@ from opwright.dist import _batch_norm_rules, _standard_rules  # noqa: F401
 from opwright.dist._collectives import count_collectives
 from opwright.dist._job import rank, world_size
 from opwright.dist._mesh import Mesh
+from opwright.dist._messages import recv, send
 from opwright.dist._placements import Partial, Replicate, Shard
 from opwright.dist._rules import Call, LocalCall, Plan, register_rule
 from opwright.dist._tensors import from_local, reshard, shard_tensor
@@ -23,8 +24,10 @@ __all__ = [
     "count_collectives",
     "from_local",
     "rank",
+    "recv",
     "register_rule",
     "reshard",
+    "send",
     "shard_tensor",
     "world_size",
 ]

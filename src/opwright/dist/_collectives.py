@@ -1,4 +1,4 @@
-"""MPI's collectives on tensors. All that moves between ranks goes through here."""
+"""MPI's collectives on tensors. All that sharded tensors move goes through here."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def _begin(communicator: Any, name: str, sent: Tensor, layout: object) -> None:
         log.append(Collective(name, sent.size * sent.dtype.itemsize))
 
 
-def _memory(tensor: Tensor) -> Any:
+def memory_of(tensor: Tensor) -> Any:
     """Of a contiguous tensor, which the caller keeps alive."""
     return MPI.buffer.fromaddress(_core.data_address(tensor), tensor.size * tensor.dtype.itemsize)
 
@@ -78,7 +78,7 @@ def all_reduce(communicator: Any, piece: Tensor) -> Tensor:
     addend = _summable(piece)
     total = _core.empty(addend.shape, addend.dtype)
     _begin(communicator, "all_reduce", addend, addend.shape)
-    _transport.all_reduce(communicator, _memory(addend), _memory(total), addend.dtype.name)
+    _transport.all_reduce(communicator, memory_of(addend), memory_of(total), addend.dtype.name)
     return total.to(piece.dtype)
 
 
@@ -87,14 +87,14 @@ def reduce_scatter(communicator: Any, piece: Tensor, box: Box, wants: Sequence[B
     total = _core.empty(sizes(wants[communicator.rank]), addend.dtype)
     counts, dtype = _bytes_of(wants, addend), addend.dtype.name
     _begin(communicator, "reduce_scatter", addend, wants)
-    _transport.reduce_scatter(communicator, _memory(addend), _memory(total), counts, dtype)
+    _transport.reduce_scatter(communicator, memory_of(addend), memory_of(total), counts, dtype)
     return total.to(piece.dtype)
 
 
 def all_gather(communicator: Any, piece: Tensor, haves: Sequence[Box], box: Box) -> Tensor:
     sent, whole = piece.contiguous(), _core.empty(sizes(box), piece.dtype)
     _begin(communicator, "all_gather", sent, haves)
-    _transport.all_gather(communicator, _memory(sent), _memory(whole), _bytes_of(haves, whole))
+    _transport.all_gather(communicator, memory_of(sent), memory_of(whole), _bytes_of(haves, whole))
     if all(each[1:] == box[1:] for each in haves):
         return whole
     return _unpacked(ops.reshape(whole, [whole.size]), box, haves)
@@ -115,7 +115,7 @@ def all_to_all(
     received = _core.empty((math.prod(sizes(want)),), piece.dtype)
     _begin(communicator, "all_to_all", sent, (haves, wants) if same_boxes else None)
     sending, receiving = _bytes_of(outgoing, sent), _bytes_of(incoming, sent)
-    _transport.all_to_all(communicator, _memory(sent), sending, _memory(received), receiving)
+    _transport.all_to_all(communicator, memory_of(sent), sending, memory_of(received), receiving)
     return _unpacked(received, want, incoming)
 
 
@@ -127,7 +127,7 @@ def first_ranks_number(communicator: Any, number: int) -> int:
 def from_every_rank(name: str, description: object, communicator: Any = None) -> list[Any]:
     """Small Python values, by default from the whole job. They are not counted as collectives."""
     if communicator is None:
-        meet(range(WORLD.size), name)
+        meet(range(WORLD.size), name, everyone=True)
         return list(WORLD.allgather(description))
-    meet(communicator.members, name)
+    meet(communicator.members, name, everyone=True)
     return list(communicator.allgather(description))

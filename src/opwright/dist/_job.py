@@ -14,6 +14,7 @@ from fractions import Fraction
 from typing import Any, NoReturn
 
 from opwright import _core
+from opwright.dist._post import Post, Stuck
 
 try:
     from mpi4py import MPI
@@ -22,10 +23,11 @@ except (ImportError, RuntimeError) as error:  # The latter, if it finds no MPI l
         "opwright.dist needs mpi4py and an MPI library: pip install 'opwright[dist]'", name="mpi4py"
     ) from error
 
-__all__ = ["MPI", "WORLD", "compare", "meet", "rank", "world_size"]
+__all__ = ["MPI", "POST", "WORLD", "compare", "in_use", "meet", "rank", "world_size"]
 
 # A copy, so that our messages never mix with the program's own.
 WORLD = MPI.COMM_WORLD.Dup()
+POST = Post(MPI.COMM_WORLD.Dup(), MPI.Query_thread() == MPI.THREAD_MULTIPLE)
 # The launcher drops what it has not yet forwarded when a job is aborted.
 _SECONDS_TO_FORWARD_OUTPUT = 0.3
 _GOODBYE = b"\xff" * 8
@@ -33,7 +35,7 @@ _GOODBYE = b"\xff" * 8
 _COMPARING, _DIFFERS, _FLAGGED = 4, 2, 1
 _DIGEST_BITS = 56
 _PROCESS = os.getpid()
-_meeting = threading.Lock()
+in_use = threading.Lock()
 _heard = bytearray(8)
 
 
@@ -47,18 +49,20 @@ def world_size() -> int:
     return int(WORLD.size)
 
 
-def meet(members: Sequence[int], name: str, details: object = None) -> None:
+def meet(members: Sequence[int], name: str, details: object = None, everyone: bool = False) -> None:
     """Comes before each collective. Ends the job if a member has exited, or is in another one.
 
-    Each rank hears from the member before it, so any difference is seen by some rank.
+    Each rank hears from the member before it, so any difference is seen by some rank. With
+    `everyone`, none goes on until all have come, as a rank that waits inside MPI answers no probe.
     """
     if len(members) == 1:
         return
-    index = members.index(rank())
-    before, after = members[index - 1], members[(index + 1) % len(members)]
+    index, count = members.index(rank()), len(members)
     said = zlib.crc32(repr((members, name, details)).encode()).to_bytes(8, "little")
-    if (heard := _shake_hands(said, after, before)) != said:
-        _fail_to_meet(name, before, heard)
+    for power in range((count - 1).bit_length() if everyone else 1):
+        before, after = members[index - (1 << power)], members[(index + (1 << power)) % count]
+        if (heard := _shake_hands(name, said, after, before)) != said:
+            _fail_to_meet(name, before, heard)
 
 
 def compare(
@@ -73,26 +77,29 @@ def compare(
     news = _COMPARING | flag
     for after, before in partners:
         said = (news << _DIGEST_BITS | digest).to_bytes(8, "little")
-        if (heard := _shake_hands(said, after, before)) != said:
+        if (heard := _shake_hands(name, said, after, before)) != said:
             if heard[-1] & ~(_DIFFERS | _FLAGGED) != _COMPARING:
                 _fail_to_meet(name, before, heard)
             news |= heard[-1] | _DIFFERS * (heard[:-1] != said[:-1])
     return bool(news & _DIFFERS), bool(news & _FLAGGED)
 
 
-def _shake_hands(said: bytes, after: int, before: int) -> bytes:
+def _shake_hands(name: str, said: bytes, after: int, before: int) -> bytes:
     # Two threads' messages look alike, so each could get the other's data.
-    if not _meeting.acquire(blocking=False):
+    if not in_use.acquire(blocking=False):
         _fail(f"rank {rank()} is in collectives on two threads; use sharded tensors from one")
     try:
         hearing = WORLD.Irecv(_heard, before)
         WORLD.Send(said, after)
-        # MPI would spin, and the awaited rank may be waiting for this very processor.
-        while not hearing.Test():
-            os.sched_yield()
+        POST.handshakes_said[after] += 1
+        if not hearing.Test():
+            POST.wait(hearing.Test, name, before)
+        POST.handshakes_heard[before] += 1
         return bytes(_heard)
+    except Stuck as reason:
+        _fail(f"{reason}; every rank must make the same calls on sharded tensors")
     finally:
-        _meeting.release()
+        in_use.release()
 
 
 def _fail_to_meet(name: str, other: int, heard: bytes) -> NoReturn:
@@ -110,14 +117,32 @@ def _fail(message: str) -> NoReturn:
 
 
 def _say_goodbye() -> None:
-    """Answers any `meet` that waits for this rank, as after `sys.exit` on it alone."""
-    if MPI.Is_finalized() or os.getpid() != _PROCESS:
-        return
+    """Answers any `meet` or `recv` that waits for this rank, as after `sys.exit` on it alone."""
     others = [each for each in range(world_size()) if each != rank()]
     sends = [WORLD.Isend(_GOODBYE, each) for each in others]
+    POST.close()
+    for sender, labels in enumerate(POST.labels):
+        if labels:
+            shape, dtype = labels[0]
+            _fail(
+                f"rank {rank()} exits, but has not received {len(labels)} of the tensors that rank "
+                f"{sender} sent it; the first is {dtype}{list(shape)}"
+            )
     for each in others:
         WORLD.Recv(bytearray(8), each)
     MPI.Request.Waitall(sends)
+    POST.flush()
+
+
+def _say_goodbye_at_the_end() -> None:
+    """That is at exit, or before if the program finalizes MPI, which first deletes this key."""
+    key = MPI.Comm.Create_keyval(delete_fn=lambda *_: _say_goodbye())
+    MPI.COMM_SELF.Set_attr(key, True)
+
+    @atexit.register
+    def delete_key() -> None:
+        if not MPI.Is_finalized() and os.getpid() == _PROCESS:
+            MPI.COMM_SELF.Delete_attr(key)
 
 
 def _end_job(report: Callable[[], object]) -> NoReturn:
@@ -163,5 +188,5 @@ def _share_processors() -> None:
 
 if world_size() > 1:
     _end_job_on_uncaught_exception()
-    atexit.register(_say_goodbye)
+    _say_goodbye_at_the_end()
     _share_processors()

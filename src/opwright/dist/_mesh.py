@@ -104,7 +104,7 @@ class _Communicator(MPI.Intracomm):  # type: ignore[misc]
 @functools.cache
 def communicator_of(members: tuple[int, ...]) -> Any:
     """Only its members take part in making it."""
-    meet(members, "a collective")
+    meet(members, "a collective", everyone=True)
     communicator = _Communicator(WORLD.Create_group(WORLD.group.Incl(members)))
     communicator.members = members
     return communicator

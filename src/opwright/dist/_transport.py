@@ -28,7 +28,7 @@ SUMMED_AS = {
 
 def all_reduce(communicator: Any, sent: Any, total: Any, dtype: str) -> None:
     kind = SUMMED_AS[dtype]
-    for addend, part in zip(_parts(sent), _parts(total), strict=True):
+    for addend, part in zip(parts_of(sent), parts_of(total), strict=True):
         communicator.Allreduce([addend, kind], [part, kind], _sum_for(dtype))
 
 
@@ -42,8 +42,8 @@ def reduce_scatter(
         communicator.Reduce_scatter([sent, kind], [total, kind], elements, summing)
         return
     for root, run in enumerate(_runs(sent, counts)):
-        totals = iter(_parts(total))
-        for addend in _parts(run):
+        totals = iter(parts_of(total))
+        for addend in parts_of(run):
             part = [next(totals), kind] if root == communicator.rank else None
             communicator.Reduce([addend, kind], part, summing, root)
 
@@ -67,7 +67,7 @@ def _trade(communicator: Any, outgoing: Sequence[Any], incoming: Sequence[Any]) 
         start([part, MPI.BYTE], rank)
         for start, runs in ((communicator.Irecv, incoming), (communicator.Isend, outgoing))
         for rank, run in enumerate(runs)
-        for part in _parts(run)
+        for part in parts_of(run)
     ]
     MPI.Request.Waitall(requests)
 
@@ -80,7 +80,7 @@ def _runs(buffer: Any, counts: Sequence[int]) -> list[Any]:
     return [buffer[at : at + count] for at, count in zip(_starts(counts), counts, strict=True)]
 
 
-def _parts(buffer: Any) -> list[Any]:
+def parts_of(buffer: Any) -> list[Any]:
     return [buffer[at : at + _MOST_BYTES] for at in range(0, len(buffer), _MOST_BYTES)]
 
 
