@@ -11,7 +11,10 @@ from samples import all_samples, convert
 SAMPLES = all_samples()
 SCHEMAS = {name: opwright.schema(getattr(ops, name)) for name in ops.__all__}
 # They take floating inputs, but have no gradient.
-NOT_DIFFERENTIABLE = {"arange", "fused_linear_param_grad_add", "sgd_"}
+NOT_DIFFERENTIABLE = {"arange", "fused_linear_param_grad_add"} | {
+    *("sgd_", "momentum_", "adagrad_", "rmsprop_", "adam_", "adamw_", "merged_adam_", "lamb_"),
+    *("check_finite_and_unscale_", "update_loss_scaling_"),
+}
 
 
 def variants(name):

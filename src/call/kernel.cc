@@ -1,6 +1,7 @@
 // The second half of a call: giving a kernel its operands, and putting its results in place.
 #include <algorithm>
 
+#include "call/list_writes.h"
 #include "core/extents.h"
 #include "core/inspection/kernel_watch.h"
 #include "core/output_scope.h"
@@ -80,6 +81,17 @@ bool Call::prepare() {
   if (watched_) report(Stage::preparing);
   if (!off_cpu_) choose_kernel();
   if (op_.has(kGradient) && !wants_anything()) return false;
+  // Before any target is converted or moved, which would hide what it shares.
+  if (!is_member_ && writes_several(op_)) {
+    const auto safe = apart_from_writes(
+        op_, {given_.data(), given_.size()},
+        [&](size_t i, size_t member) { return member < outputs_[i].size() && meta_of(i, member); });
+    for (size_t i = 0; i < safe.size(); ++i) {
+      for (size_t member = 0; member < safe[i].size() && !op_.inputs[i].has(kMutated); ++member) {
+        if (!same_tensor(safe[i][member], given_[i][member])) own(i)[member] = safe[i][member];
+      }
+    }
+  }
   if (off_cpu_) {
     choose_kernel_off_cpu();
     bring_inputs();
@@ -147,7 +159,9 @@ void Call::prepare_output(size_t output, size_t member) {
     if (op_.has(kGradient)) {
       outputs_[output].drop();
     } else if (!spec.has(kOptional | kIntermediate)) {
-      throw RuntimeError("infer_meta did not describe the output ", spec.name);
+      // A kernel that updates its inputs may leave one of them alone.
+      if (op_.has(kKernelUpdates) && spec.has(kInPlace)) result = source_of(output, member);
+      if (!result) throw RuntimeError("infer_meta did not describe the output ", spec.name);
     }
     return;
   }
@@ -222,6 +236,7 @@ bool Call::prepare_in_place(size_t output, size_t member) {
   result = op_.has(kStrided | kFormula) ? inputs_[spec.source][member]
                                         : context().contiguous(inputs_[spec.source][member]);
   if (!is_member_) count_write(target);
+  if (!is_member_ && writes_several(op_)) return true;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     for (size_t j = 0; j < inputs_[i].size(); ++j) {
       const Tensor& other = inputs_[i][j];

@@ -11,9 +11,13 @@ namespace opwright::detail {
 namespace {
 
 struct Written {
+  std::string name() const {
+    return input->has(kList) ? join(input->name, "[", member, "]") : input->name;
+  }
+
   Extent extent;
   const Tensor* tensor;
-  const char* list;
+  const TensorSpec* input;
   size_t member;
 };
 
@@ -31,8 +35,8 @@ void for_each_address(const Tensor& tensor, const Visit& visit) {
 }
 
 [[noreturn]] void refuse(const Written& first, const Written& second) {
-  throw ValueError(first.list, "[", first.member, "] and ", second.list, "[", second.member,
-                   "] are both written in place, but share memory");
+  throw ValueError(first.name(), " and ", second.name(),
+                   " are both written in place, but share memory");
 }
 
 // Tensors whose extents overlap may yet interleave, as the columns of a matrix do. So each marks
@@ -51,7 +55,7 @@ void expect_interleaved(Span<Written> group, const Extent& whole) {
     }
   };
   for (const Written& each : group) {
-    expect_writable(join(each.list, "[", each.member, "]").c_str(), *each.tensor);
+    expect_writable(each.name().c_str(), *each.tensor);
     const size_t item = size_of(each.tensor->dtype());
     for_each_address(*each.tensor, [&](uintptr_t address) {
       for (uintptr_t at = address; at < address + item; at += unit) {
@@ -75,27 +79,45 @@ void expect_apart(std::vector<Written> written) {
   }
 }
 
-// A loop reads each element before it writes to the same one.
-bool is_its_own_target(const Op& op, Span<TensorArgument> inputs, const Tensor& tensor,
-                       size_t member) {
-  return std::any_of(op.outputs.begin(), op.outputs.end(), [&](const TensorSpec& output) {
-    return output.has(kInPlace) && member < inputs[output.source].size() &&
-           same_elements(inputs[output.source][member], tensor);
-  });
+// A loop reads each element before it writes to the same one. A single tensor is no member's own,
+// as every member of a list may read it.
+bool is_its_own_target(const Op& op, Span<TensorArgument> inputs, size_t input, size_t member,
+                       const IsWritten& is_written) {
+  for (size_t i = 0; i < op.outputs.size(); ++i) {
+    const TensorSpec& output = op.outputs[i];
+    if (!output.has(kInPlace) || output.has(kList) != op.inputs[input].has(kList)) continue;
+    const TensorArgument& targets = inputs[output.source];
+    if (member >= targets.size() || !targets[member] || !is_written(i, member)) continue;
+    if (same_elements(targets[member], inputs[input][member])) return true;
+  }
+  return false;
 }
 
 }  // namespace
 
-std::vector<TensorList> apart_from_writes(const Op& op, Span<TensorArgument> inputs) {
+bool writes_several(const Op& op) {
+  if (!op.has(kWritesInPlace)) return false;
+  int first = -1;
+  for (const TensorSpec& output : op.outputs) {
+    if (!output.has(kInPlace)) continue;
+    if (output.has(kList) || (first >= 0 && first != output.source)) return true;
+    first = output.source;
+  }
+  return false;
+}
+
+std::vector<TensorList> apart_from_writes(const Op& op, Span<TensorArgument> inputs,
+                                          const IsWritten& is_written) {
   std::vector<Written> written;
   std::vector<Extent> extents;
-  for (const TensorSpec& output : op.outputs) {
+  for (size_t i = 0; i < op.outputs.size(); ++i) {
+    const TensorSpec& output = op.outputs[i];
     for (size_t member = 0; output.has(kInPlace) && member < inputs[output.source].size();
          ++member) {
       const Tensor& tensor = inputs[output.source][member];
       const Extent extent = elements_of(tensor);
-      if (extent.empty()) continue;
-      written.push_back({extent, &tensor, op.inputs[output.source].name, member});
+      if (extent.empty() || !is_written(i, member)) continue;
+      written.push_back({extent, &tensor, &op.inputs[output.source], member});
       extents.push_back(extent);
     }
   }
@@ -107,8 +129,7 @@ std::vector<TensorList> apart_from_writes(const Op& op, Span<TensorArgument> inp
     TensorList& tensors = safe.emplace_back(inputs[i].begin(), inputs[i].end());
     for (size_t member = 0; member < tensors.size(); ++member) {
       Tensor& tensor = tensors[member];
-      if (!tensor) continue;
-      if (op.inputs[i].has(kList) && is_its_own_target(op, inputs, tensor, member)) continue;
+      if (!tensor || is_its_own_target(op, inputs, i, member, is_written)) continue;
       if (changing.overlaps(elements_of(tensor))) tensor = copy_of(tensor, tensor.place());
     }
   }

@@ -310,7 +310,7 @@ bool Replay::suits_deferring() const {
     if (step.method && !step.recorded) return false;
     if (!step.op) continue;
     // A second run must give what the first did.
-    if (!step.op->has(kPure)) return false;
+    if (!step.op->has(kPure) || step.op->has(kWritesInPlace)) return false;
     runs_rules |= step.recorded && step.op->has(kGradient) && step.op->has(kHasRule);
     for (const TensorSpec& input : step.op->inputs) {
       if (input.has(kMutated)) return false;

@@ -18,3 +18,7 @@ def test_checks_pass_on_every_rank(name, ranks):
 @pytest.mark.parametrize("name", ["agreement", "transport"])
 def test_checks_between_ranks_pass(name, ranks):
     run_checks(ranks, name, timeout=600)
+
+
+def test_optimizers():
+    run_checks(3, "optimizers", timeout=600)

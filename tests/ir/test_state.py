@@ -86,3 +86,56 @@ def test_a_write_under_no_grad_cannot_keep_a_history():
 
     with pytest.raises(NotImplementedError, match="made outside it"):
         ir.trace(function, *tensors((3,)))
+
+
+def descend(param, grad):
+    return ops.sgd_(param, opwright.tensor(0.5), grad, None)[0]
+
+
+def test_a_whole_training_step_is_one_program():
+    def step(x, w):
+        (gradient,) = opwright.grad(ops.tanh(x @ w).sum(), [w])
+        with opwright.no_grad():
+            ops.check_finite_and_unscale_([gradient], opwright.tensor(4.0))
+            descend(w[1:], gradient[1:])
+        return (x @ w).sum()
+
+    traced, eager = (tensors((4, 3), (3, 3), requires_grad=True) for _ in range(2))
+    program = ir.trace(step, *traced)
+    for each in (program, program.decompose(), program.copy()):
+        ir.optimize(each)
+        assert_same((each(*traced), traced), (step(*eager), eager))
+
+
+def test_passes_keep_apart_what_is_updated():
+    def function(x, w):
+        a, b, c = ops.exp(x), ops.exp(x), ops.exp(x)
+        total = x @ w + w[0]
+        made = opwright.tensor([1.0, 2.0, 3.0, 4.0], "float64")
+        descend(b.reshape(-1), x.reshape(-1))
+        descend(total, x * 9)
+        descend(made[:3], w[0])
+        return a + b + c + ops.relu(total) + made[:3]
+
+    inputs = tensors((4, 3), (3, 3))
+    program = ir.trace(function, *inputs)
+    ir.optimize(program)
+    for _ in range(2):
+        assert_same(program(*inputs), function(*inputs))
+
+
+def test_an_update_is_not_repeated_for_a_gradient_of_the_program():
+    def function(x, count):
+        with opwright.no_grad():
+            descend(count, opwright.tensor(-2.0))
+        return ops.sin_grad(x, x)
+
+    (x,), count = tensors((3,), requires_grad=True), opwright.tensor(0.0)
+    ir.trace(function, x, count)(x, count).sum().backward()
+    assert count.item() == 1
+
+
+def test_an_update_that_autograd_would_record_is_refused():
+    (grad,) = tensors((3,), requires_grad=True)
+    with pytest.raises(NotImplementedError, match="call it under no_grad"):
+        ir.trace(descend, grad.detach(), grad)

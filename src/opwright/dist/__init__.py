@@ -4,7 +4,7 @@ Every rank runs the same program. Ops, operators, gradient functions, `backward`
 sharded tensors, and move what data they must.
 """
 
-from opwright.dist import _batch_norm_rules, _standard_rules  # noqa: F401
+from opwright.dist import _batch_norm_rules, _optimizer_rules, _standard_rules  # noqa: F401
 from opwright.dist._collectives import count_collectives
 from opwright.dist._job import rank, world_size
 from opwright.dist._mesh import Mesh

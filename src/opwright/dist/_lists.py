@@ -8,7 +8,7 @@ from typing import Any
 
 from opwright import _core
 from opwright._call.boxed import members
-from opwright._call.schema import Schema
+from opwright._call.schema import Argument, Schema
 from opwright._core import Tensor
 from opwright.dist._pieces import Piece
 from opwright.dist._placements import REPLICATE, Placement
@@ -61,6 +61,16 @@ def _agreed(wishes: list[set[Placement]], inputs: int) -> Split:
     return Split(None, placements[:inputs], placements[inputs:])
 
 
+def _targets(schema: Schema) -> list[Argument]:
+    overwritten = {each.overwrites for each in schema.outputs}
+    return [each for each in schema.inputs if each.name in overwritten and not each.mutated]
+
+
+def writes_several(schema: Schema) -> bool:
+    targets = _targets(schema)
+    return len(targets) > 1 or any(each.type == "Tensor[]" for each in targets)
+
+
 def expect_written_apart(
     schema: Schema, tensors: Mapping[str, Any], pieces: Mapping[str, Any]
 ) -> None:
@@ -73,10 +83,15 @@ def expect_written_apart(
 
     roots: dict[Piece, str] = {}
     plain: list[tuple[int, str, Tensor]] = []
-    for name in (each.overwrites for each in schema.outputs if each.overwrites):
+    for target in _targets(schema):
+        name = target.name
         pairs = zip(members([tensors[name]]), members([pieces[name]]), strict=True)
         for index, (tensor, piece) in enumerate(pairs):
-            member = f"{name}[{index}]"
+            # A kernel may leave a number alone, which many members then share. It is given that
+            # whole, and so can tell for itself.
+            if tensor.size == 1 and not schema.has_formula:
+                continue
+            member = f"{name}[{index}]" if target.type == "Tensor[]" else name
             if (first := roots.setdefault(piece.root(), member)) is not member:
                 refuse(first, member)
             if _core.payload_of(tensor) is None and tensor.size and tensor.place == "cpu":

@@ -196,7 +196,7 @@ class _Run:
         self.inputs = dict(zip(names, inputs, strict=True))
 
     def results(self, request: _execution.Request, decision: _execution.Decision) -> list[Any]:
-        if _lists.is_over_lists(self.schema):
+        if _lists.writes_several(self.schema):
             pieces = dict(zip(self.inputs, self.pieces, strict=True))
             _lists.expect_written_apart(self.schema, self.inputs, pieces)
         if decision.by_sharded_ops:

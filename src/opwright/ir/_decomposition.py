@@ -32,7 +32,7 @@ def is_gradient(op: Operation) -> bool:
 
 
 def run_decomposed(graph: Graph, tracer: Tracer, inputs: Sequence[Tensor]) -> list[Tensor]:
-    returned = graph.shared_with_caller()
+    writable = graph.shared_with_caller() | graph.written()
 
     def run(op: Operation, arguments: Slots) -> Slots:
         if not is_gradient(op):
@@ -41,7 +41,7 @@ def run_decomposed(graph: Graph, tracer: Tracer, inputs: Sequence[Tensor]) -> li
         try:
             with composite_gradients():
                 results = run_op(op, arguments)
-            if op._gives_views or returned.isdisjoint(members(op._outputs)):
+            if op._gives_views or writable.isdisjoint(members(op._outputs)):
                 return results
             with enable_grad() if op._recorded else no_grad():
                 return _with_own_memory(results, tracer, tracer.added[count:])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any, NamedTuple
 
 from opwright._call.boxed import (
@@ -293,7 +293,12 @@ class Operation:
 
     @property
     def _updates_state(self) -> bool:
-        return self._is_op and _updates_state(self._function)
+        return self._is_op and bool(written_inputs(self._function))
+
+    @property
+    def _written(self) -> list[Value]:
+        positions = written_inputs(self._function) if self._is_op else ()
+        return members(self._inputs[each] for each in positions)
 
     @property
     def _qualified_name(self) -> str:
@@ -331,8 +336,24 @@ class Operation:
 
 
 @functools.cache
-def _updates_state(function: Function) -> bool:
-    return any(each.mutated for each in schema_of(function).inputs)
+def written_inputs(function: Function) -> tuple[int, ...]:
+    """The positions of those that it mutates or overwrites."""
+    described = schema_of(function)
+    overwritten = {each.overwrites for each in described.outputs}
+    return tuple(i for i, a in enumerate(described.inputs) if a.mutated or a.name in overwritten)
+
+
+def with_bases(values: Iterable[Value]) -> set[Value]:
+    """These, and the values that they may be views of."""
+    found = set(values)
+    pending = list(found)
+    while pending:
+        op = pending.pop()._producer
+        if op and op._gives_views:
+            bases = set(members(op._inputs)) - found
+            found |= bases
+            pending += bases
+    return found
 
 
 def detach(x: Tensor) -> Tensor:
@@ -414,11 +435,11 @@ class Graph:
 
     def shared_with_caller(self) -> set[Value]:
         """The results, and the values that they may be views of."""
-        shared = set(self.end._inputs)
-        for op in reversed(list(self)):
-            if not shared.isdisjoint(members(op._outputs)) and op._gives_views:
-                shared.update(members(op._inputs))
-        return shared
+        return with_bases(self.end._inputs)
+
+    def written(self) -> set[Value]:
+        """The values that an op writes to, and those that they may be views of."""
+        return with_bases(value for op in self for value in op._written)
 
     def __iter__(self) -> Iterator[Operation]:
         op = self.end._next

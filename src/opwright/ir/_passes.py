@@ -19,12 +19,15 @@ def eliminate_dead_code(program: Program) -> int:
 def eliminate_common_subexpressions(program: Program) -> int:
     """Merges pure ops that have the same inputs and attributes."""
     first_with: dict[Any, Operation] = {}
-    returned = graph_of(program, "eliminate_common_subexpressions").shared_with_caller()
+    graph = graph_of(program, "eliminate_common_subexpressions")
+    returned, written = graph.shared_with_caller(), graph.written()
     count = 0
     for op in program.ops:
         if op._updates_state:
             # Equal calls on either side may read different state.
             first_with.clear()
+            continue
+        if not written.isdisjoint(members(op.outputs)):
             continue
         # Equality would confuse 0.0 with -0.0.
         spelled = repr(op._attributes)
@@ -99,7 +102,8 @@ def _fuse(program: Program, matmul: Operation, updates: list[Operation]) -> bool
         return False
     (total,) = add.outputs
     users = (use.op for use in total.uses if use.op.recorded == add.recorded)
-    last = next((op for op in users if _activation_of(op)), None)
+    near = (op for op in users if _count_before(updates, op) == _count_before(updates, add))
+    last = next((op for op in near if _activation_of(op)), None)
     activation = _activation_of(last) if last else "none"
     out, before_activation = program.insert(
         ops.fused_gemm_epilogue, x, y, bias, trans_x, trans_y, activation, before=add

@@ -18,7 +18,7 @@ from opwright._call.boxed import (
 from opwright._call.modes import enable_grad, no_grad
 from opwright._call.schema import descriptor_of
 from opwright._core import Tensor
-from opwright.ir._graph import Graph, Operation, Owner, Use, Value
+from opwright.ir._graph import Graph, Operation, Owner, Value
 from opwright.ir._guards import Guarded
 from opwright.ir._tracing import Tracer
 
@@ -69,18 +69,10 @@ def compile_graph(graph: Graph) -> _core.Replay | Guarded:
 def _renewed(graph: Graph) -> list[Value]:
     """The constants that the function made, and that the caller or an op may write to."""
     made = [value for value in graph.used_constants() if value._owner is not Owner.CALLER]
-    shared = graph.shared_with_caller() if made else set()
-
-    def is_renewed(value: Value) -> bool:
-        if any(use.op._updates_state and _is_written(use) for use in value._uses):
-            return value._owner is Owner.PROGRAM
-        return value in shared
-
-    return list(filter(is_renewed, made))
-
-
-def _is_written(use: Use) -> bool:
-    return schema_of(use.op._function).inputs[use.input].mutated
+    if not made:
+        return []
+    shared, written = graph.shared_with_caller(), graph.written()
+    return [v for v in made if (v._owner is Owner.PROGRAM if v in written else v in shared)]
 
 
 def run_op(op: Operation, inputs: Slots) -> Slots:

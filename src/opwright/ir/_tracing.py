@@ -23,7 +23,7 @@ from opwright._call.modes import Mode, unaffected
 from opwright._call.proxy import Payload
 from opwright._call.schema import sibling
 from opwright._core import Tensor
-from opwright.ir._graph import Graph, Operation, Value, contiguous, detach
+from opwright.ir._graph import Graph, Operation, Value, contiguous, detach, with_bases
 from opwright.ir._watching import Watcher
 
 _ESCAPED = "a traced tensor was used outside the trace that made it; return it from the function"
@@ -185,7 +185,8 @@ class Tracer(Payload):
             for state in members([slot]) if argument.mutated else ():
                 self._note_update(described.name, argument.name, state)
         if any(each.overwrites for each in described.outputs):
-            return self._add_in_place(function, inputs, attributes)
+            add = self._add_in_place if described.out_of_place else self._add_update
+            return add(function, inputs, attributes)
         values = self._add_call(function, inputs, attributes, needs)
         if needs_history:
             return self._with_history(function, inputs, attributes, needs, values)
@@ -211,10 +212,14 @@ class Tracer(Payload):
                 f"trace: {name} updates {argument} in place, so that must be an input or a "
                 "constant, but it is computed in the function"
             )
+        self._note_write(state)
+
+    def _note_write(self, target: Tensor) -> None:
         if self.watcher:
-            self.watcher.note_update(self.value_of(state))
+            for value in with_bases([self.value_of(target)]):
+                self.watcher.note_update(value)
         # A backward pass in this trace must refuse what was saved of it before.
-        _core.count_write(state)
+        _core.count_write(target)
 
     def _add_call(
         self, function: Function, inputs: Slots, attributes: Slots, needs: Slots | None
@@ -244,17 +249,40 @@ class Tracer(Payload):
             _core.set_payload(result, Traced(self, value, True))
         return results
 
+    def _add_update(self, function: Function, inputs: Slots, attributes: Slots) -> list[Any]:
+        """For an op that has no other form, such as an optimizer's. A replay writes in place."""
+        described = schema_of(function)
+        if not _core.mode() & _core.NO_GRAD and any(each.requires_grad for each in members(inputs)):
+            raise NotImplementedError(
+                f"trace: {described.name} writes in place, and it has no other form that could be "
+                "recorded; call it under no_grad"
+            )
+        targets = self._targets(function, inputs)
+        types = infer(function, map_slots(type_of, inputs), attributes, None)
+        for target, result in zip(map_slots(type_of, targets), types, strict=True):
+            if target and result and target != result:
+                raise NotImplementedError(
+                    f"trace: {described.name} would change a tensor's shape or dtype in place"
+                )
+        for each in members(targets):
+            self._note_write(each)
+        fresh = map_slots(self._fresh, self._add_call(function, inputs, attributes, None))
+        return [
+            new if old is None or new is None else old
+            for old, new in zip(targets, fresh, strict=True)
+        ]
+
+    def _targets(self, function: Function, inputs: Slots) -> list[Any]:
+        """For each output, the input that it overwrites."""
+        names = (each.overwrites for each in schema_of(function).outputs)
+        return [self._argument(function, inputs, name) if name else None for name in names]
+
     def _add_in_place(self, function: Function, inputs: Slots, attributes: Slots) -> list[Any]:
         """Records the op that is not in place, and makes the target stand for its result."""
         described = schema_of(function)
         name = described.name
-        targets = [
-            self._argument(function, inputs, each.overwrites) if each.overwrites else None
-            for each in described.outputs
-        ]
+        targets = self._targets(function, inputs)
         functional = sibling(function, described.out_of_place)
-        if functional is None:
-            raise NotImplementedError(f"trace: {name} writes in place, and it has no other form")
         written = members(targets)
         if len({id(_core.payload_of(each) or each) for each in written}) < len(written):
             raise ValueError(f"trace: {name} writes in place to one tensor twice")

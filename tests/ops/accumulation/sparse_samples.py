@@ -1,5 +1,3 @@
-import numpy as np
-
 import opwright
 from ops.sparse_tensors import LAYOUTS, matrix
 from samples import spread
@@ -11,8 +9,6 @@ def samples():
     rows = matrix("selected_rows")
     yield "add_n", ([spread(2, 3), spread(2, 3, seed=1), spread(2, 3, seed=2)],)
     yield "add_n", ([rows, opwright.tensor(spread(3, 3))],)
-    for table, step in [(spread(3, 3), spread(3, 3, seed=1)), (spread(3, 3), rows), (rows, rows)]:
-        yield "sgd_", (table, np.array(0.5), step, None)
 
 
 def differs_from_paddle(name, args):

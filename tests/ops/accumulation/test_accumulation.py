@@ -1,20 +1,11 @@
-"""add_n and sgd_."""
+"""add_n."""
 
-import pytest
 from numpy.testing import assert_allclose
 
 from ops.sparse_tensors import matrix
 from ops.tenths import TENTH, assert_tenths
-from opwright import ops, sparse, tensor
+from opwright import ops, tensor
 from samples import spread
-
-
-def test_sgd_on_a_table_of_rows():
-    table = sparse.selected_rows([1, 4], [[1.0], [2.0]], 6)
-    ops.sgd_(table, tensor([2]), sparse.selected_rows([4], [[3.0]], 6))
-    with pytest.raises(IndexError, match="does not store the row 5"):
-        ops.sgd_(table, tensor([2]), sparse.selected_rows([4, 5], [[3.0], [3.0]], 6))
-    assert table.values().tolist() == [[1], [-4]]
 
 
 def test_add_n():
