@@ -29,18 +29,16 @@ void with_real_type(DType dtype, const Run& run) {
   dtype == DType::float64 ? run(double()) : run(float());
 }
 
-// Calls body(i) for each element of a block, and asks for the next block of each array meanwhile.
-template <typename Body, typename... T>
-[[gnu::always_inline]] inline void sweep_block(int64_t count, const Body& body,
-                                               const T*... arrays) {
-  const auto ahead = [&](int64_t at, int64_t some) { (prefetch(arrays, at + kBlock, some), ...); };
-  sweep(count, ahead, body);
+// Calls body(i) for each element of a block. Prefetching the next block would only slow it down.
+template <typename Body>
+[[gnu::always_inline]] inline void sweep_block(int64_t count, const Body& body) {
+  OPWRIGHT_INDEPENDENT
+  for (int64_t i = 0; i < count; ++i) body(i);
 }
 
 template <typename From, typename To>
 void convert_block(const From* from, int64_t count, To* to) {
-  vectorized(
-      [=] { sweep_block(count, [&](int64_t i) { to[i] = convert<To>(from[i]); }, from, to); });
+  vectorized([=] { sweep_block(count, [&](int64_t i) { to[i] = convert<To>(from[i]); }); });
 }
 
 // The elements of a contiguous tensor, or the values of a sparse one. It does not own them.

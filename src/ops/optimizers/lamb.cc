@@ -13,20 +13,25 @@ struct LambStep {
     return moments.direction(run.state[0][i], run.state[1][i]) + weight_decay * run.weights[i];
   }
 
-  // Gives the sums of squares of the weights and of the directions, which float could not hold.
+  template <typename Sum>
+  Paired<Sum> squares(const Run& run, int64_t i) const {
+    const Sum weight = run.weights[i], step = direction(run, i);
+    return {weight * weight, step * step};
+  }
+
+  // Gives the sums of squares of the weights and of the directions.
   Paired<double> advance_moments(const Run& run) const {
-    return vectorized([*this, run] {
-      T directions[kBlock];
+    const Paired<double> sums = vectorized([*this, run] {
       const auto advance = [&](int64_t i) {
         moments.add(run.grads[i], run.state[0][i], run.state[1][i]);
-        directions[i] = direction(run, i);
+        return squares<T>(run, i);
       };
-      sweep_block(run.count, advance, run.weights, run.grads, run.state[0], run.state[1]);
-      return paired_sums<double>(run.count, [&](int64_t i) {
-        const double weight = run.weights[i], step = directions[i];
-        return Paired<double>{weight * weight, step * step};
-      });
+      return paired_sums<T>(run.count, advance);
     });
+    // Squares may have left float's range.
+    const auto is_safe = [](double sum) { return sum > 1e-25 && sum < HUGE_VAL; };
+    if (std::is_same_v<T, double> || (is_safe(sums.first) && is_safe(sums.second))) return sums;
+    return paired_sums<double>(run.count, [&](int64_t i) { return squares<double>(run, i); });
   }
 
   // Gives the ratio of the weights' norm to the direction's.
@@ -59,7 +64,7 @@ struct LambStep {
       update.visit<T>(block, Update::Writes::weights, [&](const Run& run) {
         vectorized([*this, run, rate] {
           const auto step = [&](int64_t i) { run.weights[i] -= rate * direction(run, i); };
-          sweep_block(run.count, step, run.weights, run.state[0], run.state[1]);
+          sweep_block(run.count, step);
         });
       });
     });

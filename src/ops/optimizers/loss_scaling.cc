@@ -26,7 +26,7 @@ bool multiply_block(const Floats& x, int64_t block, T factor) {
   alignas(64) T buffer[kBlock];
   const int64_t first = block * kBlock, count = std::min(kBlock, x.count() - first);
   T* values = x.read(first, count, buffer);
-  vectorized([=] { sweep_block(count, [&](int64_t i) { values[i] *= factor; }, values); });
+  vectorized([=] { sweep_block(count, [&](int64_t i) { values[i] *= factor; }); });
   x.write(first, count, values);
   // What has grown may overflow as it is rounded to 16 bits.
   if (math::abs(factor) > 1) values = x.read(first, count, buffer);

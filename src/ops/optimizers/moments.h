@@ -13,21 +13,24 @@ class Beta {
   // correction would be off by the rounding over 1 - beta.
   Beta(const char* power_name, double beta, const Tensor& power)
       : beta_(power.dtype() == DType::float32 ? static_cast<float>(beta) : beta),
-        power_(number_in(power)) {
+        power_(number_in(power)),
+        correction_(1 / (1 - power_)),
+        root_of_correction_(std::sqrt(correction_)) {
     if (power_ >= 0 && power_ < 1) return;
     throw ValueError(power_name, " must be in [0, 1), but is ", power_, " in ", power.dtype(),
                      "; it starts as that beta itself");
   }
 
   double value() const { return beta_; }
-  double correction() const { return 1 / (1 - power_); }
+  double correction() const { return correction_; }
+  double root_of_correction() const { return root_of_correction_; }
   void advance(Tensor* power) const {
     const double next = power_ * beta_;
     Floats(*power).write(0, 1, &next);
   }
 
  private:
-  double beta_, power_;
+  double beta_, power_, correction_, root_of_correction_;
 };
 
 template <typename T>
@@ -38,7 +41,7 @@ struct Moments {
         correction1(first.correction()),
         beta2(second.value()),
         share2(1 - second.value()),
-        correction2(std::sqrt(second.correction())),
+        correction2(second.root_of_correction()),
         epsilon(epsilon) {}
 
   void add(T grad, T& moment1, T& moment2) const {

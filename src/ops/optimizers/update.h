@@ -102,7 +102,7 @@ class Update {
           ((run.state[I][i] = state), ...);
         }(run.weights[i], run.state[I][i]...);
       };
-      sweep_block(run.count, element, run.weights, run.grads, run.state[I]...);
+      sweep_block(run.count, element);
     });
   }
 
