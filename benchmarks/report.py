@@ -17,6 +17,7 @@ import convolutions
 import footprint
 import jitted
 import peers
+import pooling
 import report_chart
 import report_text
 import turns
@@ -51,6 +52,7 @@ def measure(rounds: int, other_sizes: tuple[int, ...]) -> report_text.Measuremen
         sizes={workloads.SIZE: runs[0], **{size: kernels(size) for size in other_sizes}},
         blas=pair(bare_blas),
         convolutions=pair(convolutions),
+        pooling=pair(pooling),
         jax=pair(jitted),
         import_seconds=import_seconds,
         import_bytes=import_bytes,

@@ -27,8 +27,9 @@ class Measurements:
     rounds: int
     peers: list[Results]  # for each thread count
     sizes: dict[int, Results]  # the kernels on one thread, by the side of their matrices
-    blas: dict[int, Times]  # these three by thread count
+    blas: dict[int, Times]  # these four by thread count
     convolutions: dict[int, Times]
+    pooling: dict[int, Times]
     jax: dict[int, Times]
     import_seconds: float
     import_bytes: float
@@ -170,6 +171,10 @@ def render(m: Measurements) -> str:
             `conv2d` with both gradients, on {convolutions.BATCH} images in NCHW, padded by
             half a filter."""),
         pair_table("Layer", m.convolutions, times=True),
+        prose(f"""
+            Max pooling with its gradient, on {convolutions.BATCH} images. The 3 x 3 windows are
+            padded by one. For NHWC, torch's tensors are `channels_last`."""),
+        pair_table("Layer", m.pooling, times=True),
         "## Beside jitted JAX",
         prose("""
             These are rows of the first table. JAX compiles the forward and backward passes as

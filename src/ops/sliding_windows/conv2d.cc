@@ -1,6 +1,8 @@
 // Convolution as matrix products: for each image and group, the filters times the patches.
+// Depthwise filters, and float32 filters of many channels, have quicker ways of their own.
 #include "ops/common/op.h"
 #include "ops/sliding_windows/depthwise.h"
+#include "ops/sliding_windows/direct.h"
 #include "ops/sliding_windows/patches.h"
 #include "opwright/dygraph_grad_functions.h"
 #include "opwright/gemm.h"
@@ -180,11 +182,14 @@ void conv2d(const Context& ctx, const Tensor& input, const Tensor& filter, const
   if (input.numel() == 0 || out->numel() == 0) return ctx.fill(0, out);
   const Sliding sliding = read_convolution(input.shape(), filter.shape(), strides, paddings,
                                            padding_algorithm, dilations, groups, data_format);
+  if (Depthwise<T>::suits(sliding, groups)) {
+    return Depthwise<T>(ctx, sliding).forward(input, filter, out);
+  }
+  if (std::is_same_v<T, float> && direct::suits(sliding, groups)) {
+    return direct::forward(ctx, sliding, groups, input, filter, out);
+  }
   const Tensor images = ctx.contiguous(channels_first(input, sliding));
   write_channels_first(ctx, sliding, out, [&](Tensor& result) {
-    if (Depthwise<T>::suits(sliding, groups)) {
-      return Depthwise<T>(ctx, sliding).forward(images, filter.data<T>(), result);
-    }
     Convolution<T>(ctx, sliding, groups)
         .forward(images.data<T>(), filter.data<T>(), result.data<T>());
   });
@@ -203,15 +208,16 @@ void conv2d_grad(const Context& ctx, const Tensor& input, const Tensor& filter,
   }
   const Sliding sliding = read_convolution(input.shape(), filter.shape(), strides, paddings,
                                            padding_algorithm, dilations, groups, data_format);
+  if (Depthwise<T>::suits(sliding, groups)) {
+    return Depthwise<T>(ctx, sliding).backward(input, filter, out_grad, input_grad, filter_grad);
+  }
+  if (std::is_same_v<T, float> && direct::suits(sliding, groups)) {
+    if (input_grad) direct::input_grad(ctx, sliding, groups, filter, out_grad, input_grad);
+    if (filter_grad) direct::filter_grad(ctx, sliding, groups, input, out_grad, filter_grad);
+    return;
+  }
   const Tensor g = ctx.contiguous(channels_first(out_grad, sliding));
   const Tensor images = filter_grad ? ctx.contiguous(channels_first(input, sliding)) : Tensor();
-  if (Depthwise<T>::suits(sliding, groups)) {
-    const auto run = [&](const Tensor* result) {
-      Depthwise<T>(ctx, sliding).backward(images, filter.data<T>(), g, result, filter_grad);
-    };
-    if (!input_grad) return run(nullptr);
-    return write_channels_first(ctx, sliding, input_grad, [&](Tensor& result) { run(&result); });
-  }
   const Convolution<T> convolution(ctx, sliding, groups);
   if (input_grad) {
     write_channels_first(ctx, sliding, input_grad, [&](Tensor& result) {

@@ -1,9 +1,10 @@
-// Both data formats are seen as planes of [height, width, depth], where NCHW has a depth of one.
+// For a mean, both data formats are seen as planes of [height, width, depth], where NCHW has a
+// depth of one.
 #include <climits>
-#include <cstring>
 
 #include "ops/common/op.h"
 #include "ops/common/picks.h"
+#include "ops/sliding_windows/max_pool.h"
 #include "ops/sliding_windows/sliding.h"
 
 namespace opwright {
@@ -90,39 +91,36 @@ struct Planes {
   const std::vector<Window> columns;
 };
 
-// Combines each window's rows first, in whole vectors, and then its columns.
-template <typename Total, typename T, typename Combine, typename Finish>
-void fold_windows(const Planes& planes, const T* x, Total identity, Combine combine, Finish finish,
-                  T* out) {
+// Adds up each window's rows first, in whole vectors, and then its columns.
+template <typename T>
+void take_means(const Planes& planes, const T* x, T* out) {
   planes.in_parallel([&](int64_t begin, int64_t end) {
-    std::vector<Total> buffer(planes.line + planes.depth);
+    std::vector<double> buffer(planes.line + planes.depth);
     vectorized([=, &planes, depth = planes.depth, line = planes.line, totals = buffer.data()] {
       T* to = out + begin * planes.out_size;
       for (int64_t plane = begin; plane < end; ++plane) {
         for (const Window row : planes.rows) {
-          std::fill_n(totals, line, identity);
+          std::fill_n(totals, line, 0);
           for (int64_t y = row.span.begin; y < row.span.end; ++y) {
             const T* from = x + plane * planes.in_size + y * line;
             OPWRIGHT_INDEPENDENT
-            for (int64_t i = 0; i < line; ++i) totals[i] = combine(totals[i], from[i]);
+            for (int64_t i = 0; i < line; ++i) totals[i] += from[i];
           }
           for (const Window column : planes.columns) {
             const double divisor = row.divisor * column.divisor;
             if (depth == 1) {
-              Total total = identity;
-              for (int64_t at = column.span.begin; at < column.span.end; ++at)
-                total = combine(total, totals[at]);
-              *to++ = finish(total, divisor);
+              double total = 0;
+              for (int64_t at = column.span.begin; at < column.span.end; ++at) total += totals[at];
+              *to++ = static_cast<T>(total / divisor);
               continue;
             }
-            Total* pixel = totals + line;
-            std::fill_n(pixel, depth, identity);
+            double* pixel = totals + line;
+            std::fill_n(pixel, depth, 0);
             for (int64_t at = column.span.begin; at < column.span.end; ++at) {
               OPWRIGHT_INDEPENDENT
-              for (int64_t i = 0; i < depth; ++i)
-                pixel[i] = combine(pixel[i], totals[at * depth + i]);
+              for (int64_t i = 0; i < depth; ++i) pixel[i] += totals[at * depth + i];
             }
-            for (int64_t i = 0; i < depth; ++i) *to++ = finish(pixel[i], divisor);
+            for (int64_t i = 0; i < depth; ++i) *to++ = static_cast<T>(pixel[i] / divisor);
           }
         }
       }
@@ -130,103 +128,7 @@ void fold_windows(const Planes& planes, const T* x, Total identity, Combine comb
   });
 }
 
-constexpr int64_t kLanes = 16;
-
-// Up to kLanes channels, packed pixel by pixel, so that one vector searches a window in them all.
-template <typename T>
-struct ChannelGroup {
-  const T* pixels;  // kLanes elements can be read at any pixel
-  int64_t count;
-  int64_t width;
-};
-
-template <typename T>
-void pack_channels(const T* x, int64_t pixels, int64_t pixel_step, int64_t count,
-                   int64_t channel_step, T* packed) {
-  if (channel_step == 1 && count == kLanes) {
-    for (int64_t i = 0; i < pixels; ++i) {
-      std::memcpy(packed + i * kLanes, x + i * pixel_step, kLanes * sizeof(T));
-    }
-    return;
-  }
-  constexpr int64_t kBand = 256;
-  for (int64_t first = 0; first < pixels; first += kBand) {
-    for (int64_t k = 0; k < count; ++k) {
-      for (int64_t i = first; i < std::min(pixels, first + kBand); ++i) {
-        packed[i * count + k] = x[i * pixel_step + k * channel_step];
-      }
-    }
-  }
-}
-
-// Calls found(window, lane, pixel) with each window's largest pixel in each channel.
-template <typename Index, typename T, typename Found>
-void search_windows(const Planes& planes, ChannelGroup<T> group, Found found) {
-  vectorized([=, &planes] {
-    int64_t window = 0;
-    for (const Window row : planes.rows) {
-      for (const Window column : planes.columns) {
-        T largest[kLanes];
-        Index best[kLanes];
-        const Index first = row.span.begin * group.width + column.span.begin;
-#pragma omp simd
-        for (int64_t k = 0; k < kLanes; ++k) {
-          largest[k] = -__builtin_inf();
-          best[k] = first;
-        }
-        for (int64_t y = row.span.begin; y < row.span.end; ++y) {
-          for (int64_t x = column.span.begin; x < column.span.end; ++x) {
-            const Index pixel = y * group.width + x;
-            const T* values = group.pixels + pixel * group.count;
-#pragma omp simd
-            for (int64_t k = 0; k < kLanes; ++k) {
-              const T value = values[k];
-              const bool wins = (value > largest[k]) | (value != value);
-              best[k] += (pixel - best[k]) & -static_cast<Index>(wins);
-              largest[k] = wins ? value : largest[k];
-            }
-          }
-        }
-        for (int64_t k = 0; k < group.count; ++k) found(window, k, best[k]);
-        ++window;
-      }
-    }
-  });
-}
-
-// Calls found(slot, start, offset) for each slot of the output: the window's largest element is at
-// x[start + offset], where `start` is its channel's. The first of ties wins, and the last NaN.
-template <typename T, typename Found>
-void find_largest(const Planes& planes, const T* x, Found found) {
-  const int64_t depth = planes.depth;
-  const int64_t pixels = planes.in_size / depth;
-  // A group is neighbouring channels of one plane, or neighbouring planes of one channel.
-  const int64_t in_step = depth == 1 ? planes.in_size : 1;
-  const int64_t out_step = depth == 1 ? planes.out_size : 1;
-  planes.in_parallel([&](int64_t begin, int64_t end) {
-    const int64_t channels = depth == 1 ? end - begin : depth;
-    std::vector<T> buffer(pixels * std::min(kLanes, channels) + kLanes);
-    for (int64_t plane = begin; plane < (depth == 1 ? begin + 1 : end); ++plane) {
-      for (int64_t channel = 0; channel < channels; channel += kLanes) {
-        const int64_t count = std::min(kLanes, channels - channel);
-        const int64_t start = plane * planes.in_size + channel * in_step;
-        const int64_t slot = plane * planes.out_size + channel * out_step;
-        pack_channels(x + start, pixels, depth, count, in_step, buffer.data());
-        const auto report = [=](int64_t window, int64_t lane, int64_t pixel) {
-          found(slot + window * depth + lane * out_step, start + lane * in_step, pixel * depth);
-        };
-        const ChannelGroup<T> group{buffer.data(), count, planes.line / depth};
-        if (pixels <= INT32_MAX) {
-          search_windows<int32_t>(planes, group, report);
-        } else {
-          search_windows<int64_t>(planes, group, report);
-        }
-      }
-    }
-  });
-}
-
-// The adjoint of fold_windows for a mean: spreads over the columns first, and then over the rows.
+// The adjoint of take_means: spreads over the columns first, and then over the rows.
 template <typename T>
 void spread_means(const Planes& planes, const T* out_grad, T* x_grad) {
   planes.in_parallel([&](int64_t begin, int64_t end) {
@@ -261,21 +163,20 @@ void spread_means(const Planes& planes, const T* out_grad, T* x_grad) {
 }
 
 template <typename T>
-void spread_gradient(const Context& ctx, const Planes& planes, Pooled result, const Tensor& x,
-                     const Tensor& out_grad, Tensor* x_grad) {
+void spread_gradient(const Context& ctx, const Pooling& pooling, const Planes& planes,
+                     const Tensor& x, const Tensor& out_grad, Tensor* x_grad) {
+  if (pooling.result == Pooled::largest) {
+    return spread_to_largest(ctx, pooling, x.data<T>(), out_grad.data<T>(), x_grad->data<T>());
+  }
   ctx.fill(0, x_grad);
-  const T* g = out_grad.data<T>();
-  T* dx = x_grad->data<T>();
-  if (result != Pooled::largest) return spread_means(planes, g, dx);
-  find_largest(planes, x.data<T>(),
-               [=](int64_t slot, int64_t start, int64_t offset) { dx[start + offset] += g[slot]; });
+  spread_means(planes, out_grad.data<T>(), x_grad->data<T>());
 }
 
 }  // namespace
 
 template <typename T>
-void pool2d(const Context&, const Tensor& x, const IntArray& kernel_size, const IntArray& strides,
-            const IntArray& paddings, bool ceil_mode, bool exclusive,
+void pool2d(const Context& ctx, const Tensor& x, const IntArray& kernel_size,
+            const IntArray& strides, const IntArray& paddings, bool ceil_mode, bool exclusive,
             const std::string& data_format, const std::string& pooling_type, bool global_pooling,
             bool adaptive, const std::string& padding_algorithm, Tensor* out) {
   if (out->numel() == 0) return;
@@ -283,14 +184,9 @@ void pool2d(const Context&, const Tensor& x, const IntArray& kernel_size, const 
       read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
                    pooling_type, global_pooling, adaptive, padding_algorithm);
   if (pooling.result == Pooled::largest) {
-    fold_windows<T>(
-        Planes(pooling), x.data<T>(), -__builtin_inf(),
-        [](T largest, T value) { return math::maximum(largest, value); },
-        [](T largest, double) { return largest; }, out->data<T>());
+    take_largest(ctx, pooling, x.data<T>(), out->data<T>(), nullptr);
   } else {
-    fold_windows<double>(
-        Planes(pooling), x.data<T>(), 0, [](double sum, double value) { return sum + value; },
-        [](double sum, double divisor) { return static_cast<T>(sum / divisor); }, out->data<T>());
+    take_means(Planes(pooling), x.data<T>(), out->data<T>());
   }
 }
 OPWRIGHT_INSTANTIATE(pool2d);
@@ -308,30 +204,29 @@ void pool2d_grad(const Context& ctx, const Tensor& x, const Tensor& out_grad,
   const Planes planes(pooling);
   const int64_t down = deepest_overlap(planes.rows), across = deepest_overlap(planes.columns);
   // A mean's gradient adds up along one axis at a time.
-  if (!is_long_sum<T>(pooling.result == Pooled::largest ? down * across : down + across)) {
-    return spread_gradient<T>(ctx, planes, pooling.result, x, out_grad, x_grad);
+  const bool is_long =
+      is_long_sum<T>(pooling.result == Pooled::largest ? down * across : down + across);
+  // The search counts pixels in integers as wide as its floats.
+  const bool is_vast =
+      pooling.result == Pooled::largest && pooling.in.height * pooling.in.width > INT_MAX;
+  if (!is_long && !is_vast) {
+    return spread_gradient<T>(ctx, pooling, planes, x, out_grad, x_grad);
   }
   Tensor sums = ctx.empty(x.shape(), DType::float64);
-  spread_gradient<double>(ctx, planes, pooling.result, ctx.contiguous(x, DType::float64),
+  spread_gradient<double>(ctx, pooling, planes, ctx.contiguous(x, DType::float64),
                           ctx.contiguous(out_grad, DType::float64), &sums);
   ctx.copy(sums, x_grad);
 }
 OPWRIGHT_INSTANTIATE(pool2d_grad);
 
 template <typename T>
-void max_pool2d_with_index(const Context&, const Tensor& x, const IntArray& kernel_size,
+void max_pool2d_with_index(const Context& ctx, const Tensor& x, const IntArray& kernel_size,
                            const IntArray& strides, const IntArray& paddings, bool global_pooling,
                            bool adaptive, bool ceil_mode, Tensor* out, Tensor* mask) {
   if (out->numel() == 0) return;
-  const Planes planes(read_indexed_pooling(x.shape(), kernel_size, strides, paddings,
-                                           global_pooling, adaptive, ceil_mode));
-  const T* values = x.data<T>();
-  T* largest = out->data<T>();
-  int32_t* positions = mask->data<int32_t>();
-  find_largest(planes, values, [=](int64_t slot, int64_t start, int64_t offset) {
-    largest[slot] = values[start + offset];
-    positions[slot] = static_cast<int32_t>(offset);
-  });
+  const Pooling pooling = read_indexed_pooling(x.shape(), kernel_size, strides, paddings,
+                                               global_pooling, adaptive, ceil_mode);
+  take_largest(ctx, pooling, x.data<T>(), out->data<T>(), mask->data<int32_t>());
 }
 OPWRIGHT_INSTANTIATE(max_pool2d_with_index);
 

@@ -8,9 +8,6 @@ namespace {
 // As large as an axis can be. A sum of a few such numbers cannot overflow.
 constexpr int64_t kLimit = int64_t{1} << 56;
 
-// For a >= 0 and b > 0.
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 void expect_range(const char* argument, const IntArray& values, int64_t least) {
   for (const int64_t value : values) {
     if (value < least) throw ValueError(argument, " must be at least ", least, ", but is ", values);

@@ -2,6 +2,7 @@
 // checks them, for infer_meta functions, kernels and rules alike.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "opwright/errors.h"
@@ -27,6 +28,14 @@ struct Span {
 
   int64_t size() const { return end - begin; }
 };
+
+// For a >= 0 and b > 0.
+inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// One of the parts of this length that cover [0, size). The last may be shorter.
+inline Span part_at(int64_t index, int64_t length, int64_t size) {
+  return {index * length, std::min((index + 1) * length, size)};
+}
 
 // The windows along one axis.
 struct Windows {
