@@ -13,6 +13,7 @@
     func : fused_gemm_epilogue
   pure : true
   dtypes : floats
+  native_16bit : true
   optional : reserve_space
   autocast : low
   backward : fused_gemm_epilogue_grad
@@ -28,6 +29,7 @@
   checks_shapes : true
   kernel :
     func : fused_gemm_epilogue_grad
+  native_16bit : true
   optional : reserve_space
   composite : fused_gemm_epilogue_grad(x, y, reserve_space, out_grad, trans_x, trans_y, activation, x_grad, y_grad, bias_grad)
   output_grads : fused_gemm_epilogue_through_product(x, y, reserve_space_grad, trans_x, trans_y, x_grad, y_grad, bias_grad)
@@ -47,6 +49,9 @@
     param : [x, dout, dweight, dbias]
     data_type : dout
   pure : true
+  data_transform :
+    skip_transform : x, dweight, dbias
   dtypes : floats
+  native_16bit : true
   optional : dweight, dbias, dbias_out
   support_dygraph_mode : true

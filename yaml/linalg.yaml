@@ -11,6 +11,7 @@
     func : matmul
   pure : true
   dtypes : floats
+  native_16bit : true
   strided : true
   autocast : low
   backward : matmul_grad
@@ -25,6 +26,7 @@
     spmd_rule : MatmulGradInferSpmd
   kernel :
     func : matmul_grad
+  native_16bit : true
   strided : true
   composite : matmul_grad(x, y, out_grad, transpose_x, transpose_y, x_grad, y_grad)
 
@@ -39,8 +41,10 @@
     func : addmm
   pure : true
   dtypes : floats
+  native_16bit : true
   strided : true
   inplace : (input -> out)
+  inplace_kernel : true
   autocast : low
   backward : addmm_grad
 
@@ -54,6 +58,7 @@
   kernel :
     func : addmm_grad
     param : [x, y, out_grad, alpha, beta]
+  native_16bit : true
   strided : true
   composite : addmm_grad(input, x, y, out_grad, alpha, beta, input_grad, x_grad, y_grad)
   no_need_buffer : input

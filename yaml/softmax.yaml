@@ -11,7 +11,9 @@
     func : softmax
   pure : true
   dtypes : floats
+  native_16bit : true
   inplace : (x -> out)
+  inplace_kernel : true
   autocast : float32
   backward : softmax_grad
 

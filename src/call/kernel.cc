@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "call/list_writes.h"
+#include "core/backends.h"
 #include "core/extents.h"
 #include "core/inspection/kernel_watch.h"
 #include "core/output_scope.h"
@@ -233,6 +234,9 @@ bool Call::prepare_in_place(size_t output, size_t member) {
   }
   // Any other kernel may read an element after it has written it.
   if (!op_.has(kElementwise | kKernelUpdates)) return false;
+  // `inplace_kernel` speaks for the entry's own kernels, and not for those that a back end adds.
+  const bool is_added = is_device(place_) && !on_cuda_;
+  if (is_added && op_.out_of_place && !op_.has(kElementwise | kFormula)) return false;
   result = op_.has(kStrided | kFormula) ? inputs_[spec.source][member]
                                         : context().contiguous(inputs_[spec.source][member]);
   if (!is_member_) count_write(target);

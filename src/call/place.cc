@@ -93,9 +93,12 @@ void Call::choose_kernel_off_cpu() {
     return;
   }
   if (!has_kernel()) throw_no_kernel();
-  if (const int wide = find_kernel(place_, compute_dtype_); wide >= 0) {
+  // An op with a policy for autocast does arithmetic, so a float32 kernel serves it as well.
+  const DType wide_dtype =
+      op_.has(kAutocastLow | kAutocastFloat32) ? widened(dtype_) : compute_dtype_;
+  if (const int wide = find_kernel(place_, wide_dtype); wide >= 0) {
     kernel_index_ = wide;
-    slot_dtype_ = compute_dtype_;
+    slot_dtype_ = compute_dtype_ = wide_dtype;
     return;
   }
   if (!only_views(op_)) report_fallback(op_, place_, dtype_);

@@ -4,193 +4,223 @@
 
 #if defined(__x86_64__)
 
-#include <immintrin.h>
+#if !defined(__clang__)
+// GCC 12 warns of its own intrinsics.
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
 
-#include <algorithm>
-#include <cstring>
-#include <memory>
+#include <cpuid.h>
 
-#include "core/allocator.h"
-#include "cpu/transpose.h"
+#include "cpu/gemm_panels.h"
 
 namespace opwright::detail {
 namespace {
 
-constexpr int64_t kLanes = 16;
-constexpr int64_t kTileRows = 8;
-constexpr int64_t kPanelWidth = 3 * kLanes;
-constexpr int64_t kMostDepth = 256;
-constexpr int64_t kBlockSize = 12 * kPanelWidth * kMostDepth;
-// A transposed a is rearranged this many rows at a time, so that whole cache lines are used.
-constexpr int64_t kBandRows = 8 * kTileRows;
+using namespace panels;
 
-struct Scratch {
-  float panels[kBlockSize];
-  float band[kBandRows * kMostDepth];
+// In words.
+constexpr int64_t kMostDepth = 384;
+constexpr int64_t kBlockSize = 8 * kPanelWidth * kMostDepth;
+constexpr int64_t kMostPanels = 32;
+constexpr int64_t kBandRows = 16 * kTileRows;
 
-  static void* operator new(size_t bytes) { return allocate_buffer(bytes); }
-  static void operator delete(void* scratch, size_t bytes) { free_buffer(scratch, bytes); }
-};
+// How a word of a meets a vector of words of b.
+enum class Step { floats, pairs, pairs_as_floats };
 
-__mmask16 first_lanes(int64_t count) { return (1u << std::min(count, kLanes)) - 1; }
+// A toolchain without the header may have no name for the instruction.
+#if __has_include(<avx512bf16intrin.h>)
+bool multiplies_pairs() {
+  unsigned features = 0, other;
+  return __get_cpuid_count(7, 1, &features, &other, &other, &other) && features >> 5 & 1;
+}
+#define OPWRIGHT_ADD_PAIRS "vdpbf16ps %2, %1, %0"
+#else
+bool multiplies_pairs() { return false; }
+#define OPWRIGHT_ADD_PAIRS "ud2"
+#endif
 
-int64_t parts_in(int64_t size, int64_t part) { return (size + part - 1) / part; }
-
-// The length of the fewest equal parts that are no longer than `most`.
-int64_t even_part(int64_t size, int64_t most) { return parts_in(size, parts_in(size, most)); }
-
-Matrix<float> starting_at(Matrix<float> x, int64_t row, int64_t column) {
-  x.data += x.transposed ? column * x.row_stride + row : row * x.row_stride + column;
-  return x;
+// The instruction flushes subnormals, both those that it is given and those that it makes. It makes
+// none if the last bit of every product is worth at least the smallest normal number.
+bool pairs_are_exact(int a_exponent, int b_exponent) {
+  constexpr int kBias = 127, kFractionBits = 7;
+  return std::min(a_exponent, b_exponent) > 0 &&
+         a_exponent + b_exponent - 2 * (kBias + kFractionBits) >= 1 - kBias;
 }
 
-// Each panel is row-major, and padded with zeros to a whole number of vectors.
-[[gnu::target("avx512f")]] void pack_panels(Matrix<float> b, int64_t depth, int64_t columns,
-                                            float* panels) {
-  // Few rows of b's memory are read at once, so that the CPU sees them as streams.
-  const int64_t rows_at_once = b.transposed ? depth : 8;
-  for (int64_t top = 0; top < depth; top += rows_at_once) {
-    const int64_t rows = std::min(rows_at_once, depth - top);
-    for (int64_t left = 0; left < columns; left += kPanelWidth) {
-      const int64_t width = std::min(kPanelWidth, columns - left);
-      const int64_t padded = parts_in(width, kLanes) * kLanes;
-      float* panel = panels + left * depth + top * padded;
-      if (b.transposed && padded > width) std::fill_n(panel, rows * padded, 0);
-      for (int64_t j = 0; j < width; j += kLanes) {
-        const float* from = starting_at(b, top, left + j).data;
-        if (b.transposed) {
-          transpose_tile<float>(reinterpret_cast<const char*>(from), b.row_stride,
-                                reinterpret_cast<char*>(panel + j), padded, rows,
-                                std::min(kLanes, width - j));
-          continue;
-        }
-        const __mmask16 mask = first_lanes(width - j);
-        for (int64_t i = 0; i < rows; ++i) {
-          _mm512_storeu_ps(panel + i * padded + j,
-                           _mm512_maskz_loadu_ps(mask, from + i * b.row_stride));
-        }
-      }
-    }
-  }
-}
-
-// Gives each tile's rows of a transposed a a stretch of their own, still transposed.
-[[gnu::target("avx512f")]] void pack_band(Matrix<float> a, int64_t rows, int64_t depth,
-                                          float* band) {
-  const int64_t whole = rows / kTileRows * kTileRows;
-  for (int64_t i = 0; i < depth; ++i) {
-    // The CPU does not foresee a stride that crosses pages.
-    const float* ahead = a.data + std::min(i + 12, depth - 1) * a.row_stride;
-    for (int64_t row = 0; row < rows; row += kLanes) __builtin_prefetch(ahead + row, 0, 2);
-    __builtin_prefetch(ahead + rows - 1, 0, 2);
-
-    const float* from = a.data + i * a.row_stride;
-    float* to = band + i * kTileRows;
-    for (int64_t row = 0; row < whole; row += kTileRows) {
-      std::memcpy(to + row * depth, from + row, kTileRows * sizeof(float));
-    }
-    if (whole < rows) {
-      const __mmask16 mask = first_lanes(rows - whole);
-      _mm512_mask_storeu_ps(to + whole * depth, mask, _mm512_maskz_loadu_ps(mask, from + whole));
-    }
-  }
-}
-
-// c = alpha * a @ panels + beta * c, for at most kTileRows rows.
-struct Strip {
-  int64_t rows, columns, depth;
+// c = alpha * a @ panel + beta * c, for at most kTileRows rows and kPanelWidth columns.
+struct Tile {
+  int64_t rows, columns, words;
   float alpha;
   Matrix<float> a;
-  const float* panels;
+  const float* panel;
   float beta;
   float* c;
   int64_t c_row_stride;
 };
 
-template <int kVectors>
-[[gnu::target("avx512f"), gnu::noinline]] void multiply_first_panel(const Strip strip) {
-  const int64_t down = strip.a.transposed ? 1 : strip.a.row_stride;
-  const int64_t along = strip.a.transposed ? strip.a.row_stride : 1;
+template <Step kStep>
+[[OPWRIGHT_FOR_AVX512, gnu::always_inline]] inline __m512 operand(__m512 words, int pass) {
+  if constexpr (kStep != Step::pairs_as_floats) return words;
+  const __m512i moved = _mm512_sllv_epi32(_mm512_castps_si512(words), _mm512_set1_epi32(16 * pass));
+  return _mm512_castsi512_ps(_mm512_and_si512(moved, _mm512_set1_epi32(-65536)));
+}
+
+template <Step kStep, int kVectors>
+[[OPWRIGHT_FOR_AVX512, gnu::noinline]] void multiply_vectors(const Tile& tile) {
+  const int64_t down = tile.a.transposed ? 1 : tile.a.row_stride;
+  const int64_t along = tile.a.transposed ? tile.a.row_stride : 1;
   const float* left[kTileRows];
   __m512 sums[kTileRows][kVectors];
 #pragma GCC unroll 8
   for (int64_t r = 0; r < kTileRows; ++r) {
     // Rows past the end repeat the last, and are not stored.
-    const int64_t row = std::min(r, strip.rows - 1);
-    left[r] = strip.a.data + row * down;
+    const int64_t row = std::min(r, tile.rows - 1);
+    left[r] = tile.a.data + row * down;
 #pragma GCC unroll 3
     for (int v = 0; v < kVectors; ++v) {
       sums[r][v] = _mm512_setzero_ps();
-      __builtin_prefetch(strip.c + row * strip.c_row_stride + v * kLanes, 1, 2);
+      __builtin_prefetch(tile.c + row * tile.c_row_stride + v * kLanes, 1, 2);
     }
   }
+  for (int pass = 0; pass < (kStep == Step::pairs_as_floats ? 2 : 1); ++pass) {
+    const float* panel = tile.panel;
 #pragma GCC unroll 2
-  for (int64_t i = 0; i < strip.depth; ++i) {
-    __m512 right[kVectors];
+    for (int64_t i = 0; i < tile.words; ++i, panel += kVectors * kLanes) {
+      __m512 right[kVectors];
 #pragma GCC unroll 3
-    for (int v = 0; v < kVectors; ++v) {
-      right[v] = _mm512_loadu_ps(strip.panels + (i * kVectors + v) * kLanes);
-    }
+      for (int v = 0; v < kVectors; ++v) {
+        right[v] = operand<kStep>(_mm512_loadu_ps(panel + v * kLanes), pass);
+      }
 #pragma GCC unroll 8
-    for (int64_t r = 0; r < kTileRows; ++r) {
-      const __m512 factor = _mm512_set1_ps(left[r][i * along]);
+      for (int64_t r = 0; r < kTileRows; ++r) {
+        const __m512 factor = operand<kStep>(_mm512_set1_ps(left[r][i * along]), pass);
 #pragma GCC unroll 3
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = _mm512_fmadd_ps(factor, right[v], sums[r][v]);
+        for (int v = 0; v < kVectors; ++v) {
+          __m512 sum = sums[r][v];
+          if constexpr (kStep == Step::pairs) {
+            asm(OPWRIGHT_ADD_PAIRS : "+v"(sum) : "v"(factor), "v"(right[v]));
+          } else {
+            sum = _mm512_fmadd_ps(factor, right[v], sum);
+          }
+          sums[r][v] = sum;
+        }
+      }
     }
   }
-  const __mmask16 last = first_lanes(strip.columns - (kVectors - 1) * kLanes);
+  const __mmask16 last = first_of(tile.columns - (kVectors - 1) * kLanes, kLanes);
+  const float alpha = tile.alpha, beta = tile.beta;
+  const int64_t rows = tile.rows, stride = tile.c_row_stride;
+  float* const c = tile.c;
 #pragma GCC unroll 8
   for (int64_t r = 0; r < kTileRows; ++r) {
-    if (r >= strip.rows) break;
+    if (r >= rows) break;
 #pragma GCC unroll 3
     for (int v = 0; v < kVectors; ++v) {
-      float* to = strip.c + r * strip.c_row_stride + v * kLanes;
-      const __mmask16 mask = v == kVectors - 1 ? last : first_lanes(kLanes);
-      __m512 result = strip.alpha * sums[r][v];
-      if (strip.beta != 0) result += strip.beta * _mm512_maskz_loadu_ps(mask, to);
+      float* to = c + r * stride + v * kLanes;
+      const __mmask16 mask = v == kVectors - 1 ? last : 0xffff;
+      __m512 result = alpha * sums[r][v];
+      if (beta != 0) result += beta * _mm512_maskz_loadu_ps(mask, to);
       _mm512_mask_storeu_ps(to, mask, result);
     }
   }
 }
 
-void multiply(Strip strip) {
-  for (; strip.columns > kPanelWidth; strip.columns -= kPanelWidth) {
-    multiply_first_panel<3>(strip);
-    strip.panels += kPanelWidth * strip.depth;
-    strip.c += kPanelWidth;
-  }
-  if (strip.columns > 2 * kLanes) return multiply_first_panel<3>(strip);
-  if (strip.columns > kLanes) return multiply_first_panel<2>(strip);
-  multiply_first_panel<1>(strip);
+template <Step kStep>
+void multiply(const Tile& tile) {
+  if (tile.columns > 2 * kLanes) return multiply_vectors<kStep, 3>(tile);
+  if (tile.columns > kLanes) return multiply_vectors<kStep, 2>(tile);
+  multiply_vectors<kStep, 1>(tile);
 }
 
-}  // namespace
+// The words of a, for the tile that starts at `row`. Tiles must be asked for in order.
+template <typename Format, typename T>
+Matrix<float> rows_for_tile(const Product<T>& p, int64_t row, float* band) {
+  const int64_t words = parts_in(p.k, Format::kPerWord);
+  const Matrix<T> a = p.a.from(row, 0);
+  if (a.transposed) {
+    // Many rows are rearranged at a time, so that whole cache lines are used.
+    const int64_t in_band = row % kBandRows;
+    if (in_band == 0) pack_band<Format>(a, std::min(kBandRows, p.m - row), p.k, band);
+    return {band + in_band * band_stride(words), kTileRows, true};
+  }
+  if constexpr (std::is_same_v<T, float>) return a;
+  pack_rows<Format>(a, std::min(kTileRows, p.m - row), p.k, band);
+  return {band, words};
+}
 
-void packed_gemm(int64_t m, int64_t n, int64_t k, float alpha, Matrix<float> a, Matrix<float> b,
-                 float beta, float* c, int64_t c_row_stride) {
-  const int64_t block_depth = even_part(k, kMostDepth);
-  const int64_t most_panels = kBlockSize / (block_depth * kPanelWidth);
-  const int64_t block_width = even_part(parts_in(n, kPanelWidth), most_panels) * kPanelWidth;
-  const std::unique_ptr<Scratch> scratch(new Scratch);
-
-  for (int64_t left = 0; left < n; left += block_width) {
-    const int64_t columns = std::min(block_width, n - left);
-    for (int64_t start = 0; start < k; start += block_depth) {
-      const int64_t depth = std::min(block_depth, k - start);
-      pack_panels(starting_at(b, start, left), depth, columns, scratch->panels);
-      for (int64_t row = 0; row < m; row += kTileRows) {
-        Matrix<float> rows = starting_at(a, row, start);
-        if (a.transposed) {
-          const int64_t in_band = row % kBandRows;
-          if (in_band == 0) pack_band(rows, std::min(kBandRows, m - row), depth, scratch->band);
-          rows = {scratch->band + in_band * depth, kTileRows, true};
-        }
-        multiply({std::min(kTileRows, m - row), columns, depth, alpha, rows, scratch->panels,
-                  start == 0 ? beta : 1, c + row * c_row_stride + left, c_row_stride});
+// For a b that fits `panels`.
+template <typename Format, typename T>
+void multiply_block(const Product<T>& p, float* panels, float* band) {
+  constexpr bool kHasPairs = Format::kPerWord == 2;
+  const int64_t words = parts_in(p.k, Format::kPerWord);
+  pack_panels<Format>(p.b, p.k, p.n, panels);
+  [[maybe_unused]] int exponents[kMostPanels];
+  for (int64_t left = 0; kHasPairs && left < p.n; left += kPanelWidth) {
+    exponents[left / kPanelWidth] =
+        lowest_exponent(panels + left * words, panel_width(p.n, left) * words);
+  }
+  for (int64_t row = 0; row < p.m; row += kTileRows) {
+    const int64_t rows = std::min(kTileRows, p.m - row);
+    const Matrix<float> a = rows_for_tile<Format>(p, row, band);
+    [[maybe_unused]] const int exponent =
+        kHasPairs ? lowest_exponent(a.data, (a.transposed ? kTileRows : rows) * words) : 0;
+    for (int64_t left = 0, panel = 0; left < p.n; left += kPanelWidth, ++panel) {
+      const Tile tile{rows,
+                      p.n - left,
+                      words,
+                      p.alpha,
+                      a,
+                      panels + left * words,
+                      p.beta,
+                      p.c + row * p.c_row_stride + left,
+                      p.c_row_stride};
+      // Beside each panel, one of the next tile's rows of a arrives.
+      const int64_t next = row + kTileRows + panel;
+      if (!p.a.transposed && panel < kTileRows && next < p.m) {
+        const T* ahead = p.a.from(next, 0).data;
+        for (int64_t i = 0; i < p.k; i += 64 / sizeof(T)) prefetch_at(ahead, i);
+      }
+      if constexpr (!kHasPairs) {
+        multiply<Step::floats>(tile);
+      } else if (pairs_are_exact(exponent, exponents[panel])) {
+        multiply<Step::pairs>(tile);
+      } else {
+        multiply<Step::pairs_as_floats>(tile);
       }
     }
   }
 }
+
+template <typename Format, typename T>
+void multiply_blocks(const Product<T>& whole) {
+  const int64_t most_depth = kMostDepth * Format::kPerWord;
+  const int64_t depth = parts_in(whole.k, parts_in(whole.k, most_depth) * 32) * 32;
+  const int64_t panels_that_fit = kBlockSize * Format::kPerWord / (depth * kPanelWidth);
+  const int64_t width = std::min(kMostPanels, panels_that_fit) * kPanelWidth;
+  const Scratch<float> scratch(kBlockSize + kBandRows * band_stride(kMostDepth));
+  for_each_part(whole.n, width, kPanelWidth, [&](int64_t column, int64_t columns) {
+    const Product<T> block = whole.part(0, column, whole.m, columns);
+    for_each_part(whole.k, depth, 32, [&](int64_t first, int64_t count) {
+      multiply_block<Format>(block.terms(first, count), scratch.data, scratch.data + kBlockSize);
+    });
+  });
+}
+
+}  // namespace
+
+template <typename T>
+void packed_gemm(const Product<T>& product) {
+  if constexpr (std::is_same_v<T, bfloat16>) {
+    static const bool has_pairs = multiplies_pairs();
+    if (has_pairs) return multiply_blocks<Pairs>(product);
+  }
+  multiply_blocks<Singles<T>>(product);
+}
+
+template void packed_gemm(const Product<float16>&);
+template void packed_gemm(const Product<bfloat16>&);
+template void packed_gemm(const Product<float>&);
 
 }  // namespace opwright::detail
 

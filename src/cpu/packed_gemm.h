@@ -1,13 +1,13 @@
-// Large float32 matrix products in AVX-512. OpenBLAS rearranges both operands and clears the
-// result first; these loops rearrange b, and read a where it lies unless it is transposed.
+// Large matrix products in AVX-512, of float32 or 16-bit operands. OpenBLAS rearranges both
+// operands and clears the result first; these loops read a float32 a where it lies if they can.
 #pragma once
 
-#include "opwright/gemm.h"
+#include "cpu/gemm_parts.h"
 
 namespace opwright::detail {
 
-// As gemm, on this thread, for sizes above zero. Only x86-64 has it, and the CPU needs AVX-512.
-void packed_gemm(int64_t m, int64_t n, int64_t k, float alpha, Matrix<float> a, Matrix<float> b,
-                 float beta, float* c, int64_t c_row_stride);
+// On this thread, for sizes above zero. Only x86-64 has it, and the CPU needs AVX-512.
+template <typename T>
+void packed_gemm(const Product<T>& product);
 
 }  // namespace opwright::detail

@@ -330,3 +330,12 @@ def test_a_refused_back_end_is_destroyed_cleanly(toy):
     for _ in range(5000):
         with pytest.raises(ValueError, match="is taken"):
             toy.misregister("taken name")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_an_added_kernel_need_not_work_in_place_or_in_16_bits(dtype):
+    x = on(TOY, GRID, dtype)
+    with opwright.no_fallback():
+        ops.softmax_(x, 0)
+    expected = ops.softmax(on("cpu", GRID, dtype), 0)
+    np.testing.assert_allclose(x.numpy(), expected.numpy(), rtol=1e-2)

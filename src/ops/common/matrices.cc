@@ -39,6 +39,30 @@ int64_t batch_offset(const Tensor& matrices, const Shape& batch, int64_t positio
   return offset;
 }
 
+// Calls body with the first element of `out`, whose type is T or its widened one.
+template <typename T, typename Body>
+void with_results(Tensor* out, const Body& body) {
+  if (out->dtype() == dtype_of<T>) return body(out->data<T>());
+  body(out->data<Widened<T>>());
+}
+
+// Calls add(block) on blocks of a result with any strides. Their sums start as its elements if
+// `reads`, and are stored afterwards.
+template <typename Result, typename Add>
+void update_in_blocks(int64_t m, int64_t n, int64_t k, Result* results, int64_t down, int64_t along,
+                      bool reads, const Add& add) {
+  for_each_result_block<Widened<Result>>(m, n, k, [&](const auto& block) {
+    Result* corner = results + block.row * down + block.column * along;
+    for (int64_t i = 0; reads && i < block.rows; ++i) {
+      widen(corner + i * down, block.columns, block.sums + i * block.columns, along);
+    }
+    add(block);
+    for (int64_t i = 0; i < block.rows; ++i) {
+      narrow(block.sums + i * block.columns, block.columns, corner + i * down, along);
+    }
+  });
+}
+
 }  // namespace
 
 Tensor transposed(const Tensor& matrices) {
@@ -82,40 +106,72 @@ void multiply_matrices(const Context& ctx, const Tensor& given_a, const Tensor& 
   Shape summed = batch;
   for (size_t back = 1; back <= batch.size(); ++back) summed.end()[-back] /= kept.end()[-back];
   const int64_t terms = numel_of(summed);
-  // A long sum has totals in double, for a band of rows at a time.
-  const int64_t band = is_long_sum<T>(terms) ? (1 << 16) / n + 1 : m;
-  parallel_for(count / terms, grain_for(m * n / 16 * k * terms), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      for (int64_t row = 0; row < m; row += band) {
-        const int64_t rows = std::min(band, m - row);
-        T* results = out.data<T>() + (i * m + row) * n;
-        RunningSum<T> total(results, rows * n);
-        for (int64_t term = 0; term < terms; ++term) {
-          Matrix<T> left = first_a;
-          Matrix<T> right = first_b;
-          left.data += batch_offset(a, kept, i) + batch_offset(a, summed, term) +
-                       row * (left.transposed ? 1 : left.row_stride);
-          right.data += batch_offset(b, kept, i) + batch_offset(b, summed, term);
-          gemm<T>(rows, n, k, 1, left, right, adds || term > 0, results, n);
-          total.count_term();
-        }
-        total.finish();
-      }
+  const auto multiply = [&](int64_t position, auto* results) {
+    const auto operand = [&](Matrix<T> first, const Tensor& matrices, int64_t term) {
+      first.data += batch_offset(matrices, kept, position);
+      if (term > 0) first.data += batch_offset(matrices, summed, term);
+      return first;
+    };
+    if (terms == 1) {
+      return gemm<T>(m, n, k, 1, operand(first_a, a, 0), operand(first_b, b, 0), adds, results, n);
     }
+    update_in_blocks(m, n, k * terms, results, n, 1, adds, [&](const auto& block) {
+      RunningSum<Widened<T>> total(block.sums, block.rows * block.columns);
+      for (int64_t term = 0; term < terms; ++term) {
+        gemm<T>(block.rows, block.columns, k, 1, operand(first_a, a, term).from(block.row, 0),
+                operand(first_b, b, term).from(0, block.column), adds || term > 0, block.sums,
+                block.columns);
+        total.count_term();
+      }
+      total.finish();
+    });
+  };
+  // With few rows or columns, it is reading the other operand that takes the time.
+  const int64_t work = std::max(m * n / 16, (m + n) / 4 + 1) * k * terms;
+  with_results<T>(&out, [&](auto* results) {
+    parallel_for(count / terms, grain_for(work), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) multiply(i, results + i * m * n);
+    });
   });
 }
 
-template void multiply_matrices<float>(const Context&, const Tensor&, const Tensor&, Tensor, bool);
-template void multiply_matrices<double>(const Context&, const Tensor&, const Tensor&, Tensor, bool);
-
 template <typename T>
-void add_product(const Context& ctx, T alpha, Tensor a, Tensor b, T beta, Tensor* out) {
+void add_product(const Context& ctx, Widened<T> alpha, Tensor a, Tensor b, Widened<T> beta,
+                 Tensor* out) {
+  const int64_t m = a.dim(0), k = a.dim(1), n = b.dim(1);
+  const int64_t down = m == 1 ? n : out->strides()[0];
+  const int64_t along = n == 1 ? 1 : out->strides()[1];
+  if (out->numel() == 0) return;
+  if (down == 1 && along >= m && n > 1 && m > 1) {
+    Tensor by_rows = transposed(*out);
+    return add_product<T>(ctx, alpha, transposed(b), transposed(a), beta, &by_rows);
+  }
   const Matrix<T> left = describe<T>(ctx, &a);
   const Matrix<T> right = describe<T>(ctx, &b);
-  gemm<T>(a.dim(0), b.dim(1), a.dim(1), alpha, left, right, beta, out->data<T>(), b.dim(1));
+  with_results<T>(out, [&](auto* results) {
+    if (along == 1 && down >= n) return gemm<T>(m, n, k, alpha, left, right, beta, results, down);
+    update_in_blocks(m, n, k, results, down, along, beta != 0, [&](const auto& block) {
+      gemm<T>(block.rows, block.columns, k, alpha, left.from(block.row, 0),
+              right.from(0, block.column), beta, block.sums, block.columns);
+    });
+  });
 }
 
-template void add_product(const Context&, float, Tensor, Tensor, float, Tensor*);
-template void add_product(const Context&, double, Tensor, Tensor, double, Tensor*);
+template <typename T>
+void sum_of_rows(const Context& ctx, const Tensor& matrix, Tensor* out) {
+  if (!is_16bit(matrix.dtype())) return ctx.sum_to(matrix, out);
+  Tensor ones = ctx.empty({1, matrix.dim(0)}, matrix.dtype());
+  ctx.fill(1, &ones);
+  multiply_matrices<T>(ctx, ones, matrix, ctx.reshape(*out, {1, matrix.dim(1)}));
+}
+
+#define OPWRIGHT_MATRICES(T)                                                                      \
+  template void multiply_matrices<T>(const Context&, const Tensor&, const Tensor&, Tensor, bool); \
+  template void add_product<T>(const Context&, Widened<T>, Tensor, Tensor, Widened<T>, Tensor*);  \
+  template void sum_of_rows<T>(const Context&, const Tensor&, Tensor*)
+OPWRIGHT_MATRICES(float16);
+OPWRIGHT_MATRICES(bfloat16);
+OPWRIGHT_MATRICES(float);
+OPWRIGHT_MATRICES(double);
 
 }  // namespace opwright::support

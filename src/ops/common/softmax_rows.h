@@ -50,17 +50,17 @@ template <typename T>
 }
 
 // Writes each row's softmax, then calls done(row, largest, sum), where `sum` is that of
-// exp(x - largest). Short rows are taken together, so that exp runs on whole vectors.
+// exp(x - largest). Short rows are taken together, so that exp runs on whole vectors. `out` may be
+// `x`.
 template <typename T, typename Done>
-void softmax_rows(const Rows<T>& x, T* out, const Done& done) {
+void softmax_rows(const T* x, int64_t count, int64_t length, T* out, const Done& done) {
   constexpr int64_t kBatch = 64;
   constexpr int64_t kLongRow = 256;
-  const int64_t length = x.length;
   const int64_t batch = std::clamp<int64_t>(1024 / std::max<int64_t>(length, 1), 1, kBatch);
-  parallel_for(x.count, grain_for(2 * length), [&](int64_t begin, int64_t end) {
+  parallel_for(count, grain_for(2 * length), [&](int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += batch) {
       const int64_t rows = std::min(batch, end - first);
-      const T* from = x.data + first * length;
+      const T* from = x + first * length;
       T* to = out + first * length;
       T largest[kBatch];
       double sums[kBatch];

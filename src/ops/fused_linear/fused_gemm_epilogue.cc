@@ -69,17 +69,13 @@ template <typename T>
 }
 
 template <typename T>
-void activate(Activation activation, const T* x, int64_t count, T* out) {
-  parallel_for(count, grain_for(1), [=](int64_t begin, int64_t end) {
-    vectorized([=] {
-      if (activation == Activation::relu) {
-        OPWRIGHT_INDEPENDENT
-        for (int64_t i = begin; i < end; ++i) out[i] = x[i] <= 0 ? 0 : x[i];
-      } else {
-        OPWRIGHT_INDEPENDENT
-        for (int64_t i = begin; i < end; ++i) out[i] = x[i] * gelu_gate(x[i]);
-      }
-    });
+void activate(Activation activation, T* x, int64_t count) {
+  vectorized([=] {
+    if (activation == Activation::relu) {
+      for (int64_t i = 0; i < count; ++i) x[i] = x[i] <= 0 ? 0 : x[i];
+    } else {
+      for (int64_t i = 0; i < count; ++i) x[i] *= gelu_gate(x[i]);
+    }
   });
 }
 
@@ -103,30 +99,49 @@ template <typename T>
   }
 }
 
+// One row's, which is also added to `sums` unless that is null.
+template <typename T>
+void activation_row_grad(Activation activation, const T* x, const T* g, int64_t count, T* dx,
+                         Widened<T>* sums) {
+  if constexpr (std::is_floating_point_v<T>) {
+    vectorized([=] {
+      activation_grad(activation, x, g, count, dx);
+      add_row(dx, count, sums);
+    });
+  } else {
+    constexpr int64_t kStretch = 512;
+    float wide_x[kStretch], wide_g[kStretch], wide_dx[kStretch];
+    for (int64_t at = 0; at < count; at += kStretch) {
+      const int64_t length = std::min(kStretch, count - at);
+      widen(x + at, length, wide_x);
+      widen(g + at, length, wide_g);
+      activation_row_grad(activation, +wide_x, +wide_g, length, wide_dx, sums ? sums + at : sums);
+      narrow(wide_dx, length, dx + at);
+    }
+  }
+}
+
 // The gradient before the activation, as a matrix. The bias's is summed in the same pass.
 template <typename T>
 Tensor epilogue_grad(const Context& ctx, Activation activation, const Tensor& before,
                      const Tensor& out_grad, Tensor* bias_grad) {
   const Tensor rows = ctx.reshape(out_grad, as_matrix(out_grad.shape(), false));
   if (activation == Activation::none || rows.numel() == 0) {
-    if (bias_grad) ctx.sum_to(rows, bias_grad);
+    if (bias_grad) sum_of_rows<T>(ctx, rows, bias_grad);
     return rows;
   }
   const int64_t n = rows.dim(1);
   const RowBlocks blocks(rows.dim(0), n);
-  ColumnSums<T> bias_sums(ctx, bias_grad, blocks);
+  ColumnSums<Widened<T>> bias_sums(ctx, bias_grad, blocks);
   Tensor result = ctx.empty(rows.shape(), dtype_of<T>);
   const T* x = before.data<T>();
   const T* g = rows.data<T>();
   T* dx = result.data<T>();
   blocks.for_each([&](int64_t block, int64_t begin, int64_t end) {
-    T* db = bias_sums.start_block(block);
-    vectorized([=] {
-      for (int64_t at = begin * n; at < end * n; at += n) {
-        activation_grad(activation, x + at, g + at, n, dx + at);
-        add_row(dx + at, n, db);
-      }
-    });
+    Widened<T>* db = bias_sums.start_block(block);
+    for (int64_t at = begin * n; at < end * n; at += n) {
+      activation_row_grad(activation, x + at, g + at, n, dx + at, db);
+    }
   });
   bias_sums.finish(ctx);
   return result;
@@ -134,10 +149,10 @@ Tensor epilogue_grad(const Context& ctx, Activation activation, const Tensor& be
 
 }  // namespace
 
-// The product is added to the bias, one block of rows at a time, and each block is activated while
-// it is still in the cache.
+// Each block of the product gets its bias and activation while it is still in the cache, and before
+// it is rounded.
 template <typename T>
-void fused_gemm_epilogue(const Context&, const Tensor& x, const Tensor& y, const Tensor& bias,
+void fused_gemm_epilogue(const Context& ctx, const Tensor& x, const Tensor& y, const Tensor& bias,
                          bool trans_x, bool trans_y, const std::string& activation_name,
                          Tensor* out, Tensor* reserve_space) {
   if (out->numel() == 0) return;
@@ -145,25 +160,30 @@ void fused_gemm_epilogue(const Context&, const Tensor& x, const Tensor& y, const
   const int64_t n = bias.numel();
   const int64_t m = out->numel() / n;
   const int64_t k = y.numel() / n;
+  using Sum = Widened<T>;
+  const Matrix<T> left{x.data<T>(), trans_x ? m : k, trans_x};
   const Matrix<T> right{y.data<T>(), y.dim(1), trans_y};
-  T* sums = (activation == Activation::none ? out : reserve_space)->template data<T>();
-  // BLAS rearranges y for each block, which pays only if a block is much larger than y.
-  const int64_t block = std::max<int64_t>(8 * k, 65536 / n + 1);
-  // With too few blocks for the threads, they share each step instead.
-  const int64_t grain = m / block >= get_num_threads() ? block : m;
-  parallel_for(m, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin; first < end; first += block) {
-      const int64_t rows = std::min(block, end - first);
-      T* target = sums + first * n;
-      parallel_for(rows, grain_for(n), [=, b = bias.data<T>()](int64_t from, int64_t to) {
-        for (int64_t row = from; row < to; ++row) std::copy_n(b, n, target + row * n);
+  const Tensor wide_bias = ctx.contiguous(bias, dtype_of<Sum>);
+  T* results = out->data<T>();
+  T* before = activation == Activation::none ? results : reserve_space->data<T>();
+  for_each_result_block<Sum>(m, n, k, [&](const ResultBlock<Sum>& block) {
+    const int64_t width = block.columns;
+    gemm<T>(block.rows, width, k, 1, left.from(block.row, 0), right.from(0, block.column), 0,
+            block.sums, width);
+    const Sum* b = wide_bias.data<Sum>() + block.column;
+    // Whole rows are adjacent in the result, so short ones are taken together.
+    const int64_t batch = width == n ? 2048 / n + 1 : 1;
+    for (int64_t row = 0; row < block.rows; row += batch) {
+      const int64_t count = std::min(batch, block.rows - row) * width;
+      const int64_t at = (block.row + row) * n + block.column;
+      Sum* sums = block.sums + row * width;
+      vectorized([=] {
+        for (int64_t i = 0; i < count; i += width) add_row(b, width, sums + i);
       });
-      if (k > 0) {
-        const Matrix<T> left{x.data<T>() + first * (trans_x ? 1 : k), trans_x ? m : k, trans_x};
-        gemm<T>(rows, n, k, 1, left, right, 1, target, n);
-      }
+      narrow(sums, count, before + at);
       if (activation == Activation::none) continue;
-      activate(activation, target, rows * n, out->data<T>() + first * n);
+      activate(activation, sums, count);
+      narrow(sums, count, results + at);
     }
   });
 }

@@ -23,32 +23,59 @@ void infer_meta::AddmmInferMeta(In input, In x, In y, double beta, double alpha,
 namespace kernels {
 namespace {
 
-template <typename T>
-void multiply_by(T factor, Tensor* tensor) {
-  if (factor == 1) return;
-  T* values = tensor->data<T>();
-  parallel_for(tensor->numel(), grain_for(1), [=](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) values[i] *= factor;
+// out = factor * x, for contiguous tensors.
+template <typename T, typename From>
+void write_scaled(Widened<T> factor, const Tensor& x, Tensor* out) {
+  parallel_for(x.numel(), grain_for(1), [&](int64_t begin, int64_t end) {
+    constexpr int64_t kStretch = 1024;
+    Widened<T> values[kStretch];
+    for (int64_t first = begin; first < end; first += kStretch) {
+      const int64_t count = std::min(kStretch, end - first);
+      widen(x.data<From>() + first, count, values);
+      for (int64_t i = 0; i < count; ++i) values[i] *= factor;
+      narrow(values, count, out->data<T>() + first);
+    }
   });
+}
+
+// The gradient of a tensor that was broadcast to a matrix, and scaled.
+template <typename T>
+void write_scaled_sum(const Context& ctx, Widened<T> factor, const Tensor& matrix, Tensor* out) {
+  if (out->numel() == matrix.numel())
+    return write_scaled<T, T>(factor, ctx.contiguous(matrix), out);
+  if (out->numel() == 0) return;
+  Tensor sums = ctx.empty(out->shape(), dtype_of<Widened<T>>);
+  if (is_16bit(matrix.dtype())) {
+    const Tensor rows = out->rank() == 2 && out->dim(0) != 1 ? transposed(matrix) : matrix;
+    Tensor row = ctx.empty({rows.dim(1)}, sums.dtype());
+    sum_of_rows<T>(ctx, rows, &row);
+    Tensor flat = ctx.reshape(sums, {sums.numel()});
+    ctx.sum_to(row, &flat);
+  } else {
+    ctx.sum_to(matrix, &sums);
+  }
+  write_scaled<T, Widened<T>>(factor, sums, out);
 }
 
 }  // namespace
 
+// In place, `out` is `input`, with any strides.
 template <typename T>
 void addmm(const Context& ctx, const Tensor& input, const Tensor& x, const Tensor& y, double beta,
            double alpha, Tensor* out) {
-  if (beta != 0) ctx.copy(input, out);
-  add_product<T>(ctx, alpha, x, y, beta, out);
+  const auto is_out = [&](const Tensor& each) { return each.data<T>() == out->data<T>(); };
+  // An operand that overlaps `out` in any other way has been copied already.
+  const Tensor a = is_out(x) ? copy_of(ctx, x, x.shape()) : x;
+  const Tensor b = is_out(y) ? copy_of(ctx, y, y.shape()) : y;
+  if (beta != 0 && !is_out(input)) ctx.copy(input, out);
+  add_product<T>(ctx, alpha, a, b, beta, out);
 }
 OPWRIGHT_INSTANTIATE(addmm);
 
 template <typename T>
 void addmm_grad(const Context& ctx, const Tensor& x, const Tensor& y, const Tensor& out_grad,
                 double alpha, double beta, Tensor* input_grad, Tensor* x_grad, Tensor* y_grad) {
-  if (input_grad) {
-    ctx.sum_to(ctx.contiguous(out_grad), input_grad);
-    multiply_by<T>(beta, input_grad);
-  }
+  if (input_grad) write_scaled_sum<T>(ctx, beta, out_grad, input_grad);
   if (x_grad) add_product<T>(ctx, alpha, out_grad, transposed(y), 0, x_grad);
   if (y_grad) add_product<T>(ctx, alpha, transposed(x), out_grad, 0, y_grad);
 }

@@ -79,7 +79,7 @@ void cross_entropy_with_softmax(const Context& ctx, const Tensor& input, const T
       return;
     }
     OutputRows<T> result(ctx, softmax, axis);
-    softmax_rows(x, result.data, [&](int64_t row, T largest, double sum) {
+    softmax_rows(x.data, x.count, x.length, result.data, [&](int64_t row, T largest, double sum) {
       const T log_sum = log_of_sum(sum, result.data + row * x.length, x.length);
       losses[row] = loss_of(row, [=](T score) { return (largest - score) + log_sum; });
     });

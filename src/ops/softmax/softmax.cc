@@ -1,5 +1,6 @@
 #include "ops/common/op.h"
 #include "ops/common/softmax_rows.h"
+#include "opwright/widen.h"
 
 namespace opwright {
 
@@ -9,12 +10,111 @@ void infer_meta::SoftmaxInferMeta(In x, int axis, Out out) {
 }
 
 namespace kernels {
+namespace {
 
 template <typename T>
-void softmax(const Context& ctx, const Tensor& x, int axis, Tensor* out) {
-  OutputRows<T> result(ctx, out, axis);
-  softmax_rows(Rows<T>(ctx, x, axis), result.data, [](int64_t, T, double) {});
-  result.commit(ctx);
+void softmax_of_rows(const T* x, int64_t count, int64_t length, T* out) {
+  softmax_rows(x, count, length, out, [](int64_t, T, double) {});
+}
+
+// For rows that must be widened, or whose elements are a few apart. They pass through a buffer.
+template <typename T>
+void softmax_of_gathered_rows(const T* x, AxisSplit split, T* out) {
+  const int64_t length = split.size, step = split.inner;
+  const int64_t batch = 4096 / length + 1;
+  parallel_for(split.outer * step, grain_for(2 * length), [&](int64_t begin, int64_t end) {
+    std::vector<Widened<T>> buffer(std::min(batch, end - begin) * length);
+    for (int64_t first = begin; first < end; first += batch) {
+      const int64_t rows = std::min(batch, end - first);
+      const auto for_each_run = [&](const auto& move) {
+        if (step == 1) return move(first * length, rows * length, buffer.data());
+        for (int64_t row = first; row < first + rows; ++row) {
+          move(row / step * length * step + row % step, length, &buffer[(row - first) * length]);
+        }
+      };
+      for_each_run([&](int64_t at, int64_t count, auto* to) { widen(x + at, count, to, step); });
+      softmax_of_rows(buffer.data(), rows, length, buffer.data());
+      for_each_run(
+          [&](int64_t at, int64_t count, auto* from) { narrow(from, count, out + at, step); });
+    }
+  });
+}
+
+constexpr int64_t kSoftmaxColumns = 512;
+
+// Down each of at most kSoftmaxColumns adjacent columns, with a lane for each.
+template <typename T>
+void softmax_of_columns(const T* x, int64_t rows, int64_t columns, int64_t stride, T* out) {
+  using Sum = Widened<T>;
+  // Exponentials that were stored in 16 bits would be rounded twice, so they are computed again.
+  constexpr bool kStores = std::is_floating_point_v<T>;
+  Sum largest[kSoftmaxColumns], factors[kSoftmaxColumns], buffer[kSoftmaxColumns];
+  double sums[kSoftmaxColumns];
+  vectorized([=, largest = +largest, factors = +factors, buffer = +buffer, sums = +sums] {
+    const auto read = [=](int64_t row) -> const Sum* {
+      if constexpr (kStores) return x + row * stride;
+      widen(x + row * stride, columns, buffer);
+      return buffer;
+    };
+    const auto exponentials = [=](int64_t row) {
+      const Sum* from = read(row);
+      Sum* to = buffer;
+      if constexpr (kStores) to = out + row * stride;
+      OPWRIGHT_INDEPENDENT
+      for (int64_t i = 0; i < columns; ++i) to[i] = math::exp(from[i] - largest[i]);
+      return to;
+    };
+    std::fill_n(largest, columns, -INFINITY);
+    std::fill_n(sums, columns, 0);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Sum* from = read(row);
+      OPWRIGHT_INDEPENDENT
+      for (int64_t i = 0; i < columns; ++i)
+        largest[i] = from[i] > largest[i] ? from[i] : largest[i];
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      const Sum* terms = exponentials(row);
+      OPWRIGHT_INDEPENDENT
+      for (int64_t i = 0; i < columns; ++i) sums[i] += terms[i];
+    }
+    for (int64_t i = 0; i < columns; ++i) factors[i] = 1 / static_cast<Sum>(sums[i]);
+    for (int64_t row = 0; row < rows; ++row) {
+      Sum* terms;
+      if constexpr (kStores) {
+        terms = out + row * stride;
+      } else {
+        terms = exponentials(row);
+      }
+      OPWRIGHT_INDEPENDENT
+      for (int64_t i = 0; i < columns; ++i) terms[i] *= factors[i];
+      if constexpr (!kStores) narrow(terms, columns, out + row * stride);
+    }
+  });
+}
+
+}  // namespace
+
+// `out` may be `x`.
+template <typename T>
+void softmax(const Context&, const Tensor& x, int axis, Tensor* out) {
+  if (x.numel() == 0) return;
+  const AxisSplit split = split_at_axis(x.shape(), axis);
+  const T* from = x.data<T>();
+  T* to = out->data<T>();
+  if constexpr (std::is_floating_point_v<T>) {
+    if (split.inner == 1) return softmax_of_rows(from, split.outer, split.size, to);
+  }
+  if (split.inner < kFoldLanes) return softmax_of_gathered_rows(from, split, to);
+  const int64_t tiles = (split.inner + kSoftmaxColumns - 1) / kSoftmaxColumns;
+  const int64_t grain = grain_for(2 * split.size * split.inner / tiles);
+  parallel_for(split.outer * tiles, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t column = task % tiles * kSoftmaxColumns;
+      const int64_t at = task / tiles * split.size * split.inner + column;
+      softmax_of_columns(from + at, split.size, std::min(kSoftmaxColumns, split.inner - column),
+                         split.inner, to + at);
+    }
+  });
 }
 OPWRIGHT_INSTANTIATE(softmax);
 
@@ -48,7 +148,7 @@ template <typename T>
 void log_softmax(const Context& ctx, const Tensor& x, int axis, Tensor* out) {
   const Rows<T> xs(ctx, x, axis);
   OutputRows<T> result(ctx, out, axis);
-  softmax_rows(xs, result.data, [&](int64_t row, T largest, double sum) {
+  softmax_rows(xs.data, xs.count, xs.length, result.data, [&](int64_t row, T largest, double sum) {
     const int64_t length = xs.length;
     const T log_sum = log_of_sum(sum, result.data + row * length, length);
     vectorized([=, from = xs.data + row * length, to = result.data + row * length] {

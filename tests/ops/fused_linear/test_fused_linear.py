@@ -122,3 +122,27 @@ def test_second_derivative_of_fused_gelu_far_from_zero():
     x = tensor([[3e19], [-3e19]], requires_grad=True)
     (slope,) = opwright.grad(gelu(x).sum(), x, create_graph=True)
     assert opwright.grad(slope.sum(), x)[0].tolist() == [[0], [0]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_the_epilogue_comes_before_the_rounding(dtype):
+    rng = np.random.default_rng(0)
+    shapes = [(530, 20), (20, 800), (800,)]
+    a, b, c = (rng.integers(-60, 61, shape) / 64 for shape in shapes)
+    found, exact = (
+        ops.fused_gemm_epilogue(*(tensor(each, kind) for each in (a, b, c)), False, False, "gelu")
+        for kind in (dtype, "float32")
+    )
+    assert_array_equal(exact[1].numpy(), a @ b + c)
+    for ours, wide in zip(found, exact, strict=True):
+        assert_array_equal(ours.numpy(), ops.cast(wide, dtype).numpy())
+
+
+@pytest.mark.parametrize("x_dtype", ["bfloat16", "float32"])
+def test_float32_sums_and_inputs_are_not_rounded_to_the_16_bits_of_dout(x_dtype):
+    fine = 1 + 2.0**-12
+    x = ops.full([20, 30], fine if x_dtype == "float32" else 1, x_dtype)
+    dout = ops.full([20, 40], 1, "bfloat16")
+    sums = ops.fused_linear_param_grad_add(x, dout, ops.full([30, 40], fine), ops.full([40], fine))
+    assert_array_equal(sums[0].numpy(), np.full((30, 40), fine + 20 * x[0, 0].item()))
+    assert_array_equal(sums[1].numpy(), np.full(40, fine + 20))

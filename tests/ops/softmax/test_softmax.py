@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 
 import opwright
 from gradients import both_paths, evaluate
+from ops.against_numpy import TOLERANCES, assert_close
+from ops.allocations import bytes_allocated
 from ops.rounding import assert_like_float64
 from opwright import ops, tensor
 from samples import spread
@@ -135,3 +137,25 @@ def test_the_loss_of_a_confident_answer_does_not_cancel(path):
     loss, found = evaluate(hard_loss, [[[20, 0]]], path=path)
     assert_allclose([*loss[0], *found[0]], [tail, -tail, tail], rtol=1e-5)
     assert_allclose(ops.log_softmax(tensor([20.0, 0])).numpy(), [-tail, -20], rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize(
+    "shape", [(70, 300, 1), (3, 5000, 2), (900, 7, 15), (2, 9, 16), (2, 9, 530)]
+)
+def test_softmax_in_place_allocates_nothing(dtype, shape):
+    x = tensor(np.random.default_rng(0).normal(size=shape), dtype)
+    weights = np.exp(x.numpy().astype("float64"))
+    apart = ops.softmax(x, 1)
+    assert bytes_allocated(lambda: ops.softmax_(x, 1)) == 0
+    assert_close([x], [weights / weights.sum(1, keepdims=True)], dtype)
+    np.testing.assert_array_equal(x.numpy(), apart.numpy())
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("copies", [1, 8])
+def test_softmax_down_columns_that_are_not_finite(dtype, copies):
+    inf, nan = np.inf, np.nan
+    x = np.tile([[-inf, -inf, inf, nan, 60000], [0, -inf, 0, 0, -60000]], copies)
+    expected = np.tile([[0, nan, nan, nan, 1], [1, nan, nan, nan, 0]], copies)
+    np.testing.assert_array_equal(ops.softmax(tensor(x, dtype), 0).numpy(), expected)
