@@ -174,6 +174,7 @@
   output : Tensor(out)
   infer_meta :
     func : SwiGLUInferMeta
+    spmd_rule : SwiGLUInferSpmd
   kernel :
     func : swiglu
   pure : true
@@ -188,6 +189,7 @@
   infer_meta :
     func : GeneralBinaryGradInferMeta
     param : [x, y]
+    spmd_rule : SwiGLUGradInferSpmd
   kernel :
     func : swiglu_grad
   optional : y

@@ -99,6 +99,8 @@
   forward : scale
   args : (Tensor out_grad, Scalar scale = 1.0)
   output : Tensor(x_grad)
+  infer_meta :
+    spmd_rule : ScaleGradInferSpmd
   formula : out_grad * scale
 
 - op : pow

@@ -103,6 +103,7 @@
   output : Tensor(out)
   infer_meta :
     func : OneHotInferMeta
+    spmd_rule : OneHotInferSpmd
   kernel :
     func : one_hot
     param : [x]

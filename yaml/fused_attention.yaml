@@ -11,6 +11,7 @@
   infer_meta :
     func : FusedRopeInferMeta
     param : [q, k, v, sin, cos, position_ids, time_major, rotary_emb_base]
+    spmd_rule : FusedRopeInferSpmd
   kernel :
     func : fused_rotary_position_embedding
     data_type : q
@@ -27,6 +28,7 @@
   infer_meta :
     func : FusedRopeGradInferMeta
     param : [sin, cos, position_ids, out_q_grad, out_k_grad, out_v_grad, time_major, rotary_emb_base]
+    spmd_rule : FusedRopeGradInferSpmd
   checks_shapes : true
   kernel :
     func : fused_rotary_position_embedding_grad
@@ -54,6 +56,7 @@
   infer_meta :
     func : FusedDotProductAttentionInferMeta
     param : [q, k, v, bias, cu_seqlen_q, cu_seqlen_kv, scaling_factor, dropout_probability, mask_type_str, bias_type_str]
+    spmd_rule : AttentionInferSpmd
   kernel :
     func : fused_dot_product_attention
     data_type : q
@@ -70,6 +73,7 @@
   infer_meta :
     func : FusedDotProductAttentionGradInferMeta
     param : [q, k, v, bias, rng_state]
+    spmd_rule : AttentionGradInferSpmd
   kernel :
     func : fused_dot_product_attention_grad
     data_type : q

@@ -8,6 +8,7 @@
   infer_meta :
     func : FusedDropoutAddInferMeta
     param : [x, y, seed_tensor, p, mode]
+    spmd_rule : DropoutInferSpmd
   kernel :
     func : fused_dropout_add
     data_type : x
@@ -23,6 +24,7 @@
   infer_meta :
     func : FusedDropoutAddGradInferMeta
     param : [seed_offset, out_grad, p, mode]
+    spmd_rule : DropoutInferSpmd
   checks_shapes : true
   kernel :
     func : fused_dropout_add_grad
@@ -40,6 +42,7 @@
   infer_meta :
     func : FusedBiasDropoutResidualLnInferMeta
     param : [x, residual, bias, ln_scale, ln_bias, dropout_rate, dropout_implementation, ln_epsilon]
+    spmd_rule : FusedBiasDropoutResidualLnInferSpmd
   kernel :
     func : fused_bias_dropout_residual_layer_norm
     data_type : x
@@ -57,6 +60,7 @@
   infer_meta :
     func : FusedBiasDropoutResidualLnGradInferMeta
     param : [x, residual, bias, ln_scale, ln_bias, dropout_mask_out]
+    spmd_rule : FusedBiasDropoutResidualLnGradInferSpmd
   kernel :
     func : fused_bias_dropout_residual_layer_norm_grad
     param : [ln_scale, ln_mean, ln_variance, bias_dropout_residual_out, dropout_mask_out, y_grad, dropout_rate, is_test, dropout_implementation, ln_epsilon]

@@ -44,6 +44,7 @@
   output : Tensor(dweight_out), Tensor(dbias_out)
   infer_meta :
     func : FusedLinearParamGradAddInferMeta
+    spmd_rule : FusedLinearParamGradAddInferSpmd
   kernel :
     func : fused_linear_param_grad_add
     param : [x, dout, dweight, dbias]

@@ -8,6 +8,7 @@
   output : Tensor(out)
   infer_meta :
     func : GatherInferMeta
+    spmd_rule : GatherInferSpmd
   kernel :
     func : gather
     data_type : x
@@ -23,6 +24,7 @@
   infer_meta :
     func : UnchangedInferMeta
     param : [x]
+    spmd_rule : GatherGradInferSpmd
   kernel :
     func : gather_grad
     param : [index, out_grad, axis]
@@ -88,6 +90,7 @@
   output : Tensor(out)
   infer_meta :
     func : TakeAlongAxisInferMeta
+    spmd_rule : AtIndicesInferSpmd
   kernel :
     func : take_along_axis
     data_type : arr
@@ -103,6 +106,7 @@
   infer_meta :
     func : UnchangedInferMeta
     param : [arr]
+    spmd_rule : AtIndicesInferSpmd
   kernel :
     func : take_along_axis_grad
     param : [indices, out_grad, axis]
@@ -119,6 +123,7 @@
   infer_meta :
     func : PutAlongAxisInferMeta
     param : [arr, indices, values, axis, reduce]
+    spmd_rule : AtIndicesInferSpmd
   kernel :
     func : put_along_axis
     data_type : arr
@@ -134,6 +139,7 @@
   infer_meta :
     func : GeneralBinaryGradInferMeta
     param : [arr, values]
+    spmd_rule : AtIndicesInferSpmd
   composite : put_along_axis_grad(arr, indices, values, out, out_grad, axis, reduce, include_self, arr_grad, values_grad)
   no_need_buffer : arr, values, out
 

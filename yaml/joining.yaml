@@ -6,6 +6,7 @@
   output : Tensor(out)
   infer_meta :
     func : ConcatInferMeta
+    spmd_rule : ConcatInferSpmd
   kernel :
     func : concat
   pure : true
@@ -21,6 +22,7 @@
   infer_meta :
     func : UnchangedMultiInferMeta
     param : [x]
+    spmd_rule : ConcatGradInferSpmd
   kernel :
     func : concat_grad
   native_16bit : true
@@ -34,6 +36,7 @@
   output : Tensor(out)
   infer_meta :
     func : StackInferMeta
+    spmd_rule : StackInferSpmd
   kernel :
     func : stack
   pure : true
@@ -49,6 +52,7 @@
   infer_meta :
     func : UnchangedMultiInferMeta
     param : [x]
+    spmd_rule : StackGradInferSpmd
   kernel :
     func : unstack
     param : [out_grad, axis]
@@ -64,6 +68,7 @@
   output : Tensor[](out){sections.size()}
   infer_meta :
     func : SplitInferMeta
+    spmd_rule : SplitInferSpmd
   kernel :
     func : split
     param : [x, axis]
@@ -85,6 +90,7 @@
   output : Tensor[](out){num}
   infer_meta :
     func : SplitWithNumInferMeta
+    spmd_rule : SplitInferSpmd
   kernel :
     func : split
     param : [x, axis]
@@ -108,6 +114,7 @@
     : x.dims()[axis < 0 ? axis + x.dims().size() : axis]}"
   infer_meta :
     func : UnstackInferMeta
+    spmd_rule : UnstackInferSpmd
   kernel :
     func : unstack
     param : [x, axis]

@@ -37,6 +37,7 @@
   output : Tensor(out)
   infer_meta :
     func : AddmmInferMeta
+    spmd_rule : AddmmInferSpmd
   kernel :
     func : addmm
   pure : true
@@ -55,6 +56,7 @@
   infer_meta :
     func : GeneralTernaryGradInferMeta
     param : [input, x, y]
+    spmd_rule : AddmmGradInferSpmd
   kernel :
     func : addmm_grad
     param : [x, y, out_grad, alpha, beta]

@@ -38,6 +38,7 @@
   infer_meta :
     func : DropoutInferMeta
     param : [x, seed_tensor, p, mode]
+    spmd_rule : DropoutInferSpmd
   kernel :
     func : dropout
     data_type : x
@@ -53,6 +54,7 @@
   infer_meta :
     func : DropoutGradInferMeta
     param : [mask, out_grad, p, mode]
+    spmd_rule : ElementwiseInferSpmd
   checks_shapes : true
   kernel :
     func : dropout_grad

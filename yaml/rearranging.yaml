@@ -28,6 +28,7 @@
   output : Tensor(out)
   infer_meta :
     func : TileInferMeta
+    spmd_rule : TileInferSpmd
   kernel :
     func : tile
   pure : true
@@ -43,6 +44,7 @@
   infer_meta :
     func : UnchangedInferMeta
     param : [x]
+    spmd_rule : TileGradInferSpmd
   kernel :
     func : tile_grad
     param : [out_grad, repeat_times]
@@ -55,6 +57,7 @@
   output : Tensor(out)
   infer_meta :
     func : FlipInferMeta
+    spmd_rule : AlongAxesInferSpmd
   kernel :
     func : flip
   pure : true
@@ -76,6 +79,7 @@
   output : Tensor(out)
   infer_meta :
     func : RollInferMeta
+    spmd_rule : AlongAxesInferSpmd
   kernel :
     func : roll
   pure : true
@@ -91,6 +95,7 @@
   infer_meta :
     func : UnchangedInferMeta
     param : [x]
+    spmd_rule : AlongAxesInferSpmd
   composite : roll_grad(x, out_grad, shifts, axis, x_grad)
   no_need_buffer : x
 
@@ -102,6 +107,7 @@
   infer_meta :
     func : TriangleInferMeta
     param : [x]
+    spmd_rule : TriangleInferSpmd
   kernel :
     func : tril
   pure : true
@@ -124,6 +130,7 @@
   infer_meta :
     func : TriangleInferMeta
     param : [x]
+    spmd_rule : TriangleInferSpmd
   kernel :
     func : triu
   pure : true

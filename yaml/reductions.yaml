@@ -289,6 +289,7 @@
   infer_meta :
     func : CumsumInferMeta
     param : [x, axis, flatten]
+    spmd_rule : AlongAxesInferSpmd
   kernel :
     func : cumsum
   pure : true
@@ -304,6 +305,7 @@
   infer_meta :
     func : FloatingGradInferMeta
     param : [x]
+    spmd_rule : AlongAxesInferSpmd
   kernel :
     func : cumsum_grad
     param : [out_grad, axis, flatten, exclusive, reverse]

@@ -8,6 +8,7 @@
   infer_meta :
     func : SliceInferMeta
     param : [input, axes, starts, ends, decrease_axis]
+    spmd_rule : SliceInferSpmd
   kernel :
     func : slice
     param : [input, axes, starts, ends, decrease_axis]
@@ -23,6 +24,7 @@
   infer_meta :
     func : UnchangedInferMeta
     param : [input]
+    spmd_rule : SliceGradInferSpmd
   kernel :
     func : slice_grad
     param : [out_grad, axes, starts, ends, decrease_axis]
@@ -37,6 +39,7 @@
   output : Tensor(out)
   infer_meta :
     func : StridedSliceInferMeta
+    spmd_rule : SliceInferSpmd
   kernel :
     func : strided_slice
   pure : true
@@ -51,6 +54,7 @@
   infer_meta :
     func : UnchangedInferMeta
     param : [x]
+    spmd_rule : SliceGradInferSpmd
   kernel :
     func : strided_slice_grad
     param : [out_grad, axes, starts, ends, strides]
@@ -66,6 +70,7 @@
   output : Tensor(out)
   infer_meta :
     func : SetValueInferMeta
+    spmd_rule : SetValueInferSpmd
   kernel :
     func : set_value_with_tensor
     data_type : x
@@ -85,6 +90,7 @@
   output : Tensor(x_grad), Tensor(values_grad)
   infer_meta :
     func : SetValueGradInferMeta
+    spmd_rule : SetValueGradInferSpmd
   checks_shapes : true
   composite : set_value_with_tensor_grad(values, out_grad, starts, ends, steps, axes, decrease_axes, none_axes, x_grad, values_grad)
   no_need_buffer : values
@@ -96,6 +102,7 @@
   output : Tensor(out)
   infer_meta :
     func : PadInferMeta
+    spmd_rule : PadInferSpmd
   kernel :
     func : pad
   pure : true
@@ -111,6 +118,7 @@
   infer_meta :
     func : UnchangedInferMeta
     param : [x]
+    spmd_rule : PadGradInferSpmd
   kernel :
     func : pad_grad
     param : [out_grad, paddings]

@@ -8,6 +8,7 @@
   output : Tensor(out)
   infer_meta :
     func : ConvInferMeta
+    spmd_rule : Conv2dInferSpmd
   kernel :
     func : conv2d
   pure : true
@@ -22,6 +23,7 @@
   infer_meta :
     func : ConvGradInferMeta
     param : [input, filter]
+    spmd_rule : Conv2dGradInferSpmd
   kernel :
     func : conv2d_grad
   backward : conv2d_grad_grad
@@ -33,6 +35,7 @@
   infer_meta :
     func : GeneralTernaryGradInferMeta
     param : [input, filter, grad_out]
+    spmd_rule : Conv2dGradInferSpmd
   composite : conv2d_grad_grad(input, filter, grad_out, grad_input_grad, grad_filter_grad, strides, paddings, padding_algorithm, dilations, groups, data_format, input_grad, filter_grad, grad_out_grad)
   optional : grad_input_grad, grad_filter_grad
 
@@ -47,6 +50,7 @@
   output : Tensor(out)
   infer_meta :
     func : Pool2DInferMeta
+    spmd_rule : Pool2dInferSpmd
   kernel :
     func : pool2d
   pure : true
@@ -60,6 +64,7 @@
   infer_meta :
     func : FloatingGradInferMeta
     param : [x]
+    spmd_rule : Pool2dGradInferSpmd
   kernel :
     func : pool2d_grad
     param : [x, out_grad, kernel_size, strides, paddings, ceil_mode, exclusive, data_format, pooling_type, global_pooling, adaptive, padding_algorithm]
@@ -74,6 +79,7 @@
   infer_meta :
     func : Pool2DInferMeta
     param : [grad_x_grad, kernel_size, strides, paddings, ceil_mode, exclusive, data_format, pooling_type, global_pooling, adaptive, padding_algorithm]
+    spmd_rule : Pool2dGradInferSpmd
   composite : pool2d_double_grad(x, grad_x_grad, kernel_size, strides, paddings, ceil_mode, exclusive, data_format, pooling_type, global_pooling, adaptive, padding_algorithm, grad_out_grad)
 
 - op : max_pool2d_with_index
@@ -83,6 +89,7 @@
   output : Tensor(out), Tensor(mask)
   infer_meta :
     func : MaxPoolWithIndexInferMeta
+    spmd_rule : Pool2dInferSpmd
   kernel :
     func : max_pool2d_with_index
   pure : true
@@ -96,6 +103,7 @@
   infer_meta :
     func : MaxPoolWithIndexGradInferMeta
     param : [x, mask]
+    spmd_rule : Pool2dGradInferSpmd
   kernel :
     func : max_pool2d_with_index_grad
     param : [mask, out_grad]

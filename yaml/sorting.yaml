@@ -7,6 +7,7 @@
   infer_meta :
     func : ArgsortInferMeta
     param : [x, axis]
+    spmd_rule : AlongAxesInferSpmd
   kernel :
     func : argsort
     param : [x, axis, descending]
@@ -21,6 +22,7 @@
   infer_meta :
     func : SortGradInferMeta
     param : [x, indices]
+    spmd_rule : AlongAxesInferSpmd
   kernel :
     func : argsort_grad
     param : [indices, out_grad, axis]
@@ -36,6 +38,7 @@
   infer_meta :
     func : TopKInferMeta
     param : [x, k, axis]
+    spmd_rule : AlongAxesInferSpmd
   kernel :
     func : argsort
     param : [x, axis, largest]
@@ -50,6 +53,7 @@
   infer_meta :
     func : SortGradInferMeta
     param : [x, indices]
+    spmd_rule : AlongAxesInferSpmd
   kernel :
     func : argsort_grad
     param : [indices, out_grad, axis]

@@ -58,6 +58,7 @@
   output : Tensor(out)
   infer_meta :
     func : ExpandInferMeta
+    spmd_rule : ExpandInferSpmd
   kernel :
     func : expand
   pure : true
@@ -72,6 +73,7 @@
   infer_meta :
     func : UnchangedInferMeta
     param : [x]
+    spmd_rule : ExpandGradInferSpmd
   kernel :
     func : expand_grad
     param : [out_grad]

@@ -274,7 +274,10 @@ class Pass {
     Tensor* incoming = &gradients_[task.first_slot];
     SmallVector<NodeCall::Result, 4> results(node.inputs.size());
     NodeCall call(node, incoming, results.data());
-    if (choose_results(task, call, results.data())) node.apply(call);
+    if (choose_results(task, call, results.data())) {
+      const RunningNode running(*node.op);
+      node.apply(call);
+    }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (!slots_[task.first_slot + i].kept) incoming[i] = Tensor();
     }

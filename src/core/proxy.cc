@@ -7,6 +7,7 @@ namespace opwright::detail {
 namespace {
 
 thread_local const HandledCall* handled_call = nullptr;
+thread_local const Op* running_op = nullptr;
 
 }  // namespace
 
@@ -23,6 +24,12 @@ HandledCall::HandledCall(const Op& op)
 HandledCall::~HandledCall() { handled_call = outer_; }
 
 const HandledCall* HandledCall::current() { return handled_call; }
+
+RunningNode::RunningNode(const Op& op) : outer_(std::exchange(running_op, &op)) {}
+
+RunningNode::~RunningNode() { running_op = outer_; }
+
+const Op* RunningNode::current() { return running_op; }
 
 Ref<Proxy>& tracer() {
   static thread_local Ref<Proxy> current;

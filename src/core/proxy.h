@@ -46,6 +46,21 @@ class HandledCall {
   const HandledCall* outer_;
 };
 
+// Lives while a backward pass runs a node of `op`. The results of that op's gradient function then
+// go to the pass, and not to a user.
+class RunningNode {
+ public:
+  explicit RunningNode(const Op& op);
+  RunningNode(const RunningNode&) = delete;
+  ~RunningNode();
+
+  // The op of this thread's innermost, or null.
+  static const Op* current();
+
+ private:
+  const Op* outer_;
+};
+
 // Handles every call on this thread while kTracing is on.
 Ref<Proxy>& tracer();
 

@@ -31,7 +31,10 @@ struct PythonHook final : detail::GradientHook, HeldObject {
   Tensor run(const Tensor& gradient) const {
     const nb::object callable = get();
     if (!callable) throw RuntimeError("a hook cannot run, as the interpreter is exiting");
-    const nb::object result = call_python(callable, bridge().wrap(gradient));
+    const nb::object given = bridge().wrap(gradient);
+    const nb::object result = detail::impl(gradient).proxy
+                                  ? call_python(helper("_call.proxy", "call_hook"), callable, given)
+                                  : call_python(callable, given);
     if (result.is_none()) return {};
     if (const Tensor* tensor = as_tensor(result)) return *tensor;
     throw TypeError("a hook must return a Tensor or None, but returned ", kind_of_object(result));

@@ -1,8 +1,10 @@
 // What opwright.dist needs of the runtime besides proxies.
 #include "autograd/shared_memory.h"
 #include "core/draw_scope.h"
+#include "core/proxy.h"
 #include "core/strided.h"
 #include "opwright/context.h"
+#include "opwright/piece.h"
 #include "python/values.h"
 
 namespace opwright::python {
@@ -25,6 +27,22 @@ class AgreedDraws final : detail::DrawScope {
 nb::object with_agreed_draws(nb::handle function, nb::handle agree) {
   const AgreedDraws draws(agree);
   return function();
+}
+
+nb::object with_piece(nb::handle function, nb::handle whole, nb::handle starts, nb::handle sizes) {
+  const auto read = [](nb::handle numbers) {
+    Shape shape;
+    for (const nb::handle each : numbers) shape.push_back(nb::cast<int64_t>(each));
+    return shape;
+  };
+  const PieceOfWhole piece(read(whole), read(starts), read(sizes));
+  return function();
+}
+
+// The name of the gradient function that a backward pass is calling, or None.
+nb::object running_gradient() {
+  const detail::Op* op = detail::RunningNode::current();
+  return op && op->backward ? nb::object(nb::str(op->backward)) : nb::none();
 }
 
 nb::object empty(nb::handle shape, nb::handle dtype) {
@@ -57,6 +75,8 @@ nb::object version_of(const Tensor& tensor) {
 void bind_sharding(nb::module_& module) {
   module.def("enable_sharding", [] { detail::set_process_mode(detail::kSharding, true); });
   module.def("with_agreed_draws", with_agreed_draws);
+  module.def("with_piece", with_piece);
+  module.def("running_gradient", running_gradient);
   module.def("mark_as_view", mark_as_view);
   module.def("mark_as_read_only",
              [](const Tensor& tensor) { detail::impl(tensor).storage->read_only = true; });

@@ -91,8 +91,9 @@ def _end(process):
         return process.communicate()[0]
 
 
-def run_checks(ranks, name, **options):
-    """Runs pytest on every rank, over that file in on_ranks/."""
+def run_checks(ranks, *names, **options):
+    """Runs pytest on every rank, over those files in on_ranks/."""
     command = ["-m", "pytest", "-xqs", "--tb=short", "-p", "no:cacheprovider", *NO_ADDOPTS]
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **options.pop("env", {})}
-    return launch(ranks, *command, TESTS / "dist" / "on_ranks" / f"{name}.py", env=env, **options)
+    files = [TESTS / "dist" / "on_ranks" / f"{name}.py" for name in names]
+    return launch(ranks, *command, *files, env=env, **options)

@@ -1,4 +1,4 @@
-"""The checks in on_ranks/, each file as one job. To run one by hand:
+"""The checks in on_ranks/, in few jobs, as each is slow to start. To run one by hand:
 
 mpiexec -n 2 python -m pytest -xs tests/dist/on_ranks/moving.py
 """
@@ -15,9 +15,9 @@ def test_checks_pass_on_every_rank(name, ranks):
 
 
 @pytest.mark.parametrize("ranks", [2, 4])
-@pytest.mark.parametrize("name", ["agreement", "transport"])
-def test_checks_between_ranks_pass(name, ranks):
-    run_checks(ranks, name, timeout=600)
+@pytest.mark.parametrize("names", ["agreement layers", "transport transformer accumulation"])
+def test_checks_between_ranks_pass(names, ranks):
+    run_checks(ranks, *names.split(), timeout=600)
 
 
 def test_optimizers():

@@ -36,6 +36,15 @@ DropoutMask::DropoutMask(uint64_t seed, double p)
 
 void DropoutMask::draw(int64_t first, int64_t count, uint8_t* kept) const {
   if (digit_ == 0 && rest_ == 0) return void(std::fill_n(kept, count, 1));
+  if (!piece_) return draw_in_whole(first, count, kept);
+  for (int64_t done = 0; done < count;) {
+    const int64_t size = std::min(count - done, piece_->run_from(first + done));
+    draw_in_whole(piece_->position(first + done), size, kept + done);
+    done += size;
+  }
+}
+
+void DropoutMask::draw_in_whole(int64_t first, int64_t count, uint8_t* kept) const {
   const uint8_t digit = digit_;
   while (count > 0) {
     const int64_t skipped = first % 4;

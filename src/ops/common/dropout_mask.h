@@ -3,6 +3,7 @@
 
 #include "ops/common/checks.h"
 #include "opwright/kernel.h"
+#include "opwright/piece.h"
 
 namespace opwright::support {
 
@@ -21,7 +22,8 @@ inline double dropout_factor(Scalar p, bool is_test, const std::string& mode,
 // The integer in `seed_tensor`, else `seed` with `fix_seed`, else one from the process's generator.
 uint64_t dropout_seed(const Tensor& seed_tensor, int seed, bool fix_seed);
 
-// An endless mask that can be read from any position, by any thread.
+// An endless mask that can be read from any position, by any thread. For a piece of a sharded
+// tensor, it is that piece of the whole tensor's mask.
 class DropoutMask {
  public:
   // Masks are best drawn and used this many elements at a time, to stay in the nearest cache.
@@ -33,6 +35,9 @@ class DropoutMask {
   void draw(int64_t first, int64_t count, uint8_t* kept) const;
 
  private:
+  void draw_in_whole(int64_t first, int64_t count, uint8_t* kept) const;
+
+  const PieceOfWhole* piece_ = PieceOfWhole::current();
   uint64_t seed_;
   // p in base 256: its first digit, and the fraction that is left.
   uint8_t digit_;

@@ -47,6 +47,10 @@ class Payload(ABC):
         """The gradient of `like`, as the user is to get it. One of the two has this payload."""
         return gradient
 
+    def settled(self, gradient: Tensor) -> Tensor:
+        """A gradient from inside a backward pass, as a hook or a `Function` is to get it."""
+        return gradient
+
     @abstractmethod
     def why_no_data(self) -> str:
         """The message for whoever tries to read the elements."""
@@ -58,6 +62,25 @@ class Payload(ABC):
     def describe(self) -> list[str]:
         """What `repr` shows in place of the elements."""
         return []
+
+
+class OwnHook(ABC):
+    """A hook that takes a gradient as the backward pass has it."""
+
+    @abstractmethod
+    def __call__(self, gradient: Tensor) -> Tensor | None: ...
+
+
+def settled(gradient: Tensor) -> Tensor:
+    payload: Payload | None = payload_of(gradient)
+    return gradient if payload is None else payload.settled(gradient)
+
+
+def call_hook(hook: Callable[[Tensor], object], gradient: Tensor) -> object:
+    """For a gradient that has a payload."""
+    given = gradient if isinstance(hook, OwnHook) else settled(gradient)
+    result = hook(given)
+    return given if result is None and given is not gradient else result
 
 
 def readable(tensor: Tensor) -> Tensor:

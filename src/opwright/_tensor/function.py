@@ -10,6 +10,7 @@ import numpy as np
 
 from opwright import _core
 from opwright._call.modes import NonFiniteError, describe_caller
+from opwright._call.proxy import settled
 from opwright._core import Tensor
 from opwright._tensor.function_contents import NOTHING_KEPT, Kept, is_floating, kept_by, members
 
@@ -159,6 +160,7 @@ class _Backward:
         if not hasattr(self._function, "backward"):
             raise NotImplementedError(f"{self._function.__name__} defines no backward")
         self._kept.expect_unchanged(self._name)
+        gradients = [None if each is None else settled(each) for each in gradients]
         stack = self._ctx._unpacked.setdefault(get_ident(), [])
         stack.append(saved)
         try:

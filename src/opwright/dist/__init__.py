@@ -4,8 +4,17 @@ Every rank runs the same program. Ops, operators, gradient functions, `backward`
 sharded tensors, and move what data they must.
 """
 
-from opwright.dist import _batch_norm_rules, _optimizer_rules, _standard_rules  # noqa: F401
+from opwright.dist import (  # noqa: F401
+    _axis_rules,
+    _batch_norm_rules,
+    _cross_entropy_rules,
+    _layer_rules,
+    _optimizer_rules,
+    _standard_rules,
+)
+from opwright.dist._accumulation import sum_gradients_once
 from opwright.dist._collectives import count_collectives
+from opwright.dist._gather_warning import GatherWarning
 from opwright.dist._job import rank, world_size
 from opwright.dist._mesh import Mesh
 from opwright.dist._messages import recv, send
@@ -15,6 +24,7 @@ from opwright.dist._tensors import from_local, reshard, shard_tensor
 
 __all__ = [
     "Call",
+    "GatherWarning",
     "LocalCall",
     "Mesh",
     "Partial",
@@ -29,5 +39,6 @@ __all__ = [
     "reshard",
     "send",
     "shard_tensor",
+    "sum_gradients_once",
     "world_size",
 ]

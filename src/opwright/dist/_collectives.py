@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from opwright import _core, _dtypes, ops
 from opwright._core import Tensor
 from opwright.dist import _transport
-from opwright.dist._job import MPI, WORLD, meet
+from opwright.dist._job import MPI, WORLD, compare, meet, partners_among
 from opwright.dist._placements import Box, overlap, sizes, within
 
 
@@ -74,11 +74,13 @@ def _bytes_of(parts: Sequence[Box], tensor: Tensor) -> list[int]:
     return [math.prod(sizes(part)) * tensor.dtype.itemsize for part in parts]
 
 
-def all_reduce(communicator: Any, piece: Tensor) -> Tensor:
+def all_reduce(communicator: Any, piece: Tensor, largest: bool = False) -> Tensor:
     addend = _summable(piece)
     total = _core.empty(addend.shape, addend.dtype)
     _begin(communicator, "all_reduce", addend, addend.shape)
-    _transport.all_reduce(communicator, memory_of(addend), memory_of(total), addend.dtype.name)
+    _transport.all_reduce(
+        communicator, memory_of(addend), memory_of(total), addend.dtype.name, largest
+    )
     return total.to(piece.dtype)
 
 
@@ -120,6 +122,9 @@ def all_to_all(
 
 
 def first_ranks_number(communicator: Any, number: int) -> int:
+    """A handshake is enough to see that all have the same, as they do if they were seeded alike."""
+    if not compare(partners_among(communicator.members), "a random op", number, False)[0]:
+        return number
     _begin(communicator, "broadcast", _core.empty((), _dtypes.int64), None)
     return int(communicator.bcast(number))
 

@@ -28,9 +28,10 @@ from opwright.dist._axes_rule import rule_from_axes
 from opwright.dist._job import world_size
 from opwright.dist._lists import is_over_lists, split_members
 from opwright.dist._mesh import Mesh, communicator_of
+from opwright.dist._owed import accumulating
 from opwright.dist._pieces import Piece
 from opwright.dist._placements import REPLICATE, Placements, Shard, box_of, sizes, summed
-from opwright.dist._planning import Operand, Split, choose, labelled
+from opwright.dist._planning import Operand, Split, choose, forced_gather, labelled
 from opwright.dist._rules import Answer, Call, LocalCall, Plan, rules
 
 _ELEMENTWISE_RULE = "ElementwiseInferSpmd"
@@ -50,6 +51,9 @@ class Request(NamedTuple):
     # Equality would confuse the attributes 1 and 1.0.
     spelled: str
     rule: Callable[[Call], Answer] | None
+    # For each input, whether it is an owed gradient.
+    owed: tuple[bool, ...]
+    owed_may_grow: bool
 
 
 class Decision(NamedTuple):
@@ -68,6 +72,10 @@ class Decision(NamedTuple):
     has_share: bool = True
     # The ranks that work on the same elements, if not all do.
     peers: tuple[int, ...] = ()
+    # The label that each dimension of the mesh splits.
+    splits: tuple[Hashable | None, ...] = ()
+    # An input, and an axis of it, for which the op has no rule.
+    gathered: tuple[str, int] | None = None
 
 
 def _rule_name(described: Schema) -> str:
@@ -97,7 +105,12 @@ def request_for(
     )
     types = map_slots(lambda each: each.type, pieces)
     rule = rule_finder(function)()
-    return Request(function, mesh, types, placements, attributes, needs, repr(attributes), rule)
+    owed = tuple(bool(each.owed) for each in members(pieces))
+    may_grow = any(owed) and bool(accumulating)
+    spelled = repr(attributes)
+    return Request(
+        function, mesh, types, placements, attributes, needs, spelled, rule, owed, may_grow
+    )
 
 
 def _shape_only(function: Function, pieces: Slots) -> list[bool]:
@@ -121,6 +134,10 @@ def decide(request: Request) -> Decision:
     mesh, schema = request.mesh, schema_of(request.function)
     everywhere = (REPLICATE,) * mesh.ndim
     replicated = (everywhere,) * len(request.placements)
+    placed = zip(
+        _operands(schema.inputs, request.types), request.placements, request.owed, strict=True
+    )
+    inputs = [each._replace(placements=at, is_owed=is_owed) for each, at, is_owed in placed]
     try:
         types = infer(request.function, request.types, request.attributes, request.needs)
     except NeedsData as error:
@@ -129,28 +146,29 @@ def decide(request: Request) -> Decision:
         elif mesh.size < world_size():
             raise NotImplementedError(f"{error}, so ranks outside {mesh} cannot know it") from None
         else:
-            return Decision(None, replicated)
-    placed = zip(_operands(schema.inputs, request.types), request.placements, strict=True)
-    inputs = [each._replace(placements=placements) for each, placements in placed]
+            return Decision(None, replicated, gathered=_gathered(request, None, inputs, replicated))
     outputs = _operands(schema.outputs, types)
     if places := {each.type.place for each in (*inputs, *outputs)} - {"cpu"}:
         raise ValueError(f"{schema.name}: sharded tensors are on the CPU, not on {min(places)}")
 
     if is_over_lists(schema):
-        return Decision(types, *_by_operand(split_members(inputs, outputs, mesh.ndim)))
+        targets, results = _by_operand(split_members(inputs, outputs, mesh.shape))
+        return Decision(types, targets, results, gathered=_gathered(request, None, inputs, targets))
     answer = request.rule(_as_rule_sees_it(request, [*inputs, *outputs])) if request.rule else None
     if answer is None:
-        return Decision(types, replicated, (everywhere,) * len(outputs))
+        gathered = _gathered(request, None, inputs, replicated)
+        return Decision(types, replicated, (everywhere,) * len(outputs), gathered=gathered)
     if not isinstance(answer, Plan):
         if not callable(answer):
             raise TypeError(f"a sharding rule must return a Plan, but returned {answer!r}")
         return Decision(types, (), by_sharded_ops=answer)
     operands = labelled(answer, [*inputs, *outputs])
     inputs, outputs = operands[: len(inputs)], operands[len(inputs) :]
-    splits = choose(answer, inputs, outputs, mesh.ndim)
+    splits = choose(answer, inputs, outputs, mesh.shape, request.owed_may_grow)
     targets, results = _by_operand(splits)
+    gathered = _gathered(request, answer, inputs, targets)
     if mesh.coordinate is None:
-        return Decision(types, targets, results, answer)
+        return Decision(types, targets, results, answer, gathered=gathered)
     ranges: dict[Hashable, range] = {}
     shapes = []
     for operand, placements in zip(operands, (*targets, *results), strict=True):
@@ -168,8 +186,24 @@ def decide(request: Request) -> Decision:
         output_names=tuple(each.name for each in outputs),
         shapes=tuple(shapes[len(inputs) :]),
         ranges=tuple(ranges.items()),
-        has_share=bool(answer.addends) or all(ranges.values()),
-        peers=mesh._peers(cut),
+        has_share=answer.together or bool(answer.addends) or all(ranges.values()),
+        peers=() if answer.together else mesh._peers(cut),
+        splits=tuple(each.label for each in splits),
+        gathered=gathered,
+    )
+
+
+def _gathered(
+    request: Request, plan: Plan | None, inputs: list[Operand], targets: tuple[Placements, ...]
+) -> tuple[str, int] | None:
+    schema = schema_of(request.function)
+    # A rule that is named but not registered has a warning of its own.
+    if request.rule is None and _rule_name(schema):
+        return None
+    unread = {each.name for each in schema.inputs if each.shape_only}
+    read = [at for at, each in enumerate(inputs) if each.name not in unread]
+    return forced_gather(
+        plan, [inputs[at] for at in read], [targets[at] for at in read], request.mesh.shape
     )
 
 
@@ -283,6 +317,8 @@ def _compute(request: Request, decision: Decision, inputs: Slots) -> Slots:
                 dict(decision.ranges),
                 function,
                 request.needs,
+                request.mesh,
+                decision.splits,
             )
         )
         results = map_slots(Tensor.to_dense, given if type(given) is tuple else (given,))

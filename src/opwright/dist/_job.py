@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import os
 import sys
 import threading
@@ -23,7 +24,17 @@ except (ImportError, RuntimeError) as error:  # The latter, if it finds no MPI l
         "opwright.dist needs mpi4py and an MPI library: pip install 'opwright[dist]'", name="mpi4py"
     ) from error
 
-__all__ = ["MPI", "POST", "WORLD", "compare", "in_use", "meet", "rank", "world_size"]
+__all__ = [
+    "MPI",
+    "POST",
+    "WORLD",
+    "compare",
+    "in_use",
+    "meet",
+    "partners_among",
+    "rank",
+    "world_size",
+]
 
 # A copy, so that our messages never mix with the program's own.
 WORLD = MPI.COMM_WORLD.Dup()
@@ -63,6 +74,14 @@ def meet(members: Sequence[int], name: str, details: object = None, everyone: bo
         before, after = members[index - (1 << power)], members[(index + (1 << power)) % count]
         if (heard := _shake_hands(name, said, after, before)) != said:
             _fail_to_meet(name, before, heard)
+
+
+@functools.cache
+def partners_among(members: tuple[int, ...]) -> list[tuple[int, int]]:
+    """For `compare`."""
+    here, count = members.index(rank()), len(members)
+    distances = (1 << power for power in range((count - 1).bit_length()))
+    return [(members[(here + each) % count], members[here - each]) for each in distances]
 
 
 def compare(
@@ -113,6 +132,9 @@ def _fail_to_meet(name: str, other: int, heard: bytes) -> NoReturn:
 def _fail(message: str) -> NoReturn:
     """Other ranks may be inside the collective already, so no handler could recover."""
     stack = ["Traceback (most recent call last):\n", *traceback.format_stack()]
+    # A rank that cleans up after an error of its own gets out of step, and that error is the cause.
+    if (cause := sys.exc_info()[1]) is not None and not isinstance(cause, Stuck):
+        stack = [*traceback.format_exception(cause), "\nWhile that was handled:\n\n", *stack]
     _end_job(lambda: print(*stack, f"RuntimeError: {message}", sep="", file=sys.stderr))
 
 

@@ -21,7 +21,7 @@ def is_over_lists(schema: Schema) -> bool:
 
 
 def split_members(
-    inputs: Sequence[Operand], outputs: Sequence[Operand], dimensions: int
+    inputs: Sequence[Operand], outputs: Sequence[Operand], grid: Sequence[int]
 ) -> list[Split]:
     """What each dimension of the mesh does."""
     operands = [*inputs, *outputs]
@@ -30,12 +30,12 @@ def split_members(
         positions.setdefault(each.member, []).append(position)
     shared = positions.pop(None, [])
     # For each dimension and operand, the placements that the members ask for.
-    asked: list[list[set[Placement]]] = [[set() for _ in operands] for _ in range(dimensions)]
+    asked: list[list[set[Placement]]] = [[set() for _ in operands] for _ in grid]
     for own in positions.values():
         used = sorted(own + shared)
         count = sum(position < len(inputs) for position in used)
         plan, member = _labelled([operands[position] for position in used])
-        splits = choose(plan, member[:count], member[count:], dimensions)
+        splits = choose(plan, member[:count], member[count:], grid)
         for wishes, split in zip(asked, splits, strict=True):
             for position, placement in zip(used, split.inputs + split.outputs, strict=True):
                 wishes[position].add(placement)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opwright.dist._job import MPI, WORLD, meet, rank, world_size
+from opwright.dist._job import MPI, WORLD, meet, partners_among, rank, world_size
 
 
 class Mesh:
@@ -86,10 +86,7 @@ class Mesh:
 
     @functools.cached_property
     def _partners(self) -> list[tuple[int, int]]:
-        """For `compare`."""
-        members, here = self._members, self._members.index(rank())
-        distances = (1 << power for power in range((self.size - 1).bit_length()))
-        return [(members[(here + each) % self.size], members[here - each]) for each in distances]
+        return partners_among(self._members)
 
     @functools.cached_property
     def _lines(self) -> list[tuple[int, ...]]:

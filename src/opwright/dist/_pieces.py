@@ -6,6 +6,7 @@ the memory or the lifetime of an object.
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -16,6 +17,14 @@ from opwright._core import Tensor
 from opwright.dist._mesh import Mesh
 from opwright.dist._moving import copied, moved
 from opwright.dist._placements import PARTIAL, REPLICATE, Placements, has_replicas, summed
+
+
+class Owed(enum.IntEnum):
+    """Whether a tensor is a gradient that may not have been summed yet, and of what."""
+
+    NOT = 0
+    TO_SHARDED = 1
+    TO_PLAIN = 2
 
 
 class Origin(NamedTuple):
@@ -37,6 +46,8 @@ class _Writes:
     is_exposed = is_copied = False
     # Whether an in-place op has given the base new memory, which its views did not follow.
     is_abandoned = False
+    # Whether it is a `.grad` that `sum_gradients_once` has yet to bring up to date.
+    is_set_aside = False
     # Set if a write to that memory could go unseen by replicas or views.
     watch: _Watch | None = None
 
@@ -62,7 +73,7 @@ class _Watch:
 class Piece:
     __slots__ = (
         "_origin", "_sum", "_sum_at", "_taken_at", "_writes",
-        "is_plain", "local", "mesh", "placements", "type",
+        "is_for", "is_plain", "local", "mesh", "owed", "placements", "type",
     )  # fmt: skip
 
     def __init__(self, of: Type, mesh: Mesh, placements: Placements, local: Tensor | None) -> None:
@@ -73,6 +84,9 @@ class Piece:
         self.local = local
         # Whether it only stands for a plain tensor, in one call.
         self.is_plain = False
+        self.owed = Owed.NOT
+        # The address of the weight to whose `.grad` it is to be added as it is.
+        self.is_for = 0
         self._writes = _Writes()
         # A Partial tensor keeps its sum, as forward and backward may each need it several times.
         self._sum: Tensor | None = None
@@ -132,7 +146,15 @@ class Piece:
     def abandon(self) -> None:
         self._writes.is_abandoned = True
 
-    def expect_its_base(self, is_detached: bool = False) -> None:
+    def set_aside(self, aside: bool) -> None:
+        self._writes.is_set_aside = aside
+
+    def expect_to_be_current(self, is_detached: bool = False) -> None:
+        if self._writes.is_set_aside:
+            raise RuntimeError(
+                "this tensor shares memory with a grad that is out of date until the block of "
+                "sum_gradients_once ends; use it after that, or use the weight's .grad"
+            )
         if (self._origin or is_detached) and self._writes.is_abandoned:
             raise RuntimeError(
                 "the base of this view has been given another dtype or shape in place, and the "

@@ -22,6 +22,8 @@ class Operand(NamedTuple):
     labels: tuple[Hashable | None, ...] = ()
     # Its position in its list, if it is in one.
     member: int | None = None
+    # Whether it is a gradient whose sum has been put off.
+    is_owed: bool = False
 
 
 class Split(NamedTuple):
@@ -33,17 +35,48 @@ class Split(NamedTuple):
 
 
 def choose(
-    plan: Plan, inputs: Sequence[Operand], outputs: Sequence[Operand], dimensions: int
+    plan: Plan,
+    inputs: Sequence[Operand],
+    outputs: Sequence[Operand],
+    grid: Sequence[int],
+    owed_may_grow: bool = False,
 ) -> list[Split]:
+    """`owed_may_grow` lets an owed sum be put off even where it then has more elements."""
+    chosen: list[Split] = []
+
+    def is_even(split: Split) -> bool:
+        pairs = zip([*chosen, split], grid, strict=False)
+        parts = math.prod(size for each, size in pairs if each.label == split.label)
+        return plan.even.get(split.label, 0) % parts == 0
+
     def cheapest(dimension: int) -> Split:
         def cost(split: Split) -> float:
             pairs = zip(inputs, split.inputs, strict=True)
             return sum(_cost(each.type, each.placements[dimension], new) for each, new in pairs)
 
+        if carrying := _carrying(plan, inputs, outputs, dimension, owed_may_grow):
+            return carrying
         # Of equals the first wins, and replicating comes last.
-        return min(_splits(plan, inputs, outputs, dimension), key=cost)
+        return min(filter(is_even, _splits(plan, inputs, outputs, dimension)), key=cost)
 
-    return list(map(cheapest, range(dimensions)))
+    for dimension in range(len(grid)):
+        chosen.append(cheapest(dimension))
+    return chosen
+
+
+def forced_gather(
+    plan: Plan | None, inputs: Sequence[Operand], targets: Sequence[Placements], grid: Sequence[int]
+) -> tuple[str, int] | None:
+    """An input and an axis of it that is gathered because the op cannot be split along it."""
+    for each, target in zip(inputs, targets, strict=True):
+        for old, new, parts in zip(each.placements, target, grid, strict=True):
+            if not isinstance(old, Shard) or new != REPLICATE or parts == 1:
+                continue
+            label = each.labels[old.axis] if each.labels else None
+            cuts = math.prod(n for p, n in zip(each.placements, grid, strict=True) if p == old)
+            if plan is None or label is None or plan.even.get(label, 0) % cuts:
+                return each.name, old.axis
+    return None
 
 
 def labelled(plan: Plan, operands: Sequence[Operand]) -> list[Operand]:
@@ -66,6 +99,25 @@ def _aligned(plan: Plan, operand: Operand) -> list[Hashable | None]:
     if len(set(named)) != len(named):
         raise ValueError(f"a sharding rule gave two axes of {operand.name} one label: {given!r}")
     return labels
+
+
+def _carrying(
+    plan: Plan,
+    inputs: Sequence[Operand],
+    outputs: Sequence[Operand],
+    dimension: int,
+    may_grow: bool,
+) -> Split | None:
+    carried = [each for each in inputs if each.name in plan.carries]
+    if not any(each.is_owed and each.placements[dimension] == PARTIAL for each in carried):
+        return None
+    if any(isinstance(each.placements[dimension], Shard) for each in inputs):
+        return None
+    before, after = (sum(math.prod(e.type.shape) for e in some) for some in (carried, outputs))
+    if len(outputs) != 1 or (after > before and not may_grow):
+        return None
+    wanted = tuple(PARTIAL if each.name in plan.carries else REPLICATE for each in inputs)
+    return Split(None, wanted, (PARTIAL,))
 
 
 def _splits(
@@ -96,7 +148,7 @@ def _unchecked_splits(
             yield Split(
                 label,
                 tuple(_placement(plan, each, label, REPLICATE, PARTIAL) for each in inputs),
-                tuple(_placement(plan, each, label, PARTIAL, REPLICATE) for each in outputs),
+                tuple(_result(plan, each, label) for each in outputs),
             )
     yield Split(None, (REPLICATE,) * len(inputs), (REPLICATE,) * len(outputs))
 
@@ -106,7 +158,13 @@ def _placement(
 ) -> Placement:
     if label in operand.labels:
         return Shard(operand.labels.index(label))
-    return as_addend if plan.addends.get(operand.primal) == label else lacking
+    after = plan.addends.get(operand.primal)
+    return as_addend if label in (after if isinstance(after, set) else [after]) else lacking
+
+
+def _result(plan: Plan, operand: Operand, label: Hashable) -> Placement:
+    lacking = REPLICATE if operand.primal in plan.complete else PARTIAL
+    return _placement(plan, operand, label, lacking, REPLICATE)
 
 
 def _cost(of: Type, old: Placement, new: Placement) -> float:

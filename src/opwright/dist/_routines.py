@@ -62,12 +62,12 @@ _routines: dict[Hashable, Routine] = {}
 def key_of(
     function: Function, mesh: Mesh, pieces: Slots, attributes: Slots, needs: Slots | None
 ) -> Hashable | None:
-    """Made of what Python hashes without calling a method. None if an input is a list."""
+    """Made of what Python hashes without calling a method. None for a list or an owed input."""
     key: list[Hashable] = [function, mesh._key, repr(attributes), needs]
     for piece in pieces:
         if piece is None:
             key.append(None)
-        elif type(piece) is Piece:
+        elif type(piece) is Piece and not piece.owed:
             shape, dtype, place = piece.type
             key += shape, dtype.name, place, piece.placements, piece.at_hand, piece.is_plain
         else:

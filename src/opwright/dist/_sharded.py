@@ -11,6 +11,7 @@ from opwright._call.boxed import (
     Function,
     Slots,
     Type,
+    call,
     is_list,
     map_slots,
     members,
@@ -18,16 +19,18 @@ from opwright._call.boxed import (
     type_of,
 )
 from opwright._call.modes import AUTOCAST, Mode, NonFiniteError
-from opwright._call.proxy import Payload
+from opwright._call.proxy import Payload, settled
 from opwright._call.schema import Output
 from opwright._core import Tensor
 from opwright.dist import _execution, _lists, _routines
 from opwright.dist._agreement import Terms, agree, described
+from opwright.dist._gather_warning import warn_of_gather
 from opwright.dist._job import rank
 from opwright.dist._mesh import Mesh
 from opwright.dist._moving import copied
-from opwright.dist._pieces import Origin, Piece
-from opwright.dist._placements import REPLICATE, Placements, summed
+from opwright.dist._owed import owed_by, owed_like
+from opwright.dist._pieces import Origin, Owed, Piece
+from opwright.dist._placements import PARTIAL, REPLICATE, Placements, summed
 
 _LOCAL_MODES = _core.NO_GRAD | AUTOCAST
 
@@ -75,7 +78,7 @@ class Sharded(Payload):
         self._is_detached = is_detached
 
     def live_piece(self) -> Piece:
-        self.piece.expect_its_base(self._is_detached)
+        self.piece.expect_to_be_current(self._is_detached)
         return self.piece
 
     def detached(self) -> Payload:
@@ -94,14 +97,23 @@ class Sharded(Payload):
         def piece_on_mesh(tensor: Tensor) -> Piece:
             piece = piece_of(tensor, mesh)
             if piece.mesh is not mesh and piece.mesh != mesh:
+                if piece.owed is Owed.TO_PLAIN:
+                    return piece_of(settled(tensor), mesh)
                 raise ValueError(f"{schema.name}: its inputs are on both {mesh} and {piece.mesh}")
             return piece
 
+        is_for_plain = self.piece.owed is Owed.TO_PLAIN and not needs_history
+        if is_for_plain and not _stays_sharded(function, mesh, inputs, attributes, needs):
+            with locally():
+                return call(function, map_slots(_plain_if_owed, inputs), attributes, needs)
         pieces = map_slots(piece_on_mesh, inputs)
         if needs_history or (schema.invokes and not schema.backward):
             return None
         # As `locally()`, without the cost of a context manager.
         before = _core.swap_mode(_LOCAL_MODES, _core.NO_GRAD)
+        under_no_grad = bool(before & _core.NO_GRAD)
+        # Only a backward pass takes a gradient that is not summed, and only if it records nothing.
+        may_owe = needs is not None and under_no_grad and _core.running_gradient() == schema.name
         try:
             key = _routines.key_of(function, mesh, pieces, attributes, needs)
             routine = _routines.recall(key)
@@ -112,12 +124,14 @@ class Sharded(Payload):
                 agree(terms, mesh, flat)
                 request = _execution.request_for(function, mesh, pieces, attributes, needs)
                 decision = _execution.decide(request)
+                if decision.gathered:
+                    warn_of_gather(function, *decision.gathered)
                 routine = _routines.learn(key, request, decision, terms, pieces)
                 if routine is None:
-                    run = _Run(function, mesh, inputs, pieces, bool(before & _core.NO_GRAD))
+                    run = _Run(function, mesh, inputs, pieces, under_no_grad, may_owe)
                     return run.results(request, decision)
             return [
-                piece and (to_tensor(piece) if at is None else _gradient_for(inputs[at], piece))
+                piece and _gradient_for(None if at is None else inputs[at], piece, may_owe)
                 for piece, at in zip(routine.run(pieces), routine.sources, strict=True)
             ]
         except NonFiniteError as error:
@@ -134,6 +148,13 @@ class Sharded(Payload):
         from opwright.dist._tensors import placed_like
 
         return placed_like(gradient, like)
+
+    def settled(self, gradient: Tensor) -> Tensor:
+        piece = self.piece
+        if not piece.owed:
+            return gradient
+        total = to_tensor(piece.placed(summed(piece.placements)))
+        return plain_if_held(total, "cpu") if piece.owed is Owed.TO_PLAIN else total
 
     def local(self, tensor: Tensor) -> Tensor:
         from opwright.dist._tensors import local
@@ -165,6 +186,35 @@ class Sharded(Payload):
         return [f"mesh={self.piece.mesh}", f"placements={list(self.piece.placements)}"]
 
 
+def _plain_if_owed(tensor: Tensor) -> Tensor:
+    return settled(tensor) if owed_by(tensor) is Owed.TO_PLAIN else tensor
+
+
+def _stays_sharded(
+    function: Function, mesh: Mesh, inputs: Slots, attributes: Slots, needs: Slots | None
+) -> bool:
+    """For a call on what is owed to a plain tensor. Unless the sum can be put off further, it is
+    made as a plain call, which also takes what sharded ones cannot, such as sparse tensors."""
+    schema = schema_of(function)
+    if any(each.mutated for each in schema.inputs) or any(
+        each.overwrites or (each.view_of and needs is None) for each in schema.outputs
+    ):
+        return True
+    try:
+        pieces = map_slots(lambda each: piece_of(each, mesh), inputs)
+        if any(each.mesh != mesh or each.type.place != "cpu" for each in members(pieces)):
+            return False
+        if schema.invokes and not schema.backward:
+            return True
+        decision = _execution.decide(
+            _execution.request_for(function, mesh, pieces, attributes, needs)
+        )
+    except (NotImplementedError, ValueError):
+        return False
+    carries = decision.plan is not None and bool(decision.plan.carries)
+    return carries and any(PARTIAL in each for each in decision.outputs)
+
+
 def _terms_of(
     function: Function, pieces: Slots, attributes: Slots, needs: Slots | None
 ) -> tuple[Terms, list[Piece | None]]:
@@ -186,12 +236,18 @@ class _Run:
     """One call of any kind."""
 
     def __init__(
-        self, function: Function, mesh: Mesh, inputs: Slots, pieces: Slots, under_no_grad: bool
+        self,
+        function: Function,
+        mesh: Mesh,
+        inputs: Slots,
+        pieces: Slots,
+        under_no_grad: bool,
+        may_owe: bool,
     ) -> None:
         self.schema = schema_of(function)
         self.mesh = mesh
         self.pieces = pieces
-        self.under_no_grad = under_no_grad
+        self.under_no_grad, self.may_owe = under_no_grad, may_owe
         names = [each.name for each in self.schema.inputs]
         self.inputs = dict(zip(names, inputs, strict=True))
 
@@ -241,7 +297,17 @@ class _Run:
         outputs = map_slots(label, types)
         self._store_mutated(decision.inputs, inputs)
         self._link_views(request, decision, inputs, outputs)
-        return self._still_partial(decision, outputs)
+        outputs = self._still_partial(decision, outputs)
+        self._pass_on_what_is_owed(decision, outputs)
+        return outputs
+
+    def _pass_on_what_is_owed(self, decision: _execution.Decision, outputs: Slots) -> None:
+        carries = decision.plan.carries if decision.plan else ()
+        pairs = zip(self.inputs, self.pieces, strict=True)
+        carried = members([slot for name, slot in pairs if name in carries])
+        if owed := max((each.owed for each in carried), default=Owed.NOT):
+            for each in members(outputs):
+                each.owed = owed
 
     def _still_partial(self, decision: _execution.Decision, outputs: Slots) -> Slots:
         """A copy is placed like its original, even if it was made from the kept sum."""
@@ -305,13 +371,16 @@ class _Run:
                 self._overwrite(tensor, piece, is_view=bool(output.view_of))
             return targets
         source = self.inputs.get(output.role.gradient_of or "")
+        if source is None and self.may_owe and isinstance(slot, Piece):
+            return _gradient_for(None, slot, True)
         if source is None:
             base = self.inputs.get(output.view_of or "")
             wrap = to_tensor if base is None else functools.partial(self._view_of, base)
             return map_slots(wrap, [slot])[0]
         if isinstance(slot, Piece):
-            return _gradient_for(source, slot) if isinstance(source, Tensor) else to_tensor(slot)
-        return [each and _gradient_for(one, each) for one, each in zip(source, slot, strict=True)]
+            return _gradient_for(source if isinstance(source, Tensor) else None, slot, self.may_owe)
+        pairs = zip(source, slot, strict=True)
+        return [each and _gradient_for(one, each, self.may_owe) for one, each in pairs]
 
     def _view_of(self, base: Tensor, piece: Piece) -> Tensor:
         view = to_tensor(piece, base)
@@ -349,10 +418,18 @@ def _view_again(
     return view
 
 
-def _gradient_for(source: Tensor, gradient: Piece) -> Tensor:
-    own = piece_of(source, gradient.mesh)
-    if own.type.shape != gradient.type.shape:
+def _gradient_for(source: Tensor | None, gradient: Piece, may_owe: bool) -> Tensor:
+    owes = may_owe and PARTIAL in gradient.placements
+    own = None if source is None else piece_of(source, gradient.mesh)
+    if source is None or own is None or own.type.shape != gradient.type.shape:
+        if owes and not gradient.owed:
+            gradient.owed = Owed.TO_SHARDED
         return to_tensor(gradient)
+    if owes and _core.payload_of(source):
+        if (PARTIAL, REPLICATE) in zip(gradient.placements, own.placements, strict=True):
+            return to_tensor(owed_like(gradient, summed(own.placements)))
+    elif owes and own.local is not None:
+        return to_tensor(owed_like(gradient, None))
     whole = gradient.placed(summed(own.placements))
     sharded = to_tensor(whole.as_addends(own.placements))
     return sharded if _core.payload_of(source) else plain_if_held(sharded, source.place)

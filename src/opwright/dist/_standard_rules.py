@@ -22,7 +22,7 @@ def _aligned(call: Call) -> dict[str, range]:
     return {name: range(-len(shape), 0) for name, shape in call.shapes.items()}
 
 
-def _keeping_whole(rank: int, axes: Any) -> Labels:
+def keeping_whole(rank: int, axes: Any) -> Labels:
     whole = {axis % rank for axis in axes} if rank else set()
     return [None if axis in whole else axis for axis in range(rank)]
 
@@ -41,17 +41,27 @@ def elementwise(call: Call) -> Plan:
 @register_rule("LinearInferSpmd")
 def linear(call: Call) -> Plan:
     """For sums and copies. Converting rounds, and so is not linear."""
-    return Plan(_aligned(call), [list(call.shapes)] * (len(set(call.dtypes.values())) == 1))
+    names, out = list(call.shapes), call.dtypes["out"]
+    is_exact = all(
+        each is out or (each.is_floating and out.is_floating and each.itemsize < out.itemsize)
+        for each in call.dtypes.values()
+    )
+    groups = [names] * (len(set(call.dtypes.values())) == 1)
+    return Plan(_aligned(call), groups, carries=names if is_exact else ())
 
 
-@register_rule("ScaleInferSpmd")
+@register_rule("ScaleInferSpmd", "ScaleGradInferSpmd")
 def scale(call: Call) -> Plan:
     """A loss stays Partial when it is scaled, as a step need not know its value."""
     is_loss = call.dtypes["x"].is_floating and math.prod(call.shapes["x"]) == 1
     is_linear = call.attrs.get("bias", 0) == 0 and math.isfinite(call.attrs["scale"])
     # In float16 an addend overflows soon, even where the sum does not.
     is_safe = call.dtypes["x"].name != "float16" or abs(call.attrs["scale"]) <= 1
-    return linear(call) if is_loss and is_linear and is_safe else elementwise(call)
+    if not (is_linear and is_safe):
+        return elementwise(call)
+    if call.is_gradient:
+        return Plan(_aligned(call), carries=["out_grad"])
+    return linear(call) if is_loss else elementwise(call)
 
 
 @register_rule("MatmulInferSpmd", "MatmulGradInferSpmd")
@@ -86,7 +96,7 @@ def _reduced_axes(call: Call) -> set[int]:
 
 def _reduction_axes(call: Call, splits_reduced: bool) -> dict[str, Labels]:
     rank, reduced = len(call.shapes["x"]), _reduced_axes(call)
-    out = _keeping_whole(rank, reduced)
+    out = keeping_whole(rank, reduced)
     x = list(range(rank)) if splits_reduced else out
     if len(call.shapes["out"]) != rank:
         out = [label for label in out if label is not None]
@@ -126,7 +136,7 @@ def mean(call: Call) -> Plan:
 def transpose(call: Call) -> Plan:
     rank = len(call.shapes["x"])
     out = [axis % rank for axis in call.attrs["perm"]]
-    return Plan({"x": range(rank), "out": out})
+    return Plan({"x": range(rank), "out": out}, carries=["out_grad"])
 
 
 @register_rule("ReshapeInferSpmd", "ReshapeGradInferSpmd")
@@ -140,21 +150,25 @@ def reshape(call: Call) -> Plan:
     x_axes, out_axes = by_start(x), by_start(out)
     x_labels: Labels = [None] * len(x)
     out_labels: Labels = [None] * len(out)
+    even: dict[Hashable, int] = {}
     for start in x_axes.keys() & out_axes.keys() if math.prod(x) else ():
         a, b = x_axes[start], out_axes[start]
-        if x[a] == out[b] or x[a] % call.mesh_size == out[b] % call.mesh_size == 0:
-            x_labels[a] = out_labels[b] = start
+        x_labels[a] = out_labels[b] = start
+        if x[a] != out[b]:
+            even[start] = math.gcd(x[a], out[b])
     source, result = ("out_grad", "x_grad") if call.is_gradient else ("x", "out")
 
     def reshaped(local: LocalCall) -> Tensor:
         return ops.reshape(local.inputs[source], local.shapes[result])
 
-    return Plan({"x": x_labels, "out": out_labels}, compute=reshaped)
+    return Plan(
+        {"x": x_labels, "out": out_labels}, compute=reshaped, even=even, carries=["out_grad"]
+    )
 
 
 @register_rule("SoftmaxInferSpmd", "SoftmaxGradInferSpmd")
 def softmax(call: Call) -> Plan:
-    labels = _keeping_whole(len(call.shapes["out"]), [call.attrs["axis"]])
+    labels = keeping_whole(len(call.shapes["out"]), [call.attrs["axis"]])
     return Plan({"x": labels, "out": labels})
 
 
@@ -164,14 +178,6 @@ def layer_norm(call: Call) -> Plan:
     rows = range(rank)[: call.attrs["begin_norm_axis"]]
     x = [*rows, *[None] * (rank - len(rows))]
     return Plan({"x": x, "out": x, "mean": rows, "variance": rows})
-
-
-@register_rule("CrossEntropyWithSoftmaxInferSpmd", "CrossEntropyWithSoftmaxGradInferSpmd")
-def cross_entropy(call: Call) -> Plan:
-    rank = len(call.shapes["softmax"])
-    samples = _keeping_whole(rank, [call.attrs["axis"]])
-    label = [each for each in samples if each is not None or len(call.shapes["label"]) == rank]
-    return Plan({"input": samples, "softmax": samples, "loss": samples, "label": label})
 
 
 @register_rule("EmbeddingInferSpmd", "EmbeddingGradInferSpmd")
@@ -197,4 +203,5 @@ def embedding(call: Call) -> Plan:
 
     # A rank with no rows would not check the ids.
     weight = ["row" if rows >= call.mesh_size else None, "column"]
-    return Plan({"x": ids, "weight": weight, "out": [*ids, "column"]}, compute=look_up)
+    axes: dict[str, Any] = {"x": ids, "weight": weight, "out": [*ids, "column"]}
+    return Plan(axes, compute=look_up, carries=[] if call.attrs["sparse"] else ["out_grad"])

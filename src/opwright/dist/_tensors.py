@@ -15,6 +15,7 @@ from opwright.dist import _collectives
 from opwright.dist._agreement import Terms, agree, described, expect_equal_replicas
 from opwright.dist._mesh import Mesh
 from opwright.dist._moving import copied
+from opwright.dist._owed import accumulating, owed_by, owed_like
 from opwright.dist._pieces import Piece
 from opwright.dist._placements import (
     PARTIAL,
@@ -41,7 +42,7 @@ def shard_tensor(tensor: Tensor, mesh: Mesh, placements: Sequence[Placement]) ->
     if not tensor.is_leaf:
         return _move("shard_tensor", tensor, mesh, target)
     _agree("shard_tensor", tensor, mesh, target)
-    sharded = _moved_copy(tensor, mesh, target)
+    sharded = moved_copy(tensor, mesh, target)
     sharded.requires_grad = tensor.requires_grad
     return sharded
 
@@ -121,11 +122,19 @@ def full(tensor: Tensor) -> Tensor:
 
 def placed_like(gradient: Tensor, like: Tensor) -> Tensor:
     payload = _core.payload_of(like)
+    if owed_by(gradient):
+        piece = _core.payload_of(gradient).live_piece()
+        weight, piece.is_for = piece.is_for or _core.address_of(like), 0
+        if weight in accumulating and (payload is None or payload.piece.mesh == piece.mesh):
+            with locally():
+                kept = owed_like(piece, payload and payload.piece.placements)
+            return gradient if kept is piece else to_tensor(kept)
     if payload is None:
         return full(gradient)
     own, given = payload.piece, _core.payload_of(gradient)
     _expect_mesh("backward", gradient, own.mesh)
-    if given is not None and given.piece.placements == given.piece.at_hand == own.placements:
+    is_placed = given and given.piece.placements == given.piece.at_hand == own.placements
+    if is_placed and not given.piece.owed:
         return gradient
     return _move("grad", gradient, own.mesh, own.placements)
 
@@ -235,7 +244,7 @@ def _join(
     return to_tensor(joined)
 
 
-def _moved_copy(tensor: Tensor, mesh: Mesh, placements: Placements) -> Tensor:
+def moved_copy(tensor: Tensor, mesh: Mesh, placements: Placements) -> Tensor:
     with locally():
         moved = piece_of(tensor, mesh).placed(placements)
         if moved.local is not None:
@@ -259,7 +268,7 @@ class _Reshard(Function):
         # Outside the mesh, only what `full` gave can have a plain gradient, on meta.
         held = mesh.coordinate is not None or tensor.place == "meta"
         ctx.plain = held and _core.payload_of(tensor) is None
-        return _moved_copy(tensor, mesh, placements)
+        return moved_copy(tensor, mesh, placements)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:

@@ -26,10 +26,10 @@ SUMMED_AS = {
 }
 
 
-def all_reduce(communicator: Any, sent: Any, total: Any, dtype: str) -> None:
-    kind = SUMMED_AS[dtype]
+def all_reduce(communicator: Any, sent: Any, total: Any, dtype: str, largest: bool) -> None:
+    kind, combining = SUMMED_AS[dtype], MPI.MAX if largest else _sum_for(dtype)
     for addend, part in zip(parts_of(sent), parts_of(total), strict=True):
-        communicator.Allreduce([addend, kind], [part, kind], _sum_for(dtype))
+        communicator.Allreduce([addend, kind], [part, kind], combining)
 
 
 def reduce_scatter(
