@@ -28,7 +28,7 @@ struct Winners {
   using Indices = typename Vectors<Index, kBytes>::Vector;
   static constexpr int kChannels = kAlone ? 1 : kVectors * V::kLanes;
 
-  [[gnu::always_inline]] static void load(const T* from, int v, Vector& to) {
+  [[gnu::always_inline]] static void load(const T* from, [[maybe_unused]] int v, Vector& to) {
     if constexpr (kAlone) {
       to = Vector{*from};
     } else {

@@ -58,7 +58,7 @@ class SquareTransposer {
   }
 
   template <int kRound>
-  [[gnu::always_inline]] static void mix_all(Vector* lines) {
+  [[gnu::always_inline]] static void mix_all([[maybe_unused]] Vector* lines) {
     if constexpr (kRound < kSide) {
       constexpr int kDistance = kRound < kSmall ? kSmall / 2 / kRound : kRound;
       constexpr auto kAll = std::make_integer_sequence<int, kSide>();
