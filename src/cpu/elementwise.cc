@@ -265,13 +265,15 @@ void repeat_bytes(const char* source, int64_t source_bytes, char* target, int64_
   }
   if (row == 0) return false;
 
-  // Short rows are laid end to end first, so that the loop runs on whole vectors.
+  // Rows are laid end to end first, so that the loop runs on whole vectors from anywhere in a row,
+  // and none of its stores crosses a cache line.
+  constexpr int64_t kWhole = 16;
+  const bool is_awkward = row < kBlock / 2 || (row % kWhole != 0 && row < 2 * kBlock);
+  const bool lays_out = row < kLongRow || (is_awkward && numel > 8 * std::max(row, kBlock));
+  const int64_t block = *std::max_element(items, items + operands) > 4 ? kBlock : 2 * kBlock;
+  const int64_t period = lays_out ? std::min(row + block, numel) : row;
   Tensor copies;
-  int64_t period = row;
-  if (row < kLongRow || (row < kBlock / 2 && numel > 8 * kBlock)) {
-    const int64_t fitting = kBlock / row;
-    const int64_t aligned = fitting < 16 ? fitting : fitting / 16 * 16;
-    period = std::min(aligned * row, numel);
+  if (lays_out) {
     copies = Tensor::empty({static_cast<int64_t>(inputs.size()), period}, DType::float64);
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!repeats[i]) continue;
@@ -281,16 +283,17 @@ void repeat_bytes(const char* source, int64_t source_bytes, char* target, int64_
     }
   }
   parallel_for(numel, kGrain, [&](int64_t begin, int64_t end) {
-    const int64_t step = loops.may_repeat ? kBlock : period;
+    const int64_t step = loops.may_repeat ? kBlock : lays_out ? block : row;
     void* pointers[kMostDirect];
-    for (int64_t at = begin, within = begin % period; at < end;) {
-      const int64_t count = std::min({step, period - within, end - at});
+    for (int64_t at = begin; at < end;) {
+      const int64_t within = at % row;
+      const int64_t count =
+          std::min({step - (lays_out ? at % kWhole : 0), period - within, end - at});
       for (size_t i = 0; i < operands; ++i) {
         pointers[i] = data[i] + (repeats[i] ? within : at) * items[i];
       }
       run_block(loops, element, pointers, outputs, count);
       at += count;
-      within = within + count == period ? 0 : within + count;
     }
   });
   return true;
