@@ -1,5 +1,8 @@
 // Sums over axes. Short runs add up in the element type, and runs add up in double, so the error
 // does not grow with the length. The order of additions does not depend on the thread count.
+#include <cstring>
+#include <utility>
+
 #include "core/backends.h"
 #include "core/strided.h"
 #include "cpu/copy.h"
@@ -12,48 +15,105 @@ namespace {
 template <typename T>
 using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
 
-// The CPU's own prefetching starts afresh in each page. An address past the data does no harm.
-template <typename T>
-[[gnu::always_inline]] inline void prefetch_next_page(const T* values, size_t count) {
-  const uintptr_t start = reinterpret_cast<uintptr_t>(values) + 4096;
-  for (size_t byte = 0; byte < count * sizeof(T); byte += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(start + byte));
+// A running sum in four sets of lanes, so that no addition waits for the one before. A set is 32
+// bytes whatever the width of the vectors, so the order of the additions is the same on any CPU.
+template <typename T, int kBytes>
+class VectorSum {
+ public:
+  static constexpr int64_t kLanes = 32 / sizeof(T);
+  static constexpr int64_t kStep = 4 * kLanes;
+
+  // Adds kLanes values to each of the first kSets sets.
+  template <int kSets>
+  [[gnu::always_inline]] void add(const T* values) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kSets * kParts; ++i) {
+      Vector terms;
+      std::memcpy(&terms, values + i * kLanes / kParts, kBytes);
+      sums_[i] += terms;
+    }
   }
-}
 
-template <typename T>
-[[gnu::always_inline]] inline Total<T> sum_of_four(const T* values) {
-  return (Total<T>{values[0]} + values[2]) + (Total<T>{values[1]} + values[3]);
-}
+  [[gnu::always_inline]] Total<T> total() const {
+    typedef T Half __attribute__((vector_size(16)));
+    Half halves[2];
+#pragma GCC unroll 2
+    for (int i = 0; i < kParts; ++i) {
+      const Vector* part = sums_ + i;
+      const Vector all = (part[0] + part[kParts]) + (part[2 * kParts] + part[3 * kParts]);
+      std::memcpy(halves + i, &all, kBytes);
+    }
+    const Half sum = halves[0] + halves[1];
+    if constexpr (sizeof(T) == 8) {
+      return sum[0] + sum[1];
+    } else {
+      return Total<T>{sum[0] + sum[2]} + (sum[1] + sum[3]);
+    }
+  }
 
-template <typename T>
-[[gnu::always_inline]] inline Total<T> sum_run(const T* values, int64_t count) {
-  constexpr int64_t kLanes = 32;
-  constexpr int64_t kBlock = 32 * kLanes;
-  Total<T> total = 0;
+ private:
+  typedef T Vector __attribute__((vector_size(kBytes)));
+  static constexpr int kParts = 32 / kBytes;  // the vectors in a set
+
+  Vector sums_[4 * kParts] = {};
+};
+
+// Sums a run, and with kBoth another in the same order. Memory is quicker to read in two streams
+// than in one, and prefetching only gets in their way.
+template <int kBytes, bool kBoth, typename T>
+[[gnu::always_inline]] inline std::pair<Total<T>, Total<T>> sum_runs(const T* one, const T* other,
+                                                                     int64_t count) {
+  using Sum = VectorSum<T, kBytes>;
+  Total<T> first = 0, second = 0;
   int64_t i = 0;
-  while (count - i >= kLanes) {
-    T lanes[kLanes] = {};
-    for (const int64_t stop = std::min(count, i + kBlock); i + kLanes <= stop; i += kLanes) {
-      prefetch_next_page(values + i, kLanes);
-#pragma omp simd
-      for (int64_t lane = 0; lane < kLanes; ++lane) lanes[lane] += values[i + lane];
+  while (count - i >= Sum::kLanes) {
+    Sum of_one, of_other;
+    const int64_t stop = std::min(count, i + 32 * Sum::kStep);
+    for (; i + Sum::kStep <= stop; i += Sum::kStep) {
+      of_one.template add<4>(one + i);
+      if (kBoth) of_other.template add<4>(other + i);
     }
-    for (int64_t lane = 0; lane < 16; ++lane) lanes[lane] += lanes[lane + 16];
-    for (int64_t lane = 0; lane < 8; ++lane) lanes[lane] += lanes[lane + 8];
-    for (int64_t lane = 0; lane < 4; ++lane) lanes[lane] += lanes[lane + 4];
-    total += sum_of_four(lanes);
-  }
-  if (count - i >= 8) {
-    T lanes[4] = {};
-    for (; i + 4 <= count; i += 4) {
-#pragma omp simd
-      for (int64_t lane = 0; lane < 4; ++lane) lanes[lane] += values[i + lane];
+    for (; i + Sum::kLanes <= stop; i += Sum::kLanes) {
+      of_one.template add<1>(one + i);
+      if (kBoth) of_other.template add<1>(other + i);
     }
-    total += sum_of_four(lanes);
+    first += of_one.total();
+    if (kBoth) second += of_other.total();
   }
-  for (; i < count; ++i) total += values[i];
-  return total;
+#pragma GCC unroll 8
+  for (int64_t k = 0; k < Sum::kLanes - 1; ++k) {
+    if (i + k >= count) break;
+    first += one[i + k];
+    if (kBoth) second += other[i + k];
+  }
+  return {first, second};
+}
+
+// Sums `count` runs that follow each other, with one stream in each half of them.
+template <int kBytes, typename T, typename Result>
+[[gnu::always_inline]] inline void sum_in_two_streams(const T* source, int64_t count,
+                                                      int64_t length, Result* results) {
+  const int64_t half = count / 2;
+  for (int64_t i = 0; i < half; ++i) {
+    const auto sums =
+        sum_runs<kBytes, true>(source + i * length, source + (half + i) * length, length);
+    results[i] = static_cast<Result>(sums.first);
+    results[half + i] = static_cast<Result>(sums.second);
+  }
+  if (count % 2 == 0) return;
+  const T* last = source + (count - 1) * length;
+  results[count - 1] = static_cast<Result>(sum_runs<kBytes, false>(last, last, length).first);
+}
+
+template <typename T, typename Result>
+void sum_each_run(const T* source, int64_t count, int64_t length, Result* results) {
+#if defined(__x86_64__)
+  // AVX-512 would read memory no quicker, and leave more of a short run to add one by one.
+  if (detail::vector_level != detail::VectorLevel::baseline) {
+    return detail::run_avx2([=] { sum_in_two_streams<32>(source, count, length, results); });
+  }
+#endif
+  sum_in_two_streams<16>(source, count, length, results);
 }
 
 template <typename T>
@@ -61,27 +121,22 @@ void sum_rows(const T* source, int64_t rows, int64_t length, T* target) {
   constexpr int64_t kPiece = 1 << 16;
   if (length <= kPiece) {
     parallel_for(rows, 2 * grain_for(length), [&](int64_t begin, int64_t end) {
-      vectorized([=] {
-        for (int64_t row = begin; row < end; ++row) {
-          target[row] = static_cast<T>(sum_run(source + row * length, length));
-        }
-      });
+      sum_each_run(source + begin * length, end - begin, length, target + begin);
     });
     return;
   }
   const int64_t pieces = (length + kPiece - 1) / kPiece;
   std::vector<Total<T>> totals(rows * pieces);
   parallel_for(rows * pieces, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
+    for (int64_t i = begin, count; i < end; i += count) {
       const int64_t start = i % pieces * kPiece;
-      const T* values = source + i / pieces * length + start;
-      const int64_t count = std::min(kPiece, length - start);
-      totals[i] = vectorized([=] { return sum_run(values, count); });
+      // The whole pieces of a row go together, and a short last one by itself.
+      count = std::clamp<int64_t>((length - start) / kPiece, 1, end - i);
+      sum_each_run(source + i / pieces * length + start, count, std::min(kPiece, length - start),
+                   &totals[i]);
     }
   });
-  for (int64_t row = 0; row < rows; ++row) {
-    target[row] = static_cast<T>(sum_run(&totals[row * pieces], pieces));
-  }
+  sum_each_run(totals.data(), rows, pieces, target);
 }
 
 constexpr int64_t kTile = 2048;

@@ -37,7 +37,7 @@ def test_a_transposed_copy(shape, dtype, threads):
             assert_array_equal(moved.contiguous().numpy(), view.transpose(order))
 
 
-@pytest.mark.parametrize("length", LENGTHS)
+@pytest.mark.parametrize("length", [*LENGTHS, 997])
 @pytest.mark.parametrize("rows", [3, 131])
 def test_a_repeated_row(rows, length, threads):
     a, b = normal(rows, length), normal(length, seed=1)
@@ -57,6 +57,15 @@ def test_sums_in_bands(shape, dtype, threads):
     for axis in (1, 2):
         found = ops.sum(tensor(a), [axis]).numpy()
         assert_allclose(found, a.sum(axis, "float64"), atol=2e-4 if dtype == "float32" else 1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+@pytest.mark.parametrize("length", [*LENGTHS, 2 * 65536, 3 * 65536 + 5])
+def test_a_row_has_the_same_sum_alone_and_among_others(length, dtype, threads):
+    a = normal(5, length, dtype=dtype)
+    found = ops.sum(tensor(a), [1]).numpy()
+    assert_allclose(found, a.sum(1, "float64"), atol=2e-4 if dtype == "float32" else 1e-9)
+    assert_array_equal(found, [ops.sum(tensor(row)).item() for row in a])
 
 
 @pytest.mark.parametrize("length", LENGTHS)
