@@ -1,5 +1,4 @@
-// For a mean, both data formats are seen as planes of [height, width, depth], where NCHW has a
-// depth of one.
+// Both data formats are seen as planes of [height, width, depth], where NCHW has a depth of one.
 #include <climits>
 
 #include "ops/common/op.h"
@@ -91,36 +90,39 @@ struct Planes {
   const std::vector<Window> columns;
 };
 
-// Adds up each window's rows first, in whole vectors, and then its columns.
-template <typename T>
-void take_means(const Planes& planes, const T* x, T* out) {
+// Combines each window's rows first, in whole vectors, and then its columns.
+template <typename Total, typename T, typename Combine, typename Finish>
+void fold_windows(const Planes& planes, const T* x, Total identity, Combine combine, Finish finish,
+                  T* out) {
   planes.in_parallel([&](int64_t begin, int64_t end) {
-    std::vector<double> buffer(planes.line + planes.depth);
+    std::vector<Total> buffer(planes.line + planes.depth);
     vectorized([=, &planes, depth = planes.depth, line = planes.line, totals = buffer.data()] {
       T* to = out + begin * planes.out_size;
       for (int64_t plane = begin; plane < end; ++plane) {
         for (const Window row : planes.rows) {
-          std::fill_n(totals, line, 0);
+          std::fill_n(totals, line, identity);
           for (int64_t y = row.span.begin; y < row.span.end; ++y) {
             const T* from = x + plane * planes.in_size + y * line;
             OPWRIGHT_INDEPENDENT
-            for (int64_t i = 0; i < line; ++i) totals[i] += from[i];
+            for (int64_t i = 0; i < line; ++i) totals[i] = combine(totals[i], from[i]);
           }
           for (const Window column : planes.columns) {
             const double divisor = row.divisor * column.divisor;
             if (depth == 1) {
-              double total = 0;
-              for (int64_t at = column.span.begin; at < column.span.end; ++at) total += totals[at];
-              *to++ = static_cast<T>(total / divisor);
+              Total total = identity;
+              for (int64_t at = column.span.begin; at < column.span.end; ++at)
+                total = combine(total, totals[at]);
+              *to++ = finish(total, divisor);
               continue;
             }
-            double* pixel = totals + line;
-            std::fill_n(pixel, depth, 0);
+            Total* pixel = totals + line;
+            std::fill_n(pixel, depth, identity);
             for (int64_t at = column.span.begin; at < column.span.end; ++at) {
               OPWRIGHT_INDEPENDENT
-              for (int64_t i = 0; i < depth; ++i) pixel[i] += totals[at * depth + i];
+              for (int64_t i = 0; i < depth; ++i)
+                pixel[i] = combine(pixel[i], totals[at * depth + i]);
             }
-            for (int64_t i = 0; i < depth; ++i) *to++ = static_cast<T>(pixel[i] / divisor);
+            for (int64_t i = 0; i < depth; ++i) *to++ = finish(pixel[i], divisor);
           }
         }
       }
@@ -128,7 +130,16 @@ void take_means(const Planes& planes, const T* x, T* out) {
   });
 }
 
-// The adjoint of take_means: spreads over the columns first, and then over the rows.
+// Whether that beats a search of each window, whose vectors run across the channels.
+bool folding_is_quicker(const Pooling& pooling) {
+  if (pooling.in.channels_last) {
+    return !pooling.rows.adaptive && pooling.rows.kernel / pooling.rows.stride >= 8;
+  }
+  const bool has_few_planes = pooling.in.batch * pooling.in.channels < 8;
+  return pooling.columns.span(pooling.columns.count / 2).size() >= (has_few_planes ? 4 : 64);
+}
+
+// The adjoint of fold_windows for a mean: spreads over the columns first, and then over the rows.
 template <typename T>
 void spread_means(const Planes& planes, const T* out_grad, T* x_grad) {
   planes.in_parallel([&](int64_t begin, int64_t end) {
@@ -183,10 +194,17 @@ void pool2d(const Context& ctx, const Tensor& x, const IntArray& kernel_size,
   const Pooling pooling =
       read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
                    pooling_type, global_pooling, adaptive, padding_algorithm);
-  if (pooling.result == Pooled::largest) {
-    take_largest(ctx, pooling, x.data<T>(), out->data<T>(), nullptr);
+  if (pooling.result != Pooled::largest) {
+    fold_windows<double>(
+        Planes(pooling), x.data<T>(), 0, [](double sum, double value) { return sum + value; },
+        [](double sum, double divisor) { return static_cast<T>(sum / divisor); }, out->data<T>());
+  } else if (folding_is_quicker(pooling)) {
+    fold_windows<T>(
+        Planes(pooling), x.data<T>(), -__builtin_inf(),
+        [](T largest, T value) { return math::maximum(largest, value); },
+        [](T largest, double) { return largest; }, out->data<T>());
   } else {
-    take_means(Planes(pooling), x.data<T>(), out->data<T>());
+    take_largest(ctx, pooling, x.data<T>(), out->data<T>(), nullptr);
   }
 }
 OPWRIGHT_INSTANTIATE(pool2d);

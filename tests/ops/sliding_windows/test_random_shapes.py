@@ -146,7 +146,7 @@ def draw_spans(rng, size, adaptive):
             0,
             [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)],
         )
-    kernel = min(int(rng.choice([1, 2, 2, 3, 3, 5])), size)
+    kernel = min(int(rng.choice([1, 2, 2, 3, 3, 5, 9])), size)
     stride, before, after = rng.integers([1, 0, 0], [5, kernel, kernel]).tolist()
     starts = range(-before, size + after - kernel + 1, stride)
     return kernel, stride, before, after, [(max(at, 0), min(at + kernel, size)) for at in starts]
