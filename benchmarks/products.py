@@ -72,7 +72,9 @@ def ours(threads: int, work: Work) -> Call:
     return {
         "attention": attention,
         "cross entropy": lambda: grad(ops.cross_entropy_with_softmax(x, labels)[1].mean(), [x]),
-        "x @ y + bias": lambda: ops.fused_gemm_epilogue(x, *rest, False, False, "none")[:1],
+        "x @ y + bias": lambda: ops.fused_gemm_epilogue(x, rest[0], rest[1], False, False, "none")[
+            :1
+        ],
     }.get(work.kind, lambda: [ops.matmul(x, rest[0], *flags)])
 
 

@@ -190,7 +190,7 @@ void multiply(const Product<T>& p) {
   share_result(p.m, p.n, p.k, [&](int64_t row, int64_t column, int64_t rows, int64_t columns) {
     const Product<T> share = p.part(row, column, rows, columns);
     if (std::is_same_v<T, double> || p.k <= longest) return routine(share);
-    detail::for_each_block(rows, columns, [&](auto... block) {
+    detail::for_each_block(rows, columns, p.k, [&](auto... block) {
       const detail::OnThisThread alone;
       detail::gemm_by_halves(share.part(block...), longest / 8, multiply<T>);
     });
@@ -234,8 +234,8 @@ void for_each_result_block(int64_t m, int64_t n, int64_t k,
                            const std::function<void(const ResultBlock<Sum>&)>& body) {
   if (m == 0 || n == 0) return;
   share_result(m, n, k, [&](int64_t top, int64_t left, int64_t height, int64_t width) {
-    const Scratch<Sum> sums(std::min(height * width, detail::kResultBlockSize));
-    detail::for_each_block(height, width, [&](int64_t row, int64_t column, auto... size) {
+    const Scratch<Sum> sums(std::min(height * width, detail::most_block_size(k)));
+    detail::for_each_block(height, width, k, [&](int64_t row, int64_t column, auto... size) {
       body({top + row, left + column, size..., sums.data});
     });
   });

@@ -175,15 +175,18 @@ template <typename Format>
   }
 }
 
+// Doubling drops the signs of the pairs, and subtracting one puts zero last.
+[[OPWRIGHT_FOR_AVX512, gnu::always_inline]] inline __m512i lower(__m512i least, __m512i pairs) {
+  const __m512i doubled = _mm512_add_epi16(pairs, pairs);
+  return _mm512_min_epu16(least, _mm512_sub_epi16(doubled, _mm512_set1_epi16(1)));
+}
+
 // The lowest biased exponent among pairs of bfloat16, leaving out zeros. A subnormal's is 0.
 [[OPWRIGHT_FOR_AVX512]] inline int lowest_exponent(const float* pairs, int64_t words) {
-  // Doubling drops the sign, and subtracting one puts zero last.
-  const __m512i minus_one = _mm512_set1_epi16(-1);
-  __m512i least = minus_one;
-  for (int64_t i = 0; i < words; i += kLanes) {
-    const __m512i bits = _mm512_maskz_loadu_epi32(first_of(words - i, kLanes), pairs + i);
-    least = _mm512_min_epu16(least, _mm512_add_epi16(_mm512_add_epi16(bits, bits), minus_one));
-  }
+  __m512i least = _mm512_set1_epi16(-1);
+  int64_t i = 0;
+  for (; i + kLanes <= words; i += kLanes) least = lower(least, _mm512_loadu_si512(pairs + i));
+  least = lower(least, _mm512_maskz_loadu_epi32(first_of(words - i, kLanes), pairs + i));
   const __m256i half =
       _mm256_min_epu16(_mm512_castsi512_si256(least), _mm512_extracti64x4_epi64(least, 1));
   const __m128i quarter =

@@ -64,15 +64,16 @@ class Scratch {
   T* const data;
 };
 
-// A block of the result that is large enough to repay rearranging its operands.
-constexpr int64_t kResultBlockRows = 512;
-constexpr int64_t kResultBlockSize = kResultBlockRows * 768;
+// A block of the result is large enough to repay rearranging its operands. With few terms that
+// costs little, and a smaller block stays in the cache.
+constexpr int64_t most_block_rows(int64_t k) { return 16 * std::clamp<int64_t>(k, 2, 32); }
+constexpr int64_t most_block_size(int64_t k) { return 768 * most_block_rows(k); }
 
-// Calls body(row, column, rows, columns) on blocks of at most kResultBlockSize that cover [m, n].
+// Calls body(row, column, rows, columns) on blocks that cover the result of a product.
 template <typename Body>
-void for_each_block(int64_t m, int64_t n, const Body& body) {
-  for_each_part(m, kResultBlockRows, 8, [&](int64_t row, int64_t rows) {
-    for_each_part(n, kResultBlockSize / rows, 48,
+void for_each_block(int64_t m, int64_t n, int64_t k, const Body& body) {
+  for_each_part(m, most_block_rows(k), 8, [&](int64_t row, int64_t rows) {
+    for_each_part(n, most_block_size(k) / rows, 48,
                   [&](int64_t column, int64_t columns) { body(row, column, rows, columns); });
   });
 }

@@ -10,8 +10,7 @@
 #pragma GCC diagnostic ignored "-Wuninitialized"
 #endif
 
-#include <cpuid.h>
-
+#include "cpu/bfloat16_instructions.h"
 #include "cpu/gemm_panels.h"
 
 namespace opwright::detail {
@@ -28,19 +27,7 @@ constexpr int64_t kBandRows = 16 * kTileRows;
 // How a word of a meets a vector of words of b.
 enum class Step { floats, pairs, pairs_as_floats };
 
-// A toolchain without the header may have no name for the instruction.
-#if __has_include(<avx512bf16intrin.h>)
-bool multiplies_pairs() {
-  unsigned features = 0, other;
-  return __get_cpuid_count(7, 1, &features, &other, &other, &other) && features >> 5 & 1;
-}
-#define OPWRIGHT_ADD_PAIRS "vdpbf16ps %2, %1, %0"
-#else
-bool multiplies_pairs() { return false; }
-#define OPWRIGHT_ADD_PAIRS "ud2"
-#endif
-
-// The instruction flushes subnormals, both those that it is given and those that it makes. It makes
+// add_pairs flushes subnormals, both those that it is given and those that it makes. It makes
 // none if the last bit of every product is worth at least the smallest normal number.
 bool pairs_are_exact(int a_exponent, int b_exponent) {
   constexpr int kBias = 127, kFractionBits = 7;
@@ -97,13 +84,9 @@ template <Step kStep, int kVectors>
         const __m512 factor = operand<kStep>(_mm512_set1_ps(left[r][i * along]), pass);
 #pragma GCC unroll 3
         for (int v = 0; v < kVectors; ++v) {
-          __m512 sum = sums[r][v];
-          if constexpr (kStep == Step::pairs) {
-            asm(OPWRIGHT_ADD_PAIRS : "+v"(sum) : "v"(factor), "v"(right[v]));
-          } else {
-            sum = _mm512_fmadd_ps(factor, right[v], sum);
-          }
-          sums[r][v] = sum;
+          __m512& sum = sums[r][v];
+          sum = kStep == Step::pairs ? add_pairs(factor, right[v], sum)
+                                     : _mm512_fmadd_ps(factor, right[v], sum);
         }
       }
     }
@@ -112,6 +95,18 @@ template <Step kStep, int kVectors>
   const float alpha = tile.alpha, beta = tile.beta;
   const int64_t rows = tile.rows, stride = tile.c_row_stride;
   float* const c = tile.c;
+  // A whole tile that only stores, or only adds, is the usual one.
+  if (rows == kTileRows && last == 0xffff && alpha == 1 && (beta == 0 || beta == 1)) {
+#pragma GCC unroll 8
+    for (int64_t r = 0; r < kTileRows; ++r) {
+#pragma GCC unroll 3
+      for (int v = 0; v < kVectors; ++v) {
+        float* to = c + r * stride + v * kLanes;
+        _mm512_storeu_ps(to, beta == 0 ? sums[r][v] : sums[r][v] + _mm512_loadu_ps(to));
+      }
+    }
+    return;
+  }
 #pragma GCC unroll 8
   for (int64_t r = 0; r < kTileRows; ++r) {
     if (r >= rows) break;
@@ -212,8 +207,7 @@ void multiply_blocks(const Product<T>& whole) {
 template <typename T>
 void packed_gemm(const Product<T>& product) {
   if constexpr (std::is_same_v<T, bfloat16>) {
-    static const bool has_pairs = multiplies_pairs();
-    if (has_pairs) return multiply_blocks<Pairs>(product);
+    if (has_bfloat16_instructions()) return multiply_blocks<Pairs>(product);
   }
   multiply_blocks<Singles<T>>(product);
 }

@@ -58,11 +58,11 @@ template <typename Sum>
 }
 
 template <typename Sum, int kBytes>
-[[gnu::always_inline]] inline Sum sum_of_lanes(const typename Lanes<Sum, kBytes>::Vector& lanes) {
+[[gnu::always_inline]] inline Sum sum_of_lanes(const typename LanesOf<Sum, kBytes>::Vector& lanes) {
   if constexpr (kBytes == 2 * sizeof(Sum)) {
     return lanes[0] + lanes[1];
   } else {
-    typename Lanes<Sum, kBytes / 2>::Vector halves[2];
+    typename LanesOf<Sum, kBytes / 2>::Vector halves[2];
     std::memcpy(halves, &lanes, kBytes);
     halves[0] += halves[1];
     return sum_of_lanes<Sum, kBytes / 2>(halves[0]);
@@ -88,8 +88,8 @@ struct Dots {
 
   template <int kBytes, int kRows>
   [[gnu::always_inline]] void tile(int64_t row, int64_t column) const {
-    using Vector = typename Lanes<Sum, kBytes>::Vector;
-    constexpr int64_t kLanes = Lanes<Sum, kBytes>::kCount;
+    using Vector = typename LanesOf<Sum, kBytes>::Vector;
+    constexpr int64_t kLanes = LanesOf<Sum, kBytes>::kCount;
     const T* right[kColumns];
     // Columns past the end repeat the last, and are not stored.
     for (int j = 0; j < kColumns; ++j) right[j] = p.b.at(0, std::min(column + j, p.n - 1));
@@ -142,7 +142,7 @@ struct ScaledRows {
 
   template <int kBytes>
   [[gnu::always_inline]] void run() const {
-    constexpr int64_t kWidth = 2 * Lanes<Sum, kBytes>::kCount;
+    constexpr int64_t kWidth = 2 * LanesOf<Sum, kBytes>::kCount;
     const int64_t stride = parts_in(p.n, kWidth) * kWidth;
     std::fill_n(sums, p.m * stride, 0);
     for (int64_t first = 0; first < p.k; first += kDepth) {
@@ -162,8 +162,8 @@ struct ScaledRows {
   // Adds a few rows of b, which the CPU can follow as streams.
   template <int kBytes, int kRows>
   [[gnu::always_inline]] void add(int64_t row, int64_t first, int64_t stride) const {
-    using Vector = typename Lanes<Sum, kBytes>::Vector;
-    constexpr int64_t kLanes = Lanes<Sum, kBytes>::kCount;
+    using Vector = typename LanesOf<Sum, kBytes>::Vector;
+    constexpr int64_t kLanes = LanesOf<Sum, kBytes>::kCount;
     const int64_t depth = std::min(kDepth, p.k - first);
     const Sum* factors = left + row * p.k + first;
     for (int64_t column = 0; column < stride; column += 2 * kLanes) {
@@ -206,7 +206,7 @@ struct OuterProducts {
 
   template <int kBytes>
   [[gnu::always_inline]] void run() const {
-    constexpr int64_t kLanes = Lanes<Sum, kBytes>::kCount;
+    constexpr int64_t kLanes = LanesOf<Sum, kBytes>::kCount;
     for (int64_t row = 0; row < p.m; ++row) {
       Sum factors[kMostVectors];
       for (int64_t i = 0; i < p.k; ++i) factors[i] = convert_element<Sum>(*p.a.from(row, i).data);
@@ -220,8 +220,8 @@ struct OuterProducts {
 
   template <int kBytes, int kVectors>
   [[gnu::always_inline]] void tile(const Sum* factors, int64_t column, Sum* row) const {
-    using Vector = typename Lanes<Sum, kBytes>::Vector;
-    constexpr int64_t kLanes = Lanes<Sum, kBytes>::kCount;
+    using Vector = typename LanesOf<Sum, kBytes>::Vector;
+    constexpr int64_t kLanes = LanesOf<Sum, kBytes>::kCount;
     Vector sums[kVectors] = {}, values;
     for (int64_t i = 0; i < p.k; ++i) {
 #pragma GCC unroll 8

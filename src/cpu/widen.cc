@@ -4,6 +4,10 @@
 
 #include "cpu/widened_lanes.h"
 
+#if defined(__x86_64__)
+#include "cpu/bfloat16_instructions.h"
+#endif
+
 namespace opwright {
 namespace {
 
@@ -13,7 +17,7 @@ template <typename T>
 struct Widening {
   template <int kBytes>
   [[gnu::always_inline]] void run() const {
-    using L = Lanes<float, kBytes>;
+    using L = LanesOf<float, kBytes>;
     int64_t i = 0;
     for (; i + L::kCount <= count; i += L::kCount) {
       typename L::Vector values;
@@ -36,6 +40,24 @@ struct Widening {
     std::memcpy(to + i, &bits, sizeof bits);
   }
   for (; i < count; ++i) to[i] = to_float16(from[i]);
+}
+
+// clang 10 cannot compile the instruction that classifies floats.
+[[OPWRIGHT_FOR_AVX512]] __mmask16 subnormal_lanes(__m512 values) {
+  const __m512i bits = _mm512_castps_si512(values);
+  const __mmask16 tiny = _mm512_testn_epi32_mask(bits, _mm512_set1_epi32(0x7f800000));
+  return _mm512_mask_test_epi32_mask(tiny, bits, _mm512_set1_epi32(0x007fffff));
+}
+
+// Returns how many it has done. It stops at a subnormal, and before the last part of a vector.
+[[OPWRIGHT_FOR_AVX512]] int64_t narrow_with_bf16(const float* from, int64_t count, bfloat16* to) {
+  int64_t i = 0;
+  for (; i + 32 <= count; i += 32) {
+    const __m512 first = _mm512_loadu_ps(from + i), second = _mm512_loadu_ps(from + i + 16);
+    if (subnormal_lanes(first) | subnormal_lanes(second)) break;
+    _mm512_storeu_ps(to + i, rounded_to_bfloat16(first, second));
+  }
+  return i;
 }
 #endif
 
@@ -61,6 +83,10 @@ void narrow(const Widened<T>* from, int64_t count, T* to, int64_t step) {
 #if defined(__x86_64__)
   if constexpr (std::is_same_v<T, float16>) {
     if (widest_vector_level != VectorLevel::baseline) return narrow_with_f16c(from, count, to);
+  } else if constexpr (std::is_same_v<T, bfloat16>) {
+    const int64_t done = has_bfloat16_instructions() ? narrow_with_bf16(from, count, to) : 0;
+    if (done == count) return;
+    from += done, to += done, count -= done;
   }
 #endif
   if constexpr (is_half<T>) {

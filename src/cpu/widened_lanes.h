@@ -15,7 +15,7 @@
 namespace opwright::detail {
 
 template <typename Sum, int kBytes>
-struct Lanes {
+struct LanesOf {
   typedef Sum Vector __attribute__((vector_size(kBytes)));
   static constexpr int64_t kCount = kBytes / sizeof(Sum);
 };
@@ -42,18 +42,20 @@ template <typename Vector, typename Sum>
 #define OPWRIGHT_FOR_AVX2 gnu::target("avx2,fma,bmi2,f16c")
 #define OPWRIGHT_FOR_AVX512 gnu::target("avx512f,avx512vl,avx512bw,avx512dq,avx2,fma,bmi2,f16c")
 
-[[OPWRIGHT_FOR_AVX2]] inline void load_lanes(const float16* from, Lanes<float, 32>::Vector& to) {
+[[OPWRIGHT_FOR_AVX2]] inline void load_lanes(const float16* from, LanesOf<float, 32>::Vector& to) {
   to = _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
 }
-[[OPWRIGHT_FOR_AVX2]] inline void load_lanes(const bfloat16* from, Lanes<float, 32>::Vector& to) {
+[[OPWRIGHT_FOR_AVX2]] inline void load_lanes(const bfloat16* from, LanesOf<float, 32>::Vector& to) {
   const __m128i bits = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
   to = _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16));
 }
 // The forms without a mask make GCC 12 warn of its own header.
-[[OPWRIGHT_FOR_AVX512]] inline void load_lanes(const float16* from, Lanes<float, 64>::Vector& to) {
+[[OPWRIGHT_FOR_AVX512]] inline void load_lanes(const float16* from,
+                                               LanesOf<float, 64>::Vector& to) {
   to = _mm512_maskz_cvtph_ps(0xffff, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 }
-[[OPWRIGHT_FOR_AVX512]] inline void load_lanes(const bfloat16* from, Lanes<float, 64>::Vector& to) {
+[[OPWRIGHT_FOR_AVX512]] inline void load_lanes(const bfloat16* from,
+                                               LanesOf<float, 64>::Vector& to) {
   const __m256i bits = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
   to = _mm512_castsi512_ps(
       _mm512_maskz_slli_epi32(0xffff, _mm512_maskz_cvtepu16_epi32(0xffff, bits), 16));

@@ -104,7 +104,8 @@ void softmax(const Context&, const Tensor& x, int axis, Tensor* out) {
   if constexpr (std::is_floating_point_v<T>) {
     if (split.inner == 1) return softmax_of_rows(from, split.outer, split.size, to);
   }
-  if (split.inner < kFoldLanes) return softmax_of_gathered_rows(from, split, to);
+  const int64_t fewest_columns = is_16bit(x.dtype()) ? 64 : kFoldLanes;
+  if (split.inner < fewest_columns) return softmax_of_gathered_rows(from, split, to);
   const int64_t tiles = (split.inner + kSoftmaxColumns - 1) / kSoftmaxColumns;
   const int64_t grain = grain_for(2 * split.size * split.inner / tiles);
   parallel_for(split.outer * tiles, grain, [&](int64_t begin, int64_t end) {

@@ -153,7 +153,7 @@ def test_softmax_in_place_allocates_nothing(dtype, shape):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
-@pytest.mark.parametrize("copies", [1, 8])
+@pytest.mark.parametrize("copies", [1, 16])
 def test_softmax_down_columns_that_are_not_finite(dtype, copies):
     inf, nan = np.inf, np.nan
     x = np.tile([[-inf, -inf, inf, nan, 60000], [0, -inf, 0, 0, -60000]], copies)
