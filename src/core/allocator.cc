@@ -126,7 +126,10 @@ bool is_cached(size_t bytes) { return kCachesMemory && bytes <= kCacheBytes / 2;
 // Large buffers ask for huge pages, which fault less often and make scattered access cheaper.
 void* allocate_fresh(size_t bytes) {
   void* buffer = nullptr;
-  if (posix_memalign(&buffer, kAlignment, bytes) != 0) return nullptr;
+  // The heap would start each a little further into its page than the last. A loop from one to the
+  // next then has loads that seem to depend on its recent stores, and can take three times as long.
+  constexpr size_t kPage = 4096;
+  if (posix_memalign(&buffer, bytes >= 32 * kPage ? kPage : kAlignment, bytes) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE
   constexpr size_t kHugePage = size_t{2} << 20;
   if (bytes >= 2 * kHugePage) {
