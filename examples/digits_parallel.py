@@ -9,6 +9,8 @@ The model and its gradients are digits.py's own. Only the placements of the tens
 from __future__ import annotations
 
 import numpy as np
+
+import opwright
 from digits import (
     BATCH,
     EPOCHS,
@@ -21,8 +23,6 @@ from digits import (
     load,
     with_autograd,
 )
-
-import opwright
 from opwright import dist, ops
 from opwright.dist import Replicate, Shard
 

@@ -55,7 +55,9 @@ def test_the_api_page_has_every_member_that_a_class_has_at_run_time(api, module)
             assert public - {each.name for each in entry.members} == set(), entry.name
 
 
-@pytest.mark.parametrize("page", ["autograd.md", "optimizers.md", "sparse.md", "testing.md"])
+@pytest.mark.parametrize(
+    "page", ["autograd.md", "optimizers.md", "scheduling.md", "sparse.md", "testing.md"]
+)
 def test_the_examples_run(root, page):
     examples = blocks(root / "docs" / page, "python")
     assert examples

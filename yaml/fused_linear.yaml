@@ -31,6 +31,8 @@
     func : fused_gemm_epilogue_grad
   native_16bit : true
   optional : reserve_space
+  read_only_for : (x -> y_grad), (y -> x_grad)
+  accumulates : x_grad, y_grad
   composite : fused_gemm_epilogue_grad(x, y, reserve_space, out_grad, trans_x, trans_y, activation, x_grad, y_grad, bias_grad)
   output_grads : fused_gemm_epilogue_through_product(x, y, reserve_space_grad, trans_x, trans_y, x_grad, y_grad, bias_grad)
   support_dygraph_mode : true

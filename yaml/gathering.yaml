@@ -175,6 +175,7 @@
       embedding_grad{dense, selected_rows, dense -> dense}
     param : [x, weight, out_grad, padding_idx, sparse]
     data_type : out_grad
+  accumulates : weight_grad
   no_need_buffer : weight
   backward : embedding_double_grad
 

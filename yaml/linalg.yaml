@@ -28,6 +28,8 @@
     func : matmul_grad
   native_16bit : true
   strided : true
+  read_only_for : (x -> y_grad), (y -> x_grad)
+  accumulates : x_grad, y_grad
   composite : matmul_grad(x, y, out_grad, transpose_x, transpose_y, x_grad, y_grad)
 
 - op : addmm
@@ -62,5 +64,7 @@
     param : [x, y, out_grad, alpha, beta]
   native_16bit : true
   strided : true
+  read_only_for : (x -> y_grad), (y -> x_grad)
+  accumulates : input_grad, x_grad, y_grad
   composite : addmm_grad(input, x, y, out_grad, alpha, beta, input_grad, x_grad, y_grad)
   no_need_buffer : input

@@ -30,6 +30,7 @@
     param : [out_grad, axes, starts, ends, decrease_axis]
   native_16bit : true
   strided : true
+  accumulates : input_grad
   composite : slice_grad(input, out_grad, axes, starts, ends, infer_flags, decrease_axis, input_grad)
   no_need_buffer : input
 
@@ -60,6 +61,7 @@
     param : [out_grad, axes, starts, ends, strides]
   native_16bit : true
   strided : true
+  accumulates : x_grad
   composite : strided_slice_grad(x, out_grad, axes, starts, ends, strides, x_grad)
   no_need_buffer : x
 

@@ -26,6 +26,7 @@
     spmd_rule : Conv2dGradInferSpmd
   kernel :
     func : conv2d_grad
+  read_only_for : (input -> filter_grad), (filter -> input_grad)
   backward : conv2d_grad_grad
 
 - backward_op : conv2d_grad_grad

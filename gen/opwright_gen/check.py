@@ -128,6 +128,11 @@ def _check_names(entry: Entry, report: Report) -> None:
     _check_known(listed + transforms, inputs, "a tensor input", entry, report)
     _check_known(entry.optional, inputs + outputs, "a tensor input or output", entry, report)
     _check_known(entry.intermediate, outputs, "an output", entry, report)
+    _check_known((name for name, _ in entry.read_only_for), inputs, "a tensor input", entry, report)
+    gradients = (*entry.accumulates, *(name for _, name in entry.read_only_for))
+    _check_known(gradients, outputs, "an output", entry, report)
+    if entry.is_backward and gradients and not entry.kernel:
+        report.error(gradients[0].at, "'accumulates' and 'read_only_for' describe a 'kernel'")
     if entry.intermediate and set(outputs) <= set(entry.intermediate):
         report.error(entry.intermediate[0].at, "at least one output must not be an intermediate")
     if entry.infer_meta:

@@ -185,6 +185,8 @@ class Entry:
     on_values: Text | None = None
     inplace: Pairs = ()
     view: Pairs = ()
+    read_only_for: Pairs = ()
+    accumulates: tuple[Text, ...] = ()
     optional: tuple[Text, ...] = ()
     intermediate: tuple[Text, ...] = ()
     no_need_buffer: tuple[Text, ...] = ()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from opwright_gen.analyse.function import Function, Origin
 from opwright_gen.analyse.standard import meta_signature
 from opwright_gen.emit import Emitter, python
@@ -30,7 +32,7 @@ def _summary(function: Function, emitter: Emitter) -> str:
     lines = []
     for variant in function.variants:
         outputs = ", ".join(output.name for output in python.returned(function, variant))
-        params = [each.replace(": _Needs = ", "=") for each in stubs.parameters(function)]
+        params = [re.sub(r": _(Needs|Into) = ", "=", each) for each in stubs.parameters(function)]
         lines.append(wrap(f"{python_name(variant.name)}(", params, f") -> {outputs}"))
     notes = entry.doc.splitlines()
     notes += [f"formula: {name} = {' '.join(text.split())}" for name, text in entry.formula]

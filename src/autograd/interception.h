@@ -6,7 +6,7 @@
 namespace opwright::detail {
 
 inline constexpr uint32_t kIntercepting =
-    kAutocast | kTracing | kCheckFinite | kProfiling | kSharding | kWatchingReads;
+    kAutocast | kTracing | kCheckFinite | kProfiling | kSharding | kWatchingReads | kCheckpointing;
 
 // With one of those modes on: whether any has work to do on this call.
 bool intercepts(const Op& op, std::initializer_list<TensorArgument> inputs);

@@ -2,7 +2,9 @@
 
 #include <pthread.h>
 
+#include <chrono>
 #include <mutex>
+#include <thread>
 
 #include "autograd/hooks.h"
 #include "autograd/read_watch.h"
@@ -18,12 +20,17 @@ namespace {
 // Guards every leaf's gradient. Nothing may let go of the interpreter's lock while holding it, as
 // a thread that waits here may have that lock.
 std::mutex grad_mutex;
+uint32_t forks = 1;
 [[maybe_unused]] const int fork_handler = pthread_atfork(
-    [] { grad_mutex.lock(); }, [] { grad_mutex.unlock(); }, [] { grad_mutex.unlock(); });
+    [] { grad_mutex.lock(); }, [] { grad_mutex.unlock(); }, [] { ++forks, grad_mutex.unlock(); });
 
 LeafNode* leaf_node(const Tensor& tensor) {
   return tensor && tensor.is_leaf() ? static_cast<LeafNode*>(impl(tensor).edge.node.get())
                                     : nullptr;
+}
+
+bool is_pending(const Tensor& tensor) {
+  return impl(tensor).proxy && impl(tensor).proxy->is_pending();
 }
 
 // What holds the tensor's grad, if it is a leaf or is retained.
@@ -87,38 +94,59 @@ Tensor add_gradients(Tensor a, const Tensor& b) {
   return reuses ? primitives.add_in_place(a, b) : primitives.add(a, b);
 }
 
-// Modes and back ends may run any code, so the sum is made outside the mutex, and made again if
-// another thread came between.
-void LeafNode::accumulate_unlocked(Tensor& gradient) {
-  for (;;) {
-    std::unique_lock lock(grad_mutex);
-    const Tensor before = grad;
-    lock.unlock();
-    Tensor total = before                    ? add_gradients(before, gradient)
-                   : is_sole_owner(gradient) ? gradient
-                                             : primitives.copy(gradient);
-    impl(total).is_view = impl(total).views_graph = impl(total).detached = false;
-    const std::lock_guard again(grad_mutex);
-    if (same_tensor(grad, before)) return std::swap(grad, total);
-  }
+GradLock::GradLock(LeafNode& leaf, bool waits) : writer_(leaf.writer_) {
+  static std::atomic<uint32_t> threads = 0;
+  static thread_local const uint32_t thread = ++threads;
+  const uint64_t self = uint64_t{forks} << 32 | thread;
+  const auto take = [&] {
+    uint64_t holder = writer_.load(std::memory_order_relaxed);
+    // A thread that held it when the process was forked does not exist here.
+    const bool is_free = holder == self || holder >> 32 != forks;
+    before_ = holder == self ? self : 0;
+    return is_free && writer_.compare_exchange_strong(holder, self);
+  };
+  if ((is_held_ = take()) || !waits) return;
+  void* const token = thread_state().holds_host_lock ? host.unlock() : nullptr;
+  while (!(is_held_ = take())) std::this_thread::sleep_for(std::chrono::microseconds(20));
+  if (token) host.lock(token);
+}
+
+GradLock::~GradLock() {
+  if (is_held_) writer_.store(before_, std::memory_order_release);
+}
+
+Tensor LeafNode::current_grad() const {
+  const std::lock_guard lock(grad_mutex);
+  return grad;
+}
+
+Tensor LeafNode::writable_grad() const {
+  Tensor own = current_grad();
+  return own && !is_lent && !own.pattern() && is_writable(own) && !is_pending(own) ? own : Tensor();
+}
+
+void note_lent_grad(const Tensor& leaf, const Tensor& copy) {
+  if (LeafNode* node = leaf_node(leaf)) node->is_lent |= !node->is_assigned;
+  if (LeafNode* node = leaf_node(copy)) node->is_lent = true;
 }
 
 void LeafNode::accumulate(Tensor gradient) {
-  if (thread_state().mode != kNoGrad || process_mode() || place != Place::cpu()) {
-    return accumulate_unlocked(gradient);
+  const GradLock writing(*this, true);
+  if (const Tensor own = writable_grad(); own && !is_pending(gradient)) {
+    primitives.add_in_place(own, gradient.pattern() ? primitives.to_dense(gradient) : gradient);
+    return;
   }
-  // Dropped after the mutex, as freeing another library's memory may run its code.
-  Tensor replaced;
-  const HostLockScope keep_host_lock(false);
+  Tensor total = current_grad();
+  total = total                     ? add_gradients(total, gradient)
+          : is_sole_owner(gradient) ? std::move(gradient)
+                                    : primitives.copy(gradient);
+  TensorImpl& self = impl(total);
+  self.is_view = self.views_graph = self.detached = false;
+  if (self.storage) self.storage->holds_grad = true;
+  // The old one is dropped after the mutex, as freeing another library's memory may run its code.
   const std::lock_guard lock(grad_mutex);
-  if (!grad) {
-    grad = is_sole_owner(gradient) ? std::move(gradient) : primitives.copy(gradient);
-    impl(grad).is_view = impl(grad).views_graph = impl(grad).detached = false;
-  } else if (is_sole_owner(grad) && !gradient.pattern()) {
-    primitives.add_in_place(grad, gradient);
-  } else {
-    replaced = std::exchange(grad, add_gradients(grad, gradient));
-  }
+  std::swap(grad, total);
+  is_assigned = is_lent = false;
 }
 
 }  // namespace detail
@@ -141,8 +169,7 @@ Tensor& Tensor::set_requires_grad(bool requires_grad) {
 
 Tensor Tensor::grad() const {
   const detail::LeafNode* node = detail::grad_holder(*this);
-  const std::lock_guard lock(detail::grad_mutex);
-  return node ? node->grad : Tensor();
+  return node ? node->current_grad() : Tensor();
 }
 
 void Tensor::set_grad(const Tensor& grad) {
@@ -163,9 +190,13 @@ void Tensor::set_grad(const Tensor& grad) {
   }
   Tensor replacement = grad.detach();
   if (grad) replacement = detail::conformed(std::move(replacement), *this);
+  if (grad && detail::impl(replacement).storage)
+    detail::impl(replacement).storage->holds_grad = true;
   detail::LeafNode& node = holder ? *holder : detail::make_leaf_node(*this);
   const std::lock_guard lock(detail::grad_mutex);
   std::swap(node.grad, replacement);
+  node.is_assigned = true;
+  node.is_lent = false;
 }
 
 }  // namespace opwright

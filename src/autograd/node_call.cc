@@ -15,17 +15,20 @@ bool holds_state(const Node& node, size_t slot) {
 }  // namespace
 
 Tensor NodeCall::unpack(const SavedTensor& saved, const char* name, const Edge& edge) const {
-  if (node_.released) {
-    throw RuntimeError(node_.op->name,
-                       ": an earlier backward pass freed the tensors that were saved for this one; "
-                       "give the earlier one retain_graph=True");
-  }
+  if (node_.released && !saved_) throw_released(node_);
   if (!saved.tensor || !impl(saved.tensor).storage) {
     if (!saved.tensor || saved.tensor.place() != Place::meta()) return saved.tensor;
   } else if (has_changed(saved)) {
     throw_changed(node_.op->name, name, saved);
+  } else if (const DType dtype = impl(saved.tensor).saved_for; dtype != DType::undefined) {
+    return unpack({Context(saved.tensor.place()).contiguous(saved.tensor, dtype)}, name, edge);
   }
   return !edge.node || (mode_ & kNoGrad) ? saved.tensor : with_history(saved.tensor, edge);
+}
+
+Tensor NodeCall::unpack_input(size_t slot, const char* name) const {
+  const Node::Input& input = node_.inputs[slot];
+  return unpack(saved_ ? saved_[slot] : input.saved, name, input.edge);
 }
 
 Tensor NodeCall::unpack_output(size_t slot, const char* name) const {
@@ -34,12 +37,11 @@ Tensor NodeCall::unpack_output(size_t slot, const char* name) const {
   if (!(mode_ & kNoGrad) && is_floating(output.meta.dtype()) && !holds_state(node_, slot)) {
     edge = {Ref<Node>::share(&node_), static_cast<uint32_t>(slot)};
   }
-  return unpack(output.saved, name, edge);
+  return unpack(saved_ ? saved_[node_.inputs.size() + slot] : output.saved, name, edge);
 }
 
 Tensor NodeCall::input(size_t index) const {
-  const Node::Input& input = node_.inputs[node_.input_slot(index)];
-  return unpack(input.saved, node_.op->inputs[index].name, input.edge);
+  return unpack_input(node_.input_slot(index), node_.op->inputs[index].name);
 }
 
 Tensor NodeCall::output(size_t index) const {
@@ -49,8 +51,7 @@ Tensor NodeCall::output(size_t index) const {
 TensorList NodeCall::input_list(size_t index) const {
   TensorList list;
   for (size_t slot = node_.input_slot(index); slot < node_.input_slot(index + 1); ++slot) {
-    const Node::Input& input = node_.inputs[slot];
-    list.push_back(unpack(input.saved, node_.op->inputs[index].name, input.edge));
+    list.push_back(unpack_input(slot, node_.op->inputs[index].name));
   }
   return list;
 }
@@ -61,6 +62,11 @@ TensorList NodeCall::output_list(size_t index) const {
     list.push_back(unpack_output(slot, node_.op->outputs[index].name));
   }
   return list;
+}
+
+const SavedTensor& NodeCall::other_saved(size_t index) const {
+  return saved_ ? saved_[node_.inputs.size() + node_.outputs.size() + index]
+                : node_.notes->saved[index];
 }
 
 Tensor NodeCall::incoming_or_zeros(size_t slot) const {

@@ -23,7 +23,11 @@ struct NodeNotes {
   std::vector<Ref<Node>> retainers;  // by slot
   // See hidden_inputs.h.
   std::vector<Edge> hidden;
-  // Frees what the node keeps for backward besides its saved inputs and outputs.
+  // What it saves besides its inputs and outputs.
+  std::vector<SavedTensor> saved;
+  // The Checkpoint that can make again what was dropped of the saved tensors.
+  Edge checkpoint;
+  // Frees what else the node keeps for backward.
   void (*release)(Node&) = nullptr;
 };
 

@@ -1,6 +1,7 @@
 // Building the graph, and freeing it.
 #include <algorithm>
 
+#include "autograd/checkpoint.h"
 #include "autograd/hooks.h"
 #include "autograd/interception.h"
 #include "autograd/notes.h"
@@ -34,9 +35,10 @@ SavedTensor save_copy(const Tensor& tensor) {
 }
 
 // Calls visit(spec, tensor, is_output) for each tensor whose elements the op overwrites.
-template <typename Visit>
-void for_each_written(const Op& op, const SmallVector<TensorArgument, 4>& inputs, Visit visit) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
+template <typename Inputs, typename Visit>
+void for_each_written(const Op& op, const Inputs& given, Visit visit) {
+  const TensorArgument* inputs = given.begin();
+  for (size_t i = 0; i < given.size(); ++i) {
     if (!op.inputs[i].has(kMutated)) continue;
     for (const Tensor& tensor : inputs[i]) {
       if (tensor) visit(op.inputs[i], tensor, nullptr);
@@ -49,6 +51,27 @@ void for_each_written(const Op& op, const SmallVector<TensorArgument, 4>& inputs
       if (tensor) visit(op.inputs[output.source], tensor, &output);
     }
   }
+}
+
+void report_writes(const Op& op, std::initializer_list<TensorArgument> inputs) {
+  for_each_written(op, inputs,
+                   [&](const TensorSpec& spec, const Tensor& target, const TensorSpec*) {
+                     Tape::note_write(op, spec, target);
+                   });
+}
+
+bool reads_beside_meta(const Op& op, std::initializer_list<TensorArgument> inputs) {
+  bool has_meta = false, reads_data = false;
+  const TensorSpec* spec = op.inputs.begin();
+  for (const TensorArgument& input : inputs) {
+    for (const Tensor& tensor : input) {
+      const bool is_meta = tensor.place() == Place::meta();
+      has_meta |= is_meta;
+      reads_data |= tensor && !is_meta && !spec->has(kShapeOnly);
+    }
+    ++spec;
+  }
+  return has_meta && reads_data;
 }
 
 Extents written_buffers(const Op& op, const SmallVector<TensorArgument, 4>& inputs) {
@@ -73,7 +96,10 @@ void destroy<Node>(RefCounted* object) noexcept {
       if (child && child->release()) child->next_to_free = std::exchange(next, child);
     };
     for (Node::Input& input : node->inputs) let_go(input.edge);
-    if (node->notes) std::for_each(node->notes->hidden.begin(), node->notes->hidden.end(), let_go);
+    if (node->notes) {
+      std::for_each(node->notes->hidden.begin(), node->notes->hidden.end(), let_go);
+      let_go(node->notes->checkpoint);
+    }
     delete node;
     node = next;
   }
@@ -85,7 +111,10 @@ Recording::Recording(const Op& op, std::initializer_list<TensorArgument> inputs)
     watched_ = mode & kWatchingReads;
     if (watched_) report_inputs(op, inputs);
     intercepted_ = intercepts(op, inputs);
+    taped_ = mode & kCheckpointing;
+    if (taped_) report_writes(op, inputs);
   }
+  if (op.has(kSkipsInputs)) intercepted_ |= reads_beside_meta(op, inputs);
   if (mode & kNoGrad) return;
   bool writes = op.has(kWritesInPlace);
   const TensorSpec* spec = op.inputs.begin();
@@ -160,6 +189,7 @@ void Recording::finish(std::vector<TensorList>* outputs) {
 
 void Recording::attach(Span<OutputArgument> outputs) {
   Node& node = *node_;
+  if (taped_) Tape::note_node(node);
   const TensorSpec* spec = op_.outputs.begin();
   bool has_lists = false;
   for (const OutputArgument& output : outputs) {

@@ -19,6 +19,22 @@ bool has_changed_while_shared(const SavedTensor& saved) {
   return storage.version != saved.version || fingerprint_of(saved.tensor) != saved.fingerprint;
 }
 
+void release_saved(Node& node) {
+  for_each_saved(node, [&](const SavedTensor& saved) {
+    node.released |= has_elements(saved) || is_dropped(saved);
+  });
+  if (node.released) for_each_saved(node, [](SavedTensor& saved) { saved = {}; });
+  if (!node.notes) return;
+  node.notes->checkpoint = {};
+  if (node.notes->release) node.notes->release(node);
+}
+
+void throw_released(const Node& node) {
+  throw RuntimeError(node.op->name,
+                     ": an earlier backward pass freed the tensors that were saved for this one; "
+                     "give the earlier one retain_graph=True");
+}
+
 void throw_changed(const char* op, const char* name, const SavedTensor& saved) {
   const Storage& storage = *impl(saved.tensor).storage;
   const std::string how =

@@ -1,6 +1,7 @@
 // Keeping a tensor's elements for backward, and telling whether they have changed since.
 #pragma once
 
+#include "autograd/notes.h"
 #include "core/tensor_memory.h"
 #include "opwright/detail/node.h"
 
@@ -35,6 +36,24 @@ inline bool has_changed(const SavedTensor& saved) {
   return storage->sharing ? has_changed_while_shared(saved) : storage->version != saved.version;
 }
 
+inline bool has_elements(const SavedTensor& saved) {
+  return saved.tensor && impl(saved.tensor).storage;
+}
+inline bool is_dropped(const SavedTensor& saved) { return saved.version && !has_elements(saved); }
+
+// In the order that a NodeCall takes them.
+template <typename Visit>
+void for_each_saved(Node& node, const Visit& visit) {
+  for (Node::Input& input : node.inputs) visit(input.saved);
+  for (Node::Output& output : node.outputs) visit(output.saved);
+  if (!node.notes) return;
+  for (SavedTensor& saved : node.notes->saved) visit(saved);
+}
+
+// After a pass that does not retain the graph.
+void release_saved(Node& node);
+
 [[noreturn]] void throw_changed(const char* op, const char* name, const SavedTensor& saved);
+[[noreturn]] void throw_released(const Node& node);
 
 }  // namespace opwright::detail

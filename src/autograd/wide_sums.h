@@ -18,6 +18,12 @@ class WideSums {
 
   bool empty() const { return totals_.empty(); }
 
+  // Null if the slot has none yet.
+  Tensor* find(uint32_t slot) {
+    const auto found = totals_.find(slot);
+    return found == totals_.end() ? nullptr : &found->second;
+  }
+
   [[gnu::noinline]] void add(uint32_t slot, const Tensor& run) {
     Tensor wide = primitives.cast(run, is_16bit(run.dtype()) ? DType::float32 : DType::float64);
     Tensor& total = totals_[slot];

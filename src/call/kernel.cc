@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "call/list_writes.h"
+#include "call/totals.h"
 #include "core/backends.h"
 #include "core/extents.h"
 #include "core/inspection/kernel_watch.h"
@@ -78,7 +79,20 @@ bool Call::wants_anything() const {
   return false;
 }
 
+bool Call::reads(size_t input) const {
+  const TensorSpec& spec = op_.inputs[input];
+  if (spec.has(kShapeOnly) || !op_.has(kGradient)) return !spec.has(kShapeOnly);
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const auto is_wanted = [](const Tensor* each) { return each != nullptr; };
+    if (spec.is_read_for(i) && std::any_of(outputs_[i].begin(), outputs_[i].end(), is_wanted)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool Call::prepare() {
+  if (op_.has(kGradient) && !is_member_) totals_ = Totals::claim(op_);
   if (watched_) report(Stage::preparing);
   if (!off_cpu_) choose_kernel();
   if (op_.has(kGradient) && !wants_anything()) return false;
@@ -131,9 +145,19 @@ void Call::prepare_inputs() {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const TensorSpec& spec = op_.inputs[i];
     if (spec.has(kShapeOnly)) continue;
+    // `read_only_for` speaks for the entry's own kernels, and not for those that a back end adds.
+    const bool is_skipped =
+        op_.has(kSkipsInputs) && !op_.has(kFormula) && place_ == Place::cpu() && !reads(i);
     for (size_t member = 0; member < inputs_[i].size(); ++member) {
       const Tensor& tensor = inputs_[i][member];
       if (!tensor) continue;
+      if (is_skipped && !tensor.pattern()) {
+        // With no elements, so that a kernel which reads it after all raises.
+        const bool follows = is_floating(tensor.dtype()) && !spec.has(kKeepsDType);
+        own(i)[member] =
+            hollow(tensor.meta().with_dtype(follows ? compute_dtype_ : tensor.dtype()), place_);
+        continue;
+      }
       if (spec.has(kMutated)) {
         expect_writable(spec.name, given_[i][member]);
         needs_finish_ = true;
@@ -191,10 +215,32 @@ void Call::prepare_output(size_t output, size_t member) {
                       is_floating(meta.dtype()) && is_floating(compute_dtype_) &&
                       meta.dtype() != compute_dtype_;
   const bool is_final = !staged && !reuses && layout == Layout::dense;
+  if (totals_ && is_final && spec.has(kAccumulates) && prepare_total(output, member)) return;
   OutputScope* const scope = is_final ? OutputScope::on(place_) : nullptr;
   result = scope ? scope->provide(meta.shape(), meta.dtype())
                  : allocate(staged ? meta.with_dtype(compute_dtype_) : meta, place_);
   needs_finish_ |= staged;
+}
+
+// True if the kernel is to add this gradient to a total.
+bool Call::prepare_total(size_t output, size_t member) {
+  const Totals::Offer* offer = totals_->find(op_, output, member_ + member);
+  if (!offer || off_cpu_ || place_ != Place::cpu()) return false;
+  const Tensor& total = offer->total;
+  const MetaTensor& meta = meta_of(output, member);
+  if (total.shape() != meta.shape() || (total.dtype() != meta.dtype() && !offer->may_be_wider)) {
+    return false;
+  }
+  if (!total.is_contiguous() && !op_.has(kElementwise)) return false;
+  for (const TensorArgument& input : given_) {
+    for (const Tensor& tensor : input) {
+      if (tensor && overlap(tensor, total)) return false;
+    }
+  }
+  Tensor& result = *outputs_[output][member] = alias(total);
+  impl(result).adding = totals_->adding();
+  count_write(total);
+  return needs_finish_ = true;
 }
 
 // True if the output needs no buffer of its own.
@@ -281,6 +327,11 @@ void Call::finish_output(size_t output, size_t member) {
   const TensorSpec& spec = op_.outputs[output];
   const MetaTensor& meta = meta_of(output, member);
   Tensor& result = *outputs_[output][member];
+  if (context().accumulates(&result)) {
+    impl(result).adding = Adding::kNo;
+    totals_->find(op_, output, member_ + member)->is_added = true;
+    return;
+  }
   Tensor target = spec.has(kView | kInPlace) ? source_of(output, member) : Tensor();
   if (spec.has(kView) && target) {
     if (op_.inputs[spec.source].has(kMutated)) result = target;

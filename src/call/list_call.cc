@@ -5,6 +5,7 @@
 
 #include "call/list_writes.h"
 #include "call/primitives.h"
+#include "call/totals.h"
 #include "core/backends.h"
 #include "core/tensor_memory.h"
 #include "cpu/copy.h"
@@ -128,6 +129,7 @@ class ListCall {
         expect_pointers(op, spec.name, outputs_[i].size(), length_);
       } else if (is_summed(i)) {
         parts_[i].resize(length_);
+        output_specs_[i].flags &= ~kAccumulates;
       }
     }
   }
@@ -135,6 +137,7 @@ class ListCall {
   void run(MemberFunction kernel) {
     const bool in_place = op_.has(kWritesInPlace);
     if (in_place) keep_apart();
+    if (op_.has(kGradient)) totals_ = Totals::claim(op_);
     compute(kernel, in_place);
     for (Call& call : calls_) call.finish();
     for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -197,6 +200,8 @@ class ListCall {
     }
     Call& call = calls_.emplace_back(member_op_, Span(inputs.data(), inputs.size()),
                                      Span(outputs.data(), outputs.size()));
+    call.totals_ = totals_;
+    call.member_ = member;
     call.infer_elementwise();
     // A sum of 16-bit floats is rounded only once.
     for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -284,9 +289,10 @@ class ListCall {
   SmallVector<OutputArgument, 8> outputs_;
   // The op as a member's Call sees it: with no lists.
   const std::vector<TensorSpec> input_specs_;
-  const std::vector<TensorSpec> output_specs_;
+  std::vector<TensorSpec> output_specs_;
   Op member_op_;
   size_t length_;
+  Totals* totals_ = nullptr;
   std::vector<TensorList> safe_inputs_;
   // For each output that is summed, what each member adds.
   std::vector<TensorList> parts_;

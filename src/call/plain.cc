@@ -1,5 +1,6 @@
 // The short way to an elementwise formula's kernel.
 #include "call/key.h"
+#include "call/totals.h"
 #include "core/output_scope.h"
 #include "core/tensor_memory.h"
 #include "opwright/detail/call.h"
@@ -15,6 +16,7 @@ DType prepare_plain(const Op& op, std::initializer_list<const Tensor*> inputs,
   const DType dtype = model->meta.dtype();
   if (!runs_unconverted(op, dtype)) return kNotPlain;
   if (process_mode() & kWatchesKernels) return kNotPlain;
+  if (op.has(kGradient) && Totals::forbid_temporaries()) return kNotPlain;
 
   const TensorSpec* spec = op.inputs.begin();
   for (const Tensor* input : inputs) {

@@ -1,5 +1,6 @@
 // A call of a composite rule. Its conversions are ops, so that they can be differentiated too.
 #include "call/primitives.h"
+#include "call/totals.h"
 #include "core/tensor_memory.h"
 #include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
@@ -7,6 +8,8 @@
 namespace opwright::detail {
 
 bool Call::prepare_rule() {
+  // The rule may call the kernel, and go on from its result.
+  Totals::claim(op_);
   if (watched_) report(Stage::preparing);
   for (size_t i = 0; i < outputs_.size(); ++i) {
     // An optional input that is absent has no gradient, whatever the rule would write.

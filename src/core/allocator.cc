@@ -20,6 +20,10 @@ namespace {
 constexpr size_t kAlignment = 64;
 constexpr size_t kCacheBytes = size_t{256} << 20;
 constexpr size_t kCacheBuffers = 256;
+// How far the kept buffers may raise the peak of memory.
+constexpr size_t kCacheAbovePeak = size_t{32} << 20;
+
+std::atomic<size_t> bytes_in_use = 0;
 
 // Eight sizes for each power of two: at most an eighth is wasted.
 size_t rounded(size_t bytes) {
@@ -55,6 +59,14 @@ class BufferCache {
     total_ += bytes;
   }
 
+  // Before a fresh buffer is touched. `bytes_in_use` counts it already.
+  void make_room() {
+    const std::lock_guard lock(mutex_);
+    const size_t in_use = bytes_in_use;
+    peak_ = std::max(peak_, in_use);
+    while (in_use + total_ > peak_ + kCacheAbovePeak) drop_oldest();
+  }
+
   void clear() {
     const std::lock_guard lock(mutex_);
     while (!entries_.empty()) drop_oldest();
@@ -76,6 +88,7 @@ class BufferCache {
   std::mutex mutex_;
   std::vector<Buffer> entries_;
   size_t total_ = 0;
+  size_t peak_ = 0;
 };
 
 // The lent buffers that are in use. They are not the scope's, as any thread may free one, later.
@@ -169,23 +182,27 @@ int64_t& bytes_allocated() {
   return bytes;
 }
 
+size_t live_bytes() { return bytes_in_use; }
+
 void* allocate_buffer(size_t bytes) {
   if (bytes <= kLargestPooled) return pool_allocate(bytes);
   if (void* buffer = lender ? lender->lend(bytes) : nullptr) return buffer;
   BufferCache& cache = BufferCache::instance();
-  if (is_cached(bytes)) {
-    bytes = rounded(bytes);
-    if (void* buffer = cache.take(bytes)) return buffer;
-  }
-  if (void* buffer = allocate_fresh(bytes)) return buffer;
-  cache.clear();
-  if (void* buffer = allocate_fresh(bytes)) return buffer;
-  throw MemoryError("cannot allocate ", bytes, " bytes");
+  const size_t size = is_cached(bytes) ? rounded(bytes) : bytes;
+  void* buffer = is_cached(bytes) ? cache.take(size) : nullptr;
+  const bool is_fresh = !buffer;
+  if (!buffer) buffer = allocate_fresh(size);
+  if (!buffer) cache.clear(), buffer = allocate_fresh(size);
+  if (!buffer) throw MemoryError("cannot allocate ", size, " bytes");
+  bytes_in_use.fetch_add(bytes, std::memory_order_relaxed);
+  if (is_fresh) cache.make_room();
+  return buffer;
 }
 
 void free_buffer(void* buffer, size_t bytes) noexcept {
   if (bytes <= kLargestPooled) return pool_free(buffer, bytes);
   if (Loans::instance().remove(buffer)) return;
+  bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
   if (!is_cached(bytes)) return std::free(buffer);
   BufferCache::instance().put(buffer, rounded(bytes));
 }

@@ -11,6 +11,9 @@ namespace opwright::detail {
 void* allocate_buffer(size_t bytes);
 void free_buffer(void* buffer, size_t bytes) noexcept;
 
+// In the buffers that are too large for the pool, and have not been freed.
+size_t live_bytes();
+
 // A count for the profile: this thread's tensors add to it while kProfilingSomewhere is on.
 int64_t& bytes_allocated();
 

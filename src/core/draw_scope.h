@@ -1,7 +1,9 @@
 // Control over where random numbers come from, for sharding and the bridges.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace opwright::detail {
 
@@ -24,6 +26,28 @@ class DrawScope {
 // The key that the process's generator would give next, and the first after seed(`seed`).
 uint64_t take_process_key();
 uint64_t key_for_seed(uint64_t seed);
+
+// The generator's whole state.
+uint64_t process_key_state();
+void set_process_key_state(uint64_t key);
+
+// While one lives, the keys that its thread takes from the process's generator are added to `keys`.
+// One that `repeats` gives those again, and leaves the generator alone.
+class KeyLog {
+ public:
+  KeyLog(std::vector<uint64_t>& keys, bool repeats);
+  KeyLog(const KeyLog&) = delete;
+  ~KeyLog();
+
+  static uint64_t take(KeyLog* log);
+  static bool is_repeating(const KeyLog* log);
+
+ private:
+  std::vector<uint64_t>& keys_;
+  const bool repeats_;
+  size_t taken_ = 0;
+  KeyLog* before_;
+};
 
 // Makes a draw throw RuntimeError with this message.
 class NoDrawsScope final : DrawScope {

@@ -23,6 +23,11 @@ Extent elements_of(const Tensor& tensor) {
   return {tensor.place().index(), first + reach.low * item, first + (reach.high + 1) * item};
 }
 
+bool overlap(const Tensor& a, const Tensor& b) {
+  if (!shares_memory(a, b)) return false;
+  return impl(a).proxy || impl(b).proxy || elements_of(a).overlaps(elements_of(b));
+}
+
 Extents::Extents(std::vector<Extent> extents) : merged_(std::move(extents)) {
   std::sort(merged_.begin(), merged_.end());
   size_t kept = 0;

@@ -28,6 +28,9 @@ Extent buffer_of(const Tensor& tensor);
 // From its lowest element to its highest, with the gaps between.
 Extent elements_of(const Tensor& tensor);
 
+// Whether those of two tensors meet. A proxy's elements are anywhere in its buffer.
+bool overlap(const Tensor& a, const Tensor& b);
+
 // The union of some extents.
 class Extents {
  public:

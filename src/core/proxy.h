@@ -26,6 +26,8 @@ class Proxy : public RefCounted {
   virtual Ref<Proxy> detached() = 0;
   // The gradient of `like`, as the user is to get it. One of the two has this proxy.
   virtual Tensor conform(const Tensor& gradient, const Tensor& like) = 0;
+  // Whether it is a gradient that is not yet in that form, and so is not to be added in place.
+  virtual bool is_pending() = 0;
   virtual std::string why_no_data() = 0;
 };
 

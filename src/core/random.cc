@@ -37,6 +37,7 @@ std::atomic<bool> is_seeded = false;
 });
 
 thread_local detail::DrawScope* draw_scope = nullptr;
+thread_local detail::KeyLog* key_log = nullptr;
 
 // Word j of the chunk's counter i goes to words[j * kCounters + i].
 [[gnu::always_inline]] inline void philox(uint64_t key, uint64_t chunk, uint32_t* words) {
@@ -105,11 +106,32 @@ uint64_t detail::key_for_seed(uint64_t seed) {
   return uint64_t{words[0]} << 32 | words[kCounters];
 }
 
-uint64_t detail::take_process_key() { return process_key++; }
+uint64_t detail::take_process_key() { return KeyLog::take(key_log); }
 
-void seed(uint64_t value) {
+uint64_t detail::process_key_state() { return process_key; }
+
+void detail::set_process_key_state(uint64_t key) {
+  if (KeyLog::is_repeating(key_log)) return;
   is_seeded = true;
-  process_key = detail::key_for_seed(value);
+  process_key = key;
+}
+
+void seed(uint64_t value) { detail::set_process_key_state(detail::key_for_seed(value)); }
+
+detail::KeyLog::KeyLog(std::vector<uint64_t>& keys, bool repeats)
+    : keys_(keys), repeats_(repeats), before_(std::exchange(key_log, this)) {}
+
+detail::KeyLog::~KeyLog() { key_log = before_; }
+
+uint64_t detail::KeyLog::take(KeyLog* log) {
+  if (!log) return process_key++;
+  if (!log->repeats_) return log->keys_.emplace_back(take(log->before_));
+  if (log->taken_ < log->keys_.size()) return log->keys_[log->taken_++];
+  throw RuntimeError("checkpoint: the function draws more random numbers when it is run again");
+}
+
+bool detail::KeyLog::is_repeating(const KeyLog* log) {
+  return log && (log->repeats_ || is_repeating(log->before_));
 }
 
 detail::DrawScope::DrawScope() : before_(std::exchange(draw_scope, this)) {}

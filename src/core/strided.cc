@@ -57,7 +57,46 @@ constexpr RowCopy kCopiesFrom[] = {nullptr, OPWRIGHT_DTYPE_TABLE(TO)};
 #define FROM(id, name, T, ...) kCopiesFrom<T>,
 constexpr const RowCopy* kCopies[] = {nullptr, OPWRIGHT_DTYPE_TABLE(FROM)};
 
+template <typename From, typename To>
+void add_row(const char* source_bytes, int64_t source_stride, char* target_bytes,
+             int64_t target_stride, int64_t count) {
+  using Sum = std::conditional_t<sizeof(From) == 8 || sizeof(To) == 8, double, float>;
+  const auto* source = reinterpret_cast<const From*>(source_bytes);
+  auto* target = reinterpret_cast<To*>(target_bytes);
+  const auto add = [](To& total, From value) {
+    total = convert_element<To>(convert_element<Sum>(total) + convert_element<Sum>(value));
+  };
+  if (target_stride != 1 || source_stride != 1) {
+    for (int64_t i = 0; i < count; ++i) add(target[i * target_stride], source[i * source_stride]);
+    return;
+  }
+  vectorized([=] {
+    OPWRIGHT_INDEPENDENT
+    for (int64_t i = 0; i < count; ++i) add(target[i], source[i]);
+  });
+}
+
+template <typename From, typename To>
+constexpr RowCopy add_for() {
+  if constexpr (is_floating(dtype_of<From>) && is_floating(dtype_of<To>)) return add_row<From, To>;
+  return nullptr;
+}
+
+#define ADD_TO(id, name, T, ...) add_for<From, T>(),
+template <typename From>
+constexpr RowCopy kAddsFrom[] = {nullptr, OPWRIGHT_DTYPE_TABLE(ADD_TO)};
+
+#define ADD_FROM(id, name, T, ...) kAddsFrom<T>,
+constexpr const RowCopy* kAdds[] = {nullptr, OPWRIGHT_DTYPE_TABLE(ADD_FROM)};
+
 }  // namespace
+
+RowCopy row_add(DType source, DType target) {
+  if (is_floating(source) && is_floating(target)) {
+    return kAdds[static_cast<int>(source)][static_cast<int>(target)];
+  }
+  throw TypeError("only floats can be added up, but these are ", source, " and ", target);
+}
 
 RowCopy row_copy(DType source, DType target) {
   return kCopies[static_cast<int>(source)][static_cast<int>(target)];

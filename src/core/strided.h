@@ -17,6 +17,8 @@ void merge_axes(Shape& shape, IntArray* strides, size_t count);
 using RowCopy = void (*)(const char* source, int64_t source_stride, char* target,
                          int64_t target_stride, int64_t count);
 RowCopy row_copy(DType source, DType target);
+// The same, but it adds to the target, with one rounding. Throws unless both are floating.
+RowCopy row_add(DType source, DType target);
 
 // The first element. Throws if the tensor has no data.
 inline char* bytes_of(const Tensor& tensor) {

@@ -235,12 +235,10 @@ bool is_sole_owner(const Tensor& tensor) {
          self.storage->bytes == self.numel * size_of(tensor.dtype());
 }
 
-void expect_writable(const char* argument, const Tensor& tensor) {
+bool is_writable(const Tensor& tensor) {
   const TensorImpl& self = impl(tensor);
-  if (self.storage && self.storage->read_only) {
-    throw ValueError(argument, " is written in place, but its memory is read-only");
-  }
-  if (self.contiguous) return;
+  if (self.storage && self.storage->read_only) return false;
+  if (self.contiguous) return true;
   SmallVector<std::pair<int64_t, int64_t>, 6> axes;
   for (int64_t i = 0; i < tensor.rank(); ++i) {
     if (tensor.shape()[i] > 1) axes.push_back({std::abs(self.strides[i]), tensor.shape()[i]});
@@ -248,12 +246,20 @@ void expect_writable(const char* argument, const Tensor& tensor) {
   std::sort(axes.begin(), axes.end());
   int64_t span = 0;
   for (const auto& [stride, size] : axes) {
-    if (stride <= span) {
-      throw ValueError(argument, " is written in place, but its elements overlap in memory (shape ",
-                       tensor.shape(), ", strides ", self.strides, "); use contiguous() first");
-    }
+    if (stride <= span) return false;
     span += stride * (size - 1);
   }
+  return true;
+}
+
+void expect_writable(const char* argument, const Tensor& tensor) {
+  if (is_writable(tensor)) return;
+  const TensorImpl& self = impl(tensor);
+  if (self.storage && self.storage->read_only) {
+    throw ValueError(argument, " is written in place, but its memory is read-only");
+  }
+  throw ValueError(argument, " is written in place, but its elements overlap in memory (shape ",
+                   tensor.shape(), ", strides ", self.strides, "); use contiguous() first");
 }
 
 }  // namespace detail

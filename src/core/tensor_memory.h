@@ -67,7 +67,7 @@ inline void forget_save(TensorImpl& self) {
 // Whether a base, a view or an export has this tensor's buffer. What backward saved does not count.
 inline bool has_other_handles(const Tensor& tensor) {
   const Storage* storage = impl(tensor).storage.get();
-  return storage && storage->references() > saves_of(*storage) + 1;
+  return storage && storage->references() > saves_of(*storage) + !impl(tensor).is_saved;
 }
 // Whether nothing else can see this tensor's elements, so that they are free to reuse.
 bool is_sole_owner(const Tensor& tensor);
@@ -75,7 +75,9 @@ bool is_sole_owner(const Tensor& tensor);
 inline void count_write(const Tensor& tensor) {
   if (const auto& storage = impl(tensor).storage) ++storage->version;
 }
-// Throws ValueError unless every element can be written on its own.
+// Whether every element can be written on its own.
+bool is_writable(const Tensor& tensor);
+// Throws ValueError if not.
 void expect_writable(const char* argument, const Tensor& tensor);
 
 }  // namespace opwright::detail

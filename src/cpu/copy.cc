@@ -1,4 +1,4 @@
-// Copying, filling and reshaping, and the members of Tensor that may need a copy.
+// Copying, adding, filling and reshaping, and the members of Tensor that may need a copy.
 #include "cpu/copy.h"
 
 #include "core/backends.h"
@@ -18,7 +18,7 @@ struct CopyPlan {
   int64_t source_item;
   int64_t target_item;
   RowCopy copy;
-  bool converts;
+  bool computes;
   Shape shape;
   IntArray strides[2];  // the source's, then the target's
 };
@@ -41,7 +41,7 @@ void copy_tile(const CopyPlan& plan, size_t axis, const char* source, char* targ
                int64_t columns) {
   const IntArray& from = plan.strides[0];
   const IntArray& to = plan.strides[1];
-  if (!plan.converts && to.back() == 1 && plan.source_item >= 4) {
+  if (!plan.computes && to.back() == 1 && plan.source_item >= 4) {
     const auto transpose =
         plan.source_item == 4 ? transpose_tile<uint32_t> : transpose_tile<uint64_t>;
     return transpose(source, from.back(), target, to[axis], rows, columns);
@@ -83,6 +83,26 @@ void copy_tiles(const CopyPlan& plan, size_t axis) {
   parallel_for(numel_of(planes) * bands * across, grain_for(tile), copy_range);
 }
 
+// For dense tensors on the CPU, of which the target is not empty.
+void transfer(const Tensor& source, IntArray strides, const Tensor& target, bool adds) {
+  CopyPlan plan{bytes_of(source),
+                bytes_of(target),
+                static_cast<int64_t>(size_of(source.dtype())),
+                static_cast<int64_t>(size_of(target.dtype())),
+                (adds ? row_add : row_copy)(source.dtype(), target.dtype()),
+                adds || source.dtype() != target.dtype(),
+                target.shape(),
+                {std::move(strides), target.strides()}};
+  merge_axes(plan.shape, plan.strides, 2);
+  const IntArray& from = plan.strides[0];
+  const size_t unit_axis = std::find(from.begin(), from.end(), 1) - from.begin();
+  if (unit_axis + 1 < from.size() && from.back() != 0 && from.back() != 1) {
+    copy_tiles(plan, unit_axis);
+  } else {
+    copy_rows(plan, target.numel());
+  }
+}
+
 // The strides that show the same elements in `shape`, if there are any.
 bool strides_for_view(const Tensor& tensor, const Shape& shape, IntArray* strides) {
   *strides = contiguous_strides(shape);
@@ -111,28 +131,20 @@ void Context::copy(const Tensor& source, Tensor* target) const {
     Tensor values = target->values();
     return copy(source.values(), &values);
   }
-  CopyPlan plan;
-  plan.shape = target->shape();
-  plan.strides[0] = broadcast_strides(source, plan.shape);
+  IntArray strides = broadcast_strides(source, target->shape());
   if (target->numel() == 0 || target->place() == Place::meta()) return;
   if (is_device(source.place()) || is_device(target->place())) {
     return copy_with_device(source, target);
   }
-  plan.source = bytes_of(source);
-  plan.target = bytes_of(*target);
-  plan.source_item = size_of(source.dtype());
-  plan.target_item = size_of(target->dtype());
-  plan.copy = row_copy(source.dtype(), target->dtype());
-  plan.converts = source.dtype() != target->dtype();
-  plan.strides[1] = target->strides();
-  merge_axes(plan.shape, plan.strides, 2);
-  const IntArray& from = plan.strides[0];
-  const size_t unit_axis = std::find(from.begin(), from.end(), 1) - from.begin();
-  if (unit_axis + 1 < from.size() && from.back() != 0 && from.back() != 1) {
-    copy_tiles(plan, unit_axis);
-  } else {
-    copy_rows(plan, target->numel());
+  transfer(source, std::move(strides), *target, false);
+}
+
+void Context::add(const Tensor& source, Tensor* target) const {
+  IntArray strides = broadcast_strides(source, target->shape());
+  if (source.place() != Place::cpu() || target->place() != Place::cpu()) {
+    throw NotImplementedError("Context::add takes only tensors on the CPU");
   }
+  if (target->numel() > 0) transfer(source, std::move(strides), *target, true);
 }
 
 void Context::fill(Scalar value, Tensor* target) const {
@@ -176,6 +188,10 @@ Tensor detail::filled(const MetaTensor& meta, Place place, Scalar value) {
   Tensor result = allocate(meta, place);
   Context(place).fill(value, &result);
   return result;
+}
+
+Tensor detail::repeated_zero(const MetaTensor& meta, Place place) {
+  return filled({{}, meta.dtype()}, place, 0).as_strided(meta.shape(), IntArray(meta.rank(), 0));
 }
 
 Tensor detail::copy_of(const Tensor& tensor, Place place) {

@@ -7,6 +7,8 @@ namespace opwright::detail {
 
 // In the layout and pattern of `meta`.
 Tensor filled(const MetaTensor& meta, Place place, Scalar value);
+// One zero in every position, which stands in for a dense tensor that is not read.
+Tensor repeated_zero(const MetaTensor& meta, Place place);
 // Contiguous, and in memory of its own.
 Tensor copy_of(const Tensor& tensor, Place place);
 // `tensor` itself if it is there, else a copy that is.

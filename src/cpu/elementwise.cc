@@ -30,6 +30,11 @@ bool wants_all(Span<Tensor*> outputs) {
   return std::all_of(outputs.begin(), outputs.end(), [](Tensor* output) { return output; });
 }
 
+bool adds_to_any(Span<Tensor*> outputs) {
+  return std::any_of(outputs.begin(), outputs.end(),
+                     [](const Tensor* output) { return Context().accumulates(output); });
+}
+
 // Whether a block's inputs may be read again after one of its outputs has been written.
 bool reads_again(const ElementLoops& loops, Span<Tensor*> outputs) {
   return loops.may_repeat || !wants_all(outputs);
@@ -80,13 +85,17 @@ class BlockRunner {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const Operand& operand = operands_[operands_.size() - outputs_.size() + i];
       if (operand.role != Role::sum) continue;
-      Tensor row = context_.reshape(*outputs_[i], {outputs_[i]->numel()});
+      const bool adds = context_.accumulates(outputs_[i]);
+      const Tensor sums =
+          adds ? context_.empty(outputs_[i]->shape(), DType::float64) : *outputs_[i];
+      Tensor row = context_.reshape(sums, {sums.numel()});
       context_.sum_to(operand.tensor, &row);
+      if (adds) context_.add(sums, outputs_[i]);
     }
   }
 
  private:
-  enum class Role { skip, read, write, sum };
+  enum class Role { skip, read, write, add, sum };
 
   struct Operand {
     Role role = Role::skip;
@@ -119,8 +128,10 @@ class BlockRunner {
     IntArray strides = broadcast_strides(*output, shape_);
     if (output->numel() != numel_) {
       const Tensor totals = context_.zeros({parts_, output->numel()}, DType::float64);
+      strides = broadcast_strides(hollow(output->meta(), Place::cpu()), shape_);
       return add(Role::sum, totals, std::move(strides), true);
     }
+    if (context_.accumulates(output)) return add(Role::add, *output, std::move(strides), true);
     const bool overwrites = std::any_of(inputs.begin(), inputs.end(), [&](const Tensor* input) {
       return shares_memory(*input, *output);
     });
@@ -179,13 +190,14 @@ class BlockRunner {
 
   void store(size_t i, int64_t at, int64_t count, const char* buffer, int64_t part) const {
     const Operand& operand = operands_[i];
-    const RowCopy copy = row_copy(operand.as, operand.tensor.dtype());
+    const RowCopy copy =
+        (operand.role == Role::add ? row_add : row_copy)(operand.as, operand.tensor.dtype());
     const auto add_up = operand.as == DType::float32 ? accumulate<float> : accumulate<double>;
     const int64_t item = size_of(operand.tensor.dtype());
     const int64_t stride = strides_[i].back();
     for_each_row(shape_, strides_[i], at, count, [&](int64_t offset, int64_t done, int64_t length) {
       const char* values = buffer + done * size_of(operand.as);
-      if (operand.role == Role::write) {
+      if (operand.role != Role::sum) {
         copy(values, 1, operand.data + offset * item, stride, length);
       } else {
         double* totals = reinterpret_cast<double*>(operand.data) + part * operand.tensor.shape()[1];
@@ -308,7 +320,7 @@ void repeat_bytes(const char* source, int64_t source_bytes, char* target, int64_
   }
   if (numel_of(shape) > 0) return BlockRunner(loops, element, inputs, outputs, shape).run();
   for (Tensor* output : outputs) {
-    if (output) Context().fill(0, output);
+    if (output && !Context().accumulates(output)) Context().fill(0, output);
   }
 }
 
@@ -345,6 +357,7 @@ void run_loops(const ElementLoops& loops, const void* element, const Tensor* con
   const Tensor* model = nullptr;
   for (size_t i = 0; !model && i < outputs.size(); ++i) model = outputs[i];
   if (!model) return;
+  if (adds_to_any(outputs)) return run_buffered(loops, element, inputs, outputs);
   void* pointers[kMostDirect];
   if (!is_direct(loops, inputs, outputs, *model, pointers)) {
     const auto is_target = [&](const Tensor* input) { return is_overwritten(*input, outputs); };
@@ -363,11 +376,12 @@ void run_loops(const ElementLoops& loops, const void* element, const Tensor* con
 
 void copy_or_sum(const Tensor& input, Tensor* output) {
   if (!output) return;
-  if (broadcasts_to(input.shape(), output->shape())) {
-    Context().copy(input, output);
-  } else {
-    Context().sum_to(input, output);
-  }
+  const Context ctx;
+  const bool sums = !broadcasts_to(input.shape(), output->shape());
+  if (!ctx.accumulates(output)) return sums ? ctx.sum_to(input, output) : ctx.copy(input, output);
+  Tensor addend = sums ? ctx.empty(output->shape(), widened(output->dtype())) : input;
+  if (sums) ctx.sum_to(input, &addend);
+  ctx.add(addend, output);
 }
 
 }  // namespace opwright::detail

@@ -1,8 +1,7 @@
-#include "opwright/widen.h"
-
 #include <algorithm>
 
 #include "cpu/widened_lanes.h"
+#include "opwright/convert.h"
 
 #if defined(__x86_64__)
 #include "cpu/bfloat16_instructions.h"

@@ -8,9 +8,9 @@
 
 #include <cstring>
 
+#include "opwright/convert.h"
 #include "opwright/detail/half.h"
 #include "opwright/vectorized.h"
-#include "opwright/widen.h"
 
 namespace opwright::detail {
 

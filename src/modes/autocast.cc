@@ -1,6 +1,7 @@
 // Casts an op's floating inputs as its `autocast` key says. The casts are recorded like any other.
 #include <algorithm>
 
+#include "autograd/saved.h"
 #include "call/primitives.h"
 #include "modes/dispatch.h"
 
@@ -41,6 +42,38 @@ bool is_left_to_kernel(const Op& op, int input) {
                       [&](const TensorSpec& output) { return output.source == input; });
 }
 
+// A leaf or a view of one, such as a weight, which is likely to outlive the graph.
+bool is_lasting(const Tensor& tensor) {
+  const Node* node = impl(tensor).edge.node.get();
+  while (node && node->op && node->op->outputs[0].has(kView))
+    node = node->inputs[0].edge.node.get();
+  return !node || !node->op;
+}
+
+// Backward casts again wherever it takes less memory to save what was cast.
+void save_sources(const TensorLists& given, const TensorLists& casts, Node& node) {
+  for (size_t i = 0, slot = 0; i < given.size(); ++i) {
+    for (size_t member = 0; member < given[i].size(); ++member, ++slot) {
+      const Tensor &source = given[i][member], &cast = casts[i][member];
+      SavedTensor& saved = node.inputs[slot].saved;
+      if (same_tensor(source, cast) || impl(cast).proxy || !has_elements(saved)) continue;
+      if (size_of(source.dtype()) > size_of(cast.dtype()) && !is_lasting(source)) continue;
+      saved = save_elements(source);
+      impl(saved.tensor).saved_for = cast.dtype();
+    }
+  }
+}
+
+Node* node_of(const Op& op, const TensorLists& outputs) {
+  for (const TensorList& output : outputs) {
+    for (const Tensor& tensor : output) {
+      Node* node = tensor.requires_grad() ? impl(tensor).edge.node.get() : nullptr;
+      if (node && node->op == &op) return node;
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 bool Op::is_autocast(size_t input) const {
@@ -64,6 +97,9 @@ TensorLists autocast(Invocation call) {
     }
   }
   TensorLists outputs = call.call();
+  if (Node* node = op.has(kGradient | kInvokes) ? nullptr : node_of(op, outputs)) {
+    save_sources(given, call.inputs, *node);
+  }
   // A gradient has its input's dtype.
   for (size_t i = 0; op.has(kGradient) && i < outputs.size(); ++i) {
     const int source = op.outputs[i].source;

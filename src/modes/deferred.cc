@@ -20,6 +20,7 @@ class ProgramNode final : public Node {
         results_(positions_.size(), {"a result", kGradientTaken}),
         descriptor_{.library = "opwright",
                     .name = "program",
+                    .flags = kIndivisible,
                     .inputs = kGiven,
                     .outputs = {results_.data(), results_.size()},
                     .backward = "program"} {}

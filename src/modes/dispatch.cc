@@ -31,7 +31,7 @@ Ref<Proxy> find_handler(const Lists& inputs) {
 
 std::optional<TensorLists> ask(Proxy& handler, const Invocation& call, bool needs_history) {
   const HandledCall handled(*call.op);
-  const ModeGuard unseen(Mode(kTracing | kWatchingReads), false);
+  const ModeGuard unseen(Mode(kTracing | kWatchingReads | kCheckpointing), false);
   return handler.handle(call, needs_history);
 }
 
@@ -81,8 +81,9 @@ bool intercepts(const Op& op, std::initializer_list<TensorArgument> inputs) {
 TensorLists Recording::run_modes(const Value* arguments) {
   const uint32_t mode = thread_state().mode;
   Invocation call = Invocation::unbox(op_, arguments);
+  const bool stood_in = op_.has(kSkipsInputs) && stand_in_for_meta(call);
   const bool casts = (mode & kAutocast) && concerns_autocast(op_);
-  const Ref<Proxy> handler = casts ? Ref<Proxy>() : find_handler(call.inputs);
+  const Ref<Proxy> handler = casts || stood_in ? Ref<Proxy>() : find_handler(call.inputs);
   ReadWatch* const watch = watched_ ? watch_of_results() : nullptr;
   const bool is_followed = watch && watch->follows(call.inputs);
   std::optional<TensorLists> outputs;
@@ -93,7 +94,8 @@ TensorLists Recording::run_modes(const Value* arguments) {
   } else {
     // The call is made again from the top, and records itself then.
     node_ = {};
-    outputs = casts                   ? autocast(std::move(call))
+    outputs = stood_in                ? call.call()
+              : casts                 ? autocast(std::move(call))
               : handler               ? run_rule(call, needs_history)
               : (mode & kCheckFinite) ? check_finite(call)
               : (mode & kProfiling)   ? profile(call)

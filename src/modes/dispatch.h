@@ -7,6 +7,9 @@
 namespace opwright::detail {
 
 // Each makes the call, with its own mode off if the calls inside are not its concern.
+// Replaces the inputs on meta beside others that are not, and says whether there were any. Throws
+// if the call would read one.
+bool stand_in_for_meta(Invocation& call);
 TensorLists autocast(Invocation call);
 TensorLists check_finite(const Invocation& call);
 TensorLists profile(const Invocation& call);

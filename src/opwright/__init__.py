@@ -36,11 +36,12 @@ from opwright._dtypes import (
 from opwright._dtypes import bool_ as bool
 from opwright._tensor import methods as _methods
 from opwright._tensor.autograd import grad
+from opwright._tensor.checkpoint import checkpoint
 from opwright._tensor.creation import from_dlpack, tensor
 from opwright._tensor.forward_mode import jvp
 from opwright._tensor.function import Function
 from opwright._tensor.graph_picture import to_dot
-from opwright._tensor.random import seed
+from opwright._tensor.random import get_rng_state, seed, set_rng_state
 from opwright._version import VERSION as __version__
 
 _methods.install()
@@ -65,6 +66,7 @@ __all__ = [
     "bfloat16",
     "bool",
     "check_nan_inf",
+    "checkpoint",
     "composite_gradients",
     "enable_grad",
     "float16",
@@ -72,6 +74,7 @@ __all__ = [
     "float64",
     "from_dlpack",
     "get_num_threads",
+    "get_rng_state",
     "grad",
     "int8",
     "int16",
@@ -86,6 +89,7 @@ __all__ = [
     "schema",
     "seed",
     "set_num_threads",
+    "set_rng_state",
     "sparse",
     "tensor",
     "to_dot",

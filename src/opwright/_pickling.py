@@ -40,6 +40,13 @@ def _as_leaf(fresh: Tensor, requires_grad: bool, grad: Tensor | None) -> Tensor:
 
 def copy(self: Tensor) -> Tensor:
     """A leaf with memory of its own, which shares this tensor's grad."""
+    result = _duplicate(self)
+    if not _core.mode() & _core.TRACING and self.grad is not None:
+        _core.note_lent_grad(self, result)
+    return result
+
+
+def _duplicate(self: Tensor) -> Tensor:
     _expect_leaf(self, "copied")
     if _core.mode() & _core.TRACING:
         return tensor(self, requires_grad=self.requires_grad)
@@ -48,7 +55,7 @@ def copy(self: Tensor) -> Tensor:
 
 
 def deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
-    result = copy(self)
+    result = _duplicate(self)
     with unobserved():
         if (grad := result.grad) is not None:
             result.grad = ops.copy_to(grad.detach(), grad.place)

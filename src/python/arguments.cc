@@ -147,6 +147,18 @@ class Bridge final : public detail::PythonBridge {
     return object;
   }
 
+  nb::object add_into(const Op& op, const nb::handle* handles) const override {
+    return python::add_into(op, handles);
+  }
+
+  const char* parameter_name(const Op& op, size_t parameter) const override {
+    if (parameter < op.inputs.size()) return op.inputs[parameter].name;
+    parameter -= op.inputs.size();
+    if (parameter < op.attributes.size()) return op.attributes[parameter].name;
+    // No call can spell the last.
+    return parameter == op.attributes.size() ? "needs" : has_into_keyword(op) ? "into" : "no into";
+  }
+
   nb::object default_value(const Op& op, size_t parameter) const override {
     const char* text = default_text(op, parameter);
     return text ? helper("_call.schema", "evaluate_default")(text) : nb::object();
@@ -166,6 +178,7 @@ class Bridge final : public detail::PythonBridge {
     }
     for (const detail::AttributeSpec& each : op.attributes) add(each.name, each.python_type);
     if (op.has(detail::kGradient)) text += detail::join(index ? ", " : "", "*, needs=None");
+    if (has_into_keyword(op)) text += ", into=None";
     std::string results;
     size_t count = 0;
     for (const detail::TensorSpec& output : op.outputs) {

@@ -27,7 +27,8 @@ const Op& descriptor_for(const char* name) {
   static auto& descriptors = *new std::map<std::string, Op, std::less<>>;
   auto found = descriptors.find(name);
   if (found == descriptors.end()) {
-    found = descriptors.emplace(name, Op{"python", nullptr, 0, kArguments, {}, kResults}).first;
+    found = descriptors.emplace(name, Op{"python", nullptr, kIndivisible, kArguments, {}, kResults})
+                .first;
     found->second.name = found->second.backward = found->first.c_str();
   }
   return found->second;
@@ -102,8 +103,7 @@ class FunctionNode final : public HoldingNode {
   void save(const Tensor& tensor, const TensorList& arguments, const TensorList& results,
             const TensorList& outputs) {
     Saved& saved = saved_.emplace_back();
-    if (!tensor) return;
-    saved.data = save_elements(tensor);
+    notes->saved.push_back(tensor ? save_elements(tensor) : SavedTensor());
     if (!is_floating(tensor.dtype())) return;
     saved.source = Source::intermediate;
     for (uint32_t i = 0; i < results.size(); ++i) {
@@ -123,7 +123,6 @@ class FunctionNode final : public HoldingNode {
 
   std::vector<const SavedTensor*> other_saved() const override {
     std::vector<const SavedTensor*> all;
-    for (const Saved& saved : saved_) all.push_back(&saved.data);
     if (!known_) return all;
     for (const auto& [storage, saved] : *known_) all.push_back(&saved);
     return all;
@@ -140,7 +139,7 @@ class FunctionNode final : public HoldingNode {
     if (!backward) throw RuntimeError(op->name, ".backward cannot run, as Python is exiting");
     const bool recording = !(thread_state().mode & kNoGrad);
     TensorList saved;
-    for (size_t i = 0; i < saved_.size(); ++i) saved.push_back(unpack(i, recording));
+    for (size_t i = 0; i < saved_.size(); ++i) saved.push_back(unpack(call, i, recording));
     TensorList incoming = call.output_grad_list(0);
     for (Tensor& gradient : incoming) {
       // With a history on each, a result without one shows that backward left the graph.
@@ -182,8 +181,8 @@ class FunctionNode final : public HoldingNode {
 
  private:
   enum class Source { constant, input, output, intermediate };
+  // Of the tensor at the same position in the notes.
   struct Saved {
-    SavedTensor data;
     Source source = Source::constant;
     uint32_t slot = 0;
   };
@@ -224,15 +223,15 @@ class FunctionNode final : public HoldingNode {
 
   void release() {
     const nb::gil_scoped_acquire lock;
-    const std::vector<Saved> last = std::move(saved_);
     released = true;
     known_.reset();
     derived_.reset();
     reset();
   }
 
-  Tensor unpack(size_t index, bool recording) {
-    const auto& [data, source, slot] = saved_[index];
+  Tensor unpack(const NodeCall& call, size_t index, bool recording) {
+    const auto [source, slot] = saved_[index];
+    const SavedTensor& data = call.other_saved(index);
     if (!data.tensor) return {};
     if (has_changed(data))
       throw_changed(op->name, join("saved_tensors[", index, "]").c_str(), data);

@@ -78,6 +78,7 @@ void bind_modes(nb::module_& module) {
                                   {"AUTOCAST_BFLOAT16", kAutocastBFloat16},
                                   {"CHECK_FINITE", kCheckFinite},
                                   {"TRACING", kTracing},
+                                  {"CHECKPOINTING", kCheckpointing},
                                   {"PROFILING", kProfiling}}) {
     module.attr(name) = static_cast<uint32_t>(bit);
   }

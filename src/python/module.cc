@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "autograd/notes.h"
+#include "core/allocator.h"
+#include "core/draw_scope.h"
 #include "core/processors.h"
 #include "core/tensor_memory.h"
 #include "opwright/autograd.h"
@@ -121,6 +123,8 @@ NB_MODULE(_core, module) {
   };
 
   bind_tensor(module);
+  bind_backward(module);
+  bind_checkpoint(module);
   bind_hooks(module);
   bind_function(module);
   bind_graph(module);
@@ -141,7 +145,10 @@ NB_MODULE(_core, module) {
   module.def("set_num_threads", set_num_threads, "n"_a,
              "Set how many threads a large kernel uses.");
   module.def("processor_quota", [] { return detail::processor_quota().value_or(INFINITY); });
+  module.def("live_bytes", detail::live_bytes);
   module.def("seed", seed);
+  module.def("get_rng_state", detail::process_key_state);
+  module.def("set_rng_state", detail::set_process_key_state);
   module.def("meta_like", [](const Tensor& tensor) {
     return bridge().wrap(detail::allocate(tensor.meta(), Place::meta()));
   });

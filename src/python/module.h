@@ -35,6 +35,13 @@ nb::object as_op_function(nb::object bound);
 // The constants of a Replay object that no graph shares. Null for any other object.
 const TensorList* own_constants_of(nb::handle object);
 
+// The node that a Finish object keeps, if it is still to be called. Null for any other object.
+detail::Node* root_of_finish(nb::handle object);
+
+// Whether this is a gradient function that takes no argument called `into`.
+bool has_into_keyword(const detail::Op& op);
+nb::object add_into(const detail::Op& op, const nb::handle* handles);
+
 const PyType_Slot* operator_slots();
 void bind_tensor(nb::module_& module);
 void bind_calls(nb::module_& module);
@@ -48,6 +55,8 @@ void bind_framework_bridge(nb::module_& module);
 void bind_torch_shortcut(nb::module_& module);
 void bind_hooks(nb::module_& module);
 void bind_function(nb::module_& module);
+void bind_backward(nb::module_& module);
+void bind_checkpoint(nb::module_& module);
 void bind_graph(nb::module_& module);
 void collect_cycles_through_graphs();
 

@@ -96,6 +96,11 @@ class PythonProxy final : public Proxy {
     return nb::cast<Tensor>(result);
   }
 
+  bool is_pending() override {
+    const nb::gil_scoped_acquire lock;
+    return nb::cast<bool>(payload().attr("is_pending")());
+  }
+
   std::string why_no_data() override {
     const nb::gil_scoped_acquire lock;
     return nb::str(payload().attr("why_no_data")()).c_str();

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "autograd/hooks.h"
-#include "autograd/notes.h"
+#include "autograd/saved.h"
 
 namespace opwright::python {
 namespace {
@@ -61,7 +61,7 @@ class Search {
 
   bool is_in_scope(PyObject* object) const {
     if (Py_TYPE(object) == reinterpret_cast<PyTypeObject*>(tensor_type.ptr())) return true;
-    if (own_constants_of(object)) return true;
+    if (own_constants_of(object) || root_of_finish(object)) return true;
     // Python does not track a dict or a tuple of nothing but tensors.
     if (!PyObject_GC_IsTracked(object)) {
       return PyDict_CheckExact(object) || PyTuple_CheckExact(object);
@@ -100,6 +100,7 @@ class Search {
       for (const Tensor& each : *constants) reach(Kind::tensor, TensorAccess::get(each));
       return;
     }
+    if (Node* root = root_of_finish(object)) return reach(Kind::node, root);
     const visitproc visit = [](PyObject* member, void* self) {
       static_cast<Search*>(self)->reach(member, 1);
       return 0;
@@ -114,12 +115,10 @@ class Search {
   }
 
   void open_node(Node& node, size_t index) {
-    for (const Node::Input& input : node.inputs) {
-      reach(Kind::node, input.edge.node.get());
-      reach_saved(input.saved);
-    }
-    for (const Node::Output& output : node.outputs) reach_saved(output.saved);
+    for (const Node::Input& input : node.inputs) reach(Kind::node, input.edge.node.get());
+    for_each_saved(node, [&](const SavedTensor& saved) { reach_saved(saved); });
     if (!node.notes) return;
+    reach(Kind::node, node.notes->checkpoint.node.get());
     for (const Edge& hidden : node.notes->hidden) reach(Kind::node, hidden.node.get());
     if (auto* holding = dynamic_cast<HoldingNode*>(&node)) {
       reach_held(holding, index);

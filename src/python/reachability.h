@@ -6,12 +6,12 @@
 
 namespace opwright::python {
 
-// A node that holds a Python object, and saves tensors besides those of its inputs and outputs.
+// A node that holds a Python object, and may save tensors that `for_each_saved` does not reach.
 class HoldingNode : public detail::Node, public HeldObject {
  public:
   explicit HoldingNode(nb::handle object) : HeldObject(object, Cycles::collected) {}
 
-  virtual std::vector<const detail::SavedTensor*> other_saved() const = 0;
+  virtual std::vector<const detail::SavedTensor*> other_saved() const { return {}; }
 };
 
 // Which objects a collection concerns. Any other counts as alive, with all that it refers to.

@@ -72,15 +72,7 @@ void bind_tensor(nb::module_& module) {
           [](const Tensor& self) { return noting("strides", self).is_contiguous(); },
           "Whether its elements lie in row-major order, with no gaps.")
       .def("item", item, "Its one element, as a Python number.")
-      .def("detach", detach, "The same memory, with no history.")
-      .def(
-          "backward",
-          [](const Tensor& self, nb::handle grad, bool retain_graph) {
-            const detail::HostLockScope holds_lock(true);
-            self.backward(bridge().tensor({"backward", "grad"}, grad), retain_graph);
-          },
-          "grad"_a = nb::none(), "retain_graph"_a = false,
-          "Add this tensor's gradient to `.grad` of every leaf that it depends on.");
+      .def("detach", detach, "The same memory, with no history.");
 }
 
 }  // namespace opwright::python

@@ -402,6 +402,31 @@ def test_many_tiles(op, sizes):
     call.check_gradients(together=bool(op.scanned))
 
 
+@pytest.mark.parametrize(
+    ("sizes", "dtype"),
+    [
+        ("ragged", "bfloat16"),
+        ("short_rows", "float32"),
+        ("long_row", "float64"),
+        ("square", "float32"),
+    ],
+)
+def test_gradients_are_added_to_totals_once(op, sizes, dtype):
+    call = Call(op, sizes_of(op, sizes) if sizes in SIZES else large_sizes(op, sizes), dtype)
+    tensors = call.tensors()
+    known = tensors | call.attributes | call.run(tensors, with_intermediate=True)
+    known |= {f"{name}_grad": known[name] for name in op.outputs}
+    gradient = getattr(op.library, f"{op.name}_grad")
+    arguments = {each.name: known[each.name] for each in opwright.schema(gradient).arguments}
+    expected = gradient(**arguments)
+    expected = expected if isinstance(expected, tuple) else (expected,)
+    totals = [each if each is None else opwright.ops.full_like(each, 0.5) for each in expected]
+    gradient(**arguments, into=totals)
+    for number, (total, each) in enumerate(zip(totals, expected, strict=True)):
+        if each is not None:
+            assert_close(values(total), values(each) + 0.5, TOLERANCE[dtype], str(number))
+
+
 @LARGE
 def test_the_same_bits_on_any_number_of_threads(op, sizes):
     call = Call(op, large_sizes(op, sizes), "float32").interpret()

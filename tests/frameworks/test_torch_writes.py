@@ -237,3 +237,21 @@ def test_a_list_formula_is_an_optimizers_step(root, way):
         found.append(list(model.parameters()))
     assert_close(*found)
     assert counter.frame_count <= 2
+
+
+@pytest.mark.parametrize("way", ["plain", "recorded", "compiled"])
+def test_a_gradient_is_added_into_a_tensor(way):
+    def both(x, w, dy, total):
+        return ops.torch.matmul_grad(x, w, dy, into=(None, total))
+
+    x, w, dy = torch.randn(3, 4), torch.randn(4, 5), torch.randn(3, 5)
+    w.requires_grad = way == "recorded"
+    w.grad = total = torch.ones(4, 5)
+    call = torch.compile(both, backend="aot_eager", fullgraph=True) if way == "compiled" else both
+    x_grad, found = call(x, w, dy, total)
+    assert found is total and total._version > 0 and not total.requires_grad
+    assert_close((x_grad, total), (dy @ w.T, 1 + x.T @ dy))
+    with pytest.raises(ValueError, match="shape"):
+        both(x, w, dy, torch.ones(5, 4))
+    with pytest.raises(ValueError, match="overlaps"):
+        both(x, w, dy, w)

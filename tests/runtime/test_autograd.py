@@ -18,11 +18,10 @@ def test_backward_accumulates_until_reset():
     (x * x).sum().backward()
     first = x.grad
     (3 * x).sum().backward()
-    assert x.grad.tolist() == [5, 7]
-    assert first.tolist() == [2, 4]
+    assert x.grad.tolist() == first.tolist() == [5, 7]
     x.grad = None
     x.sum().backward()
-    assert x.grad.tolist() == [1, 1]
+    assert (x.grad.tolist(), first.tolist()) == ([1, 1], [5, 7])
 
 
 def test_a_value_used_twice_gets_both_gradients():

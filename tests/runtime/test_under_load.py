@@ -128,8 +128,8 @@ def test_threads_train_on_shared_leaves_and_a_shared_graph(size, frequent_switch
             (slope,) = opwright.grad(loss, weight, create_graph=True)
             assert (slope.numpy() == 4 * step).all()
             loss.backward(retain_graph=True)
-        seen = weight.grad.numpy()
-        assert seen.min() == seen.max()
+        # Other threads are adding to it in place.
+        assert weight.grad.numpy().min() >= 4 * step
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(100)))

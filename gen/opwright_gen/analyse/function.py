@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -123,6 +124,35 @@ class Function:
                 if origin is Origin.INPUT and lower.entry.inputs[position].name in lower.shape_only:
                     names.add(name)
         return frozenset(names)
+
+    @cached_property
+    def readers(self) -> dict[str, list[int]]:
+        """The inputs of a gradient that only some of its outputs read, with those outputs."""
+        entry, found = self.entry, defaultdict[str, list[int]](list)
+        if not self.is_gradient or len(entry.outputs) == 1:
+            return {}
+        for index, output in enumerate(entry.outputs):
+            read = {str(name) for name, reader in entry.read_only_for if reader == output.name}
+            if self.formula and not entry.composite:
+                read = set(self.formula.leaves_of([self.formula.outputs[index]]))
+            for arg in entry.inputs:
+                if arg.name in read:
+                    found[arg.name].append(index)
+        return {name: each for name, each in found.items() if len(each) < len(entry.outputs)}
+
+    @cached_property
+    def saved_readers(self) -> dict[Role, list[int]]:
+        """The same for what its node saves, with the inputs whose gradients read each."""
+        backward = self.backward
+        if backward is None or (match := backward.match) is None:
+            return {}
+        # What a formula reads says nothing of its `output_grads`.
+        if backward.formula and backward.extra_roles:
+            return {}
+        return {
+            match.roles[name]: [match.targets[index] for index in outputs]
+            for name, outputs in backward.readers.items()
+        }
 
     @cached_property
     def dtypes(self) -> tuple[str, ...]:

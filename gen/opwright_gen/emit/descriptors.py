@@ -10,6 +10,8 @@ from opwright_gen.emit.text import cpp_string
 from opwright_gen.model import GRAD, Constant, Entry, Parameter
 from opwright_gen.spelling import cpp_name, python_name
 
+_MOST_READERS = 32
+
 
 def _joined(flags: dict[str, object]) -> str:
     return " | ".join(filter(flags.get, flags))
@@ -20,6 +22,15 @@ def _spec(name: str, flags: dict[str, object], source: int | None = None) -> str
     if source is not None:
         parts.append(str(source))
     return "{" + ", ".join(parts).removesuffix(", 0" if source is None else "") + "}"
+
+
+def _with_readers(spec: str, **readers: list[int] | None) -> str:
+    calls = "".join(
+        f".{method}({sum(1 << each for each in positions):#b})"
+        for method, positions in readers.items()
+        if positions and max(positions) < _MOST_READERS
+    )
+    return f"TensorSpec{spec}{calls}" if calls else spec
 
 
 def _picks_dtype(function: Function, arg: Parameter) -> bool:
@@ -73,7 +84,10 @@ def inputs(function: Function) -> list[str]:
             "kAsGiven": function.formula and function.formula.takes_as_given(name),
             "kTruth": function.shapes and function.formula and function.formula.takes_truth(name),
         }
-        specs.append(_spec(name, flags))
+        later = function.saved_readers.get(Role(Origin.INPUT, index))
+        specs.append(
+            _with_readers(_spec(name, flags), read_for=function.readers.get(name), saved_for=later)
+        )
     return specs
 
 
@@ -104,12 +118,16 @@ def outputs(function: Function) -> list[str]:
             "kGradientTaken": backward and backward.match and gradient in backward.match.names,
             "kGradientRule": backward and gradient in backward.extra_roles.values(),
         }
+        flags["kAccumulates"] = function.is_gradient and (
+            function.formula or name in entry.accumulates
+        )
         source = views.get(name) or overwritten.get(name) or gradient_source(function, index)
         spec = _spec(name, flags, positions[source] if source else None)
         if function.formula and (cast := function.formula.casts[index]):
             dtype = cpp.dtype(cast.dtype) if cast.dtype else f"{{}}, {positions[str(cast.like)]}"
             spec = f"{_spec(name, flags, positions[source] if source else -1)[:-1]}, {dtype}}}"
-        specs.append(spec)
+        later = function.saved_readers.get(Role(Origin.OUTPUT, index))
+        specs.append(_with_readers(spec, saved_for=later))
     return specs
 
 
@@ -211,6 +229,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
             "kReturnsIntermediates": variant.intermediates,
             "kHasRule": function.has_rule,
             "kInvokes": function.invoked,
+            "kSkipsInputs": 0 < len(function.shape_only) < len(entry.inputs) or function.readers,
             "kAutocastLow": function.autocast == "low",
             "kAutocastFloat32": function.autocast == "float32",
         }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from opwright_gen.analyse.function import Function, Variant
@@ -36,6 +36,13 @@ def is_sparse(function: Function) -> bool:
 class _Signatures(python.Stubs):
     """Unlike a stub's, these run."""
 
+    def __init__(self, op_names: Collection[str], can_write: bool) -> None:
+        super().__init__(op_names)
+        self.can_write = can_write
+
+    def takes_into(self, function: Function) -> bool:
+        return self.can_write and super().takes_into(function)
+
     def defaults(self, function: Function) -> list[str | None]:
         texts = super().defaults(function)
         for position, arg in enumerate(function.entry.args):
@@ -65,7 +72,7 @@ class FrameworkModule:
             if framework.can_write or not (variant.in_place or function.entry.mutates)
         ]
         names = {python_name(variant.name) for _, variant in self.variants}
-        self.stubs = _Signatures(names)
+        self.stubs = _Signatures(names, framework.can_write)
         self.stubs.hidden["DTypeLike"] = "_typing.Any"
         self.imports = [("Sequence", "collections.abc")] * ("Sequence" not in names)
         self.stubs.hidden["Tensor"] = f"_{framework.name}.{framework.tensor}"
@@ -90,4 +97,8 @@ class FrameworkModule:
             names[0] = f"({names[0]}"
             names[-1] += f"{',' * (len(group) == 1)})"
             texts += names
-        return [*texts, *["needs"] * function.is_gradient]
+        return [
+            *texts,
+            *["needs"] * function.is_gradient,
+            *["into"] * self.stubs.takes_into(function),
+        ]

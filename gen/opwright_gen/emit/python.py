@@ -97,7 +97,13 @@ class Stubs:
             + (f" = {default}" if default else "")
             for arg, default in zip(function.entry.args, self.defaults(function), strict=True)
         ]
-        return [*parameters, "*", "needs: _Needs = None"] if function.is_gradient else parameters
+        if not function.is_gradient:
+            return parameters
+        into = ["into: _Into = None"] * self.takes_into(function)
+        return [*parameters, "*", "needs: _Needs = None", *into]
+
+    def takes_into(self, function: Function) -> bool:
+        return function.is_gradient and "into" not in function.entry.by_name
 
     def defaults(self, function: Function) -> list[str | None]:
         texts = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -62,9 +62,13 @@ class Formula:
     @cached_property
     def leaves(self) -> dict[str, Term]:
         """The arguments that it reads, by name."""
+        return self.leaves_of(self.outputs)
+
+    def leaves_of(self, outputs: Iterable[Term]) -> dict[str, Term]:
+        """The arguments that a call for only these outputs reads."""
         leaves = {}
         checks = (check.worst for check in self.checks)
-        for term in walk([*self.outputs, *checks, *self.needed.values()]):
+        for term in walk([*outputs, *checks, *self.needed.values()]):
             if term.op in ("input", "attribute"):
                 leaves[str(term.value)] = term
             elif term.op in ("matches", "recall") and isinstance(term.value, tuple):

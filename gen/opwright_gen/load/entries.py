@@ -247,6 +247,7 @@ class _Reader:
                 "forward", lambda text: signatures.forward_line(text, report)
             )
             self.require("forward", fields["forward"], "NAME (Tensor x) -> Tensor(out)")
+            fields["read_only_for"] = self.listed(item, "read_only_for", signatures.pairs)
             for key in ("composite", "output_grads"):
                 fields[key] = single(key, lambda text: signatures.rule(text, report))
         for key in item:

@@ -7,7 +7,10 @@ import difflib
 from opwright_gen.diagnostics import Report, is_misspelling, suggest
 from opwright_gen.load.tree import Mapping
 
-NAME_LISTS = ("optional", "intermediate", "no_need_buffer", "mutates", "zero_grad", "dtypes")
+NAME_LISTS = (
+    *("optional", "intermediate", "no_need_buffer", "mutates", "zero_grad", "dtypes"),
+    "accumulates",
+)
 SWITCHES = (
     "pure",
     "strided",
@@ -18,7 +21,7 @@ SWITCHES = (
     "checks_shapes",
     "inexact",
 )
-BACKWARD_ONLY = ("forward", "composite", "output_grads", "inexact")
+BACKWARD_ONLY = ("forward", "composite", "output_grads", "inexact", "accumulates", "read_only_for")
 KEYS = (
     *("op", "backward_op", "doc", "args", "output", "backward", "infer_meta", "kernel", "invoke"),
     *("formula", "inplace", "view", "data_transform", "autocast", "traits", "interfaces"),

@@ -6,6 +6,7 @@
 #include "core/tensor_memory.h"
 #include "cpu/sweeps/folds.h"
 #include "cpu/sweeps/places.h"
+#include "opwright/context.h"
 
 namespace opwright::detail::sweeps {
 namespace {
@@ -108,12 +109,14 @@ Demands StagePlan::demands(Span<int> sweeps, const Flags& wanted, bool keeps_who
       sink->own_fold = result.flags & kInOrder || result.targets.size() ? Fold::none : result.fold;
       if (!wanted[number]) continue;
       sink->result = &result;
+      sink->adds = result.output >= 0 && Context().accumulates(run_.call.outputs[result.output]);
       sink->is_kept = chunks_ || !(result.flags & kOnlyCarried);
       if (!sink->is_kept) {
         sink->target.kind = Source::kTile;
         sink->target.view.dtype = sink->dtype;
         continue;
       }
+      sink->is_kept = !(sink->adds && run_.rehearses);
       sink->dims = sink->apart = space_.dims_of(sweep.space & ~result.folded);
       for (const Subscript& each : result.targets) sink->dims |= space_.dims_of(1 << each.axis);
       all.scatters |= result.targets.size() > 0;
@@ -230,7 +233,7 @@ void StagePlan::lay_out() {
     for (int k = 0; k < sweep.count; ++k, ++sink) {
       give_buffer(*sink, step);
       if (!is_state(*sink)) place(*sink, step);
-      if (!sink->result || sink->result->targets.size() == 0) continue;
+      if (!sink->result || !sink->is_kept || sink->result->targets.size() == 0) continue;
       sink->scattered = sink->target;
       apply_subscripts(sink->result->targets, sink->scattered);
     }
@@ -481,7 +484,8 @@ int64_t StagePlan::addends_of(const Sink& sink, const Step& step) const {
 }
 
 void StagePlan::place(Sink& sink, const Step& step) {
-  if (!sink.result || (sink.result->output >= 0 && sink.fold == Fold::none)) return;
+  if (!sink.result || (sink.result->output >= 0 && (sink.fold == Fold::none || !sink.is_kept)))
+    return;
   View& view = sink.target.view;
   const bool is_local = sink.target.kind == Source::kTile;
   if (!is_local && tiling_.is_shared(sink.apart)) sink.copies = tiling_.parts();
@@ -491,7 +495,8 @@ void StagePlan::place(Sink& sink, const Step& step) {
   const bool is_in_line =
       sink.stays || sink.result->targets.size() || view.strides[step.column] == 1;
   const bool fits = view.dtype == dtype && sink.copies == 1 && is_in_line;
-  if (sink.result->output >= 0 && fits && sink.result->at.size() == 0) {
+  if (sink.adds && fits && sink.fold == Fold::sum && sink.result->at.size() == 0) return;
+  if (sink.result->output >= 0 && !sink.adds && fits && sink.result->at.size() == 0) {
     return fill_identity(sink.fold, dtype, view.data, view.tensor.numel());
   }
   if (is_local) {

@@ -33,12 +33,24 @@ bool try_strips(const Rows& source, const Rows& target, int64_t rows, int64_t co
   return true;
 }
 
+bool are_end_to_end(const Rows& rows, int64_t count) {
+  return rows.row_stride == count * rows.stride;
+}
+
+void row_by_row(RowCopy copy, const Rows& source, const Rows& target, int64_t rows, int64_t count) {
+  const int64_t source_bytes = source.row_stride * static_cast<int64_t>(size_of(source.dtype));
+  const int64_t target_bytes = target.row_stride * static_cast<int64_t>(size_of(target.dtype));
+  for (int64_t row = 0; row < rows; ++row) {
+    copy(source.data + row * source_bytes, source.stride, target.data + row * target_bytes,
+         target.stride, count);
+  }
+}
+
 }  // namespace
 
 void copy_rows(const Rows& source, const Rows& target, int64_t rows, int64_t count) {
   const RowCopy copy = row_copy(source.dtype, target.dtype);
-  if (rows == 1 ||
-      (source.row_stride == count * source.stride && target.row_stride == count * target.stride)) {
+  if (rows == 1 || (are_end_to_end(source, count) && are_end_to_end(target, count))) {
     return copy(source.data, source.stride, target.data, target.stride, rows * count);
   }
   if (source.stride == 1 && target.stride == 1 && count >= kLanes &&
@@ -59,12 +71,13 @@ void copy_rows(const Rows& source, const Rows& target, int64_t rows, int64_t cou
       return transpose(source.data, source.row_stride, target.data, target.stride, count, rows);
     }
   }
-  const int64_t source_bytes = source.row_stride * static_cast<int64_t>(size_of(source.dtype));
-  const int64_t target_bytes = target.row_stride * static_cast<int64_t>(size_of(target.dtype));
-  for (int64_t row = 0; row < rows; ++row) {
-    copy(source.data + row * source_bytes, source.stride, target.data + row * target_bytes,
-         target.stride, count);
-  }
+  row_by_row(copy, source, target, rows, count);
+}
+
+void add_rows(const Rows& source, const Rows& target, int64_t rows, int64_t count) {
+  const bool is_one = are_end_to_end(source, count) && are_end_to_end(target, count);
+  row_by_row(row_add(source.dtype, target.dtype), source, target, is_one ? 1 : rows,
+             is_one ? rows * count : count);
 }
 
 }  // namespace opwright::detail::sweeps

@@ -15,5 +15,6 @@ struct Rows {
 
 // Converts as it copies.
 void copy_rows(const Rows& source, const Rows& target, int64_t rows, int64_t count);
+void add_rows(const Rows& source, const Rows& target, int64_t rows, int64_t count);
 
 }  // namespace opwright::detail::sweeps

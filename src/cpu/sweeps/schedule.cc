@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cpu/sweeps/needs.h"
+#include "cpu/sweeps/totals.h"
 #include "opwright/context.h"
 
 namespace opwright::detail {
@@ -44,19 +45,9 @@ void check_index(const SweepCall& call, int input) {
   refuse_index(call.sizes, input, worst);
 }
 
-}  // namespace
-
-bool is_trusted(const Tensor& saved, DType dtype, double limit) {
-  const bool is_double = saved.dtype() == DType::float64;
-  if (!is_double && (saved.dtype() != DType::float32 || dtype != DType::float32)) return false;
-  return limit == __builtin_inf() ||
-         (is_double ? all_within<double> : all_within<float>)(saved, limit);
-}
-
-bool run_schedule(const SweepCall& call) {
+bool run_stages(const SweepCall& call, bool rehearses) {
   const Op& op = call.sizes.op();
-  for (const int input : call.schedule.indices) check_index(call, input);
-  Run run{call, Space(call), {}, {}};
+  Run run{call, Space(call), {}, {}, rehearses};
   run.results.resize(call.schedule.results.size());
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     const Tensor& input = *call.inputs[i];
@@ -68,13 +59,19 @@ bool run_schedule(const SweepCall& call) {
     run.inputs.push_back(is_read ? run.space.view_of(input, call.sizes.input(i))
                                  : View::zeros(call.dtype));
   }
-  const Flags needed = sweeps::needed_results(
+  Flags needed = sweeps::needed_results(
       run, [&](const Tensor& saved, double limit) { return is_trusted(saved, call.dtype, limit); });
   for (const Stage& stage : call.schedule.stages) {
     const Flags wanted = sweeps::wanted_in(run, stage, needed);
     const auto own = sweeps::sweeps_for(call.schedule, stage.sweeps, wanted);
     if (!own.empty() && !run_stage(run, stage.tiled, {own.data(), own.size()}, wanted))
       return false;
+    // A sweep may be in several stages, but a total is added to once.
+    for (size_t i = 0; i < needed.size(); ++i) {
+      const int output = call.schedule.results[i].output;
+      if (wanted[i] && output >= 0 && Context().accumulates(call.outputs[output]))
+        needed[i] = false;
+    }
   }
   for (size_t i = 0; i < needed.size(); ++i) {
     const int input = call.schedule.results[i].checks;
@@ -85,6 +82,22 @@ bool run_schedule(const SweepCall& call) {
     if (worst > -__builtin_inf()) refuse_index(call.sizes, input, worst);
   }
   return true;
+}
+
+}  // namespace
+
+bool is_trusted(const Tensor& saved, DType dtype, double limit) {
+  const bool is_double = saved.dtype() == DType::float64;
+  if (!is_double && (saved.dtype() != DType::float32 || dtype != DType::float32)) return false;
+  return limit == __builtin_inf() ||
+         (is_double ? all_within<double> : all_within<float>)(saved, limit);
+}
+
+bool run_schedule(const SweepCall& call) {
+  for (const int input : call.schedule.indices) check_index(call, input);
+  const bool adds = std::any_of(call.outputs, call.outputs + call.sizes.op().outputs.size(),
+                                [](const Tensor* each) { return Context().accumulates(each); });
+  return adds ? sweeps::run_into_totals(call, run_stages) : run_stages(call, false);
 }
 
 }  // namespace opwright::detail

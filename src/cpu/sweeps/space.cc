@@ -138,7 +138,7 @@ View Space::new_view(DimSet dims, DType dtype, int fastest, int64_t copies) cons
   return {memory, bytes_of(memory), dtype, packed_strides(dims, sizes_, fastest)};
 }
 
-void Space::copy(const View& source, const View& target) const {
+void Space::copy(const View& source, const View& target, bool adds) const {
   if (target.tensor.numel() == 0) return;
   Shape shape;
   IntArray from, to;
@@ -151,7 +151,8 @@ void Space::copy(const View& source, const View& target) const {
   const int64_t offset =
       (target.data - bytes_of(target.tensor)) / static_cast<int64_t>(size_of(target.dtype));
   Tensor elements = target.tensor.as_strided(shape, to, offset);
-  Context().copy(source.tensor.as_strided(shape, from), &elements);
+  const Tensor values = source.tensor.as_strided(shape, from);
+  adds ? Context().add(values, &elements) : Context().copy(values, &elements);
 }
 
 }  // namespace opwright::detail::sweeps

@@ -50,7 +50,7 @@ class Space {
   // Memory with such strides, `copies` times over.
   View new_view(DimSet dims, DType dtype, int fastest, int64_t copies = 1) const;
   // Over the dimensions along which the target varies.
-  void copy(const View& source, const View& target) const;
+  void copy(const View& source, const View& target, bool adds = false) const;
 
  private:
   void add_group(const SweepCall& call, int axis);

@@ -202,13 +202,13 @@ bool carry_out(Run& run, StagePlan& plan) {
   });
   for (const Step& step : plan.steps()) {
     for (const Sink& sink : step.sinks) {
-      if (!sink.result || sink.target.kind == Source::kTile) continue;
+      if (!sink.result || !sink.is_kept || sink.target.kind == Source::kTile) continue;
       if (sink.copies > 1) join_copies(sink);
       if (sink.result->output < 0) {
         run.results[sink.result - run.call.schedule.results.begin()] = kept(run, sink);
         if (is_unsafe(sink, sink.target.view.data, underflows.in_any_tile())) return false;
       } else if (!same_tensor(sink.target.view.tensor, *run.call.outputs[sink.result->output])) {
-        run.space.copy(sink.target.view, output_of(run, *sink.result));
+        run.space.copy(sink.target.view, output_of(run, *sink.result), sink.adds);
       }
     }
   }

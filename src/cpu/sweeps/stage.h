@@ -19,6 +19,8 @@ struct Run {
   SmallVector<View, 6> inputs;
   // Each has a dtype once it is known in full.
   SmallVector<View, 16> results;
+  // It only finds out whether the call would fail, and so drops what it would add to a total.
+  bool rehearses = false;
 };
 
 // The part of an output that a result fills.

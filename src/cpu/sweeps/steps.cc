@@ -62,8 +62,9 @@ class BlockRunner {
     Lanes* const results = next;
     for (const Sink& sink : step_.sinks) {
       const View& view = sink.target.view;
-      const bool fits = sink.result && sink.fold == Fold::none && view.dtype == sink.dtype &&
-                        view.strides[step_.column] == 1 && view.strides[step_.row] == count_;
+      const bool fits = sink.result && !sink.adds && sink.fold == Fold::none &&
+                        view.dtype == sink.dtype && view.strides[step_.column] == 1 &&
+                        view.strides[step_.row] == count_;
       *next++ = {fits ? target_of(sink) : buffer_of(sink), count_ * int64_t(size_of(sink.dtype))};
     }
     const bool is_sound = step_.loop(step_.element, {operands, 1, rows_ * count_, ahead_});
@@ -185,7 +186,8 @@ class BlockRunner {
     const int64_t item = size_of(sink.dtype);
     // A wide loop sets its strips itself.
     if (sink.stays && step_.is_wide) return {buffer, step_.lanes * item, true};
-    if (count_ >= kLanes && view.dtype == sink.dtype && sink.fold == sink.own_fold &&
+    const bool may_write = !sink.adds || (sink.is_kept && sink.fold != Fold::none);
+    if (may_write && count_ >= kLanes && view.dtype == sink.dtype && sink.fold == sink.own_fold &&
         view.strides[step_.column] == 1 && sink.margin == 0 && sink.scattered.limits.empty()) {
       return {target_of(sink), view.strides[step_.row] * item, false};
     }
@@ -207,8 +209,8 @@ class BlockRunner {
                          values.stays ? step_.lanes : count_, values.row_bytes / item, view.dtype,
                          target, row_stride, stride});
     }
-    copy_rows({values.data, sink.dtype, values.row_bytes / item, 1},
-              {target, view.dtype, row_stride, stride}, rows, count_);
+    (sink.adds ? add_rows : copy_rows)({values.data, sink.dtype, values.row_bytes / item, 1},
+                                       {target, view.dtype, row_stride, stride}, rows, count_);
   }
 
   void scatter(const Sink& sink, const Lanes& values) const {
@@ -247,7 +249,7 @@ class BlockRunner {
         if (gated != 0 || !std::signbit(gated)) values[n] += at(a, i, k) * at(b, k, j);
       }
     }
-    close(step_.sinks[0], result);
+    if (step_.sinks[0].is_kept) close(step_.sinks[0], result);
   }
 
   const Step& step_;

@@ -22,6 +22,8 @@ struct Sink {
   Source target;
   // False if the buffer is all that it has.
   bool is_kept = true;
+  // Whether it fills an output that holds a total.
+  bool adds = false;
   // A scatter's target, as its indices lead into it.
   Source scattered;
   // The elements that it has in the scratch memory, or in each part's own copy.

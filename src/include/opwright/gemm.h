@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "opwright/widen.h"
+#include "opwright/convert.h"
 
 namespace opwright {
 

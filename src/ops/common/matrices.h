@@ -2,8 +2,8 @@
 // With 16-bit operands, `out` may be float32; sums are float32, and are rounded once.
 #pragma once
 
+#include "opwright/convert.h"
 #include "opwright/kernel.h"
-#include "opwright/widen.h"
 
 namespace opwright::support {
 

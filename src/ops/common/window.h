@@ -27,11 +27,13 @@ Window sliced_densely(const Shape& shape, const IntArray& axes, const IntArray& 
 // A view of `size` positions along one axis, which is not negative.
 Tensor narrowed(const Tensor& tensor, int64_t axis, int64_t start, int64_t size);
 
-// Fills `target` with `background`, but for the window, which gets `source`.
+// Fills `target` with `background`, but for the window, which gets `source`. A target that
+// accumulates has `source` added to its window.
 inline void place_in(const Context& ctx, const Tensor& source, const Window& window,
                      Scalar background, Tensor* target) {
-  ctx.fill(background, target);
   Tensor part = ctx.reshape(window.of(*target), window.shape);
+  if (ctx.accumulates(target)) return ctx.add(source, &part);
+  ctx.fill(background, target);
   ctx.copy(source, &part);
 }
 

@@ -196,11 +196,16 @@ void fused_gemm_epilogue_grad(const Context& ctx, const Tensor& x, const Tensor&
                               Tensor* y_grad, Tensor* bias_grad) {
   const Tensor g =
       epilogue_grad<T>(ctx, activation_named(activation), reserve_space, out_grad, bias_grad);
-  const Tensor a = ctx.reshape(x, as_matrix(x.shape(), trans_x));
+  const Shape matrix = as_matrix(x.shape(), trans_x);
   if (x_grad) {
-    write_product<T>(ctx, g, trans_y ? y : transposed(y), trans_x, ctx.reshape(*x_grad, a.shape()));
+    write_product<T>(ctx, g, trans_y ? y : transposed(y), trans_x, ctx.reshape(*x_grad, matrix),
+                     ctx.accumulates(x_grad));
   }
-  if (y_grad) write_product<T>(ctx, trans_x ? a : transposed(a), g, trans_y, *y_grad);
+  if (y_grad) {
+    const Tensor a = ctx.reshape(x, matrix);
+    write_product<T>(ctx, trans_x ? a : transposed(a), g, trans_y, *y_grad,
+                     ctx.accumulates(y_grad));
+  }
 }
 OPWRIGHT_INSTANTIATE(fused_gemm_epilogue_grad);
 

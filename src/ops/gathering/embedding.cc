@@ -86,9 +86,10 @@ void embedding_grad(const Context& ctx, const Tensor& x, const Tensor& weight,
   T* table = weight_grad->data<T>();
   RowSums<T> sums(table, {1, rows, width}, ids, count);
   const auto add = sums.adder();
+  const bool adds = ctx.accumulates(weight_grad);
   // Each thread owns some rows of the table, so every row adds up in the order of the ids.
   parallel_for(rows, grain_for(width * (1 + count / rows)), [=](int64_t begin, int64_t end) {
-    std::memset(table + begin * width, 0, (end - begin) * width * sizeof(T));
+    if (!adds) std::memset(table + begin * width, 0, (end - begin) * width * sizeof(T));
     vectorized([=] {
       for (int64_t i = 0; i < count; ++i) {
         if (ids[i] < begin || ids[i] >= end || ids[i] == padding_idx) continue;

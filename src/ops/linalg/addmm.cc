@@ -23,16 +23,20 @@ void infer_meta::AddmmInferMeta(In input, In x, In y, double beta, double alpha,
 namespace kernels {
 namespace {
 
-// out = factor * x, for contiguous tensors.
+// out = factor * x, or plus that if it accumulates, for contiguous tensors.
 template <typename T, typename From>
-void write_scaled(Widened<T> factor, const Tensor& x, Tensor* out) {
+void write_scaled(const Context& ctx, Widened<T> factor, const Tensor& x, Tensor* out) {
   parallel_for(x.numel(), grain_for(1), [&](int64_t begin, int64_t end) {
     constexpr int64_t kStretch = 1024;
-    Widened<T> values[kStretch];
+    Widened<T> values[kStretch], totals[kStretch];
     for (int64_t first = begin; first < end; first += kStretch) {
       const int64_t count = std::min(kStretch, end - first);
       widen(x.data<From>() + first, count, values);
       for (int64_t i = 0; i < count; ++i) values[i] *= factor;
+      if (ctx.accumulates(out)) {
+        widen(out->data<T>() + first, count, totals);
+        for (int64_t i = 0; i < count; ++i) values[i] += totals[i];
+      }
       narrow(values, count, out->data<T>() + first);
     }
   });
@@ -42,7 +46,7 @@ void write_scaled(Widened<T> factor, const Tensor& x, Tensor* out) {
 template <typename T>
 void write_scaled_sum(const Context& ctx, Widened<T> factor, const Tensor& matrix, Tensor* out) {
   if (out->numel() == matrix.numel())
-    return write_scaled<T, T>(factor, ctx.contiguous(matrix), out);
+    return write_scaled<T, T>(ctx, factor, ctx.contiguous(matrix), out);
   if (out->numel() == 0) return;
   Tensor sums = ctx.empty(out->shape(), dtype_of<Widened<T>>);
   if (is_16bit(matrix.dtype())) {
@@ -54,7 +58,7 @@ void write_scaled_sum(const Context& ctx, Widened<T> factor, const Tensor& matri
   } else {
     ctx.sum_to(matrix, &sums);
   }
-  write_scaled<T, Widened<T>>(factor, sums, out);
+  write_scaled<T, Widened<T>>(ctx, factor, sums, out);
 }
 
 }  // namespace
@@ -76,8 +80,8 @@ template <typename T>
 void addmm_grad(const Context& ctx, const Tensor& x, const Tensor& y, const Tensor& out_grad,
                 double alpha, double beta, Tensor* input_grad, Tensor* x_grad, Tensor* y_grad) {
   if (input_grad) write_scaled_sum<T>(ctx, beta, out_grad, input_grad);
-  if (x_grad) add_product<T>(ctx, alpha, out_grad, transposed(y), 0, x_grad);
-  if (y_grad) add_product<T>(ctx, alpha, transposed(x), out_grad, 0, y_grad);
+  if (x_grad) add_product<T>(ctx, alpha, out_grad, transposed(y), ctx.accumulates(x_grad), x_grad);
+  if (y_grad) add_product<T>(ctx, alpha, transposed(x), out_grad, ctx.accumulates(y_grad), y_grad);
 }
 OPWRIGHT_INSTANTIATE(addmm_grad);
 

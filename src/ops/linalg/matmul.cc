@@ -76,11 +76,13 @@ void matmul_grad(const Context& ctx, const Tensor& x, const Tensor& y, const Ten
   const Tensor g = as_matrices(ctx, out_grad, shapes.out);
   if (x_grad) {
     write_product<T>(ctx, g, transposed(as_matrices(ctx, y, shapes.y, transpose_y)),
-                     transpose_x && x.rank() > 1, as_matrices(ctx, *x_grad, shapes.x));
+                     transpose_x && x.rank() > 1, as_matrices(ctx, *x_grad, shapes.x),
+                     ctx.accumulates(x_grad));
   }
   if (y_grad) {
     write_product<T>(ctx, transposed(as_matrices(ctx, x, shapes.x, transpose_x)), g,
-                     transpose_y && y.rank() > 1, as_matrices(ctx, *y_grad, shapes.y));
+                     transpose_y && y.rank() > 1, as_matrices(ctx, *y_grad, shapes.y),
+                     ctx.accumulates(y_grad));
   }
 }
 OPWRIGHT_INSTANTIATE(matmul_grad);

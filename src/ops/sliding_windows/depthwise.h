@@ -9,8 +9,8 @@
 #include "ops/common/long_sums.h"
 #include "ops/sliding_windows/pixels.h"
 #include "ops/sliding_windows/stencils.h"
-#include "ops/sliding_windows/vectors.h"
 #include "opwright/kernel.h"
+#include "opwright/vectors.h"
 
 namespace opwright::support {
 

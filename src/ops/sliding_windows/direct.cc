@@ -5,7 +5,7 @@
 #include "ops/common/long_sums.h"
 #include "ops/sliding_windows/links.h"
 #include "ops/sliding_windows/pixels.h"
-#include "ops/sliding_windows/vectors.h"
+#include "opwright/vectors.h"
 
 namespace opwright::support::direct {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ops/sliding_windows/pixels.h"
-#include "ops/sliding_windows/vectors.h"
+#include "opwright/vectors.h"
 
 namespace opwright::support {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/sliding_windows/vectors.h"
+#include "opwright/vectors.h"
 
 namespace opwright::support {
 namespace {

@@ -1,6 +1,6 @@
 #include "ops/common/op.h"
 #include "ops/common/softmax_rows.h"
-#include "opwright/widen.h"
+#include "opwright/convert.h"
 
 namespace opwright {
 

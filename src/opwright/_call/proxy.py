@@ -47,6 +47,10 @@ class Payload(ABC):
         """The gradient of `like`, as the user is to get it. One of the two has this payload."""
         return gradient
 
+    def is_pending(self) -> bool:
+        """Whether it is a gradient that is not yet in that form, and is not added in place."""
+        return False
+
     def settled(self, gradient: Tensor) -> Tensor:
         """A gradient from inside a backward pass, as a hook or a `Function` is to get it."""
         return gradient

@@ -221,7 +221,9 @@ def signature_of(op: Callable[..., Any]) -> inspect.Signature:
         for each in described.arguments
     ]
     if described.forward:
-        parameters.append(parameter("needs", parameter.KEYWORD_ONLY, default=None))
+        taken = {each.name for each in parameters}
+        keywords = (name for name in ("needs", "into") if name not in taken)
+        parameters += (parameter(name, parameter.KEYWORD_ONLY, default=None) for name in keywords)
     # YAML may give a default before a required argument.
     return inspect.Signature(parameters, __validate_parameters__=False)
 

@@ -58,6 +58,10 @@ def _talking_to(function: str, argument: str, given: int) -> Iterator[int]:
         raise NotImplementedError(
             f"trace: a program cannot hold {function}; call it outside the traced function"
         )
+    if _core.mode() & _core.CHECKPOINTING:
+        raise NotImplementedError(
+            f"{function}: a checkpoint's function runs twice; call it outside"
+        )
     peer = operator.index(given)
     if not 0 <= peer < world_size():
         raise ValueError(f"{function}: there is no rank {peer} in a job of {world_size()}")

@@ -149,6 +149,9 @@ class Sharded(Payload):
 
         return placed_like(gradient, like)
 
+    def is_pending(self) -> bool:
+        return bool(self.piece.owed)
+
     def settled(self, gradient: Tensor) -> Tensor:
         piece = self.piece
         if not piece.owed:

@@ -12,6 +12,7 @@ import numpy as np
 import opwright
 from opwright import _core, ops
 from opwright._call.schema import sibling
+from opwright.testing._by_hand import check_into, check_unread_inputs
 from opwright.testing._comparison import compare
 from opwright.testing._conditions import GUARDING_ENDS, GUARDING_STARTS, fail, stage
 from opwright.testing._crashes import first_to_crash
@@ -131,4 +132,8 @@ def _check_needs(gradient: Subject, inputs: Tensors) -> None:
         mask = tuple(a and b for a, b in zip(mask, possible, strict=True))
         with stage(f"{gradient.schema.name} with needs={mask}"):
             wanted = list(itertools.compress(outputs, mask))
-            compare(call(mask), {n: t for n, t in everything.items() if stem(n) in wanted})
+            expected = {name: each for name, each in everything.items() if stem(name) in wanted}
+            compare(call(mask), expected)
+        if len(wanted) == 1:
+            check_unread_inputs(gradient, inputs, mask, expected)
+    check_into(gradient, inputs, tuple(possible))

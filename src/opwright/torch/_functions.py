@@ -13,6 +13,7 @@ from opwright._interop.call import Op, Varying
 from opwright._interop.sharing import ops_of
 from opwright.torch._arrays import in_onnx_export, is_distributed
 from opwright.torch._entry import enter, with_dtype_named
+from opwright.torch._into import add_into
 from opwright.torch._registration import register
 from opwright.torch._running import dispatch_modes, way_of
 from opwright.torch._shortcut import Shortcut
@@ -39,7 +40,15 @@ class Function:
         self.targets = tuple(op.targets[position] for position in op.returned)
         self.writes = bool(op.written)
 
-    def call(self, inputs: tuple[Any, ...], attributes: tuple[Any, ...], needs: Any = None) -> Any:
+    def call(
+        self,
+        inputs: tuple[Any, ...],
+        attributes: tuple[Any, ...],
+        needs: Any = None,
+        into: Any = None,
+    ) -> Any:
+        if into is not None:
+            return add_into(self.op, self.call, inputs, attributes, needs, into)
         if _is_compiling():
             return self._through_operator(inputs, attributes, needs)
         shortcut = self.shortcut

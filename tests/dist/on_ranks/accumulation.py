@@ -192,3 +192,45 @@ def test_other_weights_are_summed_as_ever():
 def test_mistakes(kind, message, weights):
     with pytest.raises(kind, match=message), dist.sum_gradients_once(weights):
         pass
+
+
+def by_hand(run, weights):
+    for seed in range(2):
+        x = batch(seed, run is not None)
+        loss = opwright.checkpoint(dropped, x, *weights) if run else dropped(x, *weights)
+        run(loss) if run else loss.backward()
+
+
+def dropped(x, w, v):
+    opwright.seed(0)
+    hidden = ops.dropout(ops.tanh(x @ v), None, 0.3, False, "upscale_in_train", 0, False)
+    return tied(hidden, w)
+
+
+@either
+@pytest.mark.parametrize("sums_once", [False, True])
+def test_deferred_gradients_through_a_checkpoint(whole, sums_once):
+    def deferred(loss):
+        finish = loss.backward(defer=weights)
+        with collectives(*["all_reduce"] * (0 if sums_once else 2)):
+            finish()
+
+    weights = [place(leaf(3, 3, seed=seed), LINE, whole) for seed in range(2)]
+    expected = [leaf(3, 3, seed=seed) for seed in range(2)]
+    with dist.sum_gradients_once(weights) if sums_once else contextlib.nullcontext():
+        by_hand(deferred, weights)
+    by_hand(None, expected)
+    for found, each in zip(weights, expected, strict=True):
+        assert_same(found.grad, each.grad)
+
+
+@pytest.mark.parametrize("placement", [Replicate(), Shard(1)])
+def test_a_bucket_is_filled_by_backward_and_by_into(placement):
+    w, expected = place(leaf(3, 3), LINE, [placement]), leaf(3, 3)
+    w.grad = bucket = ops.full_like(w.detach(), 0)
+    for each, sharded in ((w, True), (expected, False)):
+        backward(each, 0, sharded)
+        x, dy = batch(1, sharded), batch(2, sharded)
+        shape = opwright.tensor(leaf(3, 3)).to("meta")
+        ops.matmul_grad(x, shape, dy, needs=(False, True), into=(None, each.grad))
+    assert_same(bucket, expected.grad)

@@ -141,22 +141,20 @@ class Gradients {
 };
 
 inline auto parameter(const Op& op, size_t index) {
-  const size_t inputs = op.inputs.size();
-  const char* name = index < inputs                          ? op.inputs[index].name
-                     : index - inputs < op.attributes.size() ? op.attributes[index - inputs].name
-                                                             : "needs";
+  const char* name = bridge->parameter_name(op, index);
   const auto argument = nb::arg(name).none();
   using WithDefault = decltype(nb::arg(name) = nb::none());
   return WithDefault(argument, bridge->default_value(op, index));
 }
 
-template <bool HasNeeds, typename Function, size_t... Index>
+template <bool IsGradient, typename Function, size_t... Index>
 [[gnu::noinline]] void define_with(nb::module_& module, const Op& op, Function* function,
                                    const char* doc, std::index_sequence<Index...>) {
   const std::string signature = bridge->signature(op);
-  if constexpr (HasNeeds) {
+  if constexpr (IsGradient) {
     module.def(op.name, function, parameter(op, Index)..., nb::kw_only(),
-               parameter(op, sizeof...(Index)), nb::sig(signature.c_str()), doc);
+               parameter(op, sizeof...(Index)), parameter(op, sizeof...(Index) + 1),
+               nb::sig(signature.c_str()), doc);
   } else {
     module.def(op.name, function, parameter(op, Index)..., nb::sig(signature.c_str()), doc);
   }
@@ -192,6 +190,7 @@ struct Binder<Result(Params...)> {
   [[gnu::noinline]] static nb::object gradient(Function* function, Sizes sizes, const Op& op,
                                                const nb::handle* handles, std::index_sequence<I...>,
                                                std::index_sequence<O...>) {
+    if (!handles[sizeof...(I) + 1].is_none()) return bridge->add_into(op, handles);
     const Arguments arguments(op, handles);
     const std::tuple<Held<I>...> values{arguments.get<Plain<I>>(I)...};
     Gradients gradients(op, handles[sizeof...(I)]);
@@ -236,14 +235,14 @@ constexpr auto bound_for(std::index_sequence<I...>) {
 }
 
 // Adds an eager function to the module. A gradient comes in its pointer form, with `sizes` if it
-// has list outputs, and gains the keyword `needs`.
+// has list outputs, and gains the keywords `needs` and `into`.
 template <auto& function, const Op& op, auto sizes = nullptr>
 void define(nb::module_& module, const char* doc) {
   using Traits = typename Binder<std::remove_reference_t<decltype(function)>>::Traits;
-  constexpr bool has_needs = Traits::kOutputs > 0;
-  constexpr auto handles = std::make_index_sequence<Traits::kArguments + has_needs>();
-  define_with<has_needs>(module, op, bound_for<function, op, sizes>(handles), doc,
-                         std::make_index_sequence<Traits::kArguments>());
+  constexpr bool is_gradient = Traits::kOutputs > 0;
+  constexpr auto handles = std::make_index_sequence<Traits::kArguments + 2 * is_gradient>();
+  define_with<is_gradient>(module, op, bound_for<function, op, sizes>(handles), doc,
+                           std::make_index_sequence<Traits::kArguments>());
 }
 
 }  // namespace opwright::detail

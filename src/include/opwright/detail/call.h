@@ -9,6 +9,8 @@
 
 namespace opwright::detail {
 
+class Totals;
+
 // The parts of the kernel key that attributes ask for.
 struct KernelRequest {
   DType dtype = DType::undefined;
@@ -81,9 +83,11 @@ class Call {
   bool converts_itself() const {
     return op_.has(kFormula) && (place_.index() <= Place::meta().index() || on_cuda_);
   }
+  bool reads(size_t input) const;
   void prepare_inputs();
   void prepare_output(size_t output, size_t member);
   bool prepare_in_place(size_t output, size_t member);
+  bool prepare_total(size_t output, size_t member);
   void finish_slowly();
   void finish_output(size_t output, size_t member);
   const Tensor& source_of(size_t output, size_t member) const;
@@ -119,6 +123,9 @@ class Call {
   bool watched_ = false;
   bool is_member_ = false;
   void* host_token_ = nullptr;
+  // What the caller would have the gradients added to, and which member of a list this call is for.
+  Totals* totals_ = nullptr;
+  size_t member_ = 0;
 };
 
 // Most calls of a formula are small, on CPU tensors of one shape and floating dtype, and need none

@@ -14,6 +14,7 @@ struct NodeNotes;
 // Holds the data but none of the history, so that no graph can own itself.
 struct SavedTensor {
   Tensor tensor;
+  // For one whose elements a checkpoint has dropped: its number there, from 1.
   uint64_t version = 0;
   // Of its elements, if another library could write to them when it was saved. Else 0.
   uint64_t fingerprint = 0;
@@ -92,6 +93,7 @@ class Recording {
   bool intercepted_ = false;
   bool writes_ = false;
   bool watched_ = false;
+  bool taped_ = false;
 };
 
 // What a node sees while it runs. Every index is a position in the forward function.
@@ -102,8 +104,10 @@ class NodeCall {
     bool wanted = false;
   };
 
-  NodeCall(Node& node, const Tensor* incoming, Result* results)
+  // `saved`, unless null, stands for what the node saved: its inputs, its outputs, then any others.
+  NodeCall(Node& node, const SavedTensor* saved, const Tensor* incoming, Result* results)
       : node_(node),
+        saved_(saved),
         incoming_(incoming),
         results_(results),
         mode_(thread_state().mode | (process_mode() & kSharding)) {}
@@ -115,6 +119,8 @@ class NodeCall {
   Tensor output(size_t index) const;
   TensorList input_list(size_t index) const;
   TensorList output_list(size_t index) const;
+  // One of those in the node's notes.
+  const SavedTensor& other_saved(size_t index) const;
 
   // Zeros if no gradient has reached that output.
   Tensor output_grad(size_t index) const;
@@ -138,10 +144,12 @@ class NodeCall {
 
  private:
   Tensor unpack(const SavedTensor& saved, const char* name, const Edge& edge) const;
+  Tensor unpack_input(size_t slot, const char* name) const;
   Tensor unpack_output(size_t slot, const char* name) const;
   Tensor incoming_or_zeros(size_t slot) const;
 
   Node& node_;
+  const SavedTensor* saved_;
   const Tensor* incoming_;
   Result* results_;
   uint32_t mode_;

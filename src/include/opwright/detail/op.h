@@ -51,6 +51,7 @@ enum TensorFlag : uint32_t {
   kInPlace = 1 << 14,        // an in-place function writes it to its `source`
   kGradientTaken = 1 << 15,  // the backward entry takes its gradient
   kGradientRule = 1 << 16,   // `output_grads` takes its gradient
+  kAccumulates = 1 << 20,    // the kernel can add this gradient to a total
 };
 
 struct TensorSpec {
@@ -61,8 +62,25 @@ struct TensorSpec {
   // For a formula's output that is a `cast`: its dtype, or the input whose dtype it has.
   DType dtype = DType::undefined;
   int dtype_like = -1;
+  // A bit for each output that reads its elements.
+  uint32_t readers = kAll;
+  // If it is saved, a bit for each input whose gradient reads them.
+  uint32_t later_readers = kAll;
 
   bool has(uint32_t any) const { return (flags & any) != 0; }
+  constexpr TensorSpec read_for(uint32_t outputs) const {
+    return {name, flags, source, dtype, dtype_like, outputs, later_readers};
+  }
+  constexpr TensorSpec saved_for(uint32_t inputs) const {
+    return {name, flags, source, dtype, dtype_like, readers, inputs};
+  }
+  bool is_read_for(size_t output) const { return !has(kShapeOnly) && has_bit(readers, output); }
+  bool is_saved_for(size_t input) const { return has(kSaved) && has_bit(later_readers, input); }
+
+  static constexpr uint32_t kAll = ~uint32_t{0};
+  static bool has_bit(uint32_t bits, size_t i) {
+    return bits == kAll || (i < 32 && (bits >> i) & 1);
+  }
 };
 
 // An attribute's type, with the dialect's synonyms merged.
@@ -191,6 +209,8 @@ enum OpFlag : uint32_t {
   // Inputs broadcast, and each element of a result comes from those in the same position.
   kElementwise = 1 << 14,
   kInexactGradient = 1 << 15,  // its gradient is not its derivative, on purpose
+  kSkipsInputs = 1 << 16,      // a call may read some inputs, and only the shapes of others
+  kIndivisible = 1 << 17,      // its node computes every gradient at once
 };
 
 struct Shapes;

@@ -44,7 +44,11 @@ class PythonBridge {
 
   virtual nb::object wrap(Tensor tensor) const = 0;
 
+  // Calls a gradient function, and adds its results to `into`. `handles` end with `needs` and that.
+  virtual nb::object add_into(const Op& op, const nb::handle* handles) const = 0;
+
   // The parts of a function's definition that come from its descriptor.
+  virtual const char* parameter_name(const Op& op, size_t parameter) const = 0;
   virtual nb::object default_value(const Op& op, size_t parameter) const = 0;
   virtual std::string signature(const Op& op) const = 0;
   virtual void remember(nb::module_& module, const Op& op) const = 0;

@@ -69,6 +69,7 @@ struct ElementLoop {
   uint64_t staying;
   // What the element function takes each read as.
   const DType* dtypes;
+  bool may_overflow;
 };
 
 // The elements in a strip of the wide loop. Doubles have none for AVX-512, to save compiling it.
@@ -300,7 +301,8 @@ struct Strips<Element, Types<In...>, Types<Out...>, Folds<kFolds...>> {
 template <typename Element>
 ElementLoop loop_of(const Element& element) {
   using Own = Strips<Element>;
-  return {&element, Own::general, Own::best_wide(), Element::kStaying, Own::dtypes};
+  return {&element,          Own::general, Own::best_wide(),
+          Element::kStaying, Own::dtypes,  Element::kMayOverflow};
 }
 
 }  // namespace opwright::detail

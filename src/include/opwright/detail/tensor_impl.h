@@ -29,6 +29,16 @@ struct Storage : RefCounted, Pooled {
   bool read_only = false;
   // The buffer is part of the same allocation.
   bool holds_data = false;
+  // It is, or has been, some tensor's grad.
+  bool holds_grad = false;
+};
+
+// Whether a kernel's output holds a total already, which the kernel adds its result to.
+enum class Adding : uint8_t {
+  kNo,
+  // It may use a temporary where that is quicker.
+  kQuickly,
+  kInPlace,
 };
 
 // One output of a node: where a tensor's gradient goes.
@@ -65,6 +75,9 @@ struct TensorImpl : RefCounted, Pooled {
   bool detached = false;
   // It counts among its storage's saves.
   bool is_saved = false;
+  Adding adding = Adding::kNo;
+  // For a tensor that was saved in place of its cast: the dtype that backward takes it as.
+  DType saved_for = DType::undefined;
 };
 
 template <>

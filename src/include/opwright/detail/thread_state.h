@@ -15,6 +15,7 @@ enum Mode : uint32_t {
   kTracing = 1 << 5,
   kCheckFinite = 1 << 6,
   kProfiling = 1 << 7,
+  kCheckpointing = 1 << 14,
   kWatchingReads = 1 << 15,
   // These hold for the whole process.
   kSharding = 1 << 8,

@@ -7,7 +7,7 @@
 
 #include "opwright/vectorized.h"
 
-namespace opwright::support {
+namespace opwright {
 
 template <int kValue>
 using Fixed = std::integral_constant<int, kValue>;
@@ -46,4 +46,4 @@ void with_vector_bytes(const Body& body) {
   detail::run_baseline([=] { body(Fixed<16>()); });
 }
 
-}  // namespace opwright::support
+}  // namespace opwright

@@ -1,0 +1,14 @@
+import numpy as np
+import pytest
+
+import opwright
+
+
+@pytest.fixture
+def leaf():
+    rng = np.random.default_rng(0)
+
+    def make(*shape, dtype="float64", requires_grad=True):
+        return opwright.tensor(rng.normal(size=shape), dtype, requires_grad=requires_grad)
+
+    return make
