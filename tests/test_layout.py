@@ -15,8 +15,8 @@ import pytest
 LAYERS = ["core", "cpu", "cuda", "call", "autograd", "modes", "python", "ops"]
 # A shipped header belongs to the layer that defines its functions: core, unless it is listed.
 HEADERS = {
-    "cpu": "context gemm kernel convert detail/elementwise detail/formula_arguments detail/math_wide "
-    "detail/strips detail/sweeps",
+    "cpu": "context gemm kernel convert detail/elementwise detail/formula_arguments "
+    "detail/math_wide detail/strips detail/sweeps",
     "cuda": "cuda detail/cuda/elementwise detail/cuda/memory detail/cuda/plan detail/cuda/runtime "
     "detail/cuda/sweeps detail/cuda/teams detail/cuda/tile detail/cuda/wide",
     "call": "backend detail/boxed detail/call detail/direct_call detail/list_call",

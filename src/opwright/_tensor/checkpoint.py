@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
@@ -46,17 +47,13 @@ def checkpoint(
 
     results: list[_Result] = []
     outline = _replaced((args, kwargs), Tensor, place_of)
-    _core.checkpoint(tensors, first, _Again(fn, outline))
+    _core.checkpoint(tensors, first, functools.partial(_run_again, fn, outline))
     return results[0]
 
 
-class _Again(NamedTuple):
-    fn: Callable[..., Any]
-    outline: Any
-
-    def __call__(self, tensors: Sequence[Tensor]) -> None:
-        args, kwargs = _replaced(self.outline, _Place, lambda each: tensors[each.position])
-        self.fn(*args, **kwargs)
+def _run_again(fn: Callable[..., Any], outline: Any, tensors: Sequence[Tensor]) -> None:
+    args, kwargs = _replaced(outline, _Place, lambda each: tensors[each.position])
+    fn(*args, **kwargs)
 
 
 def _replaced(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
