@@ -45,6 +45,7 @@ Receivers find_receivers(BackwardPass& pass) {
     Node* node = pass.plan().task(index).node;
     for (uint32_t i = 0; node->notes && i < node->outputs.size(); ++i) {
       if (Ref<Node> retainer = retainer_of(*node, i)) {
+        static_cast<LeafNode&>(*retainer).expect_grad_like(node->outputs[i].meta);
         pass.keep({Ref<Node>::share(node), i});
         receivers.push_back({index, i, std::move(retainer)});
       }

@@ -5,6 +5,7 @@
 #include "autograd/saved.h"
 #include "autograd/shared_memory.h"
 #include "call/primitives.h"
+#include "core/draw_scope.h"
 #include "core/proxy.h"
 
 namespace opwright::detail {
@@ -12,14 +13,6 @@ namespace {
 
 // The modes that change what a function computes or saves.
 constexpr uint32_t kForwardModes = kAutocast | kCompositeGradients | kNoFallback;
-
-thread_local Tape* innermost = nullptr;
-
-// Copies and assignments that are not part of the function.
-struct Aside {
-  ModeGuard unseen{Mode(kCheckpointing | kWatchingReads | kCheckFinite | kTracing), false};
-  ModeGuard no_grad{kNoGrad, true};
-};
 
 [[noreturn]] void throw_different(const Op& op) {
   throw RuntimeError("checkpoint: the function did not give ", op.name,
@@ -29,43 +22,13 @@ struct Aside {
 
 }  // namespace
 
-Tape::Tape() : before_(std::exchange(innermost, this)) {}
-
-Tape::~Tape() {
-  innermost = before_;
-  if (before_) before_->made_.merge(made_);
-}
-
-void Tape::note_node(Node& node) {
-  innermost->nodes.push_back(Ref<Node>::share(&node));
-  innermost->made_.insert(&node);
-}
-
-void Tape::note_write(const Op& op, const TensorSpec& spec, const Tensor& target) {
-  if (!target.is_leaf()) {
-    if (innermost->has_made(impl(target).edge.node.get())) return;
-    throw RuntimeError(op.name, ": ", spec.name,
-                       " has a history from before the checkpoint, whose function runs twice; use "
-                       "the op that is not in place");
-  }
-  if (!impl(target).storage) return;
-  const Aside aside;
-  const auto is_same = [&](const WrittenState& each) {
-    return shares_memory(each.target, target) && same_elements(each.target, target);
-  };
-  for (Tape* tape = innermost; tape; tape = tape->before_) {
-    if (std::any_of(tape->states.begin(), tape->states.end(), is_same)) continue;
-    tape->states.push_back({target.detach(), primitives.copy(target)});
-  }
-}
-
 void Checkpoint::record(Node& self, const TensorList& arguments) {
   mode_ = thread_state().mode & kForwardModes;
   if (thread_state().mode & kCheckpointing) Tape::note_node(self);
   for (const Tensor& each : arguments) {
     self.inputs.push_back({each.requires_grad() ? impl(each).edge : Edge(), save_elements(each)});
   }
-  Tape tape;
+  Tape tape(false);
   TensorList own;
   {
     const KeyLog log(keys_, false);
@@ -119,7 +82,7 @@ std::vector<SavedTensor> Checkpoint::recompute(const Node& self,
     impl(arguments.back()).is_view = false;
   }
   // The function sees its state as it did the first time, and leaves no trace in it.
-  const Aside aside;
+  const Untaped aside;
   std::vector<std::tuple<Tensor, uint64_t, uint32_t>> present;
   for (const WrittenState& each : states_) {
     const Storage& storage = *impl(each.target).storage;
@@ -141,7 +104,7 @@ std::vector<SavedTensor> Checkpoint::recompute(const Node& self,
     const ModeGuard recording(Mode(kNoGrad | kForwardModes), false);
     const ModeGuard as_before(Mode(mode_), true);
     const KeyLog log(keys_, true);
-    const Tape tape;
+    const Tape tape(true);
     run_again(arguments);
     found = find_dropped(tape);
   } catch (...) {
@@ -171,7 +134,7 @@ std::vector<SavedTensor> Checkpoint::find_dropped(const Tape& tape) const {
       return shares_memory(state.target, tensor);
     };
     if (std::any_of(states_.begin(), states_.end(), is_state)) {
-      const Aside aside;
+      const Untaped aside;
       const DType dtype = impl(tensor).saved_for;
       match = save_elements(primitives.copy(tensor));
       impl(match.tensor).saved_for = dtype;

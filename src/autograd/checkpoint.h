@@ -4,41 +4,10 @@
 #pragma once
 
 #include <map>
-#include <unordered_set>
 
-#include "core/draw_scope.h"
-#include "opwright/detail/node.h"
+#include "autograd/tape.h"
 
 namespace opwright::detail {
-
-// A tensor from outside that the function writes to, such as a running mean.
-struct WrittenState {
-  Tensor target;
-  Tensor before;
-};
-
-// While one lives, it hears of its thread's new nodes and writes, in place of the one before.
-class Tape {
- public:
-  Tape();
-  Tape(const Tape&) = delete;
-  ~Tape();
-
-  static void note_node(Node& node);
-  // Throws if the write could not be undone.
-  static void note_write(const Op& op, const TensorSpec& spec, const Tensor& target);
-
-  bool has_made(const Node* node) const { return made_.count(node); }
-
-  std::vector<Ref<Node>> nodes;
-  std::vector<WrittenState> states;
-
- private:
-  // With those of the tapes inside it.
-  std::unordered_set<const Node*> made_;
-  Tape* before_;
-  ModeGuard on_{kCheckpointing, true};
-};
 
 // Part of a node, whose saved inputs are the function's tensor arguments.
 class Checkpoint {

@@ -7,6 +7,7 @@
 
 #include "autograd/layouts.h"
 #include "autograd/notes.h"
+#include "autograd/tape.h"
 #include "core/proxy.h"
 
 namespace opwright::detail {
@@ -49,6 +50,7 @@ void check_replacement(const Node& node, const MetaTensor& meta, const Tensor& g
 
 void add_hook(const Tensor& tensor, std::shared_ptr<GradientHook> hook) {
   const Edge& edge = edge_of("register_hook", tensor);
+  if (Tape::has_been_hooked(edge.node.get())) return;
   hook->slot = edge.slot;
   std::vector<std::shared_ptr<GradientHook>> before;
   const std::lock_guard lock(hooks_mutex);

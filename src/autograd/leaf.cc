@@ -10,6 +10,7 @@
 #include "autograd/read_watch.h"
 #include "autograd/shared_memory.h"
 #include "call/primitives.h"
+#include "core/extents.h"
 #include "core/proxy.h"
 #include "core/tensor_memory.h"
 
@@ -20,6 +21,7 @@ namespace {
 // Guards every leaf's gradient. Nothing may let go of the interpreter's lock while holding it, as
 // a thread that waits here may have that lock.
 std::mutex grad_mutex;
+LeafNode* first_with_grad = nullptr;
 uint32_t forks = 1;
 [[maybe_unused]] const int fork_handler = pthread_atfork(
     [] { grad_mutex.lock(); }, [] { grad_mutex.unlock(); }, [] { ++forks, grad_mutex.unlock(); });
@@ -59,7 +61,11 @@ void LeafNode::expect_to_fit() const {
                        " in forward has since been reshaped, transposed or converted in place; "
                        "do that after backward, or run forward again");
   }
-  const std::lock_guard lock(grad_mutex);
+  expect_grad_like(meta);
+}
+
+void LeafNode::expect_grad_like(const MetaTensor& meta) const {
+  const Tensor grad = current_grad();
   if (grad && (grad.shape() != meta.shape() || grad.dtype() != meta.dtype())) {
     throw RuntimeError("backward: the grad of a ", meta.dtype(), meta.shape(), " leaf was made ",
                        grad.dtype(), grad.shape(), " in place; set it to None first");
@@ -68,7 +74,6 @@ void LeafNode::expect_to_fit() const {
 
 void LeafNode::retire(LeafNode* next) {
   retired_ = true;
-  Tensor last;
   if (next) {
     move_hooks(*this, *next);
     for (Ref<Node>& node : std::exchange(predecessors_, {})) {
@@ -76,8 +81,32 @@ void LeafNode::retire(LeafNode* next) {
     }
     if (!unique()) next->predecessors_.push_back(Ref<Node>::share(this));
   }
+  exchange_grad({});
+}
+
+LeafNode::~LeafNode() {
+  if (grad_) exchange_grad({});
+}
+
+Tensor LeafNode::exchange_grad(Tensor next) {
+  if (next && impl(next).storage) impl(next).storage->holds_grad = true;
   const std::lock_guard lock(grad_mutex);
-  std::swap(grad, last);
+  if (next && !grad_) {
+    next_ = std::exchange(*(link_ = &first_with_grad), this);
+    if (next_) next_->link_ = &next_;
+  } else if (grad_ && !next) {
+    if ((*link_ = next_)) next_->link_ = link_;
+  }
+  return std::exchange(grad_, std::move(next));
+}
+
+bool LeafNode::is_in_a_grad(const Tensor& tensor) {
+  if (!impl(tensor).storage || !impl(tensor).storage->holds_grad) return false;
+  const std::lock_guard lock(grad_mutex);
+  for (const LeafNode* each = first_with_grad; each; each = each->next_) {
+    if (overlap(each->grad_, tensor)) return true;
+  }
+  return false;
 }
 
 Tensor kept_from_user(Tensor gradient) {
@@ -117,7 +146,7 @@ GradLock::~GradLock() {
 
 Tensor LeafNode::current_grad() const {
   const std::lock_guard lock(grad_mutex);
-  return grad;
+  return grad_;
 }
 
 Tensor LeafNode::writable_grad() const {
@@ -142,10 +171,7 @@ void LeafNode::accumulate(Tensor gradient) {
                                     : primitives.copy(gradient);
   TensorImpl& self = impl(total);
   self.is_view = self.views_graph = self.detached = false;
-  if (self.storage) self.storage->holds_grad = true;
-  // The old one is dropped after the mutex, as freeing another library's memory may run its code.
-  const std::lock_guard lock(grad_mutex);
-  std::swap(grad, total);
+  exchange_grad(std::move(total));
   is_assigned = is_lent = false;
 }
 
@@ -190,11 +216,8 @@ void Tensor::set_grad(const Tensor& grad) {
   }
   Tensor replacement = grad.detach();
   if (grad) replacement = detail::conformed(std::move(replacement), *this);
-  if (grad && detail::impl(replacement).storage)
-    detail::impl(replacement).storage->holds_grad = true;
   detail::LeafNode& node = holder ? *holder : detail::make_leaf_node(*this);
-  const std::lock_guard lock(detail::grad_mutex);
-  std::swap(node.grad, replacement);
+  node.exchange_grad(std::move(replacement));
   node.is_assigned = true;
   node.is_lent = false;
 }

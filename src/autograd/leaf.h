@@ -9,8 +9,11 @@ namespace opwright::detail {
 
 class LeafNode final : public Node {
  public:
+  ~LeafNode() override;
+
   // Throws if the leaf, or its grad, has changed shape or dtype since a graph took this node.
   void expect_to_fit() const;
+  void expect_grad_like(const MetaTensor& meta) const;
   // Adds to the grad, in its own memory if that can be written.
   void accumulate(Tensor gradient);
   Tensor current_grad() const;
@@ -21,7 +24,11 @@ class LeafNode final : public Node {
   // The retired nodes of the same leaf that a graph may still lead to.
   const std::vector<Ref<Node>>& predecessors() const { return predecessors_; }
 
-  Tensor grad;
+  // Gives the old one, to be dropped after the mutex, as freeing foreign memory may run any code.
+  Tensor exchange_grad(Tensor next);
+  // Whether this tensor's memory is, or is part of, some tensor's grad.
+  static bool is_in_a_grad(const Tensor& tensor);
+
   // The grad's memory was the user's choice, as a bucket is; or a copy of the leaf has it too.
   bool is_assigned = false;
   bool is_lent = false;
@@ -29,6 +36,10 @@ class LeafNode final : public Node {
  private:
   friend class GradLock;
 
+  Tensor grad_;
+  // Among the nodes that have a grad.
+  LeafNode* next_ = nullptr;
+  LeafNode** link_ = nullptr;
   std::atomic<uint64_t> writer_ = 0;
   std::vector<Ref<Node>> predecessors_;
   bool retired_ = false;

@@ -1,6 +1,7 @@
 // What generated nodes call to reach their saved tensors and gradients.
 #include "autograd/layouts.h"
 #include "autograd/saved.h"
+#include "call/totals.h"
 #include "opwright/detail/node.h"
 
 namespace opwright::detail {
@@ -17,7 +18,12 @@ bool holds_state(const Node& node, size_t slot) {
 Tensor NodeCall::unpack(const SavedTensor& saved, const char* name, const Edge& edge) const {
   if (node_.released && !saved_) throw_released(node_);
   if (!saved.tensor || !impl(saved.tensor).storage) {
-    if (!saved.tensor || saved.tensor.place() != Place::meta()) return saved.tensor;
+    if (!saved.tensor) return {};
+    const TensorImpl& self = impl(saved.tensor);
+    // A program's constants need elements.
+    if ((mode_ & kTracing) && !self.proxy && !saved.tensor.pattern())
+      return repeated_zero(self.meta, self.place);
+    if (self.place != Place::meta()) return saved.tensor;
   } else if (has_changed(saved)) {
     throw_changed(node_.op->name, name, saved);
   } else if (const DType dtype = impl(saved.tensor).saved_for; dtype != DType::undefined) {
@@ -136,6 +142,7 @@ bool NodeCall::wants_more() const {
 }
 
 void NodeCall::start_addend() {
+  Totals::withdraw();
   for (size_t slot = 0; slot < node_.inputs.size(); ++slot) {
     addends_.push_back(std::exchange(results_[slot].gradient, {}));
   }

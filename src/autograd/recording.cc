@@ -1,12 +1,12 @@
 // Building the graph, and freeing it.
 #include <algorithm>
 
-#include "autograd/checkpoint.h"
 #include "autograd/hooks.h"
 #include "autograd/interception.h"
 #include "autograd/notes.h"
 #include "autograd/read_watch.h"
 #include "autograd/saved.h"
+#include "autograd/tape.h"
 #include "call/primitives.h"
 #include "core/extents.h"
 #include "core/proxy.h"

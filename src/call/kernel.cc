@@ -228,6 +228,7 @@ bool Call::prepare_total(size_t output, size_t member) {
   if (!offer || off_cpu_ || place_ != Place::cpu()) return false;
   const Tensor& total = offer->total;
   const MetaTensor& meta = meta_of(output, member);
+  if (total.place() != place_) return false;
   if (total.shape() != meta.shape() || (total.dtype() != meta.dtype() && !offer->may_be_wider)) {
     return false;
   }

@@ -95,6 +95,20 @@ bool is_its_own_target(const Op& op, Span<TensorArgument> inputs, size_t input, 
 
 }  // namespace
 
+bool share_an_element(const Tensor& a, const Tensor& b) {
+  if (!overlap(a, b)) return false;
+  if (!impl(a).has_dense_data() || !impl(b).has_dense_data() || a.dtype() != b.dtype()) return true;
+  const Extent own = elements_of(a);
+  const size_t item = size_of(a.dtype());
+  std::vector<bool> taken((own.end - own.begin) / item);
+  for_each_address(a, [&](uintptr_t address) { taken[(address - own.begin) / item] = true; });
+  bool shares = false;
+  for_each_address(b, [&](uintptr_t address) {
+    shares |= address >= own.begin && address < own.end && taken[(address - own.begin) / item];
+  });
+  return shares;
+}
+
 bool writes_several(const Op& op) {
   if (!op.has(kWritesInPlace)) return false;
   int first = -1;

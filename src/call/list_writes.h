@@ -9,6 +9,9 @@ namespace opwright::detail {
 
 using IsWritten = std::function<bool(size_t output, size_t member)>;
 
+// Unlike `overlap`, false for dense CPU tensors that only interleave.
+bool share_an_element(const Tensor& a, const Tensor& b);
+
 // Whether the op overwrites a list, or more than one tensor.
 bool writes_several(const Op& op);
 

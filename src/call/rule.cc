@@ -9,7 +9,7 @@ namespace opwright::detail {
 
 bool Call::prepare_rule() {
   // The rule may call the kernel, and go on from its result.
-  Totals::claim(op_);
+  Totals::withdraw();
   if (watched_) report(Stage::preparing);
   for (size_t i = 0; i < outputs_.size(); ++i) {
     // An optional input that is absent has no gradient, whatever the rule would write.

@@ -50,6 +50,10 @@ Totals* Totals::claim(const Op& op) {
   return is_meant ? self : nullptr;
 }
 
+void Totals::withdraw() {
+  if (innermost) innermost->is_open_ = false;
+}
+
 bool Totals::forbid_temporaries() {
   return innermost && innermost->is_open_ && innermost->adding_ == Adding::kInPlace;
 }

@@ -32,6 +32,8 @@ class Totals {
 
   // The offers for this call, or null. No later call gets them.
   static Totals* claim(const Op& op);
+  // For a caller that goes on to other code than that function.
+  static void withdraw();
   static bool forbid_temporaries();
   Offer* find(const Op& op, size_t output, size_t member) { return at(key_of(op, output), member); }
   Adding adding() const { return adding_; }

@@ -42,12 +42,12 @@ bool is_left_to_kernel(const Op& op, int input) {
                       [&](const TensorSpec& output) { return output.source == input; });
 }
 
-// A leaf or a view of one, such as a weight, which is likely to outlive the graph.
+// A trainable leaf or a view of one, which is likely to outlive the graph.
 bool is_lasting(const Tensor& tensor) {
   const Node* node = impl(tensor).edge.node.get();
   while (node && node->op && node->op->outputs[0].has(kView))
     node = node->inputs[0].edge.node.get();
-  return !node || !node->op;
+  return node && !node->op;
 }
 
 // Backward casts again wherever it takes less memory to save what was cast.
@@ -56,7 +56,9 @@ void save_sources(const TensorLists& given, const TensorLists& casts, Node& node
     for (size_t member = 0; member < given[i].size(); ++member, ++slot) {
       const Tensor &source = given[i][member], &cast = casts[i][member];
       SavedTensor& saved = node.inputs[slot].saved;
-      if (same_tensor(source, cast) || impl(cast).proxy || !has_elements(saved)) continue;
+      if (same_tensor(source, cast) || !source.requires_grad() || impl(cast).proxy ||
+          !has_elements(saved))
+        continue;
       if (size_of(source.dtype()) > size_of(cast.dtype()) && !is_lasting(source)) continue;
       saved = save_elements(source);
       impl(saved.tensor).saved_for = cast.dtype();

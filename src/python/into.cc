@@ -3,6 +3,8 @@
 #include <cstring>
 #include <functional>
 
+#include "autograd/leaf.h"
+#include "call/list_writes.h"
 #include "call/primitives.h"
 #include "call/totals.h"
 #include "core/extents.h"
@@ -73,7 +75,7 @@ class CallInto {
 
   // A gradient that is added to a grad has no history, as in backward().
   static bool is_grad(const Tensor& tensor) {
-    return impl(tensor).storage && impl(tensor).storage->holds_grad && !tensor.requires_grad();
+    return !tensor.requires_grad() && LeafNode::is_in_a_grad(tensor);
   }
 
   std::string name_of(const Target& target) const {
@@ -132,7 +134,7 @@ class CallInto {
     if (!is_writable(tensor)) expect_writable(name_of(target).c_str(), tensor);
     for (size_t i = 0; i < inputs_.size(); ++i) {
       for (const Tensor& input : inputs_[i]) {
-        if (!input || !overlap(input, tensor)) continue;
+        if (!input || !share_an_element(input, tensor)) continue;
         throw ValueError(name_of(target), " overlaps ", op_.inputs[i].name, " in memory");
       }
     }

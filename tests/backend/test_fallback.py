@@ -150,3 +150,15 @@ def test_each_member_of_a_list_stays_on_its_place(toy, guest):
         )
     guest.scale_all_(x, w.detach())
     assert [(each.place, each.tolist()) for each in x] == [("toy:0", [2, 4]), ("cpu", [6])]
+
+
+def test_gradients_are_added_up_on_a_device(toy):
+    x, w, dy = (ops.full([40, 40], 1, "float32") for _ in range(3))
+    total = w.to("bare")
+    with pytest.raises(ValueError, match="must be on cpu"):
+        ops.matmul_grad(x, w, dy, needs=(False, True), into=(None, total))
+    x, w, dy = (each.to("bare") for each in (x, w, dy))
+    w.requires_grad, w.grad = True, total
+    ops.matmul_grad(x, w.to("meta"), dy, needs=(False, True), into=(None, total))
+    opwright.checkpoint(lambda x: (x * 2) @ w, x).backward(dy, defer=w)()
+    assert set(total.numpy().flat) == {1 + 40 + 80}

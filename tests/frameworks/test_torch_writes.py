@@ -254,4 +254,4 @@ def test_a_gradient_is_added_into_a_tensor(way):
     with pytest.raises(ValueError, match="shape"):
         both(x, w, dy, torch.ones(5, 4))
     with pytest.raises(ValueError, match="overlaps"):
-        both(x, w, dy, w)
+        both(x, w, dy, w.detach()[:])

@@ -26,7 +26,7 @@ f(x: Tensor, by: int = 1) -> out
   dtypes: float32, float64
   backward: f_grad, which saves x (shape only)
 
-f_grad(x: Tensor, out_grad: Tensor, *, needs=None) -> x_grad
+f_grad(x: Tensor, out_grad: Tensor, *, needs=None, into=None) -> x_grad
   dtypes: float32, float64
   backward: through its composite rule
 

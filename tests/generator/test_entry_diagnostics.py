@@ -20,6 +20,10 @@ def kernel(**keys):
 
 # fmt: off
 ERRORS = [
+    # What a gradient kernel promises.
+    (op() + gradient(accumulates="»y_grad"), "'y_grad' is not an output of 'f_grad'; did you mean 'x_grad'?"),
+    (op() + gradient(read_only_for="(»w -> x_grad)"), "'w' is not a tensor input of 'f_grad'"),
+    (op() + gradient(**NO_KERNEL, formula="out_grad", accumulates="»x_grad"), "'accumulates' and 'read_only_for' describe a 'kernel'"),
     # The shape of a file and of an entry.
     ("»op : f\n", "expected a list of entries, each starting with '- op : NAME'"),
     (op() + "- »two words\n", "expected an entry that starts with 'op : NAME'"),

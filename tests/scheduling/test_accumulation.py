@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opwright
-from opwright import ops
+from opwright import ir, ops
 from scheduling.models import allocated, arrays, assert_all_close, grads, held_bytes
 
 
@@ -33,6 +33,17 @@ def test_a_failed_pass_leaves_the_bucket_alone(leaf):
     with pytest.raises(ZeroDivisionError):
         (x @ w @ w).sum().backward()
     assert set(bucket.numpy().flat) == {1}
+
+
+def test_a_retained_grad_that_no_longer_fits_changes_no_other(leaf):
+    x = leaf(2, 3)
+    hidden = x * 2
+    hidden.retain_grad()
+    hidden.sum().backward(retain_graph=True)
+    ops.reshape_(hidden.grad, [6])
+    with pytest.raises(RuntimeError, match="set it to None"):
+        hidden.sum().backward()
+    assert set(x.grad.numpy().flat) == {2}
 
 
 def test_an_overflow_that_is_checked_for_changes_no_grad():
@@ -86,6 +97,8 @@ def test_autocast_saves_no_copy_of_a_weight(leaf):
     assert_all_close(
         arrays(opwright.grad(out, x, seed, retain_graph=True)), arrays([expected]), 1e-2
     )
+    program = ir.trace(lambda dy: opwright.grad(out, x, dy, retain_graph=True)[0], seed)
+    assert_all_close(arrays([program(seed)]), arrays([expected]), 1e-2)
     with opwright.no_grad():
         w += 1
     with pytest.raises(RuntimeError, match="modified in place"):

@@ -129,6 +129,16 @@ def test_a_change_since_forward_raises(leaf, change):
     assert grads([x, shift]) == [None, None]
 
 
+def test_a_hook_that_the_function_registers_runs_once(leaf):
+    def reversing(x):
+        x.register_hook(lambda g: -g)
+        return ops.tanh(ops.tanh(x))
+
+    x = leaf(3)
+    expected, found = (opwright.grad(run(reversing, x * 2).sum(), x) for run in (plain, checkpoint))
+    assert_all_close(arrays(found), arrays(expected))
+
+
 def test_what_could_not_run_twice_is_refused(leaf):
     x = leaf(3) * 2
     with pytest.raises(RuntimeError, match="not in place"):

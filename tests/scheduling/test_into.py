@@ -9,6 +9,8 @@ import opwright
 from opwright import ir, ops
 from scheduling.models import allocated, arrays, assert_all_close
 
+pytestmark = pytest.mark.builds
+
 YAML = """
 - op : norm
   args : (Tensor x, Tensor w)
@@ -103,7 +105,8 @@ def test_it_adds_to_a_grad_and_records_nothing(leaf):
 
 def test_any_other_total_can_be_differentiated(leaf):
     x, w, dy = leaf(3, 4), leaf(4, 5), leaf(3, 5)
-    total = ones_like(w)
+    total = w.grad = ones_like(w)
+    w.grad = None
     ops.matmul_grad(x, w, dy, into=(None, total))
     expected = opwright.grad(((1 + x.T @ dy) ** 2).sum(), [x, dy])
     assert_all_close(arrays(opwright.grad((total**2).sum(), [x, dy])), arrays(expected))
@@ -124,6 +127,13 @@ def test_totals_may_be_strided_or_the_same(data):
     big = data(3, 2, 40)
     ops.multiply_grad(big, row, big, into=(strided.transpose(0, 2, 1), rows))
     assert_all_close(arrays([rows]), arrays([1 + (big * big).sum(0)]), 1e-5)
+
+
+def test_a_total_may_lie_between_the_elements_of_an_input(data):
+    both = data(3, 8)
+    x, total = both[:, :4], both[:, 4:]
+    expected = arrays([total + x * ops.cos(x)])
+    assert_all_close(arrays([ops.sin_grad(x, x, into=total)]), expected, 1e-6)
 
 
 def test_lists(myops, data):
@@ -175,6 +185,8 @@ def test_a_bad_total_raises_before_any_is_written(data, wrong, error, message):
     with pytest.raises(error, match=message):
         ops.matmul_grad(x, w, dy, into=(good, wrong(x, w)))
     assert set(good.numpy().flat) == {1}
+    with pytest.raises(error, match=message):
+        ops.matmul_grad(x, w, dy, needs=(False, True), into=(None, wrong(x, w)))
 
 
 def test_the_number_of_entries(data):

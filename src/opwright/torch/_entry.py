@@ -125,22 +125,22 @@ def _update_by_copying(
     """The op as a pure function, whose new values torch then writes."""
     written = set(call.written)
     for i in written if is_recorded else ():
-        if tensors[i].requires_grad and _base_of(tensors[i]).is_leaf:
+        if tensors[i].requires_grad and base_of(tensors[i]).is_leaf:
             raise RuntimeError(
                 f"{call.name_of(i)} is a leaf that requires grad, and is written in place; "
                 "call the op under torch.no_grad()"
             )
     # Backward may need the old values. A transform hides which tensors are recorded, or are views.
-    bases = [_base_of(tensors[i]) for i in written if is_recorded]
-    changes = [in_functorch() or any(_base_of(t) is base for base in bases) for t in tensors]
+    bases = [base_of(tensors[i]) for i in written if is_recorded]
+    changes = [in_functorch() or any(base_of(t) is base for base in bases) for t in tensors]
     given = [t.clone() if may else t for t, may in zip(tensors, changes, strict=True)]
     outputs, structure, _ = apply(call, given, draw_seed, numbers)
     write_back(call, tensors, structure, outputs)
     return with_targets(call, tensors, structure, outputs)
 
 
-def _base_of(tensor: Any) -> Any:
-    return tensor._base if tensor._is_view() else tensor
+def base_of(tensor: Any) -> Any:
+    return tensor if tensor._base is None else tensor._base
 
 
 def write_back(

@@ -14,7 +14,7 @@ from opwright._interop.sharing import kind_error
 from opwright._interop.structure import flatten, unflatten
 from opwright.torch._arrays import DTYPES, in_functorch, is_autocasting
 from opwright.torch._autograd import has_tangents
-from opwright.torch._entry import with_dtype_named
+from opwright.torch._entry import base_of, with_dtype_named
 from opwright.torch._running import EXCHANGE, MAKERS, ORDINARY, dispatch_modes
 from opwright.torch._seeds import draw_seed
 
@@ -130,7 +130,22 @@ def _pairs(op: Op, entry: Any, result: Any) -> list[tuple[Any, Any]]:
 
 
 def _is_grad(total: Any, inputs: Sequence[Any]) -> bool:
-    return any(each.is_leaf and each.grad is total for each in inputs)
+    leaves = [each for each in (*inputs, *map(base_of, inputs)) if each.is_leaf]
+    return any(each.grad is not None and base_of(each.grad) is base_of(total) for each in leaves)
+
+
+def _overlaps(total: Any, other: Any) -> bool:
+    if torch.compiler.is_compiling() or type(total) not in ORDINARY or in_functorch():
+        return total is other
+    if total.device != other.device or total.is_meta or not (total.numel() and other.numel()):
+        return False
+    (start, end), (other_start, other_end) = map(_extent, (total, other))
+    return start < other_end and other_start < end
+
+
+def _extent(tensor: Any) -> tuple[int, int]:
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size()
 
 
 def _check(op: Op, total: Any, gradient: Any, inputs: Sequence[Any]) -> None:
@@ -140,8 +155,9 @@ def _check(op: Op, total: Any, gradient: Any, inputs: Sequence[Any]) -> None:
                 f"{op.name}: a tensor of into must have the {name} {getattr(gradient, name)}, "
                 f"but has {getattr(total, name)}"
             )
-    # Every gradient has been computed, so another view of an input can do no harm.
-    if any(total is each for each in inputs):
+    if any(size > 1 and step == 0 for size, step in zip(total.shape, total.stride(), strict=True)):
+        raise ValueError(f"{op.name}: a tensor of into has elements that overlap in memory")
+    if any(_overlaps(total, each) for each in inputs):
         raise ValueError(f"{op.name}: a tensor of into overlaps an input in memory")
-    if total.requires_grad and total.is_leaf and torch.is_grad_enabled():
+    if total.requires_grad and base_of(total).is_leaf and torch.is_grad_enabled():
         raise RuntimeError(f"{op.name}: a tensor of into is a leaf that requires grad")
