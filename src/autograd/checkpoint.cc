@@ -15,9 +15,10 @@ namespace {
 constexpr uint32_t kForwardModes = kAutocast | kCompositeGradients | kNoFallback;
 
 [[noreturn]] void throw_different(const Op& op) {
-  throw RuntimeError("checkpoint: the function did not give ", op.name,
-                     " the same values when it was run again; something that it uses has changed "
-                     "since forward, or it draws random numbers outside opwright");
+  throw RuntimeError(
+      "checkpoint: the function did not come to ", op.name,
+      " by the same ops and values when it was run again; something that it uses has changed "
+      "since forward, or it draws random numbers outside opwright");
 }
 
 }  // namespace

@@ -40,6 +40,22 @@ bool can_wait(const Node& node) {
   return !node.op->has(kIndivisible) && node.op->backward && !node.released;
 }
 
+// Adding to a grad would change, or seem to change, what lies in the same buffer.
+void copy_out_of_grads(std::vector<SavedTensor>& saved, TensorList& incoming) {
+  const auto is_in_the_way = [](const Tensor& tensor) {
+    return tensor && impl(tensor).storage && impl(tensor).storage->holds_grad;
+  };
+  for (SavedTensor& each : saved) {
+    if (!is_in_the_way(each.tensor)) continue;
+    const DType dtype = impl(each.tensor).saved_for;
+    each = save_elements(
+        primitives.cast(each.tensor, dtype == DType::undefined ? each.tensor.dtype() : dtype));
+  }
+  for (Tensor& each : incoming) {
+    if (is_in_the_way(each)) each = primitives.copy(each);
+  }
+}
+
 }  // namespace
 
 // The caller may write to the seed before `finish`.
@@ -48,6 +64,7 @@ DividedPass::DividedPass(const Tensor& output, const Tensor& seed)
       on_weight_side_(pass_.plan().order().size()),
       postponed_(on_weight_side_.size()),
       awaited_(on_weight_side_.size()),
+      has_few_terms_(on_weight_side_.size()),
       handed_(on_weight_side_.size()) {}
 
 std::unique_ptr<DividedPass> DividedPass::start(const Tensor& output, const Tensor& seed,
@@ -196,11 +213,15 @@ void DividedPass::finish() {
   for (const Watched& each : std::exchange(watched_, {})) {
     if (has_changed(each.saved)) throw_changed(each.op, each.name, each.saved);
   }
+  for (Postponed& work : postponed_) copy_out_of_grads(work.saved, work.incoming);
   std::vector<uint32_t> ready;
   for (const uint32_t index : plan.order()) {
     if (!on_weight_side_[index]) continue;
     const Node& node = *plan.task(index).node;
     if (!node.op) static_cast<const LeafNode&>(node).expect_to_fit();
+    // Adding a run's terms one by one would round each, which 16 bits cannot afford.
+    const uint32_t terms = awaited_[index] + pass_.is_reached(plan.task(index));
+    has_few_terms_[index] = !WideSums::is_full(node.outputs[0].meta.dtype(), terms);
     if (awaited_[index] == 0) ready.push_back(index);
   }
   // The weights' side goes first whenever it can, as that frees its gradients.
@@ -250,7 +271,7 @@ void DividedPass::run_postponed(uint32_t index) {
                         inputs_on(task, false).data(), totals.data()});
   for (size_t i = 0; i < totals.size(); ++i) {
     // With a grad already, it needs no zeros.
-    if (totals[i]) ++handed_[pass_.plan().child(task, i)];
+    if (totals[i]) handed_[pass_.plan().child(task, i)] = true;
   }
 }
 
@@ -261,15 +282,14 @@ bool DividedPass::adds_at_once(uint32_t index) const {
   const Node& node = *task.node;
   const Tensor& so_far = pass_.gradient(task.first_slot);
   return !node.op && !node.outputs[0].saved.tensor && !(so_far && impl(so_far).proxy) &&
-         hooks_of(node, 0).empty() &&
-         !WideSums::is_full(node.outputs[0].meta.dtype(), awaited_[index] + handed_[index] - 1);
+         has_few_terms_[index] && hooks_of(node, 0).empty();
 }
 
 void DividedPass::hand_over(uint32_t index) {
   const auto found = receivers_.find(index);
   if (found == receivers_.end()) return;
   accumulate_all(pass_, {found->second.data(), found->second.size()});
-  ++handed_[index];
+  handed_[index] = true;
 }
 
 }  // namespace opwright::detail

@@ -49,9 +49,10 @@ class DividedPass {
   // Each of these by task. The weights' side is they and what is computed from them alone.
   std::vector<char> on_weight_side_;
   std::vector<Postponed> postponed_;
-  // How many gradients it is still to be sent, and how often it has been handed over.
+  // How many gradients it is still to be sent, and whether its grad has had any.
   std::vector<uint32_t> awaited_;
-  std::vector<uint32_t> handed_;
+  std::vector<char> has_few_terms_;
+  std::vector<char> handed_;
   std::map<uint32_t, Receivers> receivers_;
   // The tasks that were divided, in the order of the first part.
   std::vector<uint32_t> divided_;

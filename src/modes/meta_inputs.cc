@@ -1,9 +1,11 @@
 // Lets an input that gives only its shape be on meta, beside inputs that have data.
 #include <algorithm>
 
+#include "core/proxy.h"
 #include "core/tensor_memory.h"
 #include "cpu/copy.h"
 #include "modes/dispatch.h"
+#include "opwright/detail/thread_state.h"
 
 namespace opwright::detail {
 namespace {
@@ -22,28 +24,34 @@ const TensorSpec* reader_of(const Invocation& call, const TensorSpec& input) {
 
 bool stand_in_for_meta(Invocation& call) {
   const Op& op = *call.op;
-  const TensorSpec* with_data = nullptr;
+  const TensorSpec *with_data = nullptr, *needed = nullptr;
   Place place;
+  bool has_meta = false, is_sharded = false;
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     for (const Tensor& tensor : call.inputs[i]) {
-      if (!tensor || tensor.place() == Place::meta() || op.inputs[i].has(kShapeOnly)) continue;
-      if (!with_data) with_data = &op.inputs[i], place = tensor.place();
-    }
-  }
-  bool has_changed = false;
-  for (size_t i = 0; with_data && i < op.inputs.size(); ++i) {
-    for (Tensor& tensor : call.inputs[i]) {
-      if (tensor.place() != Place::meta()) continue;
-      if (const TensorSpec* reader = reader_of(call, op.inputs[i])) {
-        throw ValueError(op.name, ": ", op.inputs[i].name, " is on meta, but ", with_data->name,
-                         " is on ", place, ", and ", reader->name, " needs the elements of ",
-                         op.inputs[i].name);
+      is_sharded |= tensor && impl(tensor).proxy && !(thread_state().mode & kTracing);
+      if (tensor.place() == Place::meta()) {
+        has_meta = true;
+        if (!needed && reader_of(call, op.inputs[i])) needed = &op.inputs[i];
+      } else if (tensor && !with_data && !op.inputs[i].has(kShapeOnly)) {
+        with_data = &op.inputs[i], place = tensor.place();
       }
-      tensor = (tensor.pattern() ? hollow : repeated_zero)(tensor.meta(), place);
-      has_changed = true;
     }
   }
-  return has_changed;
+  // On a rank outside the mesh, meta stands for a plain tensor that other ranks hold.
+  if (!has_meta || !with_data || (is_sharded && (needed || RunningNode::current()))) return false;
+  if (needed) {
+    throw ValueError(op.name, ": ", needed->name, " is on meta, but ", with_data->name, " is on ",
+                     place, ", and ", reader_of(call, *needed)->name, " needs the elements of ",
+                     needed->name);
+  }
+  for (TensorList& input : call.inputs) {
+    for (Tensor& tensor : input) {
+      if (tensor.place() != Place::meta()) continue;
+      tensor = (tensor.pattern() ? hollow : repeated_zero)(tensor.meta(), place);
+    }
+  }
+  return true;
 }
 
 }  // namespace opwright::detail

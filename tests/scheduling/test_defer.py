@@ -161,6 +161,21 @@ def test_many_uses_of_a_16_bit_weight_add_up_in_float32():
     assert set(w.grad.tolist()) == {1024}
 
 
+@pytest.mark.parametrize("uses", [1, 2, 3])
+def test_a_16_bit_grad_is_rounded_as_by_an_undivided_pass(uses):
+    x, w = ops.full([1, 400], 1, "bfloat16"), ops.full([400, 400], 1, "bfloat16")
+    w.requires_grad, w.grad = True, ops.full_like(w, 256)
+    ops.add_n([x @ w for _ in range(uses)]).sum().backward(defer=w)()
+    assert set(w.grad.numpy().flat) == {opwright.tensor(256.0 + uses, "bfloat16").item()}
+
+
+def test_forward_may_have_read_a_grad(leaf):
+    x, w = leaf(3), leaf(3)
+    w.grad = ops.full_like(w.detach(), 2)
+    ((x * w.grad).sum() + (w * 5).sum()).backward(defer=[x, w])()
+    assert (x.grad.tolist(), w.grad.tolist()) == ([2] * 3, [7] * 3)
+
+
 def test_threads_finish_into_one_grad(leaf):
     x, w = opwright.tensor(np.ones((300, 300))), leaf(300, 300)
 

@@ -136,6 +136,13 @@ def placed_like(gradient: Tensor, like: Tensor) -> Tensor:
     is_placed = given and given.piece.placements == given.piece.at_hand == own.placements
     if is_placed and not given.piece.owed:
         return gradient
+    is_whole = set(own.placements) == {REPLICATE} and own.mesh.coordinate is not None
+    if given is None and is_whole and gradient.layout == "dense" and not gradient.requires_grad:
+        # It keeps its memory, which may be part of a bucket.
+        _agree("grad", gradient, own.mesh, own.placements)
+        return _join(
+            gradient, own.type._replace(dtype=gradient.dtype), own.mesh, own.placements, None
+        )
     return _move("grad", gradient, own.mesh, own.placements)
 
 

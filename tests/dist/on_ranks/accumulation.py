@@ -234,3 +234,13 @@ def test_a_bucket_is_filled_by_backward_and_by_into(placement):
         shape = opwright.tensor(leaf(3, 3)).to("meta")
         ops.matmul_grad(x, shape, dy, needs=(False, True), into=(None, each.grad))
     assert_same(bucket, expected.grad)
+
+
+def test_a_plain_bucket_is_filled_for_a_replicated_weight():
+    w, expected = place(leaf(3, 3), LINE, [Replicate()]), leaf(3, 3)
+    bucket = ops.full([12], 0, "float64")
+    w.grad = bucket[3:].reshape(3, 3)
+    for seed in range(2):
+        backward(w, seed)
+        backward(expected, seed, False)
+    assert_same(bucket[3:].reshape(3, 3), expected.grad)
