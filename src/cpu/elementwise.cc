@@ -278,8 +278,8 @@ void repeat_bytes(const char* source, int64_t source_bytes, char* target, int64_
   if (row == 0) return false;
 
   // Rows are laid end to end first, so that the loop runs on whole vectors from anywhere in a row,
-  // and none of its stores crosses a cache line.
-  constexpr int64_t kWhole = 16;
+  // and no store of a light loop crosses a cache line.
+  constexpr int64_t kWhole = 8;
   const bool is_awkward = row < kBlock / 2 || (row % kWhole != 0 && row < 2 * kBlock);
   const bool lays_out = row < kLongRow || (is_awkward && numel > 8 * std::max(row, kBlock));
   const int64_t block = *std::max_element(items, items + operands) > 4 ? kBlock : 2 * kBlock;

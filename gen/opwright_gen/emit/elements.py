@@ -43,6 +43,8 @@ class Element:
     lines: list[str]
     uses_trig: bool
     may_overflow: bool
+    # It does so little that memory sets its speed.
+    is_light: bool
     # For a sweep: how each output is folded, and the operands that stay in its wide loop, if any.
     folds: Sequence[str] = ()
     staying: int | None = None
@@ -72,6 +74,7 @@ def element_of(
     lines = body.block.lines + [f"{a} = {b};" for a, b in zip(results, values, strict=True)]
     output_types = list(map(_type_of, roots))
     used = {term.value for term in body.done if term.op == "input"}
+    steps = [term.op for term in body.done if term.op != "input"]
     uses_trig = any(term.op in TRIGONOMETRIC for term in body.done)
     uses_guard = any(f"{body.guard}." in line for line in lines)
     params = [f"Guard& {body.guard}" if uses_guard else "Guard&"]
@@ -82,6 +85,7 @@ def element_of(
         *(name, input_types, output_types, params, members, lines),
         uses_trig=uses_trig,
         may_overflow=body.risk.exists,
+        is_light=len(steps) <= len(roots) and {*steps} <= {"+", "-", "*", "neg"},
     )
 
 

@@ -113,6 +113,15 @@ template <typename T>
   }
 }
 
+// For a loop whose speed memory sets. With AVX-512 it would take a tenth longer.
+template <typename Body>
+void vectorized_lightly(const Body& body) {
+#if defined(__x86_64__)
+  if (vector_level != VectorLevel::baseline) return run_avx2(body);
+#endif
+  run_baseline(body);
+}
+
 template <typename Element, typename Inputs, typename Outputs, typename InputIndices,
           typename OutputIndices>
 struct LoopsFor;
@@ -173,6 +182,8 @@ struct LoopsFor<Element, Types<In...>, Types<Out...>, std::index_sequence<I...>,
     };
     if constexpr (!std::is_floating_point_v<Number>) {
       run(ExactTrig{});
+    } else if constexpr (!kWatches && Element::kIsLight) {
+      vectorized_lightly([=] { run(FastTrig{}); });
     } else if constexpr (!kWatches && !Element::kUsesTrig) {
       vectorized([=] { run(FastTrig{}); });
     } else {
