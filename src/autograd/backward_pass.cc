@@ -179,6 +179,7 @@ void BackwardPass::deliver(const char* from, const char* of, uint32_t child, uin
     gradient = in_layout_of(meta, task.node->place, !task.node->op, std::move(gradient));
   }
   if (gradient.dtype() != meta.dtype()) gradient = primitives.cast(gradient, meta.dtype());
+  has_large_sums_ |= gradient.numel() >= kLeastOffered;
   work_left_ -= std::min(gradient.numel(), kWorkBetweenInterruptChecks);
   Tensor& total = gradients_[task.first_slot + output];
   if (!total || !is_sole_owner(total)) std::swap(total, gradient);
@@ -284,7 +285,8 @@ void BackwardPass::run_node(const Plan::Task& task, const Part& part) {
   std::optional<Totals> totals;
   try {
     if (choose_results(task, call, part.skipped, results.data())) {
-      if ((thread_state().mode & (kNoGrad | kTracing)) == kNoGrad)
+      if ((has_large_sums_ || part.totals) &&
+          (thread_state().mode & (kNoGrad | kTracing)) == kNoGrad)
         offer_sums(task, part, results.data(), totals);
       const RunningNode running(op);
       node.apply(call);

@@ -86,6 +86,7 @@ class BackwardPass {
 
   const char* name_;
   int64_t work_left_;
+  bool has_large_sums_ = false;
   SmallVector<Edge, 2> roots_;  // keeps the graph alive
   Plan plan_;
   std::vector<char> runs_;

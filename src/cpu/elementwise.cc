@@ -27,7 +27,10 @@ bool is_overwritten(const Tensor& input, Span<Tensor*> outputs) {
 }
 
 bool wants_all(Span<Tensor*> outputs) {
-  return std::all_of(outputs.begin(), outputs.end(), [](Tensor* output) { return output; });
+  for (const Tensor* output : outputs) {
+    if (!output) return false;
+  }
+  return true;
 }
 
 bool adds_to_any(Span<Tensor*> outputs) {
@@ -343,7 +346,8 @@ bool is_direct(const ElementLoops& loops, Span<const Tensor*> inputs, Span<Tenso
   }
   for (const Tensor* output : outputs) {
     *pointers = nullptr;
-    if (output && !take(TensorAccess::get(*output))) return false;
+    if (output && (!take(TensorAccess::get(*output)) || Context().accumulates(output)))
+      return false;
     ++dtype, ++pointers;
   }
   return true;
@@ -357,9 +361,9 @@ void run_loops(const ElementLoops& loops, const void* element, const Tensor* con
   const Tensor* model = nullptr;
   for (size_t i = 0; !model && i < outputs.size(); ++i) model = outputs[i];
   if (!model) return;
-  if (adds_to_any(outputs)) return run_buffered(loops, element, inputs, outputs);
   void* pointers[kMostDirect];
   if (!is_direct(loops, inputs, outputs, *model, pointers)) {
+    if (adds_to_any(outputs)) return run_buffered(loops, element, inputs, outputs);
     const auto is_target = [&](const Tensor* input) { return is_overwritten(*input, outputs); };
     const bool in_place = std::any_of(inputs.begin(), inputs.end(), is_target);
     if (in_place && run_in_place(loops, element, inputs, outputs, *model)) return;
