@@ -142,13 +142,13 @@ void* allocate_fresh(size_t bytes) {
   // The heap would start each a little further into its page than the last. A loop from one to the
   // next then has loads that seem to depend on its recent stores, and can take three times as long.
   constexpr size_t kPage = 4096;
-  constexpr size_t kHugePage = size_t{2} << 20;
-  const size_t alignment = bytes >= 2 * kHugePage ? kHugePage
-                           : bytes >= 32 * kPage  ? kPage
-                                                  : kAlignment;
-  if (posix_memalign(&buffer, alignment, bytes) != 0) return nullptr;
+  if (posix_memalign(&buffer, bytes >= 32 * kPage ? kPage : kAlignment, bytes) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE
-  if (alignment == kHugePage) madvise(buffer, bytes, MADV_HUGEPAGE);
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes >= 2 * kHugePage) {
+    const size_t skipped = -reinterpret_cast<uintptr_t>(buffer) % kHugePage;
+    madvise(static_cast<char*>(buffer) + skipped, bytes - skipped, MADV_HUGEPAGE);
+  }
 #endif
   return buffer;
 }

@@ -5,7 +5,7 @@
 namespace opwright::detail {
 
 // scripts/record_abi.py sets it, when a layout has changed.
-constexpr char kAbi[] = "636618fd487c";
+constexpr char kAbi[] = "b0b05528877d";
 
 // Ends the process with a message if the runtime has another tag. Its signature never changes.
 bool require_abi(const char* built_for);
