@@ -13,6 +13,11 @@ from opwright_gen.model import Constant, Entry, Kernel, Kind, Pairs
 from opwright_gen.spelling import python_name
 from opwright_gen.typing_rules import kind_of
 
+_FOR_KERNELS = (
+    *("infer_meta", "view", "dtypes", "strided", "native_16bit", "promote_integers"),
+    *("support_trans_dtype", "spmd_rule"),
+)
+
 
 def check(loaded: Loaded, report: Report) -> tuple[list[Entry], set[str]]:
     """The sound entries, and the names of those with errors."""
@@ -115,7 +120,9 @@ def _check_signature(entry: Entry, report: Report) -> None:
                     raise LocatedError(output.size.at, "a list's size must be an integer")
             except LocatedError as error:
                 report.error(error.at, error.message)
-        elif output.is_list and not (entry.is_backward or entry.invoke or entry.formula):
+        elif output.is_list and not (
+            entry.is_backward or entry.invoke or entry.formula or entry.steps
+        ):
             example = f"Tensor[]({output.name}){{x.size()}}"
             report.error(output.name.at, f"a list output needs a size, as in '{example}'")
 
@@ -202,15 +209,27 @@ def _check_beside_shapes(entry: Entry, shapes: Text, report: Report) -> None:
             report.error(name.at, f"'shapes' describes single tensors, but '{name}' is a list")
 
 
+def _check_beside_steps(entry: Entry, report: Report) -> None:
+    assert entry.steps
+    for key in _FOR_KERNELS:
+        if getattr(entry, key):
+            message = f"'{key}' cannot stand beside this 'composite', whose ops decide that"
+            report.error(entry.steps.at, message)
+    if entry.inplace and not entry.is_backward:
+        report.error(entry.inplace[0][0].at, "a composite op cannot write in place")
+
+
 def _check_implementation(entry: Entry, report: Report) -> None:
     at = entry.name.at
     given = [key for key in ("kernel", "invoke", "formula") if getattr(entry, key)]
+    if entry.steps:
+        given.append("composite")
+        _check_beside_steps(entry, report)
     only_views = len(entry.view) == len(entry.outputs)
     if len(given) > 1:
         report.error(at, f"'{entry.name}' has both '{given[0]}' and '{given[1]}'; keep one")
     elif not given and not entry.composite and not only_views:
-        rule = ", 'composite'" if entry.is_backward else ""
-        report.error(at, f"'{entry.name}' needs 'kernel', 'formula'{rule} or 'invoke'")
+        report.error(at, f"'{entry.name}' needs 'kernel', 'formula', 'composite' or 'invoke'")
     elif entry.shapes is not None:
         _check_beside_shapes(entry, entry.shapes, report)
     elif (entry.kernel or (only_views and not given)) and not entry.infer_meta:
@@ -225,8 +244,9 @@ def _check_implementation(entry: Entry, report: Report) -> None:
             report.error(at, "a formula needs at least one tensor input")
         if entry.view:
             report.error(entry.view[0][0].at, "a formula's output cannot be a view")
-    elif entry.backward == "auto":
-        report.error(entry.backward.at, "'backward : auto' needs a 'formula' to differentiate")
+    elif entry.backward == "auto" and (entry.is_backward or not entry.steps):
+        message = "'backward : auto' needs a 'formula' or an op's 'composite' to differentiate"
+        report.error(entry.backward.at, message)
     if entry.invoke and entry.inplace and not entry.is_backward:
         at = entry.inplace[0][0].at
         if entry.name.endswith("_"):

@@ -177,6 +177,8 @@ class Entry:
     kernel: Kernel | None = None
     invoke: Invocation | None = None
     composite: Invocation | None = None
+    # The `composite` of a forward op, in Python's syntax. In a gradient it can only be "auto".
+    steps: Text | None = None
     output_grads: Invocation | None = None
     formula: Pairs = ()
     # Empty for a backward entry that has only those of its forward.

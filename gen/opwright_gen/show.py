@@ -36,6 +36,7 @@ def _summary(function: Function, emitter: Emitter) -> str:
         lines.append(wrap(f"{python_name(variant.name)}(", params, f") -> {outputs}"))
     notes = entry.doc.splitlines()
     notes += [f"formula: {name} = {' '.join(text.split())}" for name, text in entry.formula]
+    notes += [f"composite: {line}" for line in (entry.steps or "").splitlines()]
     if function.shapes:
         tensors = [*(arg.name for arg in entry.inputs), *(each.name for each in entry.outputs)]
         notes.append(f"shapes: {', '.join(map(function.shapes.declaration, tensors))}")
@@ -64,6 +65,9 @@ def _summary(function: Function, emitter: Emitter) -> str:
 
 def _backward_note(function: Function) -> str:
     entry = function.entry
+    if function.is_its_steps:
+        rerun = f"; {function.backward.name} runs them again" if function.backward else ""
+        return f"backward: through its steps{rerun}"
     if function.backward:
         saved = [
             (entry.inputs if origin is Origin.INPUT else entry.outputs)[position].name

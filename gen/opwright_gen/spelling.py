@@ -36,6 +36,7 @@ refuse_length refuse_unchecked member_metas run_member_rules run_members run_upd
 int8_t int16_t Kind Role kernels_of
 AxisSet AxisSpec Fold Listed Read Schedule Shapes ShapeSpec SizeRule Sizes SizeToken Stage Subscript
 Sweep run_sweeps uniform_truth Fixed Folding Folds Position Result
+IndexError TypeError ValueError unrecorded
 """
 # What a library's namespace would clash with: those that generated code names from inside it, and
 # the C library's global names that are also words.

@@ -19,6 +19,12 @@ YAML = "".join(
 
 
 YAML += """
+- op : layer
+  args : (Tensor x, Tensor w)
+  output : Tensor(out)
+  composite : tanh(matmul(x, w))
+  backward : auto
+
 - op : noisy
   args : (Tensor x)
   output : Tensor(out)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from opwright_gen import limits
 from opwright_gen.analyse import on_values, repeats, standard
+from opwright_gen.analyse.composite.gradients import check_rerun, derive_gradient
+from opwright_gen.analyse.composite.statements import compile_composite
 from opwright_gen.analyse.function import Function
 from opwright_gen.analyse.invoking import check_invoke
 from opwright_gen.analyse.matching import link_backward
@@ -41,8 +43,10 @@ def analyse(name: str, loaded: Loaded, report: Report) -> Library:
     linker.expand_on_values()
     linker.read_shapes()
     linker.compile_formulas()
+    linker.derive_composite_gradients()
     linker.link_gradients()
     linker.link_invokes()
+    linker.compile_composites()
     linker.link_forwards()
     linker.check_unnamed_gradients()
     linker.check_names()
@@ -66,6 +70,7 @@ class _Linker:
         self.report = report
         self.standard = standard.StandardOps()
         self.searches = 0
+        self.standard_functions: dict[str, Function] = {}
         # What refers to an entry with errors is not reported too.
         entries, self.broken = check(loaded, report)
         self.functions = repeats.choose(map(_forward_function, entries), report)
@@ -180,15 +185,67 @@ class _Linker:
                     message = f"a formula with {obstacle} needs floats, but 'dtypes' has others"
                     self.report.error(entry.dtypes[0].at, message)
         for function, backward in derived:
-            at = backward.entry.name.at
-            if other := self.functions.get(backward.name):
-                message = (
-                    f"'auto' derives '{other.name}', which is declared at {other.entry.name.at}"
-                )
-                self.report.error(at, message)
-                continue
-            self.functions[backward.name] = backward
-            function.entry = replace(function.entry, backward=text_at(backward.entry.name, at))
+            self._add_derived(function, backward)
+
+    def _add_derived(self, function: Function, backward: Function) -> None:
+        at = backward.entry.name.at
+        if other := self.functions.get(backward.name):
+            message = f"'auto' derives '{other.name}', which is declared at {other.entry.name.at}"
+            self.report.error(at, message)
+            return
+        self.functions[backward.name] = backward
+        function.entry = replace(function.entry, backward=text_at(backward.entry.name, at))
+
+    def derive_composite_gradients(self) -> None:
+        for function in list(self.functions.values()):
+            if function.entry.steps and function.entry.backward == "auto":
+                try:
+                    self._add_derived(function, Function(derive_gradient(function)))
+                except LocatedError as error:
+                    self.report.error(error.at, error.message)
+
+    def compile_composites(self) -> None:
+        errors = self.report.errors
+        seen: set[Function] = set()
+        for function in self.functions.values():
+            self._compile_steps(function, (), seen)
+        for function in self.functions.values() if self.report.errors == errors else ():
+            try:
+                if function.reruns and not function.fault:
+                    check_rerun(function)
+            except LocatedError as error:
+                self.report.error(error.at, error.message)
+
+    def _compile_steps(
+        self, function: Function, callers: tuple[Function, ...], seen: set[Function]
+    ) -> None:
+        """Those of its callees come first, as their purity decides what it may do."""
+        if function in seen or function.is_gradient:
+            return
+        entry, chain = function.entry, (*callers, function)
+
+        def find(name: str) -> Function | None:
+            callee = self.find_invoked(function, name)
+            if callee in chain or len(chain) > limits.EXPRESSION_DEPTH:
+                fault = "would call itself" if callee in chain else "calls too long a chain of ops"
+                raise LocatedError(entry.name.at, f"'{entry.name}' {fault}, through '{name}'")
+            if callee:
+                self._compile_steps(callee, chain, seen)
+            return callee
+
+        try:
+            if entry.steps:
+                function.composite, function.parts = compile_composite(entry, find)
+            elif entry.invoke and (function.is_standard or (callers and function.invoked)):
+                function.invoked = find(entry.invoke.name)
+            elif function.invoked and function.invoked.is_standard:
+                self._compile_steps(function.invoked, chain, seen)
+            else:
+                return
+        except LocatedError as error:
+            self.report.error(error.at, error.message)
+            function.invoked = None
+        seen.add(function)
 
     def link_gradients(self) -> None:
         waiting: dict[str, list[Function]] = defaultdict(list)
@@ -212,15 +269,16 @@ class _Linker:
 
     def find_invoked(self, function: Function, name: str) -> Function | None:
         for key in (function.entry.family.prefix + name, name):
-            own = self.functions.get(key)
+            own = None if function.is_standard else self.functions.get(key)
             if own and not own.is_gradient and own is not function:
                 return own
         entry = None if self.is_standard else self.standard.entry(name)
         if entry is None or entry.is_backward:
             return None
-        found = _forward_function(entry)
-        found.is_standard = True
-        return found
+        if name not in self.standard_functions:
+            self.standard_functions[name] = _forward_function(entry)
+            self.standard_functions[name].is_standard = True
+        return self.standard_functions[name]
 
     def link_invokes(self) -> None:
         invoking = [
@@ -269,14 +327,15 @@ class _Linker:
             forward = gradient.forward
             if (
                 forward
-                and forward.invoked
+                and (forward.invoked or forward.composite)
                 and not forward.is_gradient
                 and not forward.entry.backward
             ):
-                name, invoked = forward.entry.name, forward.invoked.name
+                name = forward.entry.name
+                other = f"'{forward.invoked.name}'" if forward.invoked else "its steps"
                 self.report.error(
                     name.at,
-                    f"'{name}' would have the gradient of '{invoked}', and not "
+                    f"'{name}' would have the gradient of {other}, and not "
                     f"'{gradient.entry.name}'; add 'backward : {gradient.entry.name}'",
                 )
 

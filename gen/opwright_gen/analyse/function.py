@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from opwright_gen.analyse.composite.steps import Composite
 from opwright_gen.dtypes import DTYPE_GROUPS, DTYPES, FLOATS
 from opwright_gen.formula.compile import Formula
 from opwright_gen.formula.shapes import Shapes
@@ -64,6 +65,9 @@ class Function:
     entry: Entry
     formula: Formula | None = None
     shapes: Shapes | None = None
+    composite: Composite | None = None
+    # The ops that its steps call.
+    parts: tuple[Function, ...] = ()
     forward: Function | None = None
     match: Match | None = None
     backward: Function | None = None
@@ -98,7 +102,22 @@ class Function:
     @property
     def has_rule(self) -> bool:
         from_formula = self.is_gradient and self.formula is not None and not self.entry.composite
-        return self.has_own_rule or (from_formula and not self.fault)
+        return self.has_own_rule or ((from_formula or self.reruns) and not self.fault)
+
+    @property
+    def reruns(self) -> bool:
+        """Whether it is a gradient that goes back through the steps of its composite forward."""
+        return self.is_gradient and bool(self.entry.steps)
+
+    @property
+    def is_its_steps(self) -> bool:
+        """Whether it is a composite op whose steps are recorded, as it has no other gradient."""
+        has_own = self.backward_fault or (self.backward and not self.backward.reruns)
+        return self.composite is not None and not has_own
+
+    @property
+    def callees(self) -> tuple[Function, ...]:
+        return (self.invoked,) if self.invoked else self.parts
 
     @cached_property
     def only_views(self) -> bool:
@@ -184,6 +203,8 @@ class Function:
         """Whether its results are known to depend on its arguments alone."""
         if self.invoked:
             return self.invoked.is_pure
+        if self.reruns or (self.composite and all(each.is_pure for each in self.callees)):
+            return True
         reshapes = self.only_views and not self.entry.kernel
         return self._is_declared_pure or reshapes or bool(self.formula or self.entry.formula)
 
@@ -198,8 +219,8 @@ class Function:
                 cast and cast.dtype in ("float16", "bfloat16") for cast in self.formula.casts
             )
             return rounds or self.formula.graph.is_detached_by_author
-        other = self.invoked or self.dense
-        return bool(other and other.has_inexact_gradient)
+        others = (self.dense,) if self.dense else self.callees
+        return any(each.has_inexact_gradient for each in others)
 
     @property
     def _is_declared_pure(self) -> bool:

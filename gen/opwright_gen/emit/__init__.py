@@ -13,6 +13,7 @@ from opwright_gen.emit import cpp, descriptors, layout, python, shapes, text
 from opwright_gen.emit.axes_rules import AxesRule
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.checks import Checks
+from opwright_gen.emit.composites import CompositeBody, rerun_lines
 from opwright_gen.emit.declarations import Declarations
 from opwright_gen.emit.formula_kernels import FormulaKernel
 from opwright_gen.emit.formula_rules import FormulaRule
@@ -84,6 +85,11 @@ class Emitter:
     def formula_kernel(self, calls: Calls) -> FormulaKernel:
         return FormulaKernel(calls, self._cpp_names)
 
+    def composite_lines(self, calls: Calls) -> list[str]:
+        if calls.function.reruns:
+            return rerun_lines(calls, self.forward_of(calls.function))
+        return CompositeBody(calls).lines()
+
     def module_for(self, framework: Framework, functions: list[Calls]) -> FrameworkModule:
         return FrameworkModule(framework, (each.function for each in functions))
 
@@ -102,16 +108,12 @@ class Emitter:
     def callees(self, functions: list[Calls]) -> list[Calls]:
         """This library's ops that the functions invoke, from other shards."""
         own = {each.function for each in functions}
-        invoked = (each.function.invoked for each in functions)
-        found = {
-            each.name: each for each in invoked if each in self.calls and each and each not in own
-        }
+        invoked = (callee for each in functions for callee in each.function.callees)
+        found = {each.name: each for each in invoked if each in self.calls and each not in own}
         return [self.calls[found[name]] for name in sorted(found)]
 
     def invokes_standard(self, functions: list[Calls]) -> bool:
-        return any(
-            each.function.invoked and each.function.invoked.is_standard for each in functions
-        )
+        return any(callee.is_standard for each in functions for callee in each.function.callees)
 
     def with_kernels(self, functions: list[Calls]) -> list[str]:
         return [f"&{each.op}" for each in functions if each.tables]

@@ -41,7 +41,8 @@ def _carried(function: Function) -> list[str]:
 def _relies_on_checks(function: Function) -> bool:
     """Formulas and ops check their operands, and a rule of gradients alone has nothing to fit."""
     entry = function.entry
-    if entry.checks_shapes or function.formula or function.shapes or function.invoked:
+    is_of_ops = function.invoked or function.reruns
+    if entry.checks_shapes or function.formula or function.shapes or is_of_ops:
         return False
     only_rule = not (entry.kernel or entry.invoke or entry.view)
     return not (only_rule and len(_incoming(function)) == len(entry.inputs))

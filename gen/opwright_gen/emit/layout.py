@@ -97,7 +97,9 @@ LAYERS = [
 
 def has_node(function: Function) -> bool:
     forward = function.forward
-    return forward is not None and forward.backward is function and forward.is_eager
+    if forward is None or function.reruns:
+        return False
+    return forward.backward is function and forward.is_eager
 
 
 def has_declarations(function: Function) -> bool:

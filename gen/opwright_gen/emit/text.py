@@ -8,12 +8,13 @@ import textwrap
 from collections.abc import Iterable
 
 WIDTH = 100
+# A NUL, which no literal holds unescaped, stands for each space at which `wrap` may break a line.
+COMMA = ",\0"
 
 
 def wrap(head: str, items: Iterable[str], tail: str) -> str:
     """`head`, the items with commas between them, and `tail`, in lines that fit."""
-    # A NUL, which no literal holds unescaped, stands for each space at which a line may break.
-    listed = ",\0".join(items)
+    listed = COMMA.join(items)
     rest = f"{head}{listed}{tail}"
     if len(rest) <= WIDTH or not listed:
         return rest.replace("\0", " ")

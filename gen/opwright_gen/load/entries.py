@@ -87,6 +87,13 @@ def _shapes(node: Node) -> Text:
     return node
 
 
+def _steps(node: Node) -> Text:
+    if not isinstance(node, Text):
+        raise LocatedError(node.at, "write 'composite : |', and then lines such as 'out = ...'")
+    formula_text.check_scalar(node)
+    return node
+
+
 def _switch(node: Node) -> bool:
     text = _text(node)
     if text.lower() not in _TRUTHS:
@@ -201,7 +208,9 @@ class _Reader:
         keys.check_unknown(item, (*KEYS, self.key), "", report)
         if not is_backward and "backward_op" in item:
             report.error(item.key("backward_op").at, "a new entry starts with '- '")
-        for key in () if is_backward else BACKWARD_ONLY:
+        # Beside one of these, an op's `composite` could only be a gradient's rule.
+        has_code = any(key in item for key in ("kernel", "invoke", "formula", "view"))
+        for key in () if is_backward else (*BACKWARD_ONLY, *["composite"] * has_code):
             if key not in item:
                 continue
             at, message = item.key(key).at, f"'{key}' belongs in a backward_op"
@@ -248,8 +257,12 @@ class _Reader:
             )
             self.require("forward", fields["forward"], "NAME (Tensor x) -> Tensor(out)")
             fields["read_only_for"] = self.listed(item, "read_only_for", signatures.pairs)
-            for key in ("composite", "output_grads"):
+            is_auto = item.get("composite") == "auto"
+            fields["steps"] = single("composite", _text) if is_auto else None
+            for key in ("output_grads",) if is_auto else ("composite", "output_grads"):
                 fields[key] = single(key, lambda text: signatures.rule(text, report))
+        elif not has_code:
+            fields["steps"] = self.value(item, "composite", _steps)
         for key in item:
             if key in NAME_LISTS:
                 fields[str(key)] = self.listed(item, key, signatures.names)

@@ -21,11 +21,11 @@ SWITCHES = (
     "checks_shapes",
     "inexact",
 )
-BACKWARD_ONLY = ("forward", "composite", "output_grads", "inexact", "accumulates", "read_only_for")
+BACKWARD_ONLY = ("forward", "output_grads", "inexact", "accumulates", "read_only_for")
 KEYS = (
     *("op", "backward_op", "doc", "args", "output", "backward", "infer_meta", "kernel", "invoke"),
     *("formula", "inplace", "view", "data_transform", "autocast", "traits", "interfaces"),
-    *("on_values", "shapes"),
+    *("on_values", "shapes", "composite"),
     *BACKWARD_ONLY,
     *NAME_LISTS,
     *SWITCHES,

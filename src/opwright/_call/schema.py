@@ -212,6 +212,12 @@ def schema(op: Callable[..., Any]) -> Schema:
     return Schema(doc=(op.__doc__ or "").partition("\n\n")[2], **fields)
 
 
+def is_recorded_as_its_ops(described: Schema) -> bool:
+    """Whether autograd sees the ops that it invokes or is composed of, and no node of its own."""
+    is_composite = described.has_composite and not described.forward
+    return described.invokes and (is_composite or not described.backward)
+
+
 def signature_of(op: Callable[..., Any]) -> inspect.Signature:
     described, parameter = schema(op), inspect.Parameter
     parameters = [

@@ -20,7 +20,7 @@ from opwright._call.boxed import (
 )
 from opwright._call.modes import AUTOCAST, Mode, NonFiniteError
 from opwright._call.proxy import Payload, settled
-from opwright._call.schema import Output
+from opwright._call.schema import Output, is_recorded_as_its_ops
 from opwright._core import Tensor
 from opwright.dist import _execution, _lists, _routines
 from opwright.dist._agreement import Terms, agree, described
@@ -107,7 +107,7 @@ class Sharded(Payload):
             with locally():
                 return call(function, map_slots(_plain_if_owed, inputs), attributes, needs)
         pieces = map_slots(piece_on_mesh, inputs)
-        if needs_history or (schema.invokes and not schema.backward):
+        if needs_history or is_recorded_as_its_ops(schema):
             return None
         # As `locally()`, without the cost of a context manager.
         before = _core.swap_mode(_LOCAL_MODES, _core.NO_GRAD)
@@ -207,7 +207,7 @@ def _stays_sharded(
         pieces = map_slots(lambda each: piece_of(each, mesh), inputs)
         if any(each.mesh != mesh or each.type.place != "cpu" for each in members(pieces)):
             return False
-        if schema.invokes and not schema.backward:
+        if is_recorded_as_its_ops(schema):
             return True
         decision = _execution.decide(
             _execution.request_for(function, mesh, pieces, attributes, needs)

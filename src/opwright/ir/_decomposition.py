@@ -1,4 +1,4 @@
-"""Replaces gradient ops by the ops of their rules."""
+"""Replaces gradient ops by the ops of their rules, and composite ops by their steps."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def run_decomposed(graph: Graph, tracer: Tracer, inputs: Sequence[Tensor]) -> li
     writable = graph.shared_with_caller() | graph.written()
 
     def run(op: Operation, arguments: Slots) -> Slots:
-        if not is_gradient(op):
+        if not (is_gradient(op) or (op._is_op and schema_of(op._function).has_composite)):
             return run_op(op, arguments)
         count, tracer.decomposes = len(tracer.added), True
         try:

@@ -113,7 +113,7 @@ class Program:
         return self._rebuilt(retrace)
 
     def decompose(self) -> Program:
-        """A program in which each gradient op that has a rule or a formula is replaced by it.
+        """A program with composite ops, and gradients that have a rule or formula, written out.
 
         Warns of the gradient ops that are left; `non_primitives` names all that is.
         """

@@ -21,7 +21,7 @@ from opwright._call.boxed import (
 )
 from opwright._call.modes import Mode, unaffected
 from opwright._call.proxy import Payload
-from opwright._call.schema import sibling
+from opwright._call.schema import is_recorded_as_its_ops, sibling
 from opwright._core import Tensor
 from opwright.ir._graph import Graph, Operation, Value, contiguous, detach, with_bases
 from opwright.ir._watching import Watcher
@@ -335,7 +335,6 @@ def _made_views(op: Operation) -> bool:
 
 
 def _gives_way(function: Function) -> bool:
-    """Whether it is a gradient that is written with other ops: a rule, a formula or `invoke`."""
+    """Whether it is a composite op, or a gradient that is a rule, a formula or `invoke`."""
     described = schema_of(function)
-    by_invoke = described.invokes and not described.backward
-    return bool(described.forward) and (described.has_composite or by_invoke)
+    return described.has_composite or bool(described.forward and is_recorded_as_its_ops(described))

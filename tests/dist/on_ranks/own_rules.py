@@ -116,3 +116,21 @@ def test_a_kernel_that_reads_its_own_state_cannot_leave_unequal_replicas():
     with pytest.raises(ValueError, match=r"process_id: out, .* differs between ranks 0 and 1"):
         own.process_id(ROWS)
     assert_same(ROWS, X)
+
+
+def test_a_composite_op_is_split_as_its_steps_are():
+    x, w, seed = leaf(5, 2), leaf(2, 4), leaf(5, 4).detach()
+    out = own.layer(x, w)
+    expected = opwright.grad(out, [x, w], seed)
+    for pair in itertools.product(all_placements(x, LINE), all_placements(w, LINE)):
+        placed = [place(t, LINE, p) for t, p in zip((x, w), pair, strict=True)]
+        found = own.layer(*placed)
+        assert_same(found, out)
+        routes = [opwright.grad(found, placed, seed), own.layer_grad(*placed, seed)]
+        with opwright.no_grad():
+            routes.append(own.layer_grad(*placed, seed))
+        for gradients in routes:
+            for a, b in zip(gradients, expected, strict=True):
+                assert_same(a, b, pair)
+    with collectives():
+        assert own.layer(ROWS, w).placements == [Shard(0)]
