@@ -215,6 +215,10 @@ def _check_beside_steps(entry: Entry, report: Report) -> None:
         if getattr(entry, key):
             message = f"'{key}' cannot stand beside this 'composite', whose ops decide that"
             report.error(entry.steps.at, message)
+    if entry.backward and entry.is_backward:
+        report.error(
+            entry.backward.at, "with 'composite : auto', every order follows from the steps"
+        )
     if entry.inplace and not entry.is_backward:
         report.error(entry.inplace[0][0].at, "a composite op cannot write in place")
 
@@ -244,7 +248,7 @@ def _check_implementation(entry: Entry, report: Report) -> None:
             report.error(at, "a formula needs at least one tensor input")
         if entry.view:
             report.error(entry.view[0][0].at, "a formula's output cannot be a view")
-    elif entry.backward == "auto" and (entry.is_backward or not entry.steps):
+    elif entry.backward == "auto" and not entry.steps:
         message = "'backward : auto' needs a 'formula' or an op's 'composite' to differentiate"
         report.error(entry.backward.at, message)
     if entry.invoke and entry.inplace and not entry.is_backward:

@@ -46,6 +46,8 @@ TensorList Rerun::track(const TensorList& inputs, const TensorPointers& targets)
 
 void Rerun::seed(const char* name, const Tensor& gradient, const Tensor& output) {
   if (!gradient || !output) return;
+  // A list has a place for each member, also for one that has no derivative.
+  if (!is_floating(output.dtype()) && !is_floating(gradient.dtype())) return;
   expect_gradient(name, gradient, output.meta());
   roots_.push_back(output);
   seeds_.push_back(gradient);

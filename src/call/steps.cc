@@ -116,6 +116,12 @@ void expect_output(const char* name, TensorArgument output) {
   }
 }
 
+void expect_length(const char* name, const TensorList& output, size_t length) {
+  if (output.size() != length) {
+    throw ValueError("its output ", name, " must have ", length, " members, not ", output.size());
+  }
+}
+
 TensorList detached(const TensorList& tensors) {
   return each<TensorList>(tensors, [](const Tensor& tensor) { return tensor.detach(); });
 }
@@ -124,6 +130,15 @@ Tensor copied(const Tensor& tensor) { return tensor ? primitives.copy(tensor) : 
 
 TensorList copied(const TensorList& tensors) {
   return each<TensorList>(tensors, [](const Tensor& tensor) { return copied(tensor); });
+}
+
+Tensor packed(const Tensor& tensor) {
+  const bool is_strided = tensor && tensor.layout() == Layout::dense && !tensor.is_contiguous();
+  return is_strided ? primitives.copy(tensor) : tensor;
+}
+
+TensorList packed(const TensorList& tensors) {
+  return each<TensorList>(tensors, [](const Tensor& tensor) { return packed(tensor); });
 }
 
 }  // namespace opwright::detail::steps

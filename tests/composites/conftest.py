@@ -8,7 +8,8 @@ import opwright
 
 @pytest.fixture(scope="session")
 def myops():
-    return opwright.load(Path(__file__).with_name("ops.yaml"))
+    # Generated code has a namespace of this name too.
+    return opwright.load(Path(__file__).with_name("ops.yaml"), name="steps")
 
 
 @pytest.fixture

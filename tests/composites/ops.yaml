@@ -104,3 +104,20 @@
     found = found + [a ** abs(b)] + range(a, b, 2)[-2:] + range(b, a, -3) + items[:a] + items[b:]
     truths = [a in items, a < b <= 3, not items, all(each > a for each in items), a / b > 0.5]
     out = stack([full([], each, "int64") for each in found] + [full([], t, "int64") for t in truths])
+
+- op : doubled
+  args : (Tensor[] xs, int count)
+  output : Tensor(out), Tensor[](rest){1}
+  composite : |
+    rows, first = count, 0
+    out = expand(cast(xs[first], "float64" if rows else "float32"), [rows, *xs[first].shape])
+    rest = xs[1:]
+
+- op : squares
+  args : (Tensor x, Tensor[] others, int[] divisors = {})
+  output : Tensor[](outs)
+  optional : others
+  composite : |
+    factor = 1 if all(6 // each > 9 for each in divisors) else 0.5
+    outs = [each * each * factor for each in [x, *others]]
+  backward : auto

@@ -76,17 +76,17 @@ def test_a_scalar_stays_an_integer(myops):
 
 
 def test_errors_name_the_op(myops, leaf):
-    with pytest.raises(ValueError, match="^grouped_norm: 3 groups cannot share 4 channels$"):
+    with pytest.raises(ValueError, match=r"^grouped_norm: 3 groups cannot share 4 channels$"):
         myops.grouped_norm(leaf(2, 4), None, 3)
-    with pytest.raises(ValueError, match="^grouped_norm: expected 2 values, but got 1$"):
+    with pytest.raises(ValueError, match=r"^grouped_norm: expected 2 values, but got 1$"):
         myops.grouped_norm(leaf(2), None)
-    with pytest.raises(ValueError, match="^gram: matmul: "):
+    with pytest.raises(ValueError, match=r"^gram: matmul: "):
         myops.gram(leaf(2, 3), leaf(2, 4))
-    with pytest.raises(IndexError, match="^moved: "):
+    with pytest.raises(IndexError, match=r"^moved: "):
         myops.moved(leaf(2, 3), 2, 0)
     with pytest.raises(ValueError, match=r'^reduced: how cannot be "max" \\$'):
         myops.reduced(leaf(2, 2), None, "max")
-    with pytest.raises(TypeError, match="^reduced: x cannot be bool$"):
+    with pytest.raises(TypeError, match=r"^reduced: x cannot be bool$"):
         myops.reduced(leaf(2) > 0, None)
 
 
@@ -130,7 +130,7 @@ def test_a_gradient_function_gives_partial_derivatives(myops, leaf):
     assert not y_grad.requires_grad
     myops.gram_grad(plain, plain, seed, into=(None, y_grad))
     assert_allclose(y_grad.numpy(), 2 * inner.T @ x.numpy())
-    with pytest.raises(ValueError, match="^gram_grad: out_grad"):
+    with pytest.raises(ValueError, match=r"^gram_grad: out_grad"):
         myops.gram_grad(x, x, leaf(2))
 
 
@@ -174,3 +174,17 @@ def test_the_manuals_example(root, leaf):
         return (x.reshape(3, 2, 2) @ weight).reshape(3, 6) + bias
 
     check_op(library.channel_mix, leaf(3, 4), leaf(2, 3), leaf(6), 2, reference=reference)
+
+
+def test_a_result_does_not_overlap_itself(myops):
+    out, _ = myops.doubled([opwright.tensor([1.0, 2])] * 2, 2)
+    assert out.dtype == opwright.float64
+    assert ops.scale_(out, 2).numpy().tolist() == [[2, 4], [2, 4]]
+    with pytest.raises(ValueError, match="rest must have 1 members, not 2"):
+        myops.doubled([out] * 3, 2)
+
+
+def test_only_what_python_evaluates_counts(myops):
+    x = opwright.tensor([3])
+    assert myops.squares(x, None)[0].dtype == opwright.int64
+    assert myops.squares(x, None, [1, 0])[0].item() == 4.5

@@ -40,8 +40,8 @@ def test_graphs(myops, point, prepare):
 
 def test_decompose_leaves_the_steps(myops, point):
     program = ir.trace(lambda x, w: myops.straight_round(myops.gram(x, w)), *point)
-    assert program.non_primitives() == ["myops.gram", "myops.straight_round"]
-    assert program.decompose().non_primitives() == ["myops.straight_round"]
+    assert program.non_primitives() == ["steps.gram", "steps.straight_round"]
+    assert program.decompose().non_primitives() == ["steps.straight_round"]
 
 
 @pytest.mark.parametrize("prepare", [lambda program: program, ir.Program.decompose])
@@ -88,6 +88,14 @@ def test_torch(myops, point):
     compiled = torch.compile(loss, backend="aot_eager", fullgraph=True)
     assert_allclose(torch.autograd.grad(compiled(x, w), w)[0], first)
     assert_allclose(torch.func.jacfwd(loss, 1)(x.detach(), w.detach()), first)
+
+
+def test_lists_under_torch(myops):
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([1.0, 2], requires_grad=True)
+    for others in (None, [], [torch.tensor([1, 2])]):
+        out = myops.torch.squares(x, others)[0]
+        assert torch.autograd.grad(out.sum(), x)[0].tolist() == [2, 4]
 
 
 def test_jax(myops, point):

@@ -59,6 +59,9 @@ ERRORS = [
     (composite("»x", dtypes="floats"), "'dtypes' cannot stand beside this 'composite', whose ops decide that"),
     (composite("x", inplace="(»x -> out)"), "a composite op cannot write in place"),
     (composite("x", backward="f_grad") + rerun(), "'auto' runs 'f' again, so it needs 'int n'"),
+    (composite("x", backward="f_grad") + gradient(**NO_KERNEL, composite="auto", backward="»g"), "with 'composite : auto', every order follows from the steps"),
+    (composite("x * (»(n in [1, 2]) in [0, 1])"), "give the operand that is compared several times a name"),
+    (composite("a, b = »1, 0.5"), "these have different types, so give each a line of its own"),
     (op(backward="f_grad") + rerun(), "'auto' needs 'f' to be a composite op"),
     (composite("x * 2", "»f", args="(Tensor x)") + gradient(), "'f' would have the gradient of its steps, and not 'f_grad'; add 'backward : f_grad'"),
 ]
@@ -73,6 +76,16 @@ def test_error(project, marked, message):
 def test_lines_that_yaml_joined(project):
     run = project.check(op(**NO_KERNEL, composite="y = x\n    out = y"))
     assert "start the value with '|' to keep its lines" in run.findings[0]
+
+
+def test_shared_callees_are_looked_at_once(project):
+    levels = [composite("exp(x)", name, args="(Tensor x)") for name in ("a0", "b0")]
+    for n in range(40):
+        steps = f"a{n}(x) + b{n}(x)"
+        levels += [composite(steps, f"{name}{n + 1}", args="(Tensor x)") for name in "ab"]
+    assert (
+        "a40" in project.generate(project.write("".join(levels)), "--name", "deep")["__init__.pyi"]
+    )
 
 
 def test_nesting_is_limited(project):

@@ -205,11 +205,10 @@ class _Linker:
                     self.report.error(error.at, error.message)
 
     def compile_composites(self) -> None:
-        errors = self.report.errors
         seen: set[Function] = set()
         for function in self.functions.values():
             self._compile_steps(function, (), seen)
-        for function in self.functions.values() if self.report.errors == errors else ():
+        for function in self.functions.values():
             try:
                 if function.reruns and not function.fault:
                     check_rerun(function)
@@ -225,6 +224,10 @@ class _Linker:
         entry, chain = function.entry, (*callers, function)
 
         def find(name: str) -> Function | None:
+            if name in self.broken and name != entry.name and not function.is_standard:
+                raise LocatedError(
+                    entry.name.at, f"'{entry.name}' calls '{name}', which has errors"
+                )
             callee = self.find_invoked(function, name)
             if callee in chain or len(chain) > limits.EXPRESSION_DEPTH:
                 fault = "would call itself" if callee in chain else "calls too long a chain of ops"

@@ -198,7 +198,7 @@ class Function:
         """Whether it is a formula whose kernel and rule run once for each member of its lists."""
         return self.formula is not None and bool(self.entry.lists)
 
-    @property
+    @cached_property
     def is_pure(self) -> bool:
         """Whether its results are known to depend on its arguments alone."""
         if self.invoked:
@@ -208,7 +208,7 @@ class Function:
         reshapes = self.only_views and not self.entry.kernel
         return self._is_declared_pure or reshapes or bool(self.formula or self.entry.formula)
 
-    @property
+    @cached_property
     def has_inexact_gradient(self) -> bool:
         """Whether its gradient is not its derivative, on purpose."""
         if self.backward and self.backward.entry.inexact:

@@ -41,8 +41,7 @@ def _carried(function: Function) -> list[str]:
 def _relies_on_checks(function: Function) -> bool:
     """Formulas and ops check their operands, and a rule of gradients alone has nothing to fit."""
     entry = function.entry
-    is_of_ops = function.invoked or function.reruns
-    if entry.checks_shapes or function.formula or function.shapes or is_of_ops:
+    if entry.checks_shapes or function.formula or function.shapes or function.invoked:
         return False
     only_rule = not (entry.kernel or entry.invoke or entry.view)
     return not (only_rule and len(_incoming(function)) == len(entry.inputs))
@@ -71,7 +70,9 @@ class Checks:
             self.extra = []
         if forward.function.forward:
             self._check_lower_order(forward.function.forward)
-        self._check_outputs()
+        # One that runs the forward again has the outputs themselves to compare with.
+        if not function.reruns:
+            self._check_outputs()
 
     def _check_lower_order(self, its_forward: Function) -> None:
         lower = self.forward

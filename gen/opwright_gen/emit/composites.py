@@ -26,6 +26,7 @@ def _type(kind: Kind | None) -> str:
 class CompositeBody:
     def __init__(self, calls: Calls) -> None:
         assert calls.function.composite
+        self.calls = calls
         self.entry = calls.entry
         self.composite = calls.function.composite
         self.scope = calls.scope.copy()
@@ -59,12 +60,17 @@ class CompositeBody:
                 lines += [f"  {self._declaration(name)}{{}};" for name in self._undeclared([step])]
             lines += self._step(step, "  ")
         results = []
-        for output in self.entry.outputs:
+        for index, output in enumerate(self.entry.outputs):
             name = python_name(output.name)
             text = self.names[name]
+            if output.size:
+                size = self.calls.size(index, self.calls.op, required=False)
+                lines.append(wrap("  steps::expect_length(", [f'"{name}"', text, size], ");"))
             if output.name not in self.entry.optional:
                 lines.append(f'  steps::expect_output("{name}", {text});')
-            results.append(f"steps::copied({text})" if name in self.composite.copied else text)
+            results.append(
+                f"steps::{'copied' if name in self.composite.copied else 'packed'}({text})"
+            )
         lines = [line.replace(" \n", "\n") for line in lines]
         return [*lines, wrap("  return ", braced(results) if len(results) > 1 else results, ";")]
 
@@ -121,7 +127,9 @@ class CompositeBody:
         if form == "convert":
             return self._converted(value, bare)
         if form == "each":
-            return self._comprehension(value)
+            return self._comprehension(value, f"each<{_type(kind)}>")
+        if form == "helper" and detail in ("all", "any") and value.operands[0].form == "each":
+            return self._comprehension(value.operands[0], f"{detail}_of")
         if form == "member":
             owner = self._value(value.operands[0])
             owner = owner if owner in self.required else f'steps::present({owner}, "{detail}")'
@@ -162,7 +170,7 @@ class CompositeBody:
             return f"{self._value(source)}.to<double>()"
         return f"{_type(kind)}({text})"
 
-    def _comprehension(self, value: Value) -> str:
+    def _comprehension(self, value: Value, helper: str) -> str:
         items, member, *tests = value.operands
         assert items.kind
         listed, outer = self._value(items, bare=True), self.names
@@ -172,7 +180,7 @@ class CompositeBody:
         bodies += [" && ".join(map(self._value, tests))] if tests else []
         self.names = outer
         functions = COMMA.join(f"{head} {{ return {each}; }}" for each in bodies)
-        return f"steps::each<{_type(value.kind)}>({listed}{COMMA}{functions})"
+        return f"steps::{helper}({listed}{COMMA}{functions})"
 
 
 def rerun_lines(gradient: Calls, forward: Calls) -> list[str]:

@@ -112,8 +112,9 @@ class Signature:
     def size(self, index: int, op: str, required: bool) -> str:
         """A list output's length. With `required`, an absent list that it needs is an error."""
         output = self.entry.outputs[index]
-        # As with a single tensor, a formula's gradient for an absent list is absent.
-        required &= not (self.function.is_over_lists and self.function.is_gradient)
+        # As with a single tensor, a derived gradient for an absent list is absent.
+        function = self.function
+        required &= not (function.reruns or (function.is_over_lists and function.is_gradient))
         if output.size:
             writer = cpp.Expressions(self.entry, self.names, op, required)
             size = writer.write(output.size, Kind.INT64)

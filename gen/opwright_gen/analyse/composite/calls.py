@@ -15,7 +15,7 @@ from opwright_gen.analyse.composite.steps import REPEATED, Owners, Value
 from opwright_gen.analyse.composite.syntax import Lines
 from opwright_gen.analyse.function import Function
 from opwright_gen.diagnostics import suggest
-from opwright_gen.model import Kind
+from opwright_gen.model import GRAD, Kind
 from opwright_gen.spelling import python_name
 
 FindOp = Callable[[str], Function | None]
@@ -56,6 +56,7 @@ class Calls:
         if callee is None:
             in_place = name.endswith("_") and self.find_op(name[:-1])
             hint = "; a composite cannot write in place" if in_place else ""
+            hint = "; a composite calls only forward ops" if name.endswith(GRAD) else hint
             self.fail(node, f"no op is called '{name}'{hint}")
         if callee.updates or callee.entry.mutates:
             self.fail(node, f"'{name}' writes to an input, which a composite cannot")
@@ -77,12 +78,13 @@ class Calls:
             if given[0].kind not in MEMBER_KIND:
                 self.fail(node, f"'len' takes a list, not {described(given[0].kind)}")
             return Value("helper", _INT, tuple(given), "length")
+        hint = "; give it a list" * (name in ("min", "max"))
         for kinds, result in _BUILTINS[name]:
             if len(kinds) == len(given):
                 triples = zip(node.args, given, kinds, strict=True)
                 operands = (self.expressions.convert(*each, f"'{name}'") for each in triples)
                 return Value("helper", result, tuple(operands), name)
-        self.fail(node, f"'{name}' does not take {len(given)} arguments")
+        self.fail(node, f"'{name}' does not take {len(given)} arguments{hint}")
 
     def _arguments(self, node: ast.Call, callee: Function, given: list[Value]) -> tuple[Value, ...]:
         name = python_name(callee.name)

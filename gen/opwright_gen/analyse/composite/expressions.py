@@ -92,7 +92,7 @@ class Expressions:
             case ast.Compare():
                 return self._comparisons(node)
             case ast.IfExp(test, body, orelse):
-                sides = self._alike([body, orelse], "this conditional")
+                sides = self._alike([body, orelse], "this conditional", keeps_integers=True)
                 choice = (self.test(test), *sides)
                 return Value("choice", sides[0].kind, choice, owners=owners_of(sides))
             case ast.List(elts=items) | ast.Tuple(elts=items):
@@ -124,6 +124,10 @@ class Expressions:
             return Value("list", kind, tuple(items))
         if own in WHOLE[1:] and kind is Kind.INTS:
             return Value("list", kind, (self.convert(node, value, Kind.INT64, taker),))
+        if (value.form, own, kind) == ("choice", Kind.STRING, Kind.DTYPE):
+            test, *names = value.operands
+            dtypes = (self.convert(node, each, kind, taker) for each in names)
+            return Value("choice", kind, (test, *dtypes))
         if (value.form, own, kind) == ("constant", Kind.STRING, Kind.DTYPE):
             if value.detail not in DTYPES:
                 self.fail(node, f"unknown dtype '{value.detail}'{suggest(value.detail, DTYPES)}")
@@ -150,9 +154,13 @@ class Expressions:
             self.fail(node, "this integer does not fit in 64 bits")
         return Value("constant", _LITERALS[type(held)], detail=held)
 
-    def _alike(self, nodes: Sequence[ast.expr], taker: str) -> list[Value]:
+    def _alike(
+        self, nodes: Sequence[ast.expr], taker: str, keeps_integers: bool = False
+    ) -> list[Value]:
         values = [self.value(each) for each in nodes]
         kind = widest(values)
+        if keeps_integers and kind is Kind.FLOAT and any(each.kind in WHOLE for each in values):
+            kind = Kind.SCALAR
         return [self.convert(*pair, kind, taker) for pair in zip(nodes, values, strict=True)]
 
     def _member(self, node: ast.Attribute) -> Value:
@@ -212,6 +220,8 @@ class Expressions:
 
     def _comparisons(self, node: ast.Compare) -> Value:
         sides = [self.value(each) for each in (node.left, *node.comparators)]
+        for shared in sides[1:-1]:
+            self._expect_repeatable(node, shared)
         links = []
         for relation, left, right in zip(node.ops, sides, sides[1:], strict=False):
             if type(relation) in _RELATIONS:
@@ -230,6 +240,13 @@ class Expressions:
         chained = (self.convert(node, each, Kind.BOOL, "a chain of comparisons") for each in links)
         return Value("operator", Kind.BOOL, tuple(chained), "&&")
 
+    def _expect_repeatable(self, node: ast.expr, value: Value) -> None:
+        """For an operand that C++ will hold once for each comparison."""
+        if value.form == "call" or (value.form == "operator" and value.detail in ("&&", "||")):
+            self.fail(node, "give the operand that is compared several times a name")
+        for each in value.operands:
+            self._expect_repeatable(node, each)
+
     def _compare(self, node: ast.expr, symbol: str, *sides: Value) -> Value:
         if any(each.kind is Kind.TENSOR for each in sides):
             return self._on_tensors(node, symbol, *sides)
@@ -243,6 +260,7 @@ class Expressions:
 
     def _contains(self, node: ast.expr, item: Value, items: Value) -> Value:
         if items.form == "list" and items.operands:
+            self._expect_repeatable(node, item)
             links = (self._compare(node, "==", item, each) for each in items.operands)
             tests = tuple(self.convert(node, each, Kind.BOOL, "'in'") for each in links)
             return Value("operator", Kind.BOOL, tests, "||") if len(tests) > 1 else tests[0]

@@ -43,7 +43,7 @@ def check_rerun(gradient: Function) -> None:
     entry, forward, match = gradient.entry, gradient.forward, gradient.match
     assert entry.steps and forward and match
     at, name = entry.steps.at, forward.entry.name
-    if not forward.composite:
+    if not forward.entry.steps or forward.is_gradient:
         raise LocatedError(at, f"'auto' needs '{name}' to be a composite op")
     if impure := next((each for each in forward.parts if not each.is_pure), None):
         message = f"'auto' would run '{name}' again, but '{impure.name}' is not pure"

@@ -92,7 +92,8 @@ class _Reader:
             case ast.Assign([target], source):
                 count = len(self.calls.made)
                 step = self._assignment(target, source)
-                drawn = [call for call, callee in self.calls.made[count:] if not callee.is_pure]
+                made = dict(self.calls.made[count:])
+                drawn = [call for call, callee in made.items() if not callee.is_pure]
                 # C++ does not say in which order it evaluates operands.
                 if len(drawn) > 1:
                     self.fail(drawn[1], "give each op that is not pure a line of its own")
@@ -107,6 +108,8 @@ class _Reader:
                 return Raise(error, self._message(text))
             case ast.Raise():
                 self.fail(node, f"'raise' takes one of {', '.join(_ERRORS)}, with a message")
+            case ast.Assign():
+                self.fail(node, "a line has one '='")
             case ast.AugAssign():
                 self.fail(node, "a composite cannot write in place; write 'y = y + ...'")
             case ast.Return() | ast.Expr():
@@ -126,10 +129,9 @@ class _Reader:
             if len(kinds) != len(names):
                 self.fail(target, f"this call gives {len(kinds)} results, not {len(names)}")
         elif value.kind in MEMBER_KIND:
-            if (
-                value.form == "list"
-                and len({each.form == "convert" for each in value.operands}) > 1
-            ):
+            written = source.elts if isinstance(source, ast.Tuple | ast.List) else []
+            members = (each for each in written if not isinstance(each, ast.Starred))
+            if len({described(self.expressions.value(each).kind) for each in members}) > 1:
                 self.fail(source, "these have different types, so give each a line of its own")
             kinds, owners = [MEMBER_KIND[value.kind]] * len(names), [value.owners] * len(names)
         else:

@@ -130,6 +130,19 @@ Result each(const List& items, Member member, Test... test) {
   return result;
 }
 
+// These stop at the first member that decides.
+template <typename List, typename Member, typename... Test>
+bool any_of(const List& items, Member member, Test... test) {
+  for (const auto& item : items) {
+    if ((test(item) && ...) && member(item)) return true;
+  }
+  return false;
+}
+template <typename List, typename Member, typename... Test>
+bool all_of(const List& items, Member member, Test... test) {
+  return !steps::any_of(items, [&](const auto& item) { return !member(item); }, test...);
+}
+
 template <typename List, size_t... Index>
 auto as_tuple(const List& items, std::index_sequence<Index...>) {
   return std::make_tuple(typename List::value_type(items[Index])...);
@@ -147,10 +160,14 @@ Tensor present(const Tensor& tensor, const char* member);
 std::string shown(Scalar number);
 
 void expect_output(const char* name, TensorArgument output);
+void expect_length(const char* name, const TensorList& output, size_t length);
 inline Tensor detached(const Tensor& tensor) { return tensor.detach(); }
 TensorList detached(const TensorList& tensors);
 Tensor copied(const Tensor& tensor);
 TensorList copied(const TensorList& tensors);
+// Copies only what is not contiguous, as a kernel's result would be.
+Tensor packed(const Tensor& tensor);
+TensorList packed(const TensorList& tensors);
 
 // For steps that run below autograd, where the op is one call.
 class Unrecorded {
