@@ -19,8 +19,8 @@ HEADERS = {
     "detail/math_wide detail/strips detail/sweeps",
     "cuda": "cuda detail/cuda/elementwise detail/cuda/memory detail/cuda/plan detail/cuda/runtime "
     "detail/cuda/sweeps detail/cuda/teams detail/cuda/tile detail/cuda/wide",
-    "call": "backend detail/boxed detail/call detail/direct_call detail/list_call",
-    "autograd": "autograd detail/generated detail/node",
+    "call": "backend detail/boxed detail/call detail/direct_call detail/list_call detail/steps",
+    "autograd": "autograd detail/generated detail/node detail/rerun",
     "python": "detail/binding detail/python_bridge",
     "ops": "operators detail/formula_axes detail/formula_ops detail/formula_scans detail/on_values",
 }

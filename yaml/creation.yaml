@@ -35,6 +35,18 @@
   native_16bit : true
   no_need_buffer : x
 
+- op : zeros
+  doc : A tensor of zeros.
+  args : (IntArray shape, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
+  output : Tensor(out)
+  composite : full(shape, 0, dtype, place)
+
+- op : ones
+  doc : A tensor of ones.
+  args : (IntArray shape, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
+  output : Tensor(out)
+  composite : full(shape, 1, dtype, place)
+
 - op : arange
   doc : The numbers from `start` up to but not including `end`, `step` apart. Each of the three holds
     one element. With no dtype, theirs are promoted. For integers, `start` and `step` must be whole.

@@ -68,3 +68,38 @@
   accumulates : input_grad, x_grad, y_grad
   composite : addmm_grad(input, x, y, out_grad, alpha, beta, input_grad, x_grad, y_grad)
   no_need_buffer : input
+
+- op : bmm
+  doc : The product of each matrix of x with the same one of y. Both have three axes.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  composite : |
+    if x.ndim != 3 or y.ndim != 3 or x.shape[0] != y.shape[0]:
+      raise ValueError(f"expected equally many matrices, but the shapes are {x.shape} and {y.shape}")
+    out = matmul(x, y)
+  autocast : low
+  backward : auto
+
+- op : mv
+  doc : The product of a matrix and a vector.
+  args : (Tensor x, Tensor vec)
+  output : Tensor(out)
+  composite : |
+    if x.ndim != 2 or vec.ndim != 1:
+      raise ValueError(f"expected a matrix and a vector, but the shapes are {x.shape} and {vec.shape}")
+    out = matmul(x, vec)
+  autocast : low
+  backward : auto
+
+- op : kron
+  doc : The Kronecker product, which holds a copy of y times each element of x.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  composite : |
+    rank = max(x.ndim, y.ndim)
+    blocks = [1] * (rank - x.ndim) + x.shape
+    block = [1] * (rank - y.ndim) + y.shape
+    outer = reshape(x, [1 if i % 2 else blocks[i // 2] for i in range(2 * rank)])
+    inner = reshape(y, [block[i // 2] if i % 2 else 1 for i in range(2 * rank)])
+    out = reshape(outer * inner, [blocks[i] * block[i] for i in range(rank)])
+  backward : auto

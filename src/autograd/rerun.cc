@@ -1,8 +1,9 @@
 // The gradient function of a composite op.
+#include "opwright/detail/rerun.h"
+
 #include "autograd/pull_back.h"
 #include "call/primitives.h"
 #include "opwright/detail/call.h"
-#include "opwright/detail/steps.h"
 
 namespace opwright::detail::steps {
 namespace {

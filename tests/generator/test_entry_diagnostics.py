@@ -105,11 +105,11 @@ ERRORS = [
     (kernel(func="»f{dense, dense -> dense}"), "'f' has layouts for 2 inputs and 1 outputs, but 'f' has 1 and 1"),
     (op("»f", inplace_kernel="true"), "'inplace_kernel' needs both 'kernel' and 'inplace'"),
     # What implements an entry.
-    (op("»f", **NO_KERNEL), "'f' needs 'kernel', 'formula' or 'invoke'"),
+    (op("»f", **NO_KERNEL), "'f' needs 'kernel', 'formula', 'composite' or 'invoke'"),
     (op() + gradient("»g", **NO_KERNEL), "'g' needs 'kernel', 'formula', 'composite' or 'invoke'"),
     (op("»f", invoke="g(x)"), "'f' has both 'kernel' and 'invoke'; keep one"),
     (op("»f", infer_meta=None), "'f' needs 'infer_meta' or 'shapes' to describe its outputs"),
-    (op(backward="»auto"), "'backward : auto' needs a 'formula' to differentiate"),
+    (op(backward="»auto"), "'backward : auto' needs a 'formula' or an op's 'composite' to differentiate"),
     (formula("x", args="(Tensor[] x)", output="Tensor(»out)"), "a formula over lists gives lists; write 'Tensor[](out)'"),
     (formula("x", output="Tensor[](»out){2}"), "the formula takes no list, so 'out' cannot be one"),
     (formula("x", args="(Tensor[] x)", output="Tensor[](out){»2}"), "'out' is as long as the formula's lists; leave its size out, or write 'x.size()'"),

@@ -7,6 +7,8 @@ def samples():
     yield "full", ([2, 3], 1.5, "float64", "cpu")
     yield "full", ([], 7, "int32", "cpu")
     yield "full", ([0, 2], 1.0, "float32", "cpu")
+    yield "zeros", ([2, 3], "float64", "cpu")
+    yield "ones", ([2], "int32", "cpu")
     yield "one_hot", (np.array([[2, 0], [1, 2]]), 4)
     for dtype in ("float64", "float32", "int64"):
         yield "cast", (spread(2, 3), dtype)

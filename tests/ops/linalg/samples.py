@@ -17,6 +17,10 @@ def samples():
         ((2, 0), (0, 2), False, False),
     ]:
         yield "matmul", (spread(*x), spread(*y, seed=1), *flags)
+    yield "bmm", (spread(2, 2, 3), spread(2, 3, 1))
+    yield "mv", (spread(2, 3), spread(3))
+    for x, y in [((2, 1), (2, 3)), ((2,), (3, 2))]:
+        yield "kron", (spread(*x), spread(*y, seed=1))
     for shape, beta, alpha in [((2, 3), 1.0, 1.0), ((3,), 0.5, -2.0), ((2, 1), 0.0, 1.5)]:
         yield "addmm", (spread(*shape), spread(2, 2), spread(2, 3, seed=1), beta, alpha)
     yield "addmm", (spread(), spread(2, 2), spread(2, 1), 2.0, 0.0)
