@@ -49,6 +49,9 @@ def mutated(random, text):
         by_line = random.random() < 0.3
         parts = text.splitlines(keepends=True) if by_line else TOKEN.findall(text)
         words = [index for index, part in enumerate(parts) if by_line or part.isidentifier()]
+        # Earlier changes may have deleted all of a short entry.
+        if not words:
+            break
         here, there = random.choice(words), random.choice(words)
         action = random.choice(["delete", "replace", "replace", "swap", "insert", "debris"])
         if action == "debris":
@@ -70,6 +73,7 @@ def related_entries(path):
 def test_mutated_entries_are_refused_with_a_place_or_generate(project, root, seed):
     random = Random(seed)
     files = [*sorted(root.glob("yaml/*.yaml")), root / "tests/dialect/yaml/ops.yaml"]
+    files.append(root / "tests/composites/ops.yaml")
     groups = [group for path in files if path.exists() for group in related_entries(path)]
     accepted = []
     for index in range(150):
