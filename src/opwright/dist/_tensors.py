@@ -27,6 +27,7 @@ from opwright.dist._placements import (
     box_of,
     checked,
     summed,
+    within,
 )
 from opwright.dist._sharded import Sharded, locally, piece_of, to_tensor
 
@@ -136,13 +137,14 @@ def placed_like(gradient: Tensor, like: Tensor) -> Tensor:
     is_placed = given and given.piece.placements == given.piece.at_hand == own.placements
     if is_placed and not given.piece.owed:
         return gradient
-    is_whole = set(own.placements) == {REPLICATE} and own.mesh.coordinate is not None
-    if given is None and is_whole and gradient.layout == "dense" and not gradient.requires_grad:
-        # It keeps its memory, which may be part of a bucket.
+    is_plain = given is None and gradient.layout == "dense" and not gradient.requires_grad
+    if is_plain and PARTIAL not in own.placements and own.mesh.coordinate is not None:
+        # This rank's part keeps its memory, which may lie in a bucket.
         _agree("grad", gradient, own.mesh, own.placements)
-        return _join(
-            gradient, own.type._replace(dtype=gradient.dtype), own.mesh, own.placements, None
-        )
+        box = box_of(gradient.shape, own.placements, own.mesh.shape, own.mesh.coordinate)
+        with locally():
+            part = gradient[within(box, tuple(map(range, gradient.shape)))]
+        return _join(part, own.type._replace(dtype=gradient.dtype), own.mesh, own.placements, None)
     return _move("grad", gradient, own.mesh, own.placements)
 
 

@@ -244,3 +244,23 @@ def test_a_plain_bucket_is_filled_for_a_replicated_weight():
         backward(w, seed)
         backward(expected, seed, False)
     assert_same(bucket[3:].reshape(3, 3), expected.grad)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_each_rank_fills_its_part_of_a_plain_bucket(axis):
+    w, expected = place(leaf(3, 3), LINE, [Shard(axis)]), leaf(3, 3)
+    bucket = ops.full([12], 0, "float64")
+    w.grad = bucket[3:].reshape(3, 3)
+    for seed in range(2):
+        backward(w, seed)
+        backward(expected, seed, False)
+    assert_same(w.grad, expected.grad)
+    assert_same(dist.from_local(bucket[3:].reshape(3, 3), LINE, [Partial()]), expected.grad)
+
+
+def test_a_plain_seed_does_not_become_a_sharded_grad():
+    w, seed = place(leaf(3, 3), LINE, [Shard(1)]), ops.full([3, 3], 1, "float64")
+    for _ in range(3):
+        w.backward(seed)
+    assert seed.tolist() == [[1] * 3] * 3
+    assert_same(w.grad, 3 * seed)
