@@ -3,6 +3,7 @@ import sys
 import typing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -30,6 +31,19 @@ def pytest_unconfigure():
 def root():
     """The checkout."""
     return ROOT
+
+
+@pytest.fixture
+def leaf():
+    """Makes seeded random tensors."""
+    import opwright
+
+    rng = np.random.default_rng(0)
+
+    def make(*shape, dtype="float64", requires_grad=True):
+        return opwright.tensor(rng.normal(size=shape), dtype, requires_grad=requires_grad)
+
+    return make
 
 
 @pytest.fixture(scope="session")

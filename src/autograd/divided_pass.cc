@@ -40,6 +40,10 @@ bool can_wait(const Node& node) {
   return !node.op->has(kIndivisible) && node.op->backward && !node.released;
 }
 
+DType dtype_in_backward(const Tensor& saved) {
+  return impl(saved).saved_for == DType::undefined ? saved.dtype() : impl(saved).saved_for;
+}
+
 // Adding to a grad would change, or seem to change, what lies in the same buffer.
 void copy_out_of_grads(std::vector<SavedTensor>& saved, TensorList& incoming) {
   const auto is_in_the_way = [](const Tensor& tensor) {
@@ -47,9 +51,7 @@ void copy_out_of_grads(std::vector<SavedTensor>& saved, TensorList& incoming) {
   };
   for (SavedTensor& each : saved) {
     if (!is_in_the_way(each.tensor)) continue;
-    const DType dtype = impl(each.tensor).saved_for;
-    each = save_elements(
-        primitives.cast(each.tensor, dtype == DType::undefined ? each.tensor.dtype() : dtype));
+    each = save_elements(primitives.cast(each.tensor, dtype_in_backward(each.tensor)));
   }
   for (Tensor& each : incoming) {
     if (is_in_the_way(each)) each = primitives.copy(each);
@@ -191,8 +193,7 @@ void DividedPass::postpone(uint32_t index, Postponed work) {
     if (is_needed || has_other_handles(tensor))
       watched_.push_back({node.op->name, spec.name, saved});
     if (is_needed) return;
-    const DType dtype =
-        impl(tensor).saved_for == DType::undefined ? tensor.dtype() : impl(tensor).saved_for;
+    const DType dtype = dtype_in_backward(tensor);
     saved = save_elements(repeated_zero(tensor.meta().with_dtype(dtype), tensor.place()));
   });
   for (size_t i = 0; i < later.size(); ++i) {

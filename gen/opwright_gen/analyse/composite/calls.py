@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from dataclasses import replace
 
 from opwright_gen.analyse.composite.expressions import (
     MEMBER_KIND,
@@ -66,7 +67,7 @@ class Calls:
         self.made.append((node, callee))
         kinds = result_kinds(callee)
         value = Value("call", kinds[0] if len(kinds) == 1 else None, operands, (callee, node))
-        return Value(value.form, value.kind, operands, value.detail, result_owners(value)[0])
+        return replace(value, owners=result_owners(value)[0])
 
     def _keyword_op(self, name: str) -> Function | None:
         return self.find_op(name[:-1]) if python_name(name[:-1]) == name else None
