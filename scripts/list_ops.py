@@ -31,7 +31,7 @@ def row(schema: opwright.Schema) -> str:
     variants = [each for each in ("_", "_intermediate") if schema.name + each in ops.__all__]
     cells = [
         signature(schema) + "".join(f", `{schema.name}{each}`" for each in variants),
-        " ".join(schema.doc.split()).replace("|", "\\|").replace("*", "\\*"),
+        " ".join(schema.doc.partition("\n\n")[0].split()).replace("|", "\\|").replace("*", "\\*"),
         dtypes(schema),
         signature(gradient) if gradient else "none",
     ]

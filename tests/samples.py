@@ -5,6 +5,10 @@ lists of them, stand for tensors. A dense family keeps those that are not for th
 bridges, which take no sparse tensors, in sparse_samples.py. A module may also have:
 
 - `order(name, args)`: 1 for an op whose gradient has no derivative. Second order must then raise.
+  0 for one that takes floats, but has no gradient.
+- `is_random(name, args)`: whether the op draws random numbers, and so is not pure.
+- `needs_data(name, args)`: whether the shape of a result depends on the inputs' elements.
+- `integer_calls(x, y)`: for test_every_integer_op.py, yields `(op_name, args, NumPy's result)`.
 - `differs_from_paddle(name, args)`: the reason, if Paddle cannot be the reference for that call.
   The op's own tests then compare it with torch or NumPy.
 - `differs_from_paddle_gradient(name, args)`: the same, where only the gradient differs.

@@ -8,12 +8,14 @@ import pytest
 import opwright
 from opwright import ops
 from opwright._dtypes import INTEGERS
-from samples import convert
+from samples import all_samples, convert
 
 # The rows are long enough for a vector loop and its remainder.
 SHAPE = (3, 70)
 ROWS = np.array([2, 0, 2])
 COLUMNS = np.array([[69, 0], [1, 2], [5, 3]])
+MODULES = dict.fromkeys(each.module for each in all_samples())
+OF_FAMILIES = [each.integer_calls for each in MODULES if hasattr(each, "integer_calls")]
 
 
 def whole_range(dtype, seed=0):
@@ -144,7 +146,8 @@ def sparse_calls(x, y):
 
 def all_calls(dtype):
     x, y = whole_range(dtype), whole_range(dtype, seed=1)
-    return [*joint_calls(x, y), *unmixed_calls(x, y), *dense_calls(x, y), *sparse_calls(x, y)]
+    sources = [joint_calls, unmixed_calls, dense_calls, sparse_calls, *OF_FAMILIES]
+    return [call for source in sources for call in source(x, y)]
 
 
 def compare(calls):

@@ -17,6 +17,11 @@ NOT_DIFFERENTIABLE = {"arange", "fused_linear_param_grad_add"} | {
 }
 
 
+def order_of(sample, highest):
+    order = 0 if sample.name in NOT_DIFFERENTIABLE else sample.reason("order")
+    return highest if order is None else order
+
+
 def variants(name):
     return [each for each in (name, f"{name}_intermediate") if each in SCHEMAS]
 
@@ -40,8 +45,7 @@ def test_every_gradient_belongs_to_an_op():
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.id)
 def test_gradients_are_right_to_third_order(sample):
     for name in variants(sample.name):
-        order = 0 if sample.name in NOT_DIFFERENTIABLE else sample.reason("order") or 3
-        check_op(getattr(ops, name), *convert(sample.args), order=order)
+        check_op(getattr(ops, name), *convert(sample.args), order=order_of(sample, 3))
 
 
 @pytest.mark.parametrize(
@@ -75,4 +79,4 @@ def test_in_place_variant_agrees(sample):
     assert first(op(*args)) is target
     assert (target.shape, target.dtype) == (expected.shape, expected.dtype)
     np.testing.assert_array_equal(target.numpy(), expected.numpy())
-    check_op(op, *convert(sample.args), order=2)
+    check_op(op, *convert(sample.args), order=order_of(sample, 2))

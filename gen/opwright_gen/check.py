@@ -212,21 +212,24 @@ def _check_beside_shapes(entry: Entry, shapes: Text, report: Report) -> None:
 def _check_beside_steps(entry: Entry, report: Report) -> None:
     assert entry.steps
     for key in _FOR_KERNELS:
-        if getattr(entry, key):
+        # A gradient's own steps are a rule, for which these keys mean what they do for any.
+        if getattr(entry, key) and (entry.steps == "auto" or not entry.is_backward):
             message = f"'{key}' cannot stand beside this 'composite', whose ops decide that"
             report.error(entry.steps.at, message)
-    if entry.backward and entry.is_backward:
+    if entry.backward and entry.is_backward and entry.steps == "auto":
         report.error(
             entry.backward.at, "with 'composite : auto', every order follows from the steps"
         )
-    if entry.inplace and not entry.is_backward:
-        report.error(entry.inplace[0][0].at, "a composite op cannot write in place")
+    elif entry.backward == "auto" and entry.is_backward:
+        report.error(entry.backward.at, "every order follows from the steps, without 'backward'")
 
 
 def _check_implementation(entry: Entry, report: Report) -> None:
     at = entry.name.at
     given = [key for key in ("kernel", "invoke", "formula") if getattr(entry, key)]
-    if entry.steps:
+    if entry.through_steps and (entry.is_backward or not entry.steps):
+        report.error(at, "'through_steps' belongs in an op that is 'composite'")
+    if entry.steps and (entry.is_only_steps or entry.steps == "auto"):
         given.append("composite")
         _check_beside_steps(entry, report)
     only_views = len(entry.view) == len(entry.outputs)

@@ -35,8 +35,8 @@ def check_lists(entry: Entry, report: Report) -> None:
         return
     if set(lists) <= set(entry.optional):
         report.error(lists[0].at, "a formula over lists needs one that is not optional")
-    if entry.composite:
-        report.error(entry.composite.name.at, "a formula over lists is its own composite rule")
+    if rule := entry.composite.name if entry.composite else entry.steps:
+        report.error(rule.at, "a formula over lists is its own composite rule")
     if entry.spmd_rule:
         message = "a formula over lists splits each member in its own way; remove 'spmd_rule'"
         report.error(entry.name.at, message)

@@ -177,8 +177,10 @@ class Entry:
     kernel: Kernel | None = None
     invoke: Invocation | None = None
     composite: Invocation | None = None
-    # The `composite` of a forward op, in Python's syntax. In a gradient it can only be "auto".
+    # A `composite` in Python's syntax. A gradient's may be "auto".
     steps: Text | None = None
+    # Whether `steps` is instead the name of a C++ function.
+    steps_by_hand: bool = False
     output_grads: Invocation | None = None
     formula: Pairs = ()
     # Empty for a backward entry that has only those of its forward.
@@ -207,10 +209,16 @@ class Entry:
     support_dygraph_mode: bool = False
     checks_shapes: bool = False
     inexact: bool = False
+    through_steps: bool = False
 
     @property
     def is_backward(self) -> bool:
         return self.forward is not None
+
+    @property
+    def is_only_steps(self) -> bool:
+        """Whether its steps are all that it has, and not the rule beside a kernel or a formula."""
+        return bool(self.steps) and not (self.kernel or self.formula)
 
     @property
     def full_name(self) -> str:

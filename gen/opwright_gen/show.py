@@ -66,7 +66,8 @@ def _summary(function: Function, emitter: Emitter) -> str:
 def _backward_note(function: Function) -> str:
     entry = function.entry
     if function.is_its_steps:
-        rerun = f"; {function.backward.name} runs them again" if function.backward else ""
+        gradient = function.backward
+        rerun = f"; {gradient.name} runs them again" if gradient and gradient.reruns else ""
         return f"backward: through its steps{rerun}"
     if function.backward:
         saved = [

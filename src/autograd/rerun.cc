@@ -23,6 +23,16 @@ bool needs_history(std::initializer_list<TensorArgument> tensors) {
 
 }  // namespace
 
+Tensor on_meta(const Tensor& tensor) {
+  return tensor ? Tensor::empty(tensor.shape(), tensor.dtype(), Place::meta()) : tensor;
+}
+
+TensorList on_meta(const TensorList& tensors) {
+  TensorList results;
+  for (const Tensor& tensor : tensors) results.push_back(on_meta(tensor));
+  return results;
+}
+
 Rerun::Rerun(std::initializer_list<TensorArgument> tensors)
     : keeps_history_(needs_history(tensors)) {}
 

@@ -3,6 +3,13 @@
 #include "opwright/dygraph_functions.h"
 
 namespace opwright::detail {
+namespace {
+
+Tensor overwrite(const Tensor& x, const Tensor& values) {
+  return ops::set_value_with_tensor_(x, values, {}, {}, {}, {}, {}, {});
+}
+
+}  // namespace
 
 const Primitives primitives{
     .add = ops::add,
@@ -11,6 +18,7 @@ const Primitives primitives{
     .cast = ops::cast,
     .copy_to = ops::copy_to,
     .full = ops::full,
+    .overwrite = overwrite,
     .to_dense = ops::sparse_to_dense,
     .to_pattern_of = ops::sparse_mask_as,
 };

@@ -13,6 +13,7 @@ struct Primitives {
   Tensor (&cast)(const Tensor& x, DType dtype);
   Tensor (&copy_to)(const Tensor& x, Place place, bool blocking);
   Tensor (&full)(const IntArray& shape, Scalar value, DType dtype, Place place);
+  Tensor (&overwrite)(const Tensor& x, const Tensor& values);
   Tensor (&to_dense)(const Tensor& x);
   Tensor (&to_pattern_of)(const Tensor& x, const Tensor& mask);
 

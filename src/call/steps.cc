@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "call/primitives.h"
+#include "core/tensor_memory.h"
+#include "opwright/detail/thread_state.h"
 
 namespace opwright::detail::steps {
 namespace {
@@ -57,6 +59,11 @@ int64_t remainder(int64_t a, int64_t b) {
   expect_divisor(b);
   const int64_t rest = b == -1 ? 0 : a % b;
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+int64_t truncate(double number) {
+  if (!(number >= -0x1p63 && number < 0x1p63)) throw ValueError(number, " is not a 64-bit integer");
+  return static_cast<int64_t>(number);
 }
 
 IntArray range(int64_t start, int64_t end, int64_t step) {
@@ -139,6 +146,59 @@ Tensor packed(const Tensor& tensor) {
 
 TensorList packed(const TensorList& tensors) {
   return each<TensorList>(tensors, [](const Tensor& tensor) { return packed(tensor); });
+}
+
+Tensor apart_from(std::initializer_list<TensorArgument> others, const Tensor& tensor) {
+  for (const TensorArgument& argument : others) {
+    for (const Tensor& other : argument) {
+      if (tensor && other && (same_tensor(tensor, other) || shares_memory(tensor, other))) {
+        return copied(tensor);
+      }
+    }
+  }
+  return packed(tensor);
+}
+
+TensorList apart_from(std::initializer_list<TensorArgument> others, const TensorList& tensors) {
+  TensorList results;
+  for (const Tensor& tensor : tensors) {
+    results.push_back(apart_from({results}, apart_from(others, tensor)));
+  }
+  return results;
+}
+
+bool any_wanted(const TensorPointers& pointers) {
+  return std::any_of(pointers.begin(), pointers.end(), [](Tensor* each) { return each; });
+}
+
+Tensor before_write(const Tensor& tensor) {
+  return thread_state().mode & kNoGrad ? tensor : copied(tensor);
+}
+
+TensorList before_write(const TensorList& tensors) {
+  return each<TensorList>(tensors, [](const Tensor& tensor) { return before_write(tensor); });
+}
+
+void overwrite(std::initializer_list<Write> writes) {
+  TensorList targets, results;
+  for (const auto& [name, target, result] : writes) {
+    if (target.size() != result.size()) {
+      throw ValueError(result.size(), " results cannot be written to the ", target.size(), " of ",
+                       name);
+    }
+    for (size_t i = 0; i < target.size(); ++i) {
+      if (!target[i]) continue;
+      const Tensor made = present(result[i], "elements to write");
+      if (made.shape() != target[i].shape() || made.dtype() != target[i].dtype()) {
+        throw ValueError("a result of shape ", made.shape(), " and dtype ", made.dtype(),
+                         " cannot be written to ", name, ", which has ", target[i].shape(), " and ",
+                         target[i].dtype());
+      }
+      targets.push_back(target[i]);
+      results.push_back(made);
+    }
+  }
+  for (size_t i = 0; i < targets.size(); ++i) primitives.overwrite(targets[i], results[i]);
 }
 
 }  // namespace opwright::detail::steps

@@ -9,6 +9,7 @@ import opwright
 from ir.graphs import assert_same, names, tensors
 from opwright import ir, ops
 from plugin.projects import kernel_op
+from samples import all_samples
 
 
 @pytest.fixture
@@ -231,7 +232,9 @@ def test_the_standard_ops_that_are_not_pure_are_those_that_draw():
         for each in schemas
         if not each.pure and not each.forward
     }
-    assert impure == {
+    drawing = {each.name for each in all_samples() if each.reason("is_random")}
+    assert impure - drawing == {
         *("uniform", "gaussian", "dropout", "cudnn_lstm", "fused_dropout_add"),
         *("fused_bias_dropout_residual_layer_norm", "fused_dot_product_attention"),
     }
+    assert drawing <= impure

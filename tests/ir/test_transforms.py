@@ -84,7 +84,7 @@ def test_every_op_replays_and_its_gradient_decomposes(sample):
         outputs = [each for each in split(function(*inputs))[1] if each.requires_grad]
         return sum((ops.sin(each).sum() for each in outputs[:1]), opwright.tensor(0.0, "float64"))
 
-    if sample.name == "arange":
+    if sample.name == "arange" or sample.reason("needs_data"):
         with pytest.raises(NotImplementedError, match="fixed shapes"):
             ir.trace(function, *inputs)
         return
@@ -115,6 +115,11 @@ def test_every_op_replays_and_its_gradient_decomposes(sample):
     assert_same(decomposed(*inputs), expected, 1e-5)
     left = set(decomposed.non_primitives()) - set(names(program))
     assert not any(opwright.schema(getattr(ops, name)).has_composite for name in left)
+    # Steps may call any op, where a rule in C++ calls only primitives.
+    described = opwright.schema(op)
+    own = described.backward and opwright.schema(getattr(ops, described.backward))
+    if described.invokes or (own and own.invokes):
+        left = {name for name in left if opwright.schema(getattr(ops, name)).forward}
     assert left <= gradient_ops(gradient)
     assert all(name in str(caught[0].message) for name in left)
     assert len(caught) == bool(left)

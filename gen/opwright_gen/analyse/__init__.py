@@ -219,16 +219,18 @@ class _Linker:
         self, function: Function, callers: tuple[Function, ...], seen: set[Function]
     ) -> None:
         """Those of its callees come first, as their purity decides what it may do."""
-        if function in seen or function.is_gradient:
+        if function in seen or function.fault:
             return
         entry, chain = function.entry, (*callers, function)
 
-        def find(name: str) -> Function | None:
+        def find(name: str, is_operator: bool = False) -> Function | None:
+            if is_operator and not self.is_standard:
+                return self.find_standard(name)
             if name in self.broken and name != entry.name and not function.is_standard:
                 raise LocatedError(
                     entry.name.at, f"'{entry.name}' calls '{name}', which has errors"
                 )
-            callee = self.find_invoked(function, name)
+            callee = self.find_invoked(function, name) or self.find_gradient(function, name)
             if callee in chain or len(chain) > limits.EXPRESSION_DEPTH:
                 fault = "would call itself" if callee in chain else "calls too long a chain of ops"
                 raise LocatedError(entry.name.at, f"'{entry.name}' {fault}, through '{name}'")
@@ -237,7 +239,9 @@ class _Linker:
             return callee
 
         try:
-            if entry.steps:
+            if function.reruns and function.forward:
+                find(function.forward.name)
+            elif entry.steps:
                 function.composite, function.parts = compile_composite(entry, find)
             elif entry.invoke and (function.is_standard or (callers and function.invoked)):
                 function.invoked = find(entry.invoke.name)
@@ -275,13 +279,22 @@ class _Linker:
             own = None if function.is_standard else self.functions.get(key)
             if own and not own.is_gradient and own is not function:
                 return own
+        found = self.find_standard(name)
+        return None if found and found.is_gradient else found
+
+    def find_gradient(self, caller: Function, name: str) -> Function | None:
+        own = None if caller.is_standard else self.functions.get(name)
+        found = own if own and own is not caller else self.find_standard(name)
+        return found if found and found.is_gradient else None
+
+    def find_standard(self, name: str) -> Function | None:
         entry = None if self.is_standard else self.standard.entry(name)
-        if entry is None or entry.is_backward:
-            return None
-        if name not in self.standard_functions:
-            self.standard_functions[name] = _forward_function(entry)
-            self.standard_functions[name].is_standard = True
-        return self.standard_functions[name]
+        if entry and name not in self.standard_functions:
+            function = self.standard_functions[name] = _forward_function(entry)
+            function.is_standard = True
+            if entry.forward and (forward := self.find_standard(entry.forward.name)):
+                link_backward(function, forward, Report())
+        return self.standard_functions.get(name)
 
     def link_invokes(self) -> None:
         invoking = [

@@ -13,6 +13,7 @@ from opwright_gen.dtypes import DTYPE_GROUPS, DTYPES, FLOATS
 from opwright_gen.formula.compile import Formula
 from opwright_gen.formula.shapes import Shapes
 from opwright_gen.model import Constant, Entry, Family, Kind, Output
+from opwright_gen.spelling import python_name
 
 
 class Origin(enum.Enum):
@@ -101,19 +102,27 @@ class Function:
 
     @property
     def has_rule(self) -> bool:
-        from_formula = self.is_gradient and self.formula is not None and not self.entry.composite
-        return self.has_own_rule or ((from_formula or self.reruns) and not self.fault)
+        has_steps = self.is_gradient and bool(self.entry.steps)
+        return self.has_own_rule or ((self.has_formula_rule or has_steps) and not self.fault)
+
+    @property
+    def has_formula_rule(self) -> bool:
+        """Whether it is a gradient whose formula is its composite rule too."""
+        entry = self.entry
+        return self.is_gradient and bool(self.formula) and not (entry.composite or entry.steps)
 
     @property
     def reruns(self) -> bool:
         """Whether it is a gradient that goes back through the steps of its composite forward."""
-        return self.is_gradient and bool(self.entry.steps)
+        return self.is_gradient and self.entry.steps == "auto"
 
     @property
     def is_its_steps(self) -> bool:
-        """Whether it is a composite op whose steps are recorded, as it has no other gradient."""
+        """Whether it is a composite op whose steps are recorded, in the place of a node."""
         has_own = self.backward_fault or (self.backward and not self.backward.reruns)
-        return self.composite is not None and not has_own
+        return bool(self.composite and not self.is_gradient) and (
+            self.entry.through_steps or not has_own
+        )
 
     @property
     def callees(self) -> tuple[Function, ...]:
@@ -130,8 +139,8 @@ class Function:
         entry = self.entry
         names = set(map(str, entry.no_need_buffer))
         roles = self.match.roles if self.match else {}
-        if self.formula:
-            unused = [str(arg.name) for arg in entry.inputs if not self.formula.uses(arg.name)]
+        if self.formula or (self.is_gradient and self.composite and not entry.kernel):
+            unused = [str(arg.name) for arg in entry.inputs if not self._reads(arg.name)]
             incoming = [name for name, role in roles.items() if role.origin is Origin.GRADIENT]
             names = set(unused) - set(incoming)
             # A loop needs an operand to go over.
@@ -144,6 +153,10 @@ class Function:
                     names.add(name)
         return frozenset(names)
 
+    def _reads(self, name: str) -> bool:
+        in_steps = self.composite and python_name(name) in self.composite.reads
+        return bool(in_steps or (self.formula and self.formula.uses(name)))
+
     @cached_property
     def readers(self) -> dict[str, list[int]]:
         """The inputs of a gradient that only some of its outputs read, with those outputs."""
@@ -152,7 +165,7 @@ class Function:
             return {}
         for index, output in enumerate(entry.outputs):
             read = {str(name) for name, reader in entry.read_only_for if reader == output.name}
-            if self.formula and not entry.composite:
+            if self.formula and self.has_formula_rule:
                 read = set(self.formula.leaves_of([self.formula.outputs[index]]))
             for arg in entry.inputs:
                 if arg.name in read:
@@ -203,7 +216,10 @@ class Function:
         """Whether its results are known to depend on its arguments alone."""
         if self.invoked:
             return self.invoked.is_pure
-        if self.reruns or (self.composite and all(each.is_pure for each in self.callees)):
+        is_written_out = (
+            self.composite and self.entry.is_only_steps and not self.entry.steps_by_hand
+        )
+        if self.reruns or (is_written_out and all(each.is_pure for each in self.callees)):
             return True
         reshapes = self.only_views and not self.entry.kernel
         return self._is_declared_pure or reshapes or bool(self.formula or self.entry.formula)

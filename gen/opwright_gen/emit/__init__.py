@@ -13,7 +13,7 @@ from opwright_gen.emit import cpp, descriptors, layout, python, shapes, text
 from opwright_gen.emit.axes_rules import AxesRule
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.checks import Checks
-from opwright_gen.emit.composites import CompositeBody, rerun_lines
+from opwright_gen.emit.composites import CompositeBody, overwrite_lines, rerun_lines
 from opwright_gen.emit.declarations import Declarations
 from opwright_gen.emit.formula_kernels import FormulaKernel
 from opwright_gen.emit.formula_rules import FormulaRule
@@ -58,7 +58,7 @@ class Emitter:
 
     def _write_formula(self, function: Function, report: Report) -> None:
         calls = self.calls[function]
-        if function.has_rule and not function.has_own_rule:
+        if function.has_formula_rule:
             self.rules[function] = (AxesRule if function.shapes else FormulaRule)(calls)
         if not (function.formula and function.shapes):
             return
@@ -90,6 +90,9 @@ class Emitter:
             return rerun_lines(calls, self.forward_of(calls.function))
         return CompositeBody(calls).lines()
 
+    def overwrite_lines(self, calls: Calls) -> list[str]:
+        return overwrite_lines(calls)
+
     def module_for(self, framework: Framework, functions: list[Calls]) -> FrameworkModule:
         return FrameworkModule(framework, (each.function for each in functions))
 
@@ -111,6 +114,10 @@ class Emitter:
         invoked = (callee for each in functions for callee in each.function.callees)
         found = {each.name: each for each in invoked if each in self.calls and each not in own}
         return [self.calls[found[name]] for name in sorted(found)]
+
+    def called_gradients(self, functions: list[Calls]) -> list[Function]:
+        callees = (callee for each in functions for callee in each.function.callees)
+        return list(dict.fromkeys(each for each in callees if each.is_gradient))
 
     def invokes_standard(self, functions: list[Calls]) -> bool:
         return any(callee.is_standard for each in functions for callee in each.function.callees)

@@ -181,7 +181,7 @@ class Calls(Signature):
     def rule_name(self) -> str:
         if self.entry.composite:
             return f"composite::{cpp_name(self.entry.composite.name)}"
-        return f"formula_rules::{self.name}"
+        return f"{'composites' if self.entry.steps else 'formula_rules'}::{self.name}"
 
     def invocation(self, layer: str, op: str) -> tuple[str, list[str]]:
         """The function that `invoke` calls from `layer`, and its arguments."""

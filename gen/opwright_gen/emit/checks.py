@@ -41,7 +41,8 @@ def _carried(function: Function) -> list[str]:
 def _relies_on_checks(function: Function) -> bool:
     """Formulas and ops check their operands, and a rule of gradients alone has nothing to fit."""
     entry = function.entry
-    if entry.checks_shapes or function.formula or function.shapes or function.invoked:
+    has_only_ops = function.invoked or entry.is_only_steps
+    if entry.checks_shapes or function.formula or function.shapes or has_only_ops:
         return False
     only_rule = not (entry.kernel or entry.invoke or entry.view)
     return not (only_rule and len(_incoming(function)) == len(entry.inputs))
@@ -76,7 +77,7 @@ class Checks:
 
     def _check_lower_order(self, its_forward: Function) -> None:
         lower = self.forward
-        is_whole = len(self.meta.known) == len(lower.entry.args)
+        is_whole = self.meta.is_whole
         below = Checks(lower, Calls(its_forward)) if is_whole and not lower.function.fault else None
         if is_whole:
             args = [self.meta.known[arg.name] for arg in lower.entry.args]
@@ -104,6 +105,10 @@ class Checks:
         lacks_like = any(each and not like for each, like in zip(gradients, likes, strict=True))
         defaults = [self._is_default(name) for name in self.extra]
         tests = list(defaults)
+        # The steps would cost a backward pass more than the check is worth.
+        if self.forward.function.composite and self.meta.is_whole:
+            tests.append("!is_autograd_call()")
+            self.asks_who_calls = True
         inferred = self.meta.from_arguments(_NESTED if tests else "    ")
         stands_alone = self._stands_alone()
         unseen = []

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import groupby
 
 from opwright_gen.analyse.composite.expressions import MEMBER_KIND
-from opwright_gen.analyse.composite.steps import Assign, Branch, Raise, Step, Value
+from opwright_gen.analyse.composite.steps import Assign, Branch, Loop, Raise, Step, Value
+from opwright_gen.analyse.composite.uses import Needs, Outputs, assigned
 from opwright_gen.analyse.function import Origin, Role
 from opwright_gen.emit import cpp
 from opwright_gen.emit.calls import Calls
@@ -23,6 +25,11 @@ def _type(kind: Kind | None) -> str:
     return cpp.VALUE_TYPES[kind]
 
 
+def _op_name(call: Value) -> str:
+    callee = call.detail[0]
+    return f"{'::opwright::' * callee.is_standard}ops::{cpp_name(callee.name)}"
+
+
 class CompositeBody:
     def __init__(self, calls: Calls) -> None:
         assert calls.function.composite
@@ -31,10 +38,13 @@ class CompositeBody:
         self.composite = calls.function.composite
         self.scope = calls.scope.copy()
         self.names = {python_name(name): text for name, text in calls.names.items()}
-        self.outputs = {
-            python_name(output.name): text
-            for output, text in zip(calls.entry.outputs, calls.outputs, strict=True)
-        }
+        names = [python_name(output.name) for output in self.entry.outputs]
+        self.is_gradient = calls.function.is_gradient
+        # A gradient's outputs are pointers, so their values need other names.
+        self.pointers = dict(zip(names, calls.outputs, strict=True))
+        results = [self.scope.fresh(f"{name}_value") for name in names if self.is_gradient]
+        self.outputs = dict(zip(names, results or calls.outputs, strict=True))
+        self.needs = Needs(self.composite.steps, names)
         self.required = {
             self.names[python_name(arg.name)]
             for arg in self.entry.inputs
@@ -55,11 +65,27 @@ class CompositeBody:
         for name in self.composite.variables:
             if name not in self.names:
                 self.names[name] = self.outputs.get(name) or self.scope.fresh(name)
-        for step in self.composite.steps:
-            if not isinstance(step, Assign) or step.unpacks:
-                lines += [f"  {self._declaration(name)}{{}};" for name in self._undeclared([step])]
-            lines += self._step(step, "  ")
-        results = []
+        for test, steps in self._runs(self.composite.steps):
+            for step in steps:
+                if test or not isinstance(step, Assign) or step.unpacks:
+                    undeclared = (name for name in assigned([step]) if name not in self.declared)
+                    lines += [f"  {self._declaration(name)}{{}};" for name in undeclared]
+                lines += [] if test else self._step(step, "  ")
+            lines += self._block(steps, "  ") if test else []
+        lines += self._stores() if self.is_gradient else self._return()
+        return [line.replace(" \n", "\n") for line in lines]
+
+    def _stores(self) -> list[str]:
+        lines = []
+        for output, (name, pointer) in zip(self.entry.outputs, self.pointers.items(), strict=True):
+            store = f"*{pointer} = {self.names[name]}"
+            if output.is_list:
+                store = f"store_wanted({self.calls.op}, {self.names[name]}, {pointer})"
+            lines.append(f"  if ({self._wanted(frozenset([name]))}) {store};")
+        return lines
+
+    def _return(self) -> list[str]:
+        lines, results, taken = [], [], list(self.calls.args[: len(self.entry.inputs)])
         for index, output in enumerate(self.entry.outputs):
             name = python_name(output.name)
             text = self.names[name]
@@ -68,32 +94,83 @@ class CompositeBody:
                 lines.append(wrap("  steps::expect_length(", [f'"{name}"', text, size], ");"))
             if output.name not in self.entry.optional:
                 lines.append(f'  steps::expect_output("{name}", {text});')
-            results.append(
-                f"steps::{'copied' if name in self.composite.copied else 'packed'}({text})"
-            )
-        lines = [line.replace(" \n", "\n") for line in lines]
+            if self.entry.steps_by_hand:
+                results.append(f"steps::apart_from({{{COMMA.join(taken)}}}{COMMA}{text})")
+                taken.append(text)
+            else:
+                helper = "copied" if name in self.composite.copied else "packed"
+                results.append(f"steps::{helper}({text})")
         return [*lines, wrap("  return ", braced(results) if len(results) > 1 else results, ";")]
 
     def _declaration(self, name: str) -> str:
         self.declared.add(name)
         return f"{_type(self.composite.variables[name])} {self.names[name]}"
 
-    def _undeclared(self, steps: Sequence[Step]) -> Iterator[str]:
-        for step in steps:
-            if isinstance(step, Branch):
-                yield from self._undeclared([*step.then, *step.otherwise])
-            elif isinstance(step, Assign):
-                yield from (name for name in step.targets if name and name not in self.declared)
+    def _wanted(self, outputs: Outputs) -> str:
+        pairs = zip(self.entry.outputs, self.pointers.items(), strict=True)
+        tests = (
+            f"steps::any_wanted({pointer})" if output.is_list else pointer
+            for output, (name, pointer) in pairs
+            if name in outputs
+        )
+        return " || ".join(tests)
+
+    def _runs(self, steps: Sequence[Step]) -> list[tuple[str, list[Step]]]:
+        """Groups the steps by the test under which they are needed, which may be empty."""
+
+        def test(step: Step) -> str:
+            need = self.needs.of(step)
+            return self._wanted(need) if self.is_gradient and need != self.needs.everything else ""
+
+        return [(key, list(group)) for key, group in groupby(steps, test)]
+
+    def _block(self, steps: Sequence[Step], indent: str) -> list[str]:
+        lines = []
+        for test, run in self._runs(steps):
+            inner = [line for each in run for line in self._step(each, indent + "  " * bool(test))]
+            lines += [f"{indent}if ({test}) {{", *inner, f"{indent}}}"] if test else inner
+        return lines
+
+    def _gradient_call(self, step: Assign, indent: str) -> list[str]:
+        """The form with pointers, which does not compute what is dropped or not needed."""
+        found, pointers = [], []
+        for name in step.targets:
+            if name is None:
+                pointers.append("nullptr")
+                continue
+            found.append((self.names[name], self.scope.fresh(f"new_{name}")))
+            need, address = self.needs.of_target(step, name), f"&{found[-1][1]}"
+            is_sure = not self.is_gradient or need == self.needs.of(step)
+            pointers.append(address if is_sure else f"{self._wanted(need)} ? {address} : nullptr")
+        args = [*(self._value(each, bare=True) for each in step.value.operands), *pointers]
+        return [
+            f"{indent}{{",
+            *(f"{indent}  Tensor {result};" for _, result in found),
+            wrap(f"{indent}  {_op_name(step.value)}(", args, ");"),
+            *(f"{indent}  {target} = {result};" for target, result in found),
+            f"{indent}}}",
+        ]
 
     def _step(self, step: Step, indent: str) -> list[str]:
         if isinstance(step, Raise):
             return [wrap(f"{indent}throw {step.error}(", map(self._shown, step.parts), ");")]
         if isinstance(step, Branch):
             lines = [wrap(f"{indent}if (", [self._value(step.test, bare=True)], ") {")]
-            lines += [line for each in step.then for line in self._step(each, indent + "  ")]
+            lines += self._block(step.then, indent + "  ")
             lines += [f"{indent}}} else {{"] * bool(step.otherwise)
-            lines += [line for each in step.otherwise for line in self._step(each, indent + "  ")]
-            return [*lines, f"{indent}}}"]
+            return [*lines, *self._block(step.otherwise, indent + "  "), f"{indent}}}"]
+        if isinstance(step, Loop):
+            item = self.scope.fresh("item")
+            # The list is copied, as the body may assign to it.
+            items = f"{_type(step.items.kind)}({self._value(step.items, bare=True)})"
+            head = f"{indent}for ({'[[maybe_unused]] ' * (not step.target)}const auto& {item} : "
+            lines = [wrap(head, [items], ") {")]
+            lines += [f"{indent}  {self.names[step.target]} = {item};"] if step.target else []
+            return [*lines, *self._block(step.body, indent + "  "), f"{indent}}}"]
+        if step.value.form == "call" and step.value.kind is None:
+            callee = step.value.detail[0]
+            if callee.is_gradient and not any(each.is_list for each in callee.entry.outputs):
+                return self._gradient_call(step, indent)
         value = self._value(step.value, bare=True)
         if step.unpacks:
             targets = [self.names[name] if name else "std::ignore" for name in step.targets]
@@ -135,9 +212,14 @@ class CompositeBody:
             owner = owner if owner in self.required else f'steps::present({owner}, "{detail}")'
             return f"{owner}.{_METHODS.get(detail, detail)}()"
         if form == "call":
-            callee = detail[0]
             args = COMMA.join(self._value(each, bare=True) for each in value.operands)
-            return f"{'::opwright::' * callee.is_standard}ops::{cpp_name(callee.name)}({args})"
+            if any(
+                each.kind is Kind.SCALAR for each in value.operands[: len(detail[0].entry.inputs)]
+            ):
+                return f"steps::with_numbers({_op_name(value)}{COMMA}{args})"
+            return f"{_op_name(value)}({args})"
+        if form == "by_hand":
+            return f"composite::{cpp_name(detail)}({COMMA.join(map(self._value, value.operands))})"
         if form == "list":
             items = (self._value(each, bare=kind is not Kind.STRINGS) for each in value.operands)
             return f"{_type(kind)}{{{COMMA.join(items)}}}"
@@ -181,6 +263,29 @@ class CompositeBody:
         self.names = outer
         functions = COMMA.join(f"{head} {{ return {each}; }}" for each in bodies)
         return f"steps::{helper}({listed}{COMMA}{functions})"
+
+
+def overwrite_lines(calls: Calls) -> list[str]:
+    """The body of an in-place variant: the steps, and then the writes."""
+    entry = calls.entry
+    written = {output: calls.names[name] for name, output in entry.inplace}
+    args = [
+        f"steps::before_write({each})" if each in written.values() else each for each in calls.args
+    ]
+    named = list(zip(entry.outputs, calls.outputs, strict=True))
+    bound = calls.outputs[0] if len(named) == 1 else f"[{', '.join(calls.outputs)}]"
+    writes = [
+        f'{{"{python_name(name)}", {calls.names[name]}, {calls.outputs[index]}}}'
+        for name, target in entry.inplace
+        for index, output in enumerate(entry.outputs)
+        if output.name == target
+    ]
+    results = [written.get(output.name, text) for output, text in named]
+    return [
+        wrap(f"    const auto {bound} = composites::{calls.name}(", args, ");"),
+        wrap("    steps::overwrite(", braced(writes), ");"),
+        wrap("    return ", braced(results) if len(results) > 1 else results, ";"),
+    ]
 
 
 def rerun_lines(gradient: Calls, forward: Calls) -> list[str]:

@@ -52,6 +52,9 @@ class Declarations:
                     add("cuda_kernels", declaration)
             if entry.composite and function.has_own_rule:
                 add("composite", calls.pointer_head(";", cpp_name(entry.composite.name)))
+            if entry.steps and entry.steps_by_hand:
+                head = f"{calls.result} {cpp_name(entry.steps)}("
+                add("composite", wrap(head, calls.params, ");"))
             if function.extra_roles:
                 add("composite", calls.output_grads_head())
             if function.invokes_by_hand:

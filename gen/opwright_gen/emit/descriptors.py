@@ -52,7 +52,7 @@ def _is_index(function: Function, name: str) -> bool:
 
 
 def _picks_place(entry: Entry, name: str) -> bool:
-    if entry.steps:
+    if entry.is_only_steps:
         return True
     if not entry.invoke:
         return bool(entry.kernel and name in entry.kernel.backend)
@@ -230,7 +230,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
             "kKernelUpdates": variant.in_place and updates,
             "kReturnsIntermediates": variant.intermediates,
             "kHasRule": function.has_rule or function.is_its_steps,
-            "kInvokes": function.invoked or entry.steps,
+            "kInvokes": function.invoked or entry.is_only_steps,
             "kSkipsInputs": 0 < len(function.shape_only) < len(entry.inputs) or function.readers,
             "kAutocastLow": function.autocast == "low",
             "kAutocastFloat32": function.autocast == "float32",

@@ -45,7 +45,14 @@ class ForwardMeta:
                     text if own.kind is arg.kind else f"{cpp.VALUE_TYPES[arg.kind]}({text})"
                 )
 
+    @property
+    def is_whole(self) -> bool:
+        return len(self.known) == len(self.forward.entry.args)
+
     def from_arguments(self, indent: str) -> Inferred | None:
+        function = self.forward.function
+        if function.composite and not function.is_gradient:
+            return self._from_steps(indent) if self.is_whole else None
         if self.forward.function.is_elementwise:
             tensors = [self.known.get(arg.name, "") for arg in self.forward.entry.inputs]
             return self._broadcast(self.forward.op, tensors, indent) if all(tensors) else None
@@ -93,6 +100,15 @@ class ForwardMeta:
         if self.forward.function.is_over_lists:
             head, args = f"MetaTensorList {name} = member_metas(", [op, *args]
         return Inferred([name] * count, [wrap(f"{indent}const {head}", args, ");")])
+
+    def _from_steps(self, indent: str) -> Inferred:
+        entry, name = self.forward.entry, self.scope.fresh("expected")
+        args = [f"composites::{self.forward.name}", *(self.known[arg.name] for arg in entry.args)]
+        names = [
+            f"steps::meta_of({name if len(entry.outputs) == 1 else f'std::get<{index}>({name})'})"
+            for index in range(len(entry.outputs))
+        ]
+        return Inferred(names, [wrap(f"{indent}const auto {name} = steps::infer(", args, ");")])
 
     def _from_shapes(self, known: dict[str, str], indent: str) -> Inferred | None:
         forward, shapes = self.forward, self.forward.function.shapes

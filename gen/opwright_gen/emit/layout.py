@@ -97,7 +97,7 @@ LAYERS = [
 
 def has_node(function: Function) -> bool:
     forward = function.forward
-    if forward is None or function.reruns:
+    if forward is None or forward.is_its_steps:
         return False
     return forward.backward is function and forward.is_eager
 
@@ -107,7 +107,9 @@ def has_declarations(function: Function) -> bool:
     by_hand = (
         entry.kernel or (entry.infer_meta and not function.formula) or function.invokes_by_hand
     )
-    return not function.fault and bool(by_hand or function.has_own_rule or function.extra_roles)
+    return not function.fault and bool(
+        by_hand or entry.steps_by_hand or function.has_own_rule or function.extra_roles
+    )
 
 
 def plan(library: Library, cuda: bool = False) -> list[File]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -92,6 +93,14 @@ def _steps(node: Node) -> Text:
         raise LocatedError(node.at, "write 'composite : |', and then lines such as 'out = ...'")
     formula_text.check_scalar(node)
     return node
+
+
+def _holds_steps(node: Node | None) -> bool:
+    """Steps assign to a gradient's outputs, where the name of a C++ rule is one call."""
+    if not isinstance(node, Text):
+        return False
+    is_call = re.match(r"\s*(?!(if|assert|for)\b)\w+\s*\(", node)
+    return node == "auto" or ("=" in node and not is_call)
 
 
 def _switch(node: Node) -> bool:
@@ -192,6 +201,9 @@ class _Reader:
         formula_text.check(steps, [output.name for output in outputs])
         return steps
 
+    def steps_function(self, node: Node) -> Text:
+        return signatures.name(_text(self.section(node, "composite")["func"]))
+
     def check_beside_on_values(self, family: Family) -> None:
         if family is not Family.SPARSE or self.key in _BACKWARD_KEYS:
             message = "'on_values' belongs to an 'op' in a file whose name starts with 'sparse_'"
@@ -257,10 +269,15 @@ class _Reader:
             )
             self.require("forward", fields["forward"], "NAME (Tensor x) -> Tensor(out)")
             fields["read_only_for"] = self.listed(item, "read_only_for", signatures.pairs)
-            is_auto = item.get("composite") == "auto"
-            fields["steps"] = single("composite", _text) if is_auto else None
-            for key in ("output_grads",) if is_auto else ("composite", "output_grads"):
+            has_steps = _holds_steps(item.get("composite"))
+            fields["steps"] = self.value(item, "composite", _steps) if has_steps else None
+            for key in ("output_grads",) if has_steps else ("composite", "output_grads"):
                 fields[key] = single(key, lambda text: signatures.rule(text, report))
+        elif (
+            not has_code and isinstance(steps := item.get("composite"), Mapping) and "func" in steps
+        ):
+            fields["steps"] = self.value(item, "composite", self.steps_function)
+            fields["steps_by_hand"] = True
         elif not has_code:
             fields["steps"] = self.value(item, "composite", _steps)
         for key in item:

@@ -20,6 +20,7 @@ SWITCHES = (
     "support_dygraph_mode",
     "checks_shapes",
     "inexact",
+    "through_steps",
 )
 BACKWARD_ONLY = ("forward", "output_grads", "inexact", "accumulates", "read_only_for")
 KEYS = (
@@ -33,6 +34,7 @@ KEYS = (
 SUBKEYS = {
     "infer_meta": ("func", "param", "spmd_rule", "local_shape", "global_shape"),
     "kernel": ("func", "param", "data_type", "backend", "layout"),
+    "composite": ("func",),
     "data_transform": ("skip_transform", "support_trans_dtype"),
 }
 _EVERY_KEY = (*KEYS, *(key for keys in SUBKEYS.values() for key in keys))

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from opwright_gen.analyse.composite.expressions import (
     MEMBER_KIND,
+    WHOLE,
     Expressions,
     described,
     owners_of,
@@ -16,10 +17,11 @@ from opwright_gen.analyse.composite.steps import REPEATED, Owners, Value
 from opwright_gen.analyse.composite.syntax import Lines
 from opwright_gen.analyse.function import Function
 from opwright_gen.diagnostics import suggest
-from opwright_gen.model import GRAD, Kind
+from opwright_gen.model import GRAD, NUMBERS, Kind
 from opwright_gen.spelling import python_name
 
-FindOp = Callable[[str], Function | None]
+# Takes a name, and whether it stands for an operator, which no op of the library can hide.
+FindOp = Callable[[str, bool], Function | None]
 
 _INT = Kind.INT64
 # A function's parameters and result. Given a tensor, each name is an op's.
@@ -32,6 +34,11 @@ _BUILTINS: dict[str, list[tuple[tuple[Kind, ...], Kind]]] = {
     "any": [((Kind.BOOLS,), Kind.BOOL)],
     "min": [((Kind.INTS,), _INT)],
     "max": [((Kind.INTS,), _INT)],
+    "promote": [((Kind.DTYPE, Kind.DTYPE), Kind.DTYPE)],
+    "floor": [((Kind.FLOAT,), _INT)],
+    "ceil": [((Kind.FLOAT,), _INT)],
+    "int": [((Kind.FLOAT,), _INT)],
+    "float": [],
     "abs": [],
     "len": [],
 }
@@ -42,7 +49,7 @@ class Calls:
     def __init__(self, lines: Lines, find_op: FindOp) -> None:
         self.fail = lines.fail
         self.find_op = find_op
-        self.expressions = Expressions(lines, self.call)
+        self.expressions = Expressions(lines, self.call, self.operator)
         # Each call of an op so far.
         self.made: list[tuple[ast.Call, Function]] = []
 
@@ -53,16 +60,31 @@ class Calls:
         given = [self.expressions.value(each) for each in node.args]
         if name in _BUILTINS and given and given[0].kind is not Kind.TENSOR and not node.keywords:
             return self._builtin(node, name, given)
-        callee = self.find_op(name) or self._keyword_op(name)
+        callee = self.find_op(name, False) or self._keyword_op(name)
+        if callee is None and name == "detach" and len(given) == 1 and not node.keywords:
+            source = self.expressions.convert(node, given[0], Kind.TENSOR, "'detach'")
+            return Value("helper", Kind.TENSOR, (source,), "detached", source.owners)
         if callee is None:
-            in_place = name.endswith("_") and self.find_op(name[:-1])
+            in_place = name.endswith("_") and self.find_op(name[:-1], False)
             hint = "; a composite cannot write in place" if in_place else ""
-            hint = "; a composite calls only forward ops" if name.endswith(GRAD) else hint
+            is_derived = name.endswith(GRAD) and self.find_op(name[: -len(GRAD)], False)
+            hint = "; steps call only a standard gradient that has an entry" if is_derived else hint
             self.fail(node, f"no op is called '{name}'{hint}")
         if callee.updates or callee.entry.mutates:
             self.fail(node, f"'{name}' writes to an input, which a composite cannot")
         if not callee.is_eager:
             self.fail(node, f"'{name}' has no eager code, as it lacks support_dygraph_mode")
+        return self._made(node, callee, given)
+
+    def operator(self, node: ast.expr, name: str, *given: Value) -> Value:
+        callee = self.find_op(name, True)
+        if callee is None:
+            self.fail(node, f"no op is called '{name}'")
+        call = ast.copy_location(ast.Call(ast.Name(name), [node] * len(given), []), node)
+        # The call stands for the node, as the owner of its result.
+        return replace(self._made(call, callee, list(given)), owners=frozenset([node]))
+
+    def _made(self, node: ast.Call, callee: Function, given: list[Value]) -> Value:
         operands = self._arguments(node, callee, given)
         self.made.append((node, callee))
         kinds = result_kinds(callee)
@@ -70,7 +92,7 @@ class Calls:
         return replace(value, owners=result_owners(value)[0])
 
     def _keyword_op(self, name: str) -> Function | None:
-        return self.find_op(name[:-1]) if python_name(name[:-1]) == name else None
+        return self.find_op(name[:-1], False) if python_name(name[:-1]) == name else None
 
     def _builtin(self, node: ast.Call, name: str, given: list[Value]) -> Value:
         if (name, len(given)) in _ON_NUMBERS:
@@ -79,12 +101,18 @@ class Calls:
             if given[0].kind not in MEMBER_KIND:
                 self.fail(node, f"'len' takes a list, not {described(given[0].kind)}")
             return Value("helper", _INT, tuple(given), "length")
+        if len(given) == 1 and name in ("int", "floor", "ceil") and given[0].kind in WHOLE:
+            return self.expressions.convert(node, given[0], _INT, f"'{name}'")
+        if (name, len(given)) == ("float", 1):
+            return self.expressions.convert(node, given[0], Kind.FLOAT, "'float'")
         hint = "; give it a list" * (name in ("min", "max"))
         for kinds, result in _BUILTINS[name]:
             if len(kinds) == len(given):
                 triples = zip(node.args, given, kinds, strict=True)
                 operands = (self.expressions.convert(*each, f"'{name}'") for each in triples)
-                return Value("helper", result, tuple(operands), name)
+                return Value(
+                    "helper", result, tuple(operands), "truncate" if name == "int" else name
+                )
         self.fail(node, f"'{name}' does not take {len(given)} arguments{hint}")
 
     def _arguments(self, node: ast.Call, callee: Function, given: list[Value]) -> tuple[Value, ...]:
@@ -101,6 +129,12 @@ class Calls:
                 self.fail(keyword, f"'{name}' is given '{key}' twice")
             bound[key] = keyword.value, self.expressions.value(keyword.value)
         operands = []
+        entry = callee.entry
+        takes_numbers = (
+            bool(entry.formula) and entry.shapes is None and not (entry.lists or entry.is_backward)
+        ) and any(
+            value.kind is Kind.TENSOR and value.form != "absent" for _, value in bound.values()
+        )
         for key, param in params.items():
             may_be_absent = param.is_tensor and param.name in callee.entry.optional
             if key in bound:
@@ -108,7 +142,9 @@ class Calls:
                 if value.form == "absent" and not may_be_absent:
                     self.fail(argument, f"'{key}' of '{name}' cannot be None")
                 taker = f"'{key}' of '{name}'"
-                operands.append(self.expressions.convert(argument, value, param.kind, taker))
+                is_number = takes_numbers and param.is_tensor and value.kind in NUMBERS
+                kind = Kind.SCALAR if is_number else param.kind
+                operands.append(self.expressions.convert(argument, value, kind, taker))
             elif default := callee.defaults.get(param.name):
                 operands.append(Value("constant", param.kind, detail=default.value))
             elif may_be_absent:

@@ -21,6 +21,15 @@ _ARITHMETIC = {
     ast.Mod: ("%", "remainder"),
     ast.Pow: ("**", "power"),
 }
+# What a tensor's other operators call.
+_OPS = {
+    ast.Pow: "elementwise_pow",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+}
 _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 _MEMBERS = {
     "shape": Kind.INTS,
@@ -54,9 +63,12 @@ def widest(values: Sequence[Value]) -> Kind | None:
 
 
 class Expressions:
-    def __init__(self, lines: Lines, call: Callable[[ast.Call], Value]) -> None:
+    def __init__(
+        self, lines: Lines, call: Callable[[ast.Call], Value], operator: Callable[..., Value]
+    ) -> None:
         self.fail = lines.fail
         self._call = call
+        self._operator = operator
         # Those that have a value on every way to this line.
         self.names: dict[str, Value] = {}
 
@@ -83,6 +95,8 @@ class Expressions:
                 return Value("operator", Kind.BOOL, (self.test(operand),), "!")
             case ast.UnaryOp(ast.USub(), operand):
                 return self._negative(operand)
+            case ast.UnaryOp(ast.Invert(), operand):
+                return self._operator(node, "bitwise_not", self.expect(operand, Kind.TENSOR, "'~'"))
             case ast.BoolOp(logic, operands):
                 sides = [self.expect(each, Kind.BOOL, "'and' or 'or'") for each in operands]
                 symbol = "&&" if isinstance(logic, ast.And) else "||"
@@ -164,6 +178,9 @@ class Expressions:
         return [self.convert(*pair, kind, taker) for pair in zip(nodes, values, strict=True)]
 
     def _member(self, node: ast.Attribute) -> Value:
+        if node.attr == "is_floating":
+            dtype = self.expect(node.value, Kind.DTYPE, "'.is_floating'")
+            return Value("helper", Kind.BOOL, (dtype,), node.attr)
         if node.attr not in _MEMBERS:
             self.fail(node, f"a tensor here has only {', '.join(_MEMBERS)}; call ops by name")
         owner = self.expect(node.value, Kind.TENSOR, f"'.{node.attr}'")
@@ -192,11 +209,12 @@ class Expressions:
     def _arithmetic(self, node: ast.BinOp) -> Value:
         left, right = self.value(node.left), self.value(node.right)
         symbol, helper = _ARITHMETIC.get(type(node.op), ("", ""))
-        if Kind.TENSOR in (left.kind, right.kind) or not symbol:
-            if symbol not in ("+", "-", "*", "/"):
-                self.fail(
-                    node, "call the op by its name; tensors have only + - * / and comparisons"
-                )
+        if Kind.TENSOR in (left.kind, right.kind) and (op := _OPS.get(type(node.op))):
+            has_exponent = symbol == "**" and right.kind in NUMBERS
+            return self._operator(node, "pow" if has_exponent else op, left, right)
+        if not symbol:
+            self.fail(node, "a composite lacks this operator; for tensors, call the op by its name")
+        if Kind.TENSOR in (left.kind, right.kind):
             return self._on_tensors(node, symbol, left, right)
         if symbol == "+" and left.kind in MEMBER_KIND:
             return self._joined(node, [left, right])

@@ -45,6 +45,8 @@ def check_rerun(gradient: Function) -> None:
     at, name = entry.steps.at, forward.entry.name
     if not forward.entry.steps or forward.is_gradient:
         raise LocatedError(at, f"'auto' needs '{name}' to be a composite op")
+    if forward.entry.steps_by_hand and not forward.is_pure:
+        raise LocatedError(at, f"'auto' would run '{name}' again, so that needs 'pure : true'")
     if impure := next((each for each in forward.parts if not each.is_pure), None):
         message = f"'auto' would run '{name}' again, but '{impure.name}' is not pure"
         raise LocatedError(at, f"{message}; without 'backward', autograd goes through its steps")

@@ -11,26 +11,42 @@ from opwright_gen.analyse.composite.steps import (
     Assign,
     Branch,
     Composite,
+    Loop,
     Owners,
     Raise,
     Step,
     Value,
 )
 from opwright_gen.analyse.composite.syntax import Lines
+from opwright_gen.analyse.composite.uses import data_read
 from opwright_gen.analyse.function import Function
 from opwright_gen.diagnostics import LocatedError
 from opwright_gen.model import NUMBERS, Entry, Kind
 from opwright_gen.spelling import python_name
 
 _ERRORS = ("ValueError", "TypeError", "IndexError", "NotImplementedError")
+_DEEPEST_LOOP = 4
 _PRINTABLE = (*NUMBERS, Kind.STRING, Kind.DTYPE, Kind.PLACE, Kind.INTS)
 
 
 def compile_composite(entry: Entry, find_op: FindOp) -> tuple[Composite, tuple[Function, ...]]:
     """Also gives the ops that it calls."""
     assert entry.steps
+    if entry.steps_by_hand:
+        return _by_hand(entry), ()
     reader = _Reader(entry, Lines(entry.steps), find_op)
     return reader.composite(), tuple(dict.fromkeys(callee for _, callee in reader.calls.made))
+
+
+def _by_hand(entry: Entry) -> Composite:
+    args = tuple(Value("name", arg.kind, (), python_name(arg.name)) for arg in entry.args)
+    outputs = _output_kinds(entry)
+    step = Assign(tuple(outputs), Value("by_hand", None, args, entry.steps), len(outputs) > 1)
+    return Composite((step,), outputs, frozenset(), data_read([step]))
+
+
+def _output_kinds(entry: Entry) -> dict[str, Kind]:
+    return {python_name(o.name): Kind.TENSORS if o.is_list else Kind.TENSOR for o in entry.outputs}
 
 
 def _always_raises(steps: tuple[Step, ...]) -> bool:
@@ -48,6 +64,7 @@ class _Reader:
         self.calls = Calls(lines, find_op)
         self.expressions = self.calls.expressions
         self.variables: dict[str, Kind] = {}
+        self.loops = 0
         # A name keeps its type, so that it can be one C++ variable.
         self.kinds = {python_name(arg.name): arg.kind for arg in entry.args}
         self.inputs = {python_name(arg.name) for arg in entry.inputs}
@@ -58,8 +75,7 @@ class _Reader:
 
     def composite(self) -> Composite:
         outputs = {python_name(each.name): each for each in self.entry.outputs}
-        kinds = {name: Kind.TENSORS if o.is_list else Kind.TENSOR for name, o in outputs.items()}
-        for name, kind in kinds.items():
+        for name, kind in _output_kinds(self.entry).items():
             if self.kinds.setdefault(name, kind) is not kind:
                 message = f"'{name}' is both an output and an argument of another type"
                 raise LocatedError(outputs[name].name.at, message)
@@ -82,7 +98,11 @@ class _Reader:
                 copied.add(name)
             else:
                 taken |= owners
-        return Composite(steps, self.variables, frozenset(copied))
+        reads = data_read(steps)
+        for name in self.entry.no_need_buffer if self.entry.is_backward else ():
+            if python_name(name) in reads:
+                raise LocatedError(name.at, f"the steps need more of '{name}' than its shape")
+        return Composite(steps, self.variables, frozenset(copied), reads)
 
     def block(self, statements: list[ast.stmt]) -> tuple[Step, ...]:
         return tuple(map(self.step, statements))
@@ -100,6 +120,8 @@ class _Reader:
                 return step
             case ast.If(test, body, orelse):
                 return self._branch(self.expressions.test(test), body, orelse)
+            case ast.For(target, items, body, []):
+                return self._loop(target, items, body)
             case ast.Assert(test, message):
                 fails = Value("operator", Kind.BOOL, (self.expressions.test(test),), "!")
                 text = message or ast.Constant(f"expected {ast.unparse(test)}")
@@ -114,7 +136,7 @@ class _Reader:
                 self.fail(node, "a composite cannot write in place; write 'y = y + ...'")
             case ast.Return() | ast.Expr():
                 self.fail(node, f"give this a name, as in '{self.entry.outputs[0].name} = ...'")
-        self.fail(node, "a composite's lines are assignments, 'if', 'assert' and 'raise'")
+        self.fail(node, "a composite's lines are assignments, 'if', 'for', 'assert' and 'raise'")
 
     def _assignment(self, target: ast.expr, source: ast.expr) -> Assign:
         if not isinstance(target, ast.Tuple | ast.List):
@@ -164,13 +186,34 @@ class _Reader:
             blocks.append(self.block(body))
             if not _always_raises(blocks[-1]):
                 reaching.append(self.expressions.names)
-        first, last = (reaching or [before])[0], (reaching or [before])[-1]
+        self._join((reaching or [before])[0], (reaching or [before])[-1])
+        return Branch(test, *blocks)
+
+    def _loop(self, target: ast.expr, source: ast.expr, body: list[ast.stmt]) -> Loop:
+        items = self.expressions.value(source)
+        if items.kind not in MEMBER_KIND:
+            self.fail(source, f"'for' takes a list, not {described(items.kind)}")
+        if self.loops == _DEEPEST_LOOP:
+            self.fail(target, f"loops nest at most {_DEEPEST_LOOP} deep")
+        self.loops += 1
+        # The body is read until it has met all the memory that an earlier turn may leave it.
+        before = None
+        while before != self.expressions.names:
+            before = self.expressions.names
+            self.expressions.names = dict(before)
+            loop = Loop(
+                self._bind(target, MEMBER_KIND[items.kind], items.owners), items, self.block(body)
+            )
+            self._join(before, self.expressions.names)
+        self.loops -= 1
+        return loop
+
+    def _join(self, first: dict[str, Value], last: dict[str, Value]) -> None:
         self.expressions.names = {
             name: Value("name", value.kind, (), name, value.owners | last[name].owners)
             for name, value in first.items()
             if name in last
         }
-        return Branch(test, *blocks)
 
     def _message(self, node: ast.expr) -> tuple[Value, ...]:
         parts = []

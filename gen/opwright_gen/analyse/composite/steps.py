@@ -20,7 +20,7 @@ class Value:
     constant: its value      name: the variable     member: a tensor's property, such as "shape"
     operator: its symbol     helper: its name       call: the op, and its syntax
     convert: what is said if the value does not fit each: the comprehension's variable
-    choice, list, absent: nothing
+    by_hand: a C++ function  choice, list, absent: nothing
     """
 
     form: str
@@ -44,12 +44,18 @@ class Branch(NamedTuple):
     otherwise: tuple[Step, ...]
 
 
+class Loop(NamedTuple):
+    target: str | None
+    items: Value
+    body: tuple[Step, ...]
+
+
 class Raise(NamedTuple):
     error: str
     parts: tuple[Value, ...]
 
 
-Step = Assign | Branch | Raise
+Step = Assign | Branch | Loop | Raise
 
 
 class Composite(NamedTuple):
@@ -58,3 +64,5 @@ class Composite(NamedTuple):
     variables: dict[str, Kind]
     # The outputs that must be copied, to have memory of their own.
     copied: frozenset[str]
+    # The inputs of which it needs more than the shape and the dtype.
+    reads: frozenset[str]

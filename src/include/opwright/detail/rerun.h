@@ -1,17 +1,43 @@
 // How a composite op's steps run where autograd does not record them as they are called.
 #pragma once
 
-#include "opwright/detail/op.h"
+#include "opwright/detail/call.h"
 #include "opwright/detail/thread_state.h"
 #include "opwright/tensor.h"
 
 namespace opwright::detail::steps {
 
+// Autocast treats an op as a whole, and not step by step.
+class Uncast {
+  ModeGuard uncast_{kAutocast, false};
+};
+
 // For steps that run below autograd, where the op is one call.
 class Unrecorded {
   ModeGuard no_grad_{kNoGrad, true};
-  ModeGuard uncast_{kAutocast, false};
+  Uncast uncast_;
 };
+
+Tensor on_meta(const Tensor& tensor);
+TensorList on_meta(const TensorList& tensors);
+template <typename Attribute>
+const Attribute& on_meta(const Attribute& attribute) {
+  return attribute;
+}
+inline MetaTensor meta_of(const Tensor& tensor) { return tensor.meta(); }
+inline MetaTensorList meta_of(const TensorList& tensors) { return metas_of(tensors); }
+
+// Runs steps for their results' shapes, unseen by any mode. They are absent if they depend on data.
+template <typename Result, typename... Parameters, typename... Arguments>
+Result infer(Result (&steps)(Parameters...), const Arguments&... arguments) {
+  const Unrecorded unrecorded;
+  const ModeGuard unseen(Mode(kTracing | kProfiling | kWatchingReads | kCheckpointing), false);
+  try {
+    return steps(on_meta(arguments)...);
+  } catch (const NeedsData&) {
+    return {};
+  }
+}
 
 // A gradient that runs its forward's steps again, and goes back through them. While one lives, ops
 // are recorded.
@@ -31,7 +57,7 @@ class Rerun {
  private:
   bool keeps_history_;
   ModeGuard recording_{kNoGrad, false};
-  ModeGuard uncast_{kAutocast, false};
+  Uncast uncast_;
   TensorList sources_, roots_, seeds_;
   TensorPointers targets_;
 };

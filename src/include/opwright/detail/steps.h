@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "opwright/detail/op.h"
+#include "opwright/operators.h"
 #include "opwright/tensor.h"
 
 namespace opwright::detail::steps {
@@ -46,6 +47,9 @@ double power(double a, double b);
 int64_t whole_power(int64_t a, int64_t b);
 int64_t floor_divide(int64_t a, int64_t b);
 int64_t remainder(int64_t a, int64_t b);
+int64_t truncate(double number);
+inline int64_t floor(double number) { return truncate(__builtin_floor(number)); }
+inline int64_t ceil(double number) { return truncate(__builtin_ceil(number)); }
 
 template <typename A, typename B>
 auto min(A a, B b) -> std::conditional_t<std::is_integral_v<A>, int64_t, A> {
@@ -69,7 +73,9 @@ auto abs(T number) -> std::conditional_t<std::is_integral_v<T>, int64_t, T> {
   return __builtin_signbit(real(number)) ? multiply(Result(-1), Result(number)) : Result(number);
 }
 
+using opwright::is_floating;
 using opwright::normalize_axis;
+using opwright::promote;
 IntArray range(int64_t start, int64_t end, int64_t step = 1);
 inline IntArray range(int64_t end) { return range(0, end); }
 int64_t sum(const IntArray& items);
@@ -160,12 +166,47 @@ std::string shown(Scalar number);
 
 void expect_output(const char* name, TensorArgument output);
 void expect_length(const char* name, const TensorList& output, size_t length);
-inline Tensor detached(const Tensor& tensor) { return tensor.detach(); }
+inline Tensor detached(const Tensor& tensor) { return tensor ? tensor.detach() : tensor; }
 TensorList detached(const TensorList& tensors);
 Tensor copied(const Tensor& tensor);
 TensorList copied(const TensorList& tensors);
 // Copies only what is not contiguous, as a kernel's result would be.
 Tensor packed(const Tensor& tensor);
 TensorList packed(const TensorList& tensors);
+// The same, and copies what shares memory with the others. For steps that are written by hand.
+Tensor apart_from(std::initializer_list<TensorArgument> others, const Tensor& tensor);
+TensorList apart_from(std::initializer_list<TensorArgument> others, const TensorList& tensors);
+bool any_wanted(const TensorPointers& pointers);
+
+// Calls an elementwise op with numbers for some tensors. They meet the widest of the others.
+template <typename Result, typename... Parameters, typename... Arguments>
+Result with_numbers(Result (&op)(Parameters...), const Arguments&... arguments) {
+  Tensor widest;
+  const auto consider = [&](const auto& each) {
+    if constexpr (std::is_same_v<decltype(each), const Tensor&>) {
+      if (each && (!widest || promote(widest.dtype(), each.dtype()) != widest.dtype()))
+        widest = each;
+    }
+  };
+  (consider(arguments), ...);
+  const auto given = [&](auto takes_tensor, const auto& each) {
+    if constexpr (takes_tensor && std::is_same_v<decltype(each), const Scalar&>) {
+      return constant(each, present(widest, "dtype"));
+    } else {
+      return each;
+    }
+  };
+  return op(given(std::is_same<Parameters, const Tensor&>(), arguments)...);
+}
+
+// What an in-place op's steps read of a tensor that it overwrites: a copy, if they may save it.
+Tensor before_write(const Tensor& tensor);
+TensorList before_write(const TensorList& tensors);
+struct Write {
+  const char* name;
+  TensorArgument target, result;
+};
+// Writes nothing unless every result fits.
+void overwrite(std::initializer_list<Write> writes);
 
 }  // namespace opwright::detail::steps
