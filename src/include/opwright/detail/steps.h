@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "opwright/detail/op.h"
-#include "opwright/operators.h"
 #include "opwright/tensor.h"
 
 namespace opwright::detail::steps {
@@ -179,6 +178,7 @@ TensorList apart_from(std::initializer_list<TensorArgument> others, const Tensor
 bool any_wanted(const TensorPointers& pointers);
 
 // Calls an elementwise op with numbers for some tensors. They meet the widest of the others.
+// Its callers include operators.h, for `constant`.
 template <typename Result, typename... Parameters, typename... Arguments>
 Result with_numbers(Result (&op)(Parameters...), const Arguments&... arguments) {
   Tensor widest;
