@@ -41,15 +41,18 @@ def test_the_forms_the_place_and_the_bridges(python):
     python("-m", "pytest", "-q", *(f"{each}_checks.py" for each in files))
 
 
+@pytest.mark.release
 def test_examples_and_random_formulas(python):
     python("-m", "pytest", "-q", "formula_checks.py")
 
 
+@pytest.mark.release
 def test_every_form_under_the_sanitizers(python):
     chosen = "not 32_bits and not 70001"
     python("-m", "pytest", "-q", "--capture=sys", "form_checks.py", "-k", chosen, kind="sanitized")
 
 
+@pytest.mark.release
 @pytest.mark.parametrize(
     ("mistake", "report"), [("overrun", "heap-buffer-overflow"), ("misaligned", "misaligned")]
 )

@@ -1,10 +1,12 @@
 """What NVIDIA's own compiler can show with no GPU."""
 
+import math
 import re
 import shutil
 import sys
 
 import pytest
+import yaml
 
 import opwright
 from opwright._build import nvcc
@@ -52,16 +54,23 @@ def test_a_wrong_signature_fails_the_build(example):
     assert "sort_rows" in example.build(fails=True).partition("error")[2]
 
 
-def test_the_examples_spill_no_register(compiler, root, tmp_path):
-    files = [root / "examples" / "formulas" / f"{each}.yaml" for each in ("rows", "scans")]
-    files.append(root / "examples" / "formulas" / "optimizers.yaml")
+ONE_OF_EACH_KIND = "rms_norm|linear_recurrence|adamw_step_"
+
+
+@pytest.mark.parametrize("names", [ONE_OF_EACH_KIND, pytest.param(".*", marks=pytest.mark.release)])
+def test_the_examples_spill_no_register(compiler, root, tmp_path, names):
+    files = [root / "examples" / "formulas" / f"{n}.yaml" for n in ("rows", "scans", "optimizers")]
+    entries = [entry for each in files for entry in yaml.safe_load(each.read_text())]
+    chosen = [each for each in entries if re.fullmatch(names, each["op"])]
+    assert len(chosen) >= 3
+    (tmp_path / "ops.yaml").write_text(yaml.safe_dump(chosen, sort_keys=False, width=math.inf))
     env = environment(
         OPWRIGHT_CACHE_DIR=tmp_path,
         CUDAARCHS="90-real",
         CUDAFLAGS="-Werror=all-warnings -Xptxas=--warn-on-spills,--warning-as-error",
     )
     program = "import opwright, sys; print(opwright.load(sys.argv[1:], cuda=True).__file__)"
-    printed = run(sys.executable, "-c", program, *files, env=env)
+    printed = run(sys.executable, "-c", program, tmp_path / "ops.yaml", env=env)
     assert re.search(rf"^{tmp_path}.*__init__.py$", printed, re.M)
 
 
