@@ -22,7 +22,8 @@ HEADERS = {
     "call": "backend detail/boxed detail/call detail/direct_call detail/list_call detail/steps",
     "autograd": "autograd detail/generated detail/node detail/rerun",
     "python": "detail/binding detail/python_bridge",
-    "ops": "operators detail/formula_axes detail/formula_ops detail/formula_scans detail/on_values",
+    "ops": "operators detail/formula_axes detail/formula_functions detail/formula_ops "
+    "detail/formula_scans detail/on_values",
 }
 # What a layer calls although a higher one defines it.
 HOOKS = {"free_sharing", "expect_movable", "rebind", "intercepts", "Recording::run_modes"}

@@ -9,6 +9,9 @@
 - atan
 - atan2
 - atanh
+- bitwise_and
+- bitwise_or
+- bitwise_xor
 - cast
 - ceil
 - concat
@@ -28,6 +31,7 @@
 - expm1
 - flip
 - floor
+- floor_divide
 - full
 - full_like
 - gather
@@ -57,6 +61,7 @@
 - pad
 - pool2d
 - put_along_axis
+- remainder
 - reshape
 - roll
 - round

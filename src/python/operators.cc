@@ -57,6 +57,13 @@ Tensor operand(Scalar number, const Tensor& like) { return constant(number, like
 
 using BinaryOp = Tensor (*)(const Tensor&, const Tensor&);
 
+// For a result that is rounded to a floating tensor's dtype, so that the number need not be before.
+Tensor unrounded(Scalar number, const Tensor& like) {
+  if (!is_floating(like.dtype())) return constant(number, like);
+  const bool is_beyond = detail::is_beyond_float(number.to<double>());
+  return ops::full({}, number, is_beyond ? DType::float64 : widened(like.dtype()), like.place());
+}
+
 template <BinaryOp op>
 PyObject* in_place(PyObject* self, PyObject* other) noexcept {
   return guarded([&] {
@@ -64,11 +71,7 @@ PyObject* in_place(PyObject* self, PyObject* other) noexcept {
     if (const Tensor* y = as_tensor(other)) {
       op(x, *y);
     } else if (const std::optional<Scalar> number = as_number(other)) {
-      // The result is rounded to x's dtype, so a float need not be rounded before.
-      const DType dtype =
-          detail::is_beyond_float(number->to<double>()) ? DType::float64 : widened(x.dtype());
-      op(x,
-         is_floating(x.dtype()) ? ops::full({}, *number, dtype, x.place()) : constant(*number, x));
+      op(x, unrounded(*number, x));
     } else {
       return not_implemented(other);
     }
@@ -106,20 +109,33 @@ PyObject* matmul(PyObject* left, PyObject* right) noexcept {
   });
 }
 
-// On other dtypes, Python's users would expect these to work bit by bit.
-const Tensor& truth(const char* symbol, const Tensor& tensor) {
-  if (tensor.dtype() == DType::boolean) return tensor;
-  throw TypeError(symbol, " needs bool tensors, but one is ", tensor.dtype());
+template <BinaryOp op>
+struct Division {
+  Tensor operator()(const Tensor& x, const Tensor& y) const { return op(x, y); }
+  Tensor operator()(const Tensor& x, Scalar y) const { return rounded(op(x, unrounded(y, x)), x); }
+  Tensor operator()(Scalar x, const Tensor& y) const { return rounded(op(unrounded(x, y), y), y); }
+
+  static Tensor rounded(const Tensor& result, const Tensor& like) {
+    const bool is_wider = is_floating(like.dtype()) && result.dtype() != like.dtype();
+    return is_wider ? ops::cast(result, like.dtype()) : result;
+  }
+};
+
+const Tensor& with_bits(const Tensor& tensor) {
+  if (!is_floating(tensor.dtype())) return tensor;
+  throw TypeError("a bit operator needs integers or bools, but an operand is ", tensor.dtype());
 }
 
-template <BinaryOp op, char symbol>
-PyObject* logical(PyObject* left, PyObject* right) noexcept {
-  constexpr char text[] = {symbol, 0};
+template <BinaryOp op>
+PyObject* bitwise(PyObject* left, PyObject* right) noexcept {
   return binary(left, right, [&](const auto& x, const auto& y) {
     const Tensor& like = *(as_tensor(left) ? as_tensor(left) : as_tensor(right));
-    return op(truth(text, operand(x, like)), truth(text, operand(y, like)));
+    return op(with_bits(operand(x, like)), with_bits(operand(y, like)));
   });
 }
+
+Tensor shift_left(const Tensor& x, const Tensor& y) { return ops::bitwise_left_shift(x, y); }
+Tensor shift_right(const Tensor& x, const Tensor& y) { return ops::bitwise_right_shift(x, y); }
 
 PyObject* compare(PyObject* left, PyObject* right, int relation) noexcept {
   return binary<false>(left, right, [=](const auto& x, const auto& y) {
@@ -147,7 +163,7 @@ PyObject* arithmetic(PyObject* x, PyObject* y) noexcept {
 
 Tensor negative(const Tensor& x) { return -x; }
 Tensor positive(const Tensor& x) { return x; }
-Tensor inverse(const Tensor& x) { return ops::logical_not(truth("~", x)); }
+Tensor inverse(const Tensor& x) { return ops::bitwise_not(with_bits(x)); }
 
 template <Tensor (*op)(const Tensor&)>
 PyObject* unary(PyObject* self) noexcept {
@@ -169,15 +185,21 @@ const PyType_Slot* operator_slots() {
       slot(Py_nb_subtract, arithmetic<std::minus<>>),
       slot(Py_nb_multiply, arithmetic<std::multiplies<>>),
       slot(Py_nb_true_divide, arithmetic<std::divides<>>),
+      slot(Py_nb_floor_divide, arithmetic<Division<ops::floor_divide>>),
+      slot(Py_nb_remainder, arithmetic<Division<ops::remainder>>),
       slot(Py_nb_power, power),
       slot(Py_nb_matrix_multiply, matmul),
       slot(Py_nb_inplace_add, in_place<accumulate<ops::add_, 1>>),
       slot(Py_nb_inplace_subtract, in_place<accumulate<ops::subtract_, -1>>),
       slot(Py_nb_inplace_multiply, in_place<ops::multiply_>),
       slot(Py_nb_inplace_true_divide, in_place<ops::divide_>),
-      slot(Py_nb_and, logical<ops::logical_and, '&'>),
-      slot(Py_nb_or, logical<ops::logical_or, '|'>),
-      slot(Py_nb_xor, logical<ops::logical_xor, '^'>),
+      slot(Py_nb_inplace_floor_divide, in_place<ops::floor_divide_>),
+      slot(Py_nb_inplace_remainder, in_place<ops::remainder_>),
+      slot(Py_nb_and, bitwise<ops::bitwise_and>),
+      slot(Py_nb_or, bitwise<ops::bitwise_or>),
+      slot(Py_nb_xor, bitwise<ops::bitwise_xor>),
+      slot(Py_nb_lshift, bitwise<shift_left>),
+      slot(Py_nb_rshift, bitwise<shift_right>),
       slot(Py_nb_negative, unary<negative>),
       slot(Py_nb_positive, unary<positive>),
       slot(Py_nb_absolute, unary<ops::abs>),

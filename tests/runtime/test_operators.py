@@ -2,11 +2,12 @@ import operator
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import opwright
 
 ARITHMETIC = [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow]
+ARITHMETIC += [operator.mod, operator.floordiv]
 RELATIONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
 
 
@@ -52,8 +53,28 @@ def test_logic():
     a, b = opwright.tensor([True, True, False]), opwright.tensor([True, False, False])
     results = [each.tolist() for each in (a & b, a | b, a ^ b, ~a)]
     assert results == [[1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 1]]
-    with pytest.raises(TypeError, match="bool"):
-        opwright.tensor([1]) & opwright.tensor([2])
+    assert {each.dtype for each in (a & b, a | True, False ^ b, ~a)} == {"bool"}
+
+
+@pytest.mark.parametrize("name", ["and_", "or_", "xor", "lshift", "rshift"])
+def test_bit_operators_agree_with_numpy(name):
+    function, a, b = getattr(operator, name), np.int16([-77, 5, 300]), np.uint8([[2], [7]])
+    x, y = opwright.tensor(a), opwright.tensor(b)
+    for ours, theirs in [((x, y), (a, b)), ((x, 3), (a, 3)), ((3, y), (3, b))]:
+        assert_array_equal(function(*ours).numpy(), function(*theirs), strict=True)
+    assert (~x).tolist() == (~a).tolist()
+    for pair in [(x, 1.0), (x * 1.0, x)]:
+        with pytest.raises(TypeError, match="needs integers or bools, but an operand is float32"):
+            function(*pair)
+
+
+def test_division_in_place_and_by_a_number_that_16_bits_would_round():
+    x = same = opwright.tensor([-7, 7])
+    x //= 2
+    x %= opwright.tensor([3, -2])
+    assert (x is same, x.tolist()) == (True, [2, -1])
+    rest = opwright.tensor(4096, "float16") % 4095
+    assert (rest.dtype, rest.item()) == ("float16", 1)
 
 
 def test_other_operands_are_refused():

@@ -85,6 +85,9 @@ class Emitter:
     def formula_kernel(self, calls: Calls) -> FormulaKernel:
         return FormulaKernel(calls, self._cpp_names)
 
+    def has_rare_functions(self, functions: list[Calls]) -> bool:
+        return any(each.function.formula and each.function.formula.is_rare for each in functions)
+
     def composite_lines(self, calls: Calls) -> list[str]:
         if calls.function.reruns:
             return rerun_lines(calls, self.forward_of(calls.function))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from opwright_gen.emit.formula_numbers import COMPARAND, VALUE, described, fits_
 from opwright_gen.emit.terms import Block, Code, Uniforms, call, scalar_operation, works_exactly
 from opwright_gen.emit.text import braced
 from opwright_gen.formula.functions import TRIGONOMETRIC
-from opwright_gen.formula.graph import Term, walk
+from opwright_gen.formula.graph import DIVISIONS, Term, walk
 from opwright_gen.formula.overflow import overflow_alarm, overflow_risk, underflow_alarm
 from opwright_gen.spelling import Scope
 
@@ -75,8 +76,9 @@ def element_of(
     output_types = list(map(_type_of, roots))
     used = {term.value for term in body.done if term.op == "input"}
     steps = [term.op for term in body.done if term.op != "input"]
-    uses_trig = any(term.op in TRIGONOMETRIC for term in body.done)
-    uses_guard = any(f"{body.guard}." in line for line in lines)
+    # A division may ask for the same second pass as a sine.
+    uses_trig = any(term.op in (*TRIGONOMETRIC, *DIVISIONS) for term in body.done)
+    uses_guard = any(re.search(rf"\b{body.guard}\b", line) for line in lines)
     params = [f"Guard& {body.guard}" if uses_guard else "Guard&"]
     params += [f"{each.type} {each.name}" if each.input in used else each.type for each in operands]
     params += [f"{kind}& {output}" for kind, output in zip(output_types, results, strict=True)]
@@ -150,6 +152,8 @@ class _Body:
             args = [call("wrapping", [each]) for each in args]
         if term.op in TRIGONOMETRIC:
             code = call(f"{self.guard}.{term.op}", args)
+        elif term.op in DIVISIONS:
+            code = call(f"math::{term.op}", [*args, Code(self.guard)])
         elif term.op == "number" and self.is_sweep:
             code = call("select_value", [*args, Code("T(1)"), Code("T(0)")])
         elif term.op == "sigmoid" and term.args[0] in self.mirrored:

@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterable
 from opwright_gen.analyse.function import Function, Origin
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.elements import Element, Operand, element_of
-from opwright_gen.emit.formula_numbers import maybe_beyond_float32
+from opwright_gen.emit.formula_numbers import described, maybe_beyond_float32
 from opwright_gen.emit.terms import Block, Uniforms
-from opwright_gen.formula.graph import Term
+from opwright_gen.formula.graph import DIVISIONS, Term, walk
 from opwright_gen.formula.overflow import Risk, overflow_risk
+from opwright_gen.spelling import python_name
 
 
 def passed_through(function: Function) -> dict[int, str]:
@@ -56,6 +57,7 @@ class FormulaKernel:
         self.uniforms = Uniforms(calls, self.prologue)
         self.uniforms.refuse_absent(formula.refusals)
         self.doubtful = maybe_beyond_float32(formula, self.uniforms)
+        self.divisors = self._divisors() if self.uniforms.has_integers else []
         several = len(formula.cases) > 1
 
         def element_name(number: int) -> str:
@@ -83,3 +85,15 @@ class FormulaKernel:
                 element_name(number), calls.scope, self.uniforms, operands, results
             )
             self.elements.append((condition, element))
+
+    def _divisors(self) -> list[str]:
+        """The inputs and numbers that divide whatever branch is taken, each after its name."""
+        terms = walk(self.formula.outputs, lambda t: t.uniform or t.op in ("select", "and", "or"))
+        divisors = (t.args[1] for t in terms if t.op in DIVISIONS and not t.uniform)
+        found = []
+        for each in dict.fromkeys(divisors):
+            if each.op == "input":
+                found += [f'"{python_name(str(each.value))}", {self.calls.names[str(each.value)]}']
+            elif each.uniform and (each.op != "constant" or each.is_constant(0)):
+                found += [f'"{described(each)}", {self.uniforms.write(each).text}']
+        return found

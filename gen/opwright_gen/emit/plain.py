@@ -254,6 +254,8 @@ class _Writer:
         args = [self._operand(term, position) for position in range(len(term.args))]
         if op in ("sum", "amax", "amin", "product"):
             return self.call(op, *args, *_quoted(term.over))
+        if op == "expect":
+            return self.call(op, *args, Code(ascii(str(term.value))))
         # Python raises where it divides two numbers by zero.
         if not (op == "/" and term.uniform) and (code := operation(op, args)):
             return code

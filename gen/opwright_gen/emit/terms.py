@@ -154,6 +154,8 @@ class Uniforms:
             return Code(
                 cpp.converted(names[str(value)], kind, Kind.BOOL if term.is_truth else Kind.FLOAT)
             )
+        if term.op == "expect":
+            return call("math::expect", [*args, Code(cpp_string(str(value)))])
         return scalar_operation(term.op, args, "double")
 
     def condition(self, tests: Iterable[tuple[Term, bool]]) -> str:

@@ -14,7 +14,7 @@ from opwright_gen.dtypes import FLOATS
 from opwright_gen.formula.absence import refusals
 from opwright_gen.formula.derive import OpCall, backpropagate
 from opwright_gen.formula.derive_axes import Derivative, backpropagate_over_axes
-from opwright_gen.formula.functions import ARITY, ON_INTEGERS, spell_out
+from opwright_gen.formula.functions import ARITY, ON_INTEGERS, RARE, spell_out
 from opwright_gen.formula.graph import Graph, Term, TooLargeError, walk
 from opwright_gen.formula.lower_axes import AxesLowering, Recall, is_read_back, with_exact_counts
 from opwright_gen.formula.parse import Cast, FindOp, Parser, name_roles
@@ -82,6 +82,12 @@ class Formula:
     def is_logical(self) -> bool:
         """Whether it is the same for every dtype, as it handles only truths."""
         return not self.shapes and all(term.is_truth for term in walk(self.outputs))
+
+    @property
+    def is_rare(self) -> bool:
+        """Whether it has a function that the usual headers lack."""
+        roots = [*self.outputs, *self.needed.values(), *(test for _, test in self.refusals)]
+        return any(t.op in RARE for t in walk([*roots, *(check.worst for check in self.checks)]))
 
     def takes_truth(self, name: str) -> bool:
         return name in self.leaves and self.leaves[name].is_truth

@@ -10,7 +10,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from opwright_gen.formula.graph import PREDICATES, REDUCTIONS, Graph, Term
+from opwright_gen.formula.graph import (
+    BIT_OPERATORS,
+    DIVISIONS,
+    PREDICATES,
+    REDUCTIONS,
+    SHIFTS,
+    Graph,
+    Term,
+)
 
 CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 ALIASES = {
@@ -19,10 +27,14 @@ ALIASES = {
     "fabs": "abs",
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
 }
+_UNARY_STEPS = ("floor", "ceil", "round", "trunc", "sign", "detach")
+_ON_BITS = (*BIT_OPERATORS, *SHIFTS, "bitwise_not")
 # Their derivative is zero wherever it exists.
-STEPS = ("floor", "ceil", "round", "trunc", "sign", "detach", "number")
+STEPS = (*_UNARY_STEPS, "number", "floor_divide", *_ON_BITS)
 TRIGONOMETRIC = ("sin", "cos", "tan")
 ON_INTEGERS = (*STEPS, *PREDICATES, "abs", "minimum", "maximum", "pow")
+# Only a formula that has one of these includes the header that defines them.
+RARE = (*DIVISIONS, *_ON_BITS, "expect")
 
 _Apply = Callable[..., Term]
 
@@ -76,8 +88,8 @@ _UNARY: dict[str, Callable[[_Apply, Term, Term, Term], Term]] = {
 }
 
 ARITY = {
-    **dict.fromkeys((*_UNARY, "acosh", "asinh", *STEPS[:-1], *PREDICATES), 1),
-    **dict.fromkeys(("atan2", "maximum", "minimum", "pow"), 2),
+    **dict.fromkeys((*_UNARY, "acosh", "asinh", *_UNARY_STEPS, *PREDICATES), 1),
+    **dict.fromkeys(("atan2", "maximum", "minimum", "pow", "logical_right_shift"), 2),
     "where": 3,
 }
 # With the number of their arguments.
@@ -109,6 +121,8 @@ def derivatives(graph: Graph, term: Term, g: Term) -> list[Term]:
         return [select(o.args[0], g, 0) if o.op == "number" else f("*", g, o) for o in (b, a)]
     if term.op == "/":
         return [f("/", g, b), f("neg", f("*", g, f("/", term, b)))]
+    if term.op == "remainder":
+        return [g, f("neg", f("*", g, f("floor_divide", a, b)))]
     if term.op == "atan2":
         return _atan2_derivatives(graph, a, b, g)
     if term.op == "pow":

@@ -24,10 +24,16 @@ REDUCTIONS = ("sum", "mean", "amax", "amin", "logsumexp")
 ACROSS = (*REDUCTIONS, "softmax", "softmax_by", "product", "read", "scatter", "scan")
 # These vary from element to element, whatever their arguments are.
 _VARYING = ("input", "position", "read", "scatter", "state", "loop")
+DIVISIONS = ("remainder", "floor_divide")
+BIT_OPERATORS = ("bitwise_and", "bitwise_or", "bitwise_xor")
+# Floats have none of these, and the parser spells them otherwise.
+SHIFTS = ("bitwise_left_shift", "bitwise_right_shift", "logical_right_shift")
 # These keep positions exact.
 _ON_POSITIONS = (
     *("+", "-", "*", "/", "neg", "abs", "minimum", "maximum", "floor", "ceil", "round", "trunc"),
     *("select", "power", "detach", "sum", "mean", "amax", "amin", "read", "scatter"),
+    *DIVISIONS,
+    *BIT_OPERATORS,
 )
 _NO_AXES = frozenset[str]()
 _FOLDS: dict[str, Callable[..., float]] = {
@@ -35,6 +41,8 @@ _FOLDS: dict[str, Callable[..., float]] = {
     "-": operator.sub,
     "*": operator.mul,
     "/": operator.truediv,
+    "remainder": operator.mod,
+    "floor_divide": operator.floordiv,
     "neg": operator.neg,
     "sqrt": math.sqrt,
     "log": math.log,
@@ -46,6 +54,13 @@ _FOLDS: dict[str, Callable[..., float]] = {
     "!=": operator.ne,
     "not": operator.not_,
 }
+_WHOLE_FOLDS: dict[str, Callable[..., int]] = {
+    "remainder": operator.mod,
+    "floor_divide": operator.floordiv,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+}
 _LARGEST_EXPANDED_POWER = 8
 _EXACT_BITS = 128
 
@@ -56,6 +71,8 @@ def _fold(op: str, values: list[float]) -> float | None:
         whole = [int(each) for each in values]
         if op == "pow" and 0 <= whole[1] <= _EXACT_BITS and abs(whole[0] ** whole[1]) < 2**1000:
             return int(whole[0] ** whole[1])
+        if op in _WHOLE_FOLDS and (whole[1] or op not in DIVISIONS):
+            return _WHOLE_FOLDS[op](*whole)
         # Zero is left to floats, which know its sign.
         if op in ("+", "-", "*") and (exact := _FOLDS[op](*whole)):
             return exact
@@ -316,6 +333,13 @@ class Graph:
     def gate(self, test: Term, term: Term) -> Term:
         """The term itself, through which a gradient passes only where the test holds."""
         return self.intern("gate", (test, term), None, False)
+
+    def expect(self, value: Term, test: Term, message: str) -> Term:
+        """A number made of attributes, which raises unless the test holds."""
+        value, test = self.number(value), self.truth(test)
+        if test.is_constant(True):
+            return value
+        return self.intern("expect", (value, test), message, False)
 
     def _simplify(self, op: str, args: tuple[Term, ...]) -> Term | None:
         a, b = args[0], args[-1]

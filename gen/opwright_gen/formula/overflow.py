@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
-from opwright_gen.formula.graph import COMPARISONS, Graph, Term, walk
+from opwright_gen.formula.graph import COMPARISONS, DIVISIONS, Graph, Term, walk
 
 
 class Reach(NamedTuple):
@@ -65,7 +65,7 @@ def overflow_risk(roots: Iterable[Term], gradients: Set[str]) -> Risk:
             if term.op in _MAGNIFYING and args[0].down > 1:
                 faint.append(term.args[0])
             divisors = {"/": term.args[1:], "rsqrt": term.args, "pow": term.args[:1]}
-            divisors["atan2"] = term.args
+            divisors |= dict.fromkeys(("atan2", *DIVISIONS), term.args)
             hidden.update(a for a in divisors.get(term.op, ()) if reach[a].up > 1 or a in spoilt)
             if term.op in _HIDING:
                 hidden.update(spoilt.intersection(term.args))
@@ -130,6 +130,8 @@ def _reach(term: Term, args: list[Reach]) -> Reach:
         return Reach(a.up + b.up, a.down + b.down)
     if op == "/":
         return Reach(a.up + b.down, a.down + b.up)
+    if op in DIVISIONS:
+        return Reach(b.up, a.down) if op == "remainder" else Reach(a.up + b.down, 0)
     if op in ("+", "-"):
         return Reach(max(a.up, b.up), min(a.down, b.down))
     if op in ("select", "minimum", "maximum"):
@@ -176,6 +178,8 @@ def _needs_range(term: Term, args: list[Reach], is_gradient: bool) -> bool:
         return shrinks and _base(term) is term
     if op == "/":
         return b.up > 1 or b.down > 1 or (a.up > 1 and b.up > 0)
+    if op in DIVISIONS:
+        return a.up > 1 or b.up > 1 or b.down > 1
     if op in ("+", "-") and is_gradient:
         # Nearly every gradient is a sum of products, which seldom cancel from beyond the range.
         return a.up > 1 and b.up > 1 and math.inf in (a.up, b.up)

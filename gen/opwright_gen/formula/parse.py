@@ -10,6 +10,7 @@ from typing import NamedTuple, NoReturn
 from opwright_gen import limits
 from opwright_gen.diagnostics import LocatedError, Text, suggest
 from opwright_gen.dtypes import DTYPES
+from opwright_gen.formula.bits import bit_fault, bit_term
 from opwright_gen.formula.derive import OpCall
 from opwright_gen.formula.functions import ALIASES, ARITY, CONSTANTS, OVER_AXES
 from opwright_gen.formula.graph import Graph, Term
@@ -19,20 +20,14 @@ from opwright_gen.model import GRAD, NUMBERS, Entry, Kind
 from opwright_gen.spelling import python_name
 
 _BINARY = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "pow"}
+_BINARY |= {ast.Mod: "remainder", ast.FloorDiv: "floor_divide"}
+_ON_BITS = {ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor"}
+_ON_BITS |= {ast.LShift: "bitwise_left_shift", ast.RShift: "bitwise_right_shift"}
 _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 _RECIPES = {
     "log_softmax": "x - logsumexp(x, d)",
     "argmax": "amin(d if x == amax(x, d) else len(d), d)",
     "argmin": "amin(d if x == amin(x, d) else len(d), d)",
-}
-_ADVICE = {
-    ast.BitXor: "write a power as '**'",
-    ast.MatMult: "name the axes in 'shapes', and write 'sum(a * b, k)'",
-    ast.BitAnd: "write 'and'",
-    ast.BitOr: "write 'or'",
-    ast.Invert: "write 'not'",
-    ast.FloorDiv: "write 'floor(a / b)'",
-    ast.Mod: "write 'a - b * floor(a / b)'",
 }
 
 
@@ -175,7 +170,11 @@ class Parser:
         if isinstance(node, ast.BinOp) and type(node.op) in _BINARY:
             left, right = self.value(node.left), self.value(node.right)
             return self.spelling(graph, graph.apply(_BINARY[type(node.op)], left, right))
-        if isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.Invert):
+        if isinstance(node, ast.BinOp) and type(node.op) in _ON_BITS:
+            return self.on_bits(node, _ON_BITS[type(node.op)], [node.left, node.right])
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
+            return self.on_bits(node, "bitwise_not", [node.operand])
+        if isinstance(node, ast.UnaryOp):
             operand = self.value(node.operand)
             if isinstance(node.op, ast.UAdd):
                 return graph.number(operand)
@@ -191,7 +190,9 @@ class Parser:
             return graph.select(*map(self.value, (node.test, node.body, node.orelse)))
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             return self.call(node, node.func.id)
-        advice = _ADVICE.get(type(getattr(node, "op", None)))  # type: ignore[arg-type]
+        advice = None
+        if isinstance(getattr(node, "op", None), ast.MatMult):
+            advice = "name the axes in 'shapes', and write 'sum(a * b, k)'"
         if isinstance(getattr(node, "func", None), ast.Attribute):
             advice = "call a function by its bare name, as in 'exp(x)'"
         if isinstance(node, ast.Subscript):
@@ -201,6 +202,24 @@ class Parser:
         self.fail(
             node, f"a formula cannot hold '{ast.unparse(node)}'{f'; {advice}' * bool(advice)}"
         )
+
+    def on_bits(self, node: ast.expr, op: str, operands: list[ast.expr]) -> Term:
+        args, outermost = list(map(self.value, operands)), self.callers[0]
+        if fault := bit_fault(self.graph, outermost, op, args):
+            self.fail(node, f"'{ast.unparse(node)}' {fault}")
+        return bit_term(self.graph, outermost, op, args)
+
+    def expect(self, node: ast.Call) -> Term:
+        args = list(map(self.term, node.args))
+        if node.keywords or [arg.op in ("text", "string") for arg in args] != [False, False, True]:
+            self.fail(node, "'expect' takes a value, a test and a message")
+        value, test, message = args
+        if message.op != "text" or not (value.uniform and test.uniform):
+            self.fail(node, "'expect' takes a literal message, and can read no tensor or position")
+        checked = self.graph.expect(value, test, str(message.value))
+        if checked.op == "expect" and checked.args[1].is_constant(False):
+            self.fail(node, str(message.value))
+        return checked
 
     def fold(self, symbol: str, terms: list[Term]) -> Term:
         result = terms[0]
@@ -262,6 +281,8 @@ class Parser:
             return self.over_axes(node, name)
         if self.is_builtin(name, "clamp"):
             return self.clamp(node)
+        if self.is_builtin(name, "expect"):
+            return self.expect(node)
         if self.is_builtin(name, "cast"):
             self.fail(node, "'cast' gives an output its dtype, so it must be its outermost call")
         builtin = ALIASES.get(name, name)
@@ -272,6 +293,8 @@ class Parser:
             if len(node.args) != ARITY[builtin] or node.keywords:
                 count = ARITY[builtin]
                 self.fail(node, f"'{name}' takes {count} positional argument{'s' * (count > 1)}")
+            if name == "logical_right_shift":
+                return self.on_bits(node, name, node.args)
             args = [self.value(arg) for arg in node.args]
             self.graph.is_detached_by_author |= builtin == "detach"
             if name == "where":

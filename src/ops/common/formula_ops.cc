@@ -1,8 +1,10 @@
 #include "opwright/detail/formula_ops.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "opwright/context.h"
+#include "opwright/detail/formula_functions.h"
 #include "opwright/detail/node.h"
 #include "opwright/detail/sweeps.h"
 #include "opwright/detail/thread_state.h"
@@ -40,6 +42,13 @@ bool all_finite(const Tensor& tensor) {
     for (int64_t i = 0; i < count; ++i) others |= !math::isfinite(values[i]);
     return !others;
   });
+}
+
+// A rule computes in floats, which stand for the whole numbers that they hold.
+Tensor on_bits(Tensor (*op)(const Tensor&, const Tensor&), const Tensor& x, const Tensor& y) {
+  const Tensor a = ops::cast(x, DType::int64), b = ops::cast(y, DType::int64);
+  const Tensor result = ops::cast(op(a, b), promote(x.dtype(), y.dtype()));
+  return ops::where(ops::logical_and(a == x, b == y), result, constant(NAN, result));
 }
 
 }  // namespace
@@ -146,4 +155,24 @@ Tensor normal_pdf(const Tensor& x) { return ops::exp(x * -0.5 * x) * (1 / std::s
 
 Tensor pow(const Tensor& x, const Tensor& y) { return ops::elementwise_pow(x, y); }
 
+OPWRIGHT_DEFINE_BINARY(remainder)
+OPWRIGHT_DEFINE_BINARY(floor_divide)
+Tensor bitwise_and(const Tensor& x, const Tensor& y) { return on_bits(ops::bitwise_and, x, y); }
+Tensor bitwise_or(const Tensor& x, const Tensor& y) { return on_bits(ops::bitwise_or, x, y); }
+Tensor bitwise_xor(const Tensor& x, const Tensor& y) { return on_bits(ops::bitwise_xor, x, y); }
+
 }  // namespace opwright::detail::recorded
+
+namespace opwright::math {
+
+void expect_divisor(const char* name, const Tensor& divisor) {
+  if (!divisor || divisor.numel() == 0) return;
+  const Tensor truths = Context().contiguous(divisor, DType::boolean);
+  if (std::memchr(truths.data<bool>(), 0, truths.numel())) expect_divisor(name, 0.0);
+}
+
+void expect_divisor(const char* name, double divisor) {
+  if (divisor == 0) throw ValueError(name, " holds a zero, which integers cannot be divided by");
+}
+
+}  // namespace opwright::math

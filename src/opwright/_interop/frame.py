@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import string
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -38,7 +39,9 @@ class Elements:
     def __init__(self, xp: Arrays, name: str, dtype: str, absent: set[str], varies: bool) -> None:
         self.xp = xp
         self.name = name
-        self.dtype = dtype
+        # Truths are added and negated as numbers.
+        self.dtype = "int32" if dtype == "bool" else dtype
+        self.is_boolean = dtype == "bool"
         self.absent = absent
         self.is_differentiated = varies
         # For each check that the framework cannot raise for, whether it has failed.
@@ -135,6 +138,65 @@ class Elements:
 
     def normal_pdf(self, x: Any) -> Any:
         return self.exp(x * -0.5 * x) / math.sqrt(2 * math.pi)
+
+    def expect(self, value: Any, test: Any, message: str) -> Any:
+        if not test:
+            raise ValueError(f"{self.name}: {message}")
+        return value
+
+    def _is_integer(self, x: Any) -> bool:
+        if self.xp.is_array(x):
+            return not BY_NAME[self.xp.dtype_of(x)].is_floating
+        return isinstance(x, int)
+
+    def _divided(self, name: str, on_integers: Callable[[int, int], int], a: Any, b: Any) -> Any:
+        """Integers are kept from the divisors that may trap, 0 and -1."""
+        if not (self._is_integer(a) and self._is_integer(b)):
+            return self._elementwise(name, a, b)
+        if type(a) in _NUMBERS and type(b) in _NUMBERS:
+            return on_integers(a, b) if b else self._elementwise(name, a, b)
+        a, b = self._alike([a, b], self.dtype)
+        is_safe = b != 0 if self.dtype == "uint8" else self.logical_and(b != 0, b != -1)
+        result = self._elementwise(name, a, self.where(is_safe, b, 1))
+        return self.where(is_safe, result, result * b)
+
+    def remainder(self, a: Any, b: Any) -> Any:
+        return self._divided("remainder", operator.mod, a, b)
+
+    def floor_divide(self, a: Any, b: Any) -> Any:
+        return self._divided("floor_divide", operator.floordiv, self.detach(a), self.detach(b))
+
+    def _on_bits(self, name: str, on_integers: Callable[[int, int], int], a: Any, b: Any) -> Any:
+        """Floats stand for the whole numbers that they hold."""
+        if type(a) in _NUMBERS and type(b) in _NUMBERS:
+            return on_integers(int(a), int(b)) if a % 1 == b % 1 == 0 else math.nan
+        xp, given = self.xp, self._alike([a, b], self.dtype)
+        if self._is_integer(given[0]):
+            return xp.function(name)(
+                *(self.number(x != 0) if self.is_boolean else x for x in given)
+            )
+        whole = [xp.cast(each, xp.widest_integer) for each in given]
+        result = xp.cast(xp.function(name)(*whole), xp.dtype_of(given[0]))
+        are_whole = self.logical_and(*(self.floor(each) == each for each in given))
+        return self.where(are_whole, result, math.nan)
+
+    def bitwise_and(self, a: Any, b: Any) -> Any:
+        return self._on_bits("bitwise_and", operator.and_, a, b)
+
+    def bitwise_or(self, a: Any, b: Any) -> Any:
+        return self._on_bits("bitwise_or", operator.or_, a, b)
+
+    def bitwise_xor(self, a: Any, b: Any) -> Any:
+        return self._on_bits("bitwise_xor", operator.xor, a, b)
+
+    def bitwise_not(self, x: Array) -> Array:
+        return self.number(x == 0) if self.is_boolean else self.xp.function("bitwise_not")(x)
+
+    def logical_right_shift(self, x: Any, count: Any) -> Array:
+        x, count = (self.array(each) for each in (x, count))
+        limits = np.iinfo(self.dtype)
+        halved = self.bitwise_and(self.bitwise_right_shift(x, 1), limits.max)
+        return self.where(count == 0, x, self.bitwise_right_shift(halved, count - 1))
 
     def detach(self, x: Any) -> Any:
         return self.xp.detach(x) if self.xp.is_array(x) else x

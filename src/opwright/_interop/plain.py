@@ -121,8 +121,7 @@ class _Run:
         given = {xp.dtype_of(x) for each, x in pairs if each.picks_dtype and x is not None}
         if given and not (described.promotes_integers or described.axes is not None):
             if not any(BY_NAME[each].is_floating for each in given):
-                # Truths are added and negated as numbers.
-                return str(np.result_type(*given).name).replace("bool", "int32")
+                return str(np.result_type(*given).name)
         is_wide = self.formula.needs_float64 or any(
             type(each) is float
             and 0 < abs(each) < math.inf
@@ -137,7 +136,7 @@ class _Run:
         kind = Elements if described.axes is None else Frame
         f = kind(xp, described.name, dtype, absent, self.varies)
         shapes = [None if x is None else x.shape for x in inputs]
-        values = [xp.constant(0, dtype) if x is None else x for x in inputs]
+        values = [xp.constant(0, f.dtype) if x is None else x for x in inputs]
         if isinstance(f, Frame):
             f.set_sizes(solve_sizes(described, shapes, self.attributes, xp.broadcast_shapes))
             pairs = zip(described.inputs, values, shapes, strict=True)

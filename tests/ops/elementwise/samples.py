@@ -43,6 +43,30 @@ def samples():
     yield "where", (mask, spread(2, 3), spread(2, 3, seed=1))
     yield "where", (mask[0], spread(2, 1), spread())
     yield "where", (mask[:0], spread(3), spread(0, 3))
+    for name in ("remainder", "floor_divide"):
+        yield name, (spread(2, 3, low=-7, high=7), np.array([1.3, -0.9, 2.1]))
+    bits = np.array([[-77, 0, 90], [3, -128, 127]], "int32"), np.array([1, 5, 3], "int32")
+    for name in ("and", "or", "xor", "left_shift", "right_shift"):
+        yield f"bitwise_{name}", bits
+    yield "bitwise_right_shift", (*bits, False)
+    yield "bitwise_not", bits[:1]
+
+
+def integer_calls(x, y):
+    for name in ("and", "or", "xor"):
+        yield f"bitwise_{name}", (x, y), getattr(np, f"bitwise_{name}")(x, y)
+    yield "bitwise_not", (x,), ~x
+    bits, unsigned = 8 * x.itemsize, f"u{x.itemsize}"
+    for count in (y, y % (bits + 2)):
+        yield "bitwise_left_shift", (x, count), x << count
+        yield "bitwise_right_shift", (x, count), x >> count
+        logical = x.view(unsigned) >> count.view(unsigned)
+        yield "bitwise_right_shift", (x, count, False), logical.view(x.dtype)
+    for divisor in (y + (y == 0), y % 7 + 1, ~(y % 7), ~(0 * y)):
+        with np.errstate(over="ignore"):
+            quotient = x // divisor
+        yield "floor_divide", (x, divisor), quotient
+        yield "remainder", (x, divisor), x % divisor
 
 
 def differs_from_paddle(name, args):
@@ -56,4 +80,6 @@ def differs_from_paddle(name, args):
 def differs_from_paddle_gradient(name, args):
     if name == "mish" and args[0].max() > args[1]:
         return "above the threshold, Paddle's gradient is not that of its own forward"
+    if name == "floor_divide":
+        return "Paddle has none"
     return None

@@ -89,6 +89,7 @@ TRUTH = {
     "exp": lambda x: (exp(x), exp(x)),
     "expm1": lambda x: (exp(x) - 1, exp(x)),
     "floor": lambda x: (mp.floor(x), 0),
+    "floor_divide": lambda x, y: (mp.floor(x / y), 0, 0),
     "gelu": gelu,
     "hardswish": lambda x: (
         (0, 0) if x <= -3 else (x * (x + 3) / 6, x / 3 + 0.5) if x < 3 else (x, 1)
@@ -107,6 +108,7 @@ TRUTH = {
     "reciprocal": lambda x: (1 / x, -1 / (x * x)),
     "relu": lambda x: (max(x, 0), x > 0),
     "relu6": lambda x: (min(max(x, 0), 6), 0 < x < 6),
+    "remainder": lambda x, y: (x - y * mp.floor(x / y), 1, -mp.floor(x / y)),
     "round": lambda x, decimals: (mp.nint(x), 0),
     "rsqrt": lambda x: (1 / mp.sqrt(x), -0.5 / (x * mp.sqrt(x))),
     "scale": lambda x, scale, bias: (x * scale + bias, scale),
@@ -142,9 +144,10 @@ ATTRIBUTES = {
 FROM_OUTPUT = {"expm1", "sigmoid", "tanh"}
 # Where a derivative crosses zero, only its absolute error can be small.
 ROOTS = {"gelu": -0.75, "hardswish": -1.5, "mish": -1.19, "silu": -1.28}
-# These give truths, or copy what they are given.
+# These give truths or whole numbers, or copy what they are given.
 EXACT = """equal not_equal less_than less_equal greater_than greater_equal logical_and logical_or
-logical_xor logical_not isnan isinf isfinite where"""
+logical_xor logical_not isnan isinf isfinite where bitwise_and bitwise_or bitwise_xor
+bitwise_not bitwise_left_shift bitwise_right_shift"""
 
 
 def with_both_signs(sizes):
