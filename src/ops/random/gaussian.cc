@@ -1,5 +1,5 @@
+#include "ops/common/draws.h"
 #include "ops/common/op.h"
-#include "ops/random/draws.h"
 
 namespace opwright {
 

@@ -1,5 +1,5 @@
+#include "ops/common/draws.h"
 #include "ops/common/op.h"
-#include "ops/random/draws.h"
 
 namespace opwright {
 
@@ -18,18 +18,6 @@ void infer_meta::UniformInferMeta(const IntArray& shape, DType dtype, Scalar min
 }
 
 namespace kernels {
-namespace {
-
-// The largest number of this floating dtype that is not above `value`.
-double rounded_down(double value, DType dtype) {
-  if (dtype == DType::float64) return value;
-  const int digits = dtype == DType::float16 ? 11 : dtype == DType::bfloat16 ? 8 : 24;
-  const int exponent = std::max(std::ilogb(value), dtype == DType::float16 ? -14 : -126);
-  const double spacing = std::ldexp(1.0, exponent - digits + 1);
-  return std::floor(value / spacing) * spacing;
-}
-
-}  // namespace
 
 template <typename T>
 void uniform(const Context&, DType dtype, Scalar min, Scalar max, int seed, Tensor* out) {
