@@ -167,7 +167,7 @@ def test_every_op_that_takes_integers_is_compared():
         if schema.forward is None and any("int32" in kernel.dtypes for kernel in schema.kernels)
     }
     # Its input holds indices, which are int32 or int64.
-    assert taking - {name for name, _, _ in all_calls("int32")} == {"one_hot"}
+    assert taking - {name.removesuffix("_") for name, _, _ in all_calls("int32")} == {"one_hot"}
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)

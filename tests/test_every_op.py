@@ -57,12 +57,19 @@ def test_second_order_raises_where_there_is_none(sample):
     assert isinstance(failure.value.__cause__, RuntimeError)
 
 
+def has_in_place_variant(name):
+    """`full_` is an op of its own, with other arguments than `full`."""
+    return f"{name}_" in SCHEMAS and all(each.name != f"{name}_" for each in SAMPLES)
+
+
 def first(result):
     return result[0] if isinstance(result, tuple) else result
 
 
 @pytest.mark.parametrize(
-    "sample", [each for each in SAMPLES if f"{each.name}_" in SCHEMAS], ids=lambda each: each.id
+    "sample",
+    [each for each in SAMPLES if has_in_place_variant(each.name)],
+    ids=lambda each: each.id,
 )
 def test_in_place_variant_agrees(sample):
     schema, op = SCHEMAS[f"{sample.name}_"], getattr(ops, f"{sample.name}_")

@@ -78,6 +78,11 @@ void Call::settle_place(Place requested) {
     }
   }
   place_ = picked.defined() ? picked : found;
+  if (op_.has(kWritesInPlace) && found_by &&
+      (place_ == Place::meta()) != (found == Place::meta())) {
+    throw ValueError(op_.name, ": ", found_by->name, " is on ", found, ", but is to be written on ",
+                     place_);
+  }
   off_cpu_ = place_ != Place::meta() && (is_device(found) || is_device(place_) || has_proxy);
 }
 

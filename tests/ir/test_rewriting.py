@@ -233,7 +233,7 @@ def test_the_standard_ops_that_are_not_pure_are_those_that_draw():
         if not each.pure and not each.forward
     }
     drawing = {each.name for each in all_samples() if each.reason("is_random")}
-    assert impure - drawing == {
+    assert impure - drawing - {f"{name}_" for name in drawing} == {
         *("uniform", "gaussian", "dropout", "cudnn_lstm", "fused_dropout_add"),
         *("fused_bias_dropout_residual_layer_norm", "fused_dot_product_attention"),
     }

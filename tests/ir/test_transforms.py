@@ -81,8 +81,10 @@ def test_every_op_replays_and_its_gradient_decomposes(sample):
         return op(*opwright.ir._nesting.fill(takes, iter(inputs)))
 
     def loss(*inputs):
-        outputs = [each for each in split(function(*inputs))[1] if each.requires_grad]
-        return sum((ops.sin(each).sum() for each in outputs[:1]), opwright.tensor(0.0, "float64"))
+        result = function(*inputs)
+        outputs = [each for each in split(result)[1] if each.requires_grad]
+        outputs = outputs if isinstance(result, list) else outputs[:1]
+        return sum((ops.sin(each).sum() for each in outputs), opwright.tensor(0.0, "float64"))
 
     if sample.name == "arange" or sample.reason("needs_data"):
         with pytest.raises(NotImplementedError, match="fixed shapes"):
