@@ -115,9 +115,14 @@
   no_need_buffer : arr
 
 - op : put_along_axis
-  doc : arr with `values`, broadcast to the shape of `indices`, put where take_along_axis reads.
-    With reduce "assign" the last of repeated indices wins. With "add" they add up, on top of arr's
-    element if include_self.
+  doc : |
+    arr with `values` put where take_along_axis reads, or reduced into those places.
+
+    `values` is broadcast to the shape of `indices`. With reduce "assign" the last of repeated
+    indices wins. "add", "mul" (or "multiply"), "mean", "amax" and "amin" reduce all that go to one
+    place, together with arr's element if include_self. Tied elements share the gradient, and that
+    of a product is right at zeros, where Paddle gives NaN. A mean of integers is refused, as it
+    would be rounded.
   args : (Tensor arr, Tensor indices, Tensor values, int axis, str reduce = "assign", bool include_self = true)
   output : Tensor(out)
   infer_meta :
@@ -137,11 +142,58 @@
   args : (Tensor arr, Tensor indices, Tensor values, Tensor out, Tensor out_grad, int axis, str reduce, bool include_self)
   output : Tensor(arr_grad), Tensor(values_grad)
   infer_meta :
-    func : GeneralBinaryGradInferMeta
-    param : [arr, values]
+    func : PutAlongAxisGradInferMeta
+    param : [arr, indices, values, out_grad, axis, reduce]
     spmd_rule : AtIndicesInferSpmd
-  composite : put_along_axis_grad(arr, indices, values, out, out_grad, axis, reduce, include_self, arr_grad, values_grad)
-  no_need_buffer : arr, values, out
+  kernel :
+    func : put_along_axis_grad
+    param : [arr, indices, values, out_grad, axis, reduce, include_self]
+    data_type : out_grad
+  composite : |
+    zero = full([], 0, out_grad.dtype, out_grad.place)
+    given = values if values.dtype == arr.dtype else cast(values, arr.dtype)
+    ordinals = cumsum(full_like(indices, 1, "int64"), axis)
+    left = out_grad
+    if reduce == "mean":
+      left = out_grad / put_along_axis(full_like(out_grad, 1), indices, zero + 1, axis, "add", include_self)
+      taken = take_along_axis(left, indices, axis)
+    elif reduce == "amax" or reduce == "amin":
+      best = put_along_axis(detach(arr), indices, detach(given), axis, reduce, include_self)
+      own_wins = logical_or(arr == best, isnan(arr))
+      wins = logical_or(given == take_along_axis(best, indices, axis), isnan(given))
+      share = out_grad / put_along_axis(cast(own_wins, zero.dtype), indices, cast(wins, zero.dtype), axis, "add", include_self)
+      left = where(own_wins, share, 0)
+      taken = where(wins, take_along_axis(share, indices, axis), 0)
+    elif reduce == "mul" or reduce == "multiply":
+      if include_self:
+        left = put_along_axis(out_grad, indices, given, axis, "mul")
+      taken = take_along_axis(out_grad * arr if include_self else out_grad, indices, axis)
+      if indices.size > 1:
+        # Sorting makes the factors of a place neighbours. Scans that double their reach then
+        # multiply those before each and those after it, so every derivative is right at zeros.
+        places, order = argsort(cast(indices, "int64") % arr.shape[axis], axis)
+        factors = take_along_axis(expand(given, indices.shape), order, axis)
+        others = zero + 1
+        for side in [1, -1]:
+          product = factors
+          is_first = True
+          for distance in [side] + [side * 2 ** k for k in range(62) if 2 ** k < indices.shape[axis] - 1]:
+            is_fellow = logical_and(roll(places, [distance], [axis]) == places, roll(ordinals, [distance], [axis]) == ordinals - distance)
+            moved = where(is_fellow, roll(product, [distance], [axis]), 1)
+            product = moved if is_first else product * moved
+            is_first = False
+          others = others * product
+        taken = taken * put_along_axis(others, order, others, axis)
+    else:
+      taken = take_along_axis(out_grad, indices, axis)
+      if reduce == "assign":
+        winners = put_along_axis(full_like(out_grad, 0, "int64"), indices, ordinals, axis)
+        taken = where(take_along_axis(winners, indices, axis) == ordinals, taken, 0)
+    arr_grad = left if include_self and reduce != "assign" else put_along_axis(left, indices, zero, axis)
+    sizes = [1] * (taken.ndim - values.ndim) + values.shape
+    spread = [i for i in range(taken.ndim) if sizes[i] != taken.shape[i]]
+    values_grad = reshape(sum(taken, spread) if len(spread) > 0 else taken, values.shape)
+  no_need_buffer : out
 
 - op : embedding
   doc : The row of `weight` for each id in x. The id `padding_idx` gives zeros and no gradient; -1
@@ -184,6 +236,29 @@
   args : (Tensor x, Tensor grad_weight_grad, int64_t padding_idx)
   output : Tensor(grad_out_grad)
   invoke : embedding(x, grad_weight_grad, padding_idx)
+
+- op : embedding_with_scaled_gradient
+  doc : |
+    embedding, with each row's gradient divided by the number of times that x names it.
+  args : (Tensor x, Tensor weight, int64_t padding_idx = -1)
+  output : Tensor(out)
+  composite : embedding(x, weight, padding_idx)
+  backward : embedding_with_scaled_gradient_grad
+
+- backward_op : embedding_with_scaled_gradient_grad
+  forward : embedding_with_scaled_gradient
+  args : (Tensor x, Tensor weight, Tensor out_grad, int64_t padding_idx = -1)
+  output : Tensor(weight_grad)
+  composite : |
+    assert weight.ndim == 2, f"weight must be a matrix, but has shape {weight.shape}"
+    shape = [*x.shape, weight.shape[1]]
+    assert out_grad.shape == shape, f"out_grad must have shape {shape}, but has {out_grad.shape}"
+    ids = reshape(x, [*x.shape, 1])
+    uses = scatter_nd_add(full(weight.shape[:1], 0, "int64", x.place), ids, full_like(x, 1, "int64"))
+    divisors = cast(reshape(gather_nd(uses, ids), ids.shape), promote(out_grad.dtype, "float32"))
+    weight_grad = embedding_grad(x, weight, out_grad / divisors, padding_idx, False)
+  no_need_buffer : weight
+  inexact : true
 
 - op : segment_amax
   doc : For each of `count` segments, the largest of the rows of x that `index` assigns to it, or

@@ -35,10 +35,14 @@ def samples():
         for reduce, include_self in [("assign", True), ("add", True), ("add", False)]:
             yield "put_along_axis", (arr, indices, values, axis, reduce, include_self)
     yield "put_along_axis", (spread(2, 3), ints([[0, 2], [1, 0]]), spread(2), 1, "assign", True)
+    crowded = ints([[2, 0, 2, 2], [1, 1, 0, 1]])
+    for reduce, include_self in [("mul", True), ("mean", False), ("amax", True)]:
+        yield "put_along_axis", (spread(2, 3), crowded, spread(2, 4), 1, reduce, include_self)
     ids = np.array([[1, 2, 1], [2, 0, 1]])
     for x, padding_idx in [(ids, -1), (ids.astype("int32"), 1), (np.array(3), 0), (ids[:0], -1)]:
         yield "embedding", (x, spread(4, 2), padding_idx, False)
     yield "embedding", (ids, spread(3, 2), 1, True)
+    yield "embedding_with_scaled_gradient", (ids, spread(4, 2), 0)
     for x in (spread(5), spread(5, 2), spread(5, 0)):
         yield "segment_amax", (x, np.array([1, 0, 2, 1, 1]), 3)
 

@@ -97,3 +97,12 @@ def test_a_sparse_gradient_passes_through_dense_ops():
     table = leaf(np.ones((3, 2)))
     ops.embedding(tensor([2]), table * 5, -1, True).sum().backward()
     assert table.grad.tolist() == [[0, 0], [0, 0], [5, 5]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_a_scaled_gradient_is_the_mean_over_a_rows_uses(dtype):
+    weight = tensor([[1], [2], [3], [4]], dtype, requires_grad=True)
+    out = ops.embedding_with_scaled_gradient(tensor([[2, 0], [2, 1]], "int32"), weight, 1)
+    assert out.tolist() == [[[3], [1]], [[3], [0]]]
+    out.backward(tensor([[[1], [5]], [[2], [7]]], dtype))
+    assert weight.grad.tolist() == [[5], [0], [1.5], [0]]

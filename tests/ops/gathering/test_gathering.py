@@ -99,7 +99,7 @@ BAD_CALLS = [
     ("take_along_axis", (X, tensor([[0], [0], [0]]), 1), ValueError, "no longer"),
     ("take_along_axis", (X, tensor([[HUGE]]), 1), IndexError, "out of range"),
     ("put_along_axis", (X, ROW, X, 1), ValueError, "values"),
-    ("put_along_axis", (X, ROW, SCALAR, 1, "mean"), NotImplementedError, "'mean'"),
+    ("put_along_axis", (ROW, ROW, ROW, 1, "mean"), NotImplementedError, "needs floats"),
     ("put_along_axis", (X, ROW, SCALAR, 1, "plus"), ValueError, "'plus'"),
 ]
 
