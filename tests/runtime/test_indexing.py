@@ -84,11 +84,10 @@ def test_an_index_out_of_range_raises(key):
         x[key] = 1
 
 
-@pytest.mark.parametrize(
-    "key", [1.0, "a", True, np.True_, [0], np.array([0]), tensor([0]), tensor(0), ((0,),)]
-)
-def test_only_basic_indices_are_taken(key):
-    with pytest.raises(TypeError, match="an index must be an int, a slice"):
+@pytest.mark.parametrize("key", [1.0, "a", {}, [0.5], np.zeros(0), tensor([0.0]), [10**30], [None]])
+@pytest.mark.parametrize("error", [TypeError, IndexError])
+def test_what_is_no_index_raises(key, error):
+    with pytest.raises(error, match="an index must be an int, a slice"):
         tensor(iota(3, 2))[key]
 
 

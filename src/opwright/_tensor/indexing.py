@@ -1,23 +1,24 @@
-"""NumPy's basic indexing, as calls of the slicing ops."""
+"""NumPy's indexing, as calls of the slicing and indexing ops."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from opwright import _dtypes, ops
 from opwright._core import Tensor
+from opwright._tensor.creation import tensor
+from opwright._tensor.index_arrays import Selection, coordinates_of
+from opwright._tensor.index_keys import Key, is_mask
 
 
 class _Window:
-    """What a key selects from a tensor of some shape, in the terms of the ops."""
+    """What a key without arrays selects, in the terms of the slicing ops."""
 
     __slots__ = ("axes", "dropped", "ends", "new_axes", "starts", "steps")
 
-    def __init__(self, key: object, shape: tuple[int, ...]) -> None:
+    def __init__(self, key: Key, shape: tuple[int, ...]) -> None:
         self.axes: list[int] = []
         self.starts: list[int] = []
         self.ends: list[int] = []
@@ -26,39 +27,15 @@ class _Window:
         # Positions in the result.
         self.new_axes: list[int] = []
 
-        parts = key if isinstance(key, tuple) else (key,)
-        named = ellipses = 0
-        for part in parts:
-            ellipses += part is Ellipsis
-            named += part is not Ellipsis and part is not None
-        if ellipses > 1:
-            raise IndexError(f"an index may hold one ellipsis (...), but this holds {ellipses}")
-        if named > len(shape):
-            raise IndexError(f"a tensor of shape {shape} cannot take {named} indices")
-
-        axis = 0
-        for part in parts:
+        for axis, part in key.parts:
             if part is None:
                 self.new_axes.append(axis - len(self.dropped) + len(self.new_axes))
-            elif part is Ellipsis:
-                axis += len(shape) - named
-            else:
-                select = self._select_slice if isinstance(part, slice) else self._select_one
-                select(part, axis, shape[axis])
-                axis += 1
-
-    def _select_one(self, part: Any, axis: int, size: int) -> None:
-        # To NumPy a bool is a mask, not 0 or 1.
-        if isinstance(part, bool | np.bool_):
-            raise _not_basic(part)
-        try:
-            index = operator.index(part)
-        except TypeError:
-            raise _not_basic(part) from None
-        if not -size <= index < size:
-            raise IndexError(f"index {index} is out of range for axis {axis} of size {size}")
-        self._add(axis, index % size, index % size + 1, 1)
-        self.dropped.append(axis)
+            elif isinstance(part, slice):
+                self._select_slice(part, axis, shape[axis])
+            elif isinstance(part, int):
+                start = part % shape[axis]
+                self._add(axis, start, start + 1, 1)
+                self.dropped.append(axis)
 
     def _select_slice(self, part: slice, axis: int, size: int) -> None:
         start, end, step = part.indices(size)
@@ -77,15 +54,13 @@ class _Window:
         self.steps.append(step)
 
 
-def _not_basic(part: object) -> TypeError:
-    return TypeError(
-        f"an index must be an int, a slice, None or ..., but is {type(part).__name__}; "
-        "for arrays of indices or masks use ops.gather, ops.take_along_axis or ops.where"
-    )
+def get_item(self: Tensor, index: object) -> Tensor:
+    shape = self.shape
+    key = Key(index, shape)
+    return _get_by_arrays(self, key) if key.has_arrays else _view(self, _Window(key, shape))
 
 
-def get_item(self: Tensor, key: object) -> Tensor:
-    window = _Window(key, self.shape)
+def _view(self: Tensor, window: _Window) -> Tensor:
     if window.steps.count(1) == len(window.steps):
         view = ops.slice(self, window.axes, window.starts, window.ends, (), window.dropped)
     else:
@@ -95,11 +70,26 @@ def get_item(self: Tensor, key: object) -> Tensor:
     return ops.unsqueeze(view, window.new_axes) if window.new_axes else view
 
 
-def set_item(self: Tensor, key: object, value: object) -> None:
-    window = _Window(key, self.shape)
+def _get_by_arrays(self: Tensor, key: Key) -> Tensor:
+    if (lone := key.lone_tensor()) and lone[1].ndim == 1:
+        # gather needs no indices for the other axes, and has a sharding rule.
+        axis, index = lone
+        index = coordinates_of(index) if is_mask(index) else index
+        return ops.gather(self, _beside(self, index), axis)
+    indices = [_beside(self, each) for each in Selection(key, self.shape).indices]
+    return ops.index_get(self if self.ndim else ops.reshape(self, (1,)), indices)
+
+
+def set_item(self: Tensor, index: object, value: object) -> None:
+    shape = self.shape
+    key, values = Key(index, shape), _as_values(value, self)
+    if key.has_arrays:
+        _set_by_arrays(self, key, values)
+        return
+    window = _Window(key, shape)
     ops.set_value_with_tensor_(
         self,
-        value if isinstance(value, Tensor) else _as_element(value, self),
+        values,
         window.starts,
         window.ends,
         window.steps,
@@ -109,11 +99,44 @@ def set_item(self: Tensor, key: object, value: object) -> None:
     )
 
 
-def _as_element(value: object, target: Tensor) -> Tensor:
+def _set_by_arrays(self: Tensor, key: Key, values: Tensor) -> None:
+    if values.dtype is not self.dtype:
+        values = ops.cast(values, self.dtype)
+    if (lone := key.lone_tensor()) and is_mask(lone[1]) and lone[1].size and values.size == 1:
+        # No shape depends on the mask's values then, so this can be traced and sharded.
+        axis, mask = lone
+        keeps = ops.reshape(~mask, (*mask.shape, *[1] * (self.ndim - axis - mask.ndim)))
+        ops.where_(_beside(self, keeps), self, _without_leading_units(values, 0))
+        return
+    selection = Selection(key, self.shape)
+    indices = [_beside(self, each) for each in selection.indices]
+    values = _without_leading_units(values, len(selection.shape))
+    if self.ndim:
+        ops.index_put_(self, indices, values)
+    else:
+        row = ops.reshape(ops.assign(self), (1,))
+        self[...] = ops.index_put(row, indices, values)
+
+
+def _beside(self: Tensor, index: Tensor) -> Tensor:
+    """An op copies an index to a device, but not to meta."""
+    return index.to("meta") if self.place == "meta" else index
+
+
+def _without_leading_units(values: Tensor, rank: int) -> Tensor:
+    extra = values.shape[: max(values.ndim - rank, 0)]
+    return ops.reshape(values, values.shape[len(extra) :]) if set(extra) == {1} else values
+
+
+def _as_values(value: object, target: Tensor) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, np.ndarray) and value.ndim:
+        return tensor(value, target.dtype).to(target.place)
     number = value if isinstance(value, int | float) else _dtypes.plain_number(value)
     if number is None:
         raise TypeError(
-            f"a number or a Tensor can be assigned, but the value is {type(value).__name__}; "
+            f"a number, array or Tensor can be assigned, but the value is {type(value).__name__}; "
             "convert it with opwright.tensor()"
         )
     dtype = target.dtype
