@@ -100,3 +100,9 @@
     func : first_positive
   pure : true
   backward : auto
+
+- op : slope_of_cube
+  args : (Tensor x)
+  output : Tensor(out)
+  composite : cubed_grad(x, full_like(x, 1))
+  backward : auto

@@ -24,6 +24,7 @@ def test_every_order(own, leaf):
     check_op(own.spread_out, leaf(2, 3), leaf(4, 3), order=3)
     check_op(own.turned, leaf(2, 3), 3, order=3)
     check_op(own.cubed, leaf(3), order=3)
+    check_op(own.slope_of_cube, leaf(3), order=2)
     check_op(own.product_of, [leaf(2), leaf(2) + 1], leaf(2), order=3)
     check_op(own.first_positive, [leaf(3)], "relu", order=3)
     check_op(own.blend_, leaf(3).detach(), leaf(3).detach() * 2, order=3)

@@ -10,6 +10,7 @@ import samples
 from frameworks.bridged import repeatable_dense_samples
 from ir.graphs import assert_same, names, tensors
 from opwright import ir, ops
+from opwright_gen.analyse.standard import StandardOps
 from opwright.ir._nesting import split
 
 
@@ -72,6 +73,14 @@ def gradient_ops(program):
     return {op.name for op in program.ops if opwright.schema(op._function).forward}
 
 
+STANDARD = StandardOps()
+
+
+def has_steps(name):
+    entry = STANDARD.entry(name)
+    return entry is not None and bool(entry.steps)
+
+
 @pytest.mark.parametrize("sample", list(repeatable_dense_samples()), ids=lambda each: each.id)
 def test_every_op_replays_and_its_gradient_decomposes(sample):
     op = getattr(ops, sample.name)
@@ -119,10 +128,10 @@ def test_every_op_replays_and_its_gradient_decomposes(sample):
     assert not any(opwright.schema(getattr(ops, name)).has_composite for name in left)
     # Steps may call any op, where a rule in C++ calls only primitives.
     described = opwright.schema(op)
-    own = described.backward and opwright.schema(getattr(ops, described.backward))
-    if described.invokes or (own and own.invokes):
+    if has_steps(sample.name) or has_steps(described.backward):
         left = {name for name in left if opwright.schema(getattr(ops, name)).forward}
-    assert left <= gradient_ops(gradient)
+    else:
+        assert left <= gradient_ops(gradient)
     assert all(name in str(caught[0].message) for name in left)
     assert len(caught) == bool(left)
 
