@@ -1,13 +1,10 @@
 // Converts arguments and results for every op library.
 #include <climits>
-#include <unordered_map>
 
 #include "python/module.h"
+#include "python/shutdown.h"
 
 namespace opwright::python {
-
-using detail::ArgumentName;
-using detail::Op;
 
 namespace {
 
@@ -35,213 +32,150 @@ nb::handle dtype_object(size_t index) {
   return objects[index];
 }
 
-// Borrowed from their modules, which are never unloaded.
-std::unordered_map<const Op*, nb::handle>& functions() {
-  static auto* all = new std::unordered_map<const Op*, nb::handle>;
-  return *all;
+// The number or the tuple that a tensor holds. `kind` is as in a schema.
+[[gnu::cold]] nb::object numbers_in(ArgumentName name, nb::handle tensor, const char* kind) {
+  const std::string whole = detail::join(name.function, ": ", name.argument);
+  return call_python(helper("_call.attributes", "read_tensor"), tensor, whole.c_str(), kind);
 }
 
-class Bridge final : public detail::PythonBridge {
- public:
-  const Tensor& tensor(ArgumentName name, nb::handle value) const override {
-    if (const Tensor* tensor = as_tensor(value)) return *tensor;
-    static const Tensor absent;
-    if (value.is_none()) return absent;
-    throw_type(name, "an opwright.Tensor", value);
-  }
+std::optional<Scalar> number_in(ArgumentName name, nb::handle value, const char* kind) {
+  return as_tensor(value) ? as_number(numbers_in(name, value, kind)) : as_number(value);
+}
 
-  TensorList tensors(ArgumentName name, nb::handle value, bool optional) const override {
-    TensorList list;
-    if (optional && value.is_none()) return list;
-    if (!is_sequence(value)) throw_type(name, "a list of tensors", value);
-    for (const nb::handle item : nb::tuple(value)) {
-      const Tensor* tensor = as_tensor(item);
-      if (!tensor) {
-        throw_type({name.function, detail::join(name.argument, "[", list.size(), "]").c_str()},
-                   "an opwright.Tensor", item);
-      }
-      list.push_back(*tensor);
-    }
-    return list;
+int64_t integer(ArgumentName name, nb::handle value, const char* expected) {
+  const std::optional<Scalar> number = number_in(name, value, "int");
+  if (number && !number->is_floating()) return number->to<int64_t>();
+  if (number && PyLong_Check(value.ptr())) {
+    throw ValueError(name.function, ": ", name.argument, " must fit 64 bits, but is ",
+                     number->to<double>());
   }
-
-  void read(ArgumentName name, nb::handle value, bool* result) const override {
-    const std::optional<Scalar> number = as_number(value);
-    if (!number || !number->is_bool()) throw_type(name, "a bool", value);
-    *result = number->to<bool>();
-  }
-
-  void read(ArgumentName name, nb::handle value, int* result) const override {
-    int64_t wide;
-    read(name, value, &wide);
-    if (wide < INT_MIN || wide > INT_MAX) {
-      throw ValueError(name.function, ": ", name.argument, " must fit 32 bits, but is ", wide);
-    }
-    *result = static_cast<int>(wide);
-  }
-
-  void read(ArgumentName name, nb::handle value, int64_t* result) const override {
-    *result = integer(name, value, "an int");
-  }
-
-  void read(ArgumentName name, nb::handle value, double* result) const override {
-    Scalar number;
-    read(name, value, &number);
-    *result = number.to<double>();
-  }
-
-  void read(ArgumentName name, nb::handle value, std::string* result) const override {
-    if (!PyUnicode_Check(value.ptr())) throw_type(name, "a str", value);
-    Py_ssize_t size;
-    const char* text = PyUnicode_AsUTF8AndSize(value.ptr(), &size);
-    if (!text) throw nb::python_error();
-    result->assign(text, size);
-  }
-
-  void read(ArgumentName name, nb::handle value, Scalar* result) const override {
-    const std::optional<Scalar> number = as_number(value);
-    if (!number) throw_type(name, "a number", value);
-    *result = *number;
-  }
-
-  void read(ArgumentName name, nb::handle value, DType* result) const override {
-    for (size_t code = 0; code < detail::kDTypeCount; ++code) {
-      *result = static_cast<DType>(code);
-      if (value.is(dtype_object(code))) return;
-    }
-    const std::string context = detail::join(name.function, ": ", name.argument);
-    read(name, helper("_dtypes", "resolve")(value, context.c_str()), result);
-  }
-
-  void read(ArgumentName name, nb::handle value, Place* result) const override {
-    *result = Place();
-    if (value.is_none()) return;
-    std::string text;
-    read(name, value, &text);
-    try {
-      *result = Place(text);
-    } catch (Error& error) {
-      error.add_context(name.function);
-      throw;
-    }
-  }
-
-  void read(ArgumentName name, nb::handle value, IntArray* result) const override {
-    constexpr const char* kExpected = "an int or a list of ints";
-    result->clear();
-    if (!is_sequence(value)) return result->push_back(integer(name, value, kExpected));
-    for (const nb::handle item : nb::tuple(value))
-      result->push_back(integer(name, item, kExpected));
-  }
-
-  nb::tuple items(ArgumentName name, nb::handle value) const override {
-    if (!is_sequence(value)) throw_type(name, "a list or a tuple", value);
-    return nb::tuple(value);
-  }
-
-  nb::object wrap(Tensor tensor) const override {
-    if (!tensor) return nb::none();
-    nb::object object = nb::inst_alloc(tensor_type);
-    new (nb::inst_ptr<Tensor>(object)) Tensor(std::move(tensor));
-    nb::inst_mark_ready(object);
-    return object;
-  }
-
-  nb::object add_into(const Op& op, const nb::handle* handles) const override {
-    return python::add_into(op, handles);
-  }
-
-  const char* parameter_name(const Op& op, size_t parameter) const override {
-    if (parameter < op.inputs.size()) return op.inputs[parameter].name;
-    parameter -= op.inputs.size();
-    if (parameter < op.attributes.size()) return op.attributes[parameter].name;
-    // No call can spell the last.
-    return parameter == op.attributes.size() ? "needs" : has_into_keyword(op) ? "into" : "no into";
-  }
-
-  nb::object default_value(const Op& op, size_t parameter) const override {
-    const char* text = default_text(op, parameter);
-    return text ? helper("_call.schema", "evaluate_default")(text) : nb::object();
-  }
-
-  std::string signature(const Op& op) const override {
-    std::string text;
-    size_t index = 0;
-    const auto add = [&](const char* name, const std::string& type) {
-      const char* fallback = default_text(op, index);
-      text += detail::join(index++ ? ", " : "", name, ": ", type, fallback ? " = " : "",
-                           fallback ? fallback : "");
-    };
-    for (const detail::TensorSpec& input : op.inputs) {
-      add(input.name, detail::join(input.has(detail::kList) ? "Sequence[Tensor]" : "Tensor",
-                                   input.has(detail::kOptional) ? " | None" : ""));
-    }
-    for (const detail::AttributeSpec& each : op.attributes) add(each.name, each.python_type);
-    if (op.has(detail::kGradient)) text += detail::join(index ? ", " : "", "*, needs=None");
-    if (has_into_keyword(op)) text += ", into=None";
-    std::string results;
-    size_t count = 0;
-    for (const detail::TensorSpec& output : op.outputs) {
-      if (!op.returns(output)) continue;
-      results +=
-          detail::join(count++ ? ", " : "", output.has(detail::kList) ? "list[Tensor]" : "Tensor");
-    }
-    if (count > 1) results = "tuple[" + results + "]";
-    return detail::join("def ", op.name, "(", text, ") -> ", results);
-  }
-
-  void remember(nb::module_& module, const Op& op) const override {
-    if (!nb::hasattr(module, "_descriptors")) module.attr("_descriptors") = nb::dict();
-    module.attr("_descriptors")[op.name] = nb::capsule(&op, "opwright.Op");
-    module.attr(op.name) = as_op_function(module.attr(op.name));
-    functions()[&op] = nb::object(module.attr(op.name));
-  }
-
-  void expect_same_runtime(void (*function)()) const override {
-    if (function == detail::run_pending_setups) return;
-    throw nb::import_error(
-        "this library has its own copy of opwright's runtime, which would ignore no_grad and "
-        "every other mode. `auditwheel repair` makes one; build the wheel with `opwright wheel`");
-  }
-
- private:
-  static int64_t integer(ArgumentName name, nb::handle value, const char* expected) {
-    const std::optional<Scalar> number = as_number(value);
-    if (number && !number->is_floating()) return number->to<int64_t>();
-    if (number && PyLong_Check(value.ptr())) {
-      throw ValueError(name.function, ": ", name.argument, " must fit 64 bits, but is ",
-                       number->to<double>());
-    }
-    throw_type(name, expected, value);
-  }
-
-  // Optional inputs default to None, if nothing required follows them.
-  static const char* default_text(const Op& op, size_t parameter) {
-    const size_t inputs = op.inputs.size();
-    if (parameter >= inputs + op.attributes.size()) return "None";
-    if (parameter >= inputs) return op.attributes[parameter - inputs].default_value;
-    const bool last =
-        op.inputs[parameter].has(detail::kOptional) && default_text(op, parameter + 1);
-    for (const detail::AttributeSpec& each : op.attributes) {
-      if (!each.default_value) return nullptr;
-    }
-    return last ? "None" : nullptr;
-  }
-};
+  throw_type(name, expected, value);
+}
 
 }  // namespace
 
 nb::handle tensor_type;
 
-const detail::PythonBridge& bridge() {
-  static const Bridge instance;
-  return instance;
+const Tensor& Bridge::tensor(ArgumentName name, nb::handle value) const {
+  if (const Tensor* tensor = as_tensor(value)) return *tensor;
+  static const Tensor absent;
+  if (value.is_none()) return absent;
+  throw_type(name, "an opwright.Tensor", value);
 }
 
-nb::handle function_of(const Op& op) {
-  const auto found = functions().find(&op);
-  if (found != functions().end()) return found->second;
-  throw RuntimeError(op.name, ": import its library, ", op.library, ", to trace or shard it");
+TensorList Bridge::tensors(ArgumentName name, nb::handle value, bool optional) const {
+  TensorList list;
+  if (optional && value.is_none()) return list;
+  if (!is_sequence(value)) throw_type(name, "a list of tensors", value);
+  for (const nb::handle item : nb::tuple(value)) {
+    const Tensor* tensor = as_tensor(item);
+    if (!tensor) {
+      throw_type({name.function, detail::join(name.argument, "[", list.size(), "]").c_str()},
+                 "an opwright.Tensor", item);
+    }
+    list.push_back(*tensor);
+  }
+  return list;
+}
+
+void Bridge::read(ArgumentName name, nb::handle value, bool* result) const {
+  const std::optional<Scalar> number = number_in(name, value, "bool");
+  if (!number || !number->is_bool()) throw_type(name, "a bool", value);
+  *result = number->to<bool>();
+}
+
+void Bridge::read(ArgumentName name, nb::handle value, int* result) const {
+  int64_t wide;
+  read(name, value, &wide);
+  if (wide < INT_MIN || wide > INT_MAX) {
+    throw ValueError(name.function, ": ", name.argument, " must fit 32 bits, but is ", wide);
+  }
+  *result = static_cast<int>(wide);
+}
+
+void Bridge::read(ArgumentName name, nb::handle value, int64_t* result) const {
+  *result = integer(name, value, "an int");
+}
+
+void Bridge::read(ArgumentName name, nb::handle value, double* result) const {
+  Scalar number;
+  read(name, value, &number);
+  *result = number.to<double>();
+}
+
+void Bridge::read(ArgumentName name, nb::handle value, std::string* result) const {
+  if (!PyUnicode_Check(value.ptr())) throw_type(name, "a str", value);
+  Py_ssize_t size;
+  const char* text = PyUnicode_AsUTF8AndSize(value.ptr(), &size);
+  if (!text) throw nb::python_error();
+  result->assign(text, size);
+}
+
+void Bridge::read(ArgumentName name, nb::handle value, Scalar* result) const {
+  const std::optional<Scalar> number = number_in(name, value, "Scalar");
+  if (!number) throw_type(name, "a number", value);
+  *result = *number;
+}
+
+void Bridge::read(ArgumentName name, nb::handle value, DType* result) const {
+  for (size_t code = 0; code < detail::kDTypeCount; ++code) {
+    *result = static_cast<DType>(code);
+    if (value.is(dtype_object(code))) return;
+  }
+  const std::string context = detail::join(name.function, ": ", name.argument);
+  read(name, helper("_dtypes", "resolve")(value, context.c_str()), result);
+}
+
+void Bridge::read(ArgumentName name, nb::handle value, Place* result) const {
+  *result = Place();
+  if (value.is_none()) return;
+  std::string text;
+  read(name, value, &text);
+  try {
+    *result = Place(text);
+  } catch (Error& error) {
+    error.add_context(name.function);
+    throw;
+  }
+}
+
+void Bridge::read(ArgumentName name, nb::handle value, IntArray* result) const {
+  constexpr const char* kExpected = "an int or a list of ints";
+  if (as_tensor(value)) return read(name, numbers_in(name, value, "int[]"), result);
+  result->clear();
+  if (!is_sequence(value)) return result->push_back(integer(name, value, kExpected));
+  for (const nb::handle item : nb::tuple(value)) result->push_back(integer(name, item, kExpected));
+}
+
+template <typename T>
+void Bridge::read(ArgumentName name, nb::handle value, std::vector<T>* result) const {
+  if (as_tensor(value)) {
+    const char* kind = std::is_same_v<T, std::string> ? "str[]" : "Scalar[]";
+    return read(name, numbers_in(name, value, kind), result);
+  }
+  for (const nb::handle item : items(name, value)) {
+    T each;
+    read(name, item, &each);
+    result->push_back(each);
+  }
+}
+
+template void Bridge::read(ArgumentName, nb::handle, std::vector<bool>*) const;
+template void Bridge::read(ArgumentName, nb::handle, std::vector<double>*) const;
+template void Bridge::read(ArgumentName, nb::handle, std::vector<std::string>*) const;
+template void Bridge::read(ArgumentName, nb::handle, std::vector<Scalar>*) const;
+
+nb::tuple Bridge::items(ArgumentName name, nb::handle value) const {
+  if (!is_sequence(value)) throw_type(name, "a list or a tuple", value);
+  return nb::tuple(value);
+}
+
+nb::object Bridge::wrap(Tensor tensor) const {
+  if (!tensor) return nb::none();
+  nb::object object = nb::inst_alloc(tensor_type);
+  new (nb::inst_ptr<Tensor>(object)) Tensor(std::move(tensor));
+  nb::inst_mark_ready(object);
+  return object;
 }
 
 Tensor* as_tensor(nb::handle value) {
@@ -280,7 +214,12 @@ nb::object to_python(Scalar value) {
 }
 
 nb::object helper(const char* module, const char* name) {
-  return nb::module_::import_(detail::join("opwright.", module).c_str()).attr(name);
+  const nb::str whole(detail::join("opwright.", module).c_str());
+  // An import takes a microsecond even to find that it has been done.
+  const nb::object imported = nb::steal(PyImport_GetModule(whole.ptr()));
+  if (!imported) PyErr_Clear();
+  const nb::object found = imported ? nb::getattr(imported, name, nb::handle()) : nb::object();
+  return found ? found : nb::module_::import_(whole).attr(name);
 }
 
 }  // namespace opwright::python

@@ -3,6 +3,7 @@
 #include "core/backends.h"
 #include "core/tensor_memory.h"
 #include "opwright/detail/axes.h"
+#include "python/op_function.h"
 #include "python/values.h"
 
 namespace opwright::python {
@@ -106,13 +107,38 @@ nb::object describe_shapes(const Op& op) {
   return nb::make_tuple(axes, rules, tensors);
 }
 
+nb::list describe_attributes(const Binding& binding, const Parameters& parameters) {
+  const Leniency& leniency = binding.leniency;
+  nb::list attributes;
+  int position = binding.op->inputs.size();
+  for (const AttributeSpec& each : binding.op->attributes) {
+    nb::list aliases;
+    for (const char* alias : leniency.aliases) {
+      if (alias && position == leniency.aliased) aliases.append(alias);
+    }
+    const nb::handle fallback = parameters.default_of(position);
+    nb::dict entry;
+    entry["name"] = each.name;
+    entry["type"] = each.type;
+    entry["kind"] = kKinds[static_cast<int>(each.kind)];
+    entry["has_default"] = fallback.is_valid();
+    if (fallback) entry["default"] = fallback;
+    entry["aliases"] = nb::tuple(aliases);
+    entry["none_means_all"] = position++ == leniency.axes;
+    attributes.append(entry);
+  }
+  return attributes;
+}
+
+nb::object descriptor_of(nb::handle function) {
+  const Binding* binding = binding_of(function);
+  return binding ? nb::object(nb::capsule(binding->op, "opwright.Op")) : nb::none();
+}
+
 nb::dict describe(const nb::capsule& descriptor) {
   const Op& op = *static_cast<const Op*>(descriptor.data("opwright.Op"));
-  nb::list attributes;
-  for (const AttributeSpec& each : op.attributes) {
-    attributes.append(nb::make_tuple(each.name, each.type, kKinds[static_cast<int>(each.kind)],
-                                     text_or_none(each.default_value)));
-  }
+  const Binding& binding = *binding_of(function_of(op));
+  const Parameters& parameters = parameters_of(function_of(op));
   nb::list roles;
   for (const Role& role : op.roles) {
     roles.append(nb::make_tuple(kOrigins[role.origin], role.position, text_or_none(role.name)));
@@ -120,12 +146,14 @@ nb::dict describe(const nb::capsule& descriptor) {
   nb::dict fields;
   fields["library"] = op.library;
   fields["name"] = op.name;
+  fields["doc"] = binding.doc;
   fields["inputs"] = describe_tensors(op, op.inputs);
   for (size_t i = 0; i < op.inputs.size(); ++i) {
-    fields["inputs"][i]["has_default"] = bridge().default_value(op, i).is_valid();
+    fields["inputs"][i]["has_default"] = parameters.default_of(i).is_valid();
+    fields["inputs"][i]["takes_number"] = i < 64 && (binding.leniency.numbers >> i) & 1;
     fields["inputs"][i]["is_autocast"] = op.is_autocast(i);
   }
-  fields["attributes"] = attributes;
+  fields["attributes"] = describe_attributes(binding, parameters);
   fields["outputs"] = describe_tensors(op, op.outputs);
   for (size_t i = 0, shown = 0; i < op.outputs.size(); ++i) {
     if (op.returns(op.outputs[i])) fields["outputs"][shown++]["shaped_like"] = shaped_like(op, i);
@@ -152,6 +180,13 @@ nb::dict describe(const nb::capsule& descriptor) {
   return fields;
 }
 
+nb::object promote_dtypes(nb::handle first, nb::handle second) {
+  DType a, b;
+  bridge().read({"promote", "a dtype"}, first, &a);
+  bridge().read({"promote", "a dtype"}, second, &b);
+  return to_python(promote(a, b));
+}
+
 // On meta, but with a storage of its own, by which its views are known.
 nb::object stand_in(nb::handle shape, nb::handle dtype) {
   Tensor tensor = hollow(meta_from_python("stand_in", shape, dtype), Place::meta());
@@ -171,7 +206,9 @@ nb::tuple pull_back_lists(nb::handle outputs, nb::handle inputs, nb::handle seed
 }  // namespace
 
 void bind_calls(nb::module_& module) {
+  module.def("descriptor_of", descriptor_of, nb::arg().none());
   module.def("describe", describe);
+  module.def("promote", promote_dtypes);
   module.def("stand_in", stand_in);
   module.def("pull_back", pull_back_lists);
 }

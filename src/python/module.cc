@@ -138,7 +138,7 @@ NB_MODULE(_core, module) {
   bind_modes(module);
   bind_inspection(module);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(excuse_daemon_threads));
-  module.attr("bridge") = nb::capsule(&bridge());
+  module.attr("bridge") = nb::capsule(static_cast<const detail::PythonBridge*>(&bridge()));
   module.attr("DTYPES") = dtype_rows();
   module.def("grad", compute_grad);
   module.def("get_num_threads", get_num_threads, "How many threads a large kernel uses.");

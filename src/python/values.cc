@@ -1,5 +1,7 @@
 #include "python/values.h"
 
+#include <array>
+
 namespace opwright::python {
 namespace {
 
@@ -18,12 +20,31 @@ nb::object convert(const std::vector<T>& values) {
   return nb::tuple(list);
 }
 
+template <size_t Kind>
+const void* read_as(ArgumentName name, nb::handle value, detail::Attribute* result) {
+  auto& held = result->emplace<Kind>();
+  bridge().read(name, value, &held);
+  return &held;
+}
+
+template <size_t... Kinds>
+constexpr auto readers_for(std::index_sequence<Kinds...>) {
+  return std::array{&read_as<Kinds>...};
+}
+
 }  // namespace
 
-detail::Attribute attribute_from_python(detail::ArgumentName name, detail::AttributeKind kind,
+const void* read_attribute(ArgumentName name, detail::AttributeKind kind, nb::handle value,
+                           detail::Attribute* result) {
+  static constexpr auto kReaders =
+      readers_for(std::make_index_sequence<std::variant_size_v<detail::Attribute>>());
+  return kReaders[static_cast<size_t>(kind)](name, value, result);
+}
+
+detail::Attribute attribute_from_python(ArgumentName name, detail::AttributeKind kind,
                                         nb::handle value) {
-  detail::Attribute attribute = detail::blank_attribute(kind);
-  std::visit([&](auto& held) { bridge().read(name, value, &held); }, attribute);
+  detail::Attribute attribute;
+  read_attribute(name, kind, value, &attribute);
   return attribute;
 }
 

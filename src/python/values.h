@@ -10,7 +10,10 @@ MetaTensor meta_from_python(const char* function, nb::handle shape, nb::handle d
 nb::tuple to_tuple(const IntArray& values);
 nb::tuple to_objects(TensorList tensors);
 nb::object attribute_to_python(const detail::Attribute& attribute);
-detail::Attribute attribute_from_python(detail::ArgumentName name, detail::AttributeKind kind,
+// Gives the address of what `result` then holds.
+const void* read_attribute(ArgumentName name, detail::AttributeKind kind, nb::handle value,
+                           detail::Attribute* result);
+detail::Attribute attribute_from_python(ArgumentName name, detail::AttributeKind kind,
                                         nb::handle value);
 
 }  // namespace opwright::python

@@ -339,3 +339,9 @@ def test_an_added_kernel_need_not_work_in_place_or_in_16_bits(dtype):
         ops.softmax_(x, 0)
     expected = ops.softmax(on("cpu", GRID, dtype), 0)
     np.testing.assert_allclose(x.numpy(), expected.numpy(), rtol=1e-2)
+
+
+def test_attributes_on_a_device_and_numbers_beside_it():
+    x = on(TOY, GRID)
+    found = ops.maximum(ops.sum(x, on(TOY, [1], "int64")), 7)
+    assert (found.place, found.tolist()) == (TOY, [7, 15])

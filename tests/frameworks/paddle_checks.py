@@ -11,6 +11,7 @@ import paddle
 import pytest
 
 import opwright
+from calls.bridged import check_lenient_calls
 from frameworks import kinds
 from frameworks.bridged import (
     KINDS,
@@ -275,3 +276,20 @@ def test_narrow_integers(first, second):
     x, y = np.array([-128, 127], first), np.array([127, 3], second)
     found = wrap(ops.multiply)(paddle.to_tensor(x), paddle.to_tensor(y))
     np.testing.assert_array_equal(found.numpy(), x * y, strict=True)
+
+
+def test_tensors_as_attributes_and_numbers_as_tensors():
+    bridged = opwright.ops.paddle
+    check_lenient_calls(bridged, paddle.to_tensor)
+    x = leaf(np.array([-1.0, 2.0]))
+    found = bridged.maximum(x, 0.1)
+    assert (found.tolist(), paddle.grad(found.sum(), x)[0].tolist()) == ([0.1, 2], [0, 1])
+    assert bridged.where(x > 0, 2**62 + 1, 0).tolist() == [0, 2**62 + 1]
+    with pytest.raises(TypeError, match="must not require a gradient"):
+        bridged.scale(x, x[0])
+
+    @paddle.jit.to_static(full_graph=False)
+    def static(x, factor):
+        return bridged.sum(bridged.scale(bridged.maximum(x + 1, 0), factor), None, keepdims=True)
+
+    assert [static(x, paddle.to_tensor(each)).tolist() for each in (2.0, 3.0)] == [[6], [9]]

@@ -155,7 +155,7 @@ class Emitter:
                 "descriptors": descriptors,
                 "python": python,
                 "shapes": shapes,
-                "stubs": python.Stubs(names),
+                "stubs": python.ModuleStubs(names),
             },
             (*filters, Calls.head, Calls.pointer_head),
         )

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from opwright_gen.analyse.function import Function, Variant
+from opwright_gen.analyse.leniency import leniency_of
 from opwright_gen.emit import python
 from opwright_gen.model import ELEMENT_KIND, Constant, Kind
 from opwright_gen.spelling import python_name
@@ -33,7 +34,7 @@ def is_sparse(function: Function) -> bool:
     return not function.formula and function.forward is not None and is_sparse(function.forward)
 
 
-class _Signatures(python.Stubs):
+class _Signatures(python.LenientStubs):
     """Unlike a stub's, these run."""
 
     def __init__(self, op_names: Collection[str], can_write: bool) -> None:
@@ -80,6 +81,7 @@ class FrameworkModule:
             self.imports.append((framework.tensor, framework.name))
             self.stubs.hidden["Tensor"] = framework.tensor
         arguments = {arg.name for function, _ in self.variants for arg in function.entry.args}
+        self.has_aliases = any(self.aliasing(*each) for each in self.variants)
         self.table = "_functions"
         while self.table in arguments:
             self.table += "_"
@@ -89,11 +91,23 @@ class FrameworkModule:
         steps = [f"{name} = {' '.join(text.split())}" for name, text in function.entry.formula]
         return "\n".join(steps) or f"The op `{python_name(variant.name)}`."
 
-    def arguments(self, function: Function) -> list[str]:
+    def aliasing(self, function: Function, variant: Variant) -> list[str]:
+        """The arguments of its decorator, if it needs one."""
+        leniency = leniency_of(function, variant)
+        return [f'"{name}"' for name in (leniency.aliased, *leniency.aliases) if name]
+
+    def arguments(self, function: Function, variant: Variant) -> list[str]:
+        _, axes, switch, _, _ = leniency_of(function, variant)
+        for_all = {axes: "0", switch: "True"} if switch else {axes: "()"}
         groups = (function.entry.inputs, function.entry.attributes)
         texts = []
         for group in groups:
-            names = [python_name(arg.name) for arg in group] or [""]
+            names = [
+                f"{for_all[arg.name]} if {axes} is None else {arg.name}"
+                if arg.name in for_all
+                else python_name(arg.name)
+                for arg in group
+            ] or [""]
             names[0] = f"({names[0]}"
             names[-1] += f"{',' * (len(group) == 1)})"
             texts += names

@@ -142,7 +142,6 @@ def plan(library: Library, cuda: bool = False) -> list[File]:
         held = [each for each in library.functions if layer.holds(each)]
         files.append(File(f"{layer.name}.h", "layer.h", held, {"layer": layer}))
     eager = [each for each in library.functions if each.is_eager]
-    bound = sorted(suffix for suffix in shards if any(each.is_eager for each in shards[suffix]))
     umbrellas = {
         "declarations.h": ("Everything that is written by hand.", [f"op/{n}.h" for n in by_hand]),
         "nodes.h": (
@@ -157,10 +156,8 @@ def plan(library: Library, cuda: bool = False) -> list[File]:
     if on_values := [each for each in library.functions if each.dense]:
         includes = sorted({path for each in on_values for path in _on_values_headers(each)})
         files.append(File("on_values.cc", "on_values.cc", on_values, {"includes": includes}))
-    if count > 1 or not bound:
-        files.append(
-            File("bindings_module.cc", "bindings.cc", (), {"suffix": None, "shards": bound})
-        )
+    # It is a table, which compiles sooner than the headers that each shard of it would read.
+    files.append(File("bindings.cc", "bindings.cc", eager))
     # A module would take the place of an op that has its name.
     names = {variant.name for each in eager for variant in each.variants}
     context = {"frameworks": [each for each in FRAMEWORKS if each.name not in names]}
@@ -199,16 +196,12 @@ def _shard_files(suffix: str, functions: list[Function]) -> list[File]:
     ]
     sources = [each for each in sources if each.functions]
     formulas = [each for each in functions if each.formula and not each.fault]
-    eager = [each for each in functions if each.is_eager]
-    apart = [
-        File(f"formulas{suffix}.cc", "formulas.cc", formulas, context),
-        File(f"bindings{suffix}.cc", "bindings.cc", eager, {**context, "shards": None}),
-    ]
+    apart = [File(f"formulas{suffix}.cc", "formulas.cc", formulas, context)] if formulas else []
     return [
         File(f"detail/shard{suffix}.h", "shard.h", functions),
         *sources,
         File(
             f"detail/unit{suffix}.cc", "unit.cc", (), {"includes": [each.path for each in sources]}
         ),
-        *(each for each in apart if each.functions),
+        *apart,
     ]

@@ -1,4 +1,4 @@
-"""How Python spells types, defaults and documentation, for descriptors and stubs."""
+"""How Python spells types, defaults and documentation, for descriptors, bindings and stubs."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from collections.abc import Collection
 from typing import Any
 
 from opwright_gen.analyse.function import Function, Variant
+from opwright_gen.analyse.leniency import leniency_of
+from opwright_gen.emit.text import braced, cpp_string
 from opwright_gen.model import ELEMENT_KIND, Constant, Kind, Output, Parameter
-from opwright_gen.spelling import python_name
+from opwright_gen.spelling import cpp_name, python_name
 
 _TYPES = {
     Kind.TENSOR: "Tensor",
@@ -27,6 +29,15 @@ _TYPES = {
     Kind.STRINGS: "Sequence[str]",
     Kind.SCALARS: "Sequence[float]",
 }
+# A tensor may stand for these.
+_OR_TENSORS = {
+    **{
+        kind: f"{_TYPES[kind]} | Tensor" for kind in (Kind.INT, Kind.INT64, Kind.FLOAT, Kind.SCALAR)
+    },
+    Kind.INTS: "Sequence[int | Tensor] | int | Tensor",
+    Kind.FLOATS: "Sequence[float | Tensor] | Tensor",
+    Kind.SCALARS: "Sequence[float | Tensor] | Tensor",
+}
 # What stubs name. An op may be called the same, and then hides it.
 STUB_NAMES = {
     **{name: f"_builtins.{name}" for name in ("bool", "int", "float", "str", "list", "tuple")},
@@ -43,7 +54,7 @@ def annotation(arg: Parameter, function: Function) -> str:
 
 
 def literal(value: Constant) -> str:
-    """An expression that opwright.schema evaluates, with `inf`, `nan` and `opwright` known."""
+    """An expression that the runtime evaluates, with `inf`, `nan` and `opwright` known."""
     held: Any = value.value
     if value.kind in ELEMENT_KIND:
         items = [literal(Constant(ELEMENT_KIND[value.kind], each)) for each in held]
@@ -70,6 +81,28 @@ def returned(function: Function, variant: Variant) -> tuple[Output, ...]:
     return function.entry.outputs if variant.intermediates else function.visible_outputs
 
 
+def has_sizes(function: Function) -> bool:
+    lists = any(each.is_list for each in function.entry.outputs)
+    return function.is_gradient and lists and not function.fault
+
+
+def binding(function: Function, variant: Variant) -> list[str]:
+    """The fields of its `Binding`, in detail/python_bridge.h."""
+    name, leniency = cpp_name(variant.name), leniency_of(function, variant)
+    positions = {str(arg.name): index for index, arg in enumerate(function.entry.args)}
+    allowed = {
+        "numbers": leniency.numbers and bin(sum(1 << positions[n] for n in leniency.numbers)),
+        "axes": leniency.axes and str(positions[leniency.axes]),
+        "switch_for_all": leniency.switch_for_all and str(positions[leniency.switch_for_all]),
+        "aliased": leniency.aliased and str(positions[leniency.aliased]),
+        "aliases": leniency.aliases and f"{{{', '.join(map(cpp_string, leniency.aliases))}}}",
+    }
+    named = [f".{field} = {value}" for field, value in allowed.items() if value]
+    sizes = [f"callable<sizes::{name}>"] * has_sizes(function)
+    fields = [f"&descriptors::{name}", f"callable<ops::{name}>", cpp_string(doc(function, variant))]
+    return fields + (braced(named) + sizes if named or sizes else [])
+
+
 def docstring(text: str) -> str:
     def escape(match: re.Match[str]) -> str:
         return match[0] if match[0].isprintable() else ascii(match[0])[1:-1]
@@ -81,6 +114,8 @@ def docstring(text: str) -> str:
 
 
 class Stubs:
+    """Signatures with the declared types."""
+
     def __init__(self, op_names: Collection[str]) -> None:
         self.hidden = {name: other for name, other in STUB_NAMES.items() if name in op_names}
 
@@ -91,16 +126,23 @@ class Stubs:
         text = " ".join(self.hidden.get(word, word) for word in words)
         return text.replace(" [ ", "[").replace(" ] ", "]").replace(" ,", ",")
 
-    def parameters(self, function: Function) -> list[str]:
+    def parameters(self, function: Function, variant: Variant | None = None) -> list[str]:
+        variant = variant or function.variants[0]
         parameters = [
-            f"{python_name(arg.name)}: {self.spelt(annotation(arg, function))}"
+            f"{python_name(arg.name)}: {self.spelt(self.type_of(arg, function, variant))}"
             + (f" = {default}" if default else "")
             for arg, default in zip(function.entry.args, self.defaults(function), strict=True)
         ]
-        if not function.is_gradient:
-            return parameters
-        into = ["into: _Into = None"] * self.takes_into(function)
-        return [*parameters, "*", "needs: _Needs = None", *into]
+        keywords = [f"{name}: {self.spelt('bool')} = ..." for name in self.aliases(function)]
+        keywords += ["needs: _Needs = None"] * function.is_gradient
+        keywords += ["into: _Into = None"] * self.takes_into(function)
+        return [*parameters, "*", *keywords] if keywords else parameters
+
+    def type_of(self, arg: Parameter, function: Function, variant: Variant) -> str:
+        return annotation(arg, function)
+
+    def aliases(self, function: Function) -> tuple[str, ...]:
+        return ()
 
     def takes_into(self, function: Function) -> bool:
         return function.is_gradient and "into" not in function.entry.by_name
@@ -130,3 +172,31 @@ class Stubs:
 
         types = [spell(output) for output in returned(function, variant)]
         return self.spelt(types[0] if len(types) == 1 else f"tuple[{', '.join(types)}]")
+
+
+class LenientStubs(Stubs):
+    """Signatures with every type that a call may pass."""
+
+    def type_of(self, arg: Parameter, function: Function, variant: Variant) -> str:
+        leniency = leniency_of(function, variant)
+        text = _OR_TENSORS.get(arg.kind) or annotation(arg, function)
+        return (
+            text
+            + " | float" * (arg.name in leniency.numbers)
+            + " | None" * (arg.name == leniency.axes)
+        )
+
+
+class ModuleStubs(LenientStubs):
+    """With every keyword too."""
+
+    def aliases(self, function: Function) -> tuple[str, ...]:
+        return leniency_of(function, function.variants[0]).aliases
+
+    def defaults(self, function: Function) -> list[str | None]:
+        texts = super().defaults(function)
+        # An attribute may be given under its other name, and Python then wants defaults after it.
+        names = [str(arg.name) for arg in function.entry.args]
+        aliased = leniency_of(function, function.variants[0]).aliased
+        start = names.index(aliased) if aliased else len(names)
+        return [*texts[:start], *(text or "..." for text in texts[start:])]

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
-import math
 import sys
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from opwright import _core, _dtypes
@@ -75,6 +72,12 @@ class Argument(NamedTuple):
     """Autocast converts it, if it is floating."""
     keeps_dtype: bool = False
     """It is not converted to the kernel's dtype."""
+    takes_number: bool = False
+    """A number may stand for this tensor."""
+    none_means_all: bool = False
+    """None may be given for all axes."""
+    aliases: tuple[str, ...] = ()
+    """Other keywords for it."""
 
 
 class Output(NamedTuple):
@@ -167,16 +170,9 @@ class Schema(NamedTuple):
         return "\n".join([f"{self.library}.{self.name}({arguments}) -> {outputs}", *kernels])
 
 
-@functools.cache
-def evaluate_default(text: str) -> Any:
-    """The value of a default, as the generator spells it in a descriptor."""
-    names = {"inf": math.inf, "nan": math.nan, "opwright": SimpleNamespace(**_dtypes.BY_NAME)}
-    return eval(text, {"__builtins__": {}}, names)
-
-
 def descriptor_of(op: Callable[..., Any]) -> Any:
     module = sys.modules.get(getattr(op, "__module__", None) or "")
-    descriptor = getattr(module, "_descriptors", {}).get(getattr(op, "__name__", None))
+    descriptor = _core.descriptor_of(getattr(module, getattr(op, "__name__", ""), None))
     if descriptor is None:
         raise TypeError(f"schema: op must be a generated function, such as ops.add, but is {op!r}")
     return descriptor
@@ -195,10 +191,7 @@ def schema(op: Callable[..., Any]) -> Schema:
         fields["axes"] = tuple(Axis(name, sizes.get(name), n, splits) for name, splits, n in axes)
         for entry, (dims, on) in zip(fields["inputs"] + fields["outputs"], tensors, strict=True):
             entry.update(shape=tuple(map(tuple, dims)), positions_on=on)
-    attributes = [
-        Argument(name, spelling, text is not None, evaluate_default(text or "None"), kind=kind)
-        for name, spelling, kind, text in fields["attributes"]
-    ]
+    attributes = [Argument(**entry) for entry in fields["attributes"]]
     inputs = [_tensor_field(Argument, entry) for entry in fields["inputs"]]
     outputs = [_tensor_field(Output, entry) for entry in fields["outputs"]]
     roles = iter(fields.pop("roles"))
@@ -209,7 +202,7 @@ def schema(op: Callable[..., Any]) -> Schema:
         Kernel(name, backend, tuple(layouts), tuple(dtypes))
         for name, backend, layouts, dtypes in fields["kernels"]
     )
-    return Schema(doc=(op.__doc__ or "").partition("\n\n")[2], **fields)
+    return Schema(**fields)
 
 
 def is_recorded_as_its_ops(described: Schema) -> bool:

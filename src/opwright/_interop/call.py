@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opwright import _core, _dtypes, ops
+from opwright._call.attributes import Held
 from opwright._call.boxed import map_slots, members
 from opwright._call.modes import enable_grad
+from opwright._call.numbers import Numbers
 from opwright._call.schema import Output, Role, descriptor_of, schema, sibling
 from opwright._core import Tensor
 from opwright._interop.structure import Structure, flatten, frozen, unflatten
@@ -61,6 +63,7 @@ class Op:
         names = [each.name for each in self.schema.outputs]
         self.returned = [names.index(each.name) for each in described.outputs]
         self._find_writes()
+        self.numbers = Numbers(described) if any(a.takes_number for a in self.inputs) else None
         self.has_known_shapes = all(
             each.shaped_like is not None or each.shape is not None for each in self.outputs
         )
@@ -95,13 +98,13 @@ class Op:
         needs: Any,
         convert: Callable[[Any], Any],
     ) -> tuple[Call, list[Any]]:
-        """A call and its tensors. `convert` makes a framework's attribute plain, if it can."""
+        """A call and its tensors. `convert` makes a framework's attribute plain or `Held`."""
         tensors: list[Any] = []
         places = flatten(inputs, tensors)
         for value in attributes:
             if type(value) not in _PLAIN:
                 named = zip(self.attributes, attributes, strict=True)
-                attributes = tuple(self._plain(a.name, each, convert) for a, each in named)
+                attributes = tuple(self._plain(a.name, a.kind, v, convert) for a, v in named)
                 break
         return self.call(places, attributes, needs and frozen(needs)), tensors
 
@@ -130,14 +133,17 @@ class Op:
             return values[self.returned[0]]
         return tuple(values[i] for i in self.returned)
 
-    def _plain(self, name: str, value: Any, convert: Callable[[Any], Any]) -> Any:
+    def _plain(self, name: str, kind: str, value: Any, convert: Callable[[Any], Any]) -> Any:
         if isinstance(value, np.ndarray | np.generic):
             value = value.tolist()
         if isinstance(value, list | tuple):
-            return tuple(self._plain(name, each, convert) for each in value)
+            member = kind.removesuffix("[]")
+            return tuple(self._plain(name, member, each, convert) for each in value)
         if isinstance(value, _dtypes.DType | np.dtype | type):
             return _dtypes.resolve(value, f"{self.name}: {name}").name
         value = convert(value)
+        if isinstance(value, Held):
+            return self._plain(name, kind, value.read(f"{self.name}: {name}", kind), convert)
         if value is REQUIRED:
             raise TypeError(f"{self.name}: the argument {name!r} is missing")
         if not isinstance(value, (*_PLAIN, Varying)):

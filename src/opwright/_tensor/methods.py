@@ -18,7 +18,9 @@ _DLPACK_CPU = (1, 0)
 # A Function may print a tensor without depending on it.
 _UNWATCHED = Mode(_core.WATCHING_READS, 0)
 
-Axes = int | Sequence[int] | None
+Axes = int | Tensor | Sequence[int | Tensor] | None
+# `keepdims` and `keepdim` are alike, and False if neither is given.
+Keep = bool | None
 
 
 def _as_list(values: tuple[Any, ...]) -> Any:
@@ -26,11 +28,27 @@ def _as_list(values: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _reduce(op: Any, x: Tensor, axis: Axes, keepdims: bool, **options: Any) -> Tensor:
+def _is_empty(axes: object) -> bool:
+    return not axes if isinstance(axes, (tuple, list)) else getattr(axes, "shape", None) == (0,)
+
+
+def _keeps(op: Any, keepdims: Keep, keepdim: Keep) -> bool:
+    if keepdim is None:
+        return False if keepdims is None else keepdims
+    if keepdims is not None:
+        raise TypeError(f"{op.__name__}: keepdim was given twice, once as keepdims")
+    return keepdim
+
+
+def _reduce(
+    op: Any, x: Tensor, axis: Axes, keepdims: Keep, keepdim: Keep, **options: Any
+) -> Tensor:
+    if keepdims is not None or keepdim is not None:
+        options["keepdim"] = _keeps(op, keepdims, keepdim)
     # To the ops an empty list means every axis, and to NumPy none.
-    if isinstance(axis, tuple | list) and not axis:
-        x, axis, keepdims = ops.expand(x, (1, *x.shape)), 0, False
-    result: Tensor = op(x, () if axis is None else axis, keepdim=keepdims, **options)
+    if axis is not None and type(axis) is not int and _is_empty(axis):
+        x, axis, options["keepdim"] = ops.expand(x, (1, *x.shape)), 0, False
+    result: Tensor = op(x, axis, **options)
     return result
 
 
@@ -173,45 +191,54 @@ def to(
 
 
 def sum_(
-    self: Tensor, axis: Axes = None, dtype: _dtypes.DTypeLike | None = None, keepdims: bool = False
+    self: Tensor,
+    axis: Axes = None,
+    dtype: _dtypes.DTypeLike | None = None,
+    keepdims: Keep = None,
+    *,
+    keepdim: Keep = None,
 ) -> Tensor:
     """Over one axis, several, or by default all. `dtype` is that of the result."""
-    return _reduce(ops.sum, self, axis, keepdims, dtype=dtype)
+    return _reduce(ops.sum, self, axis, keepdims, keepdim, dtype=dtype)
 
 
-def mean(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def mean(self: Tensor, axis: Axes = None, *, keepdims: Keep = None, keepdim: Keep = None) -> Tensor:
     """Over one axis, several, or by default all."""
-    return _reduce(ops.mean, self, axis, keepdims)
+    return _reduce(ops.mean, self, axis, keepdims, keepdim)
 
 
-def max_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def max_(self: Tensor, axis: Axes = None, *, keepdims: Keep = None, keepdim: Keep = None) -> Tensor:
     """Over one axis, several, or by default all. Tied elements share the gradient."""
-    return _reduce(ops.max, self, axis, keepdims)
+    return _reduce(ops.max, self, axis, keepdims, keepdim)
 
 
-def min_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def min_(self: Tensor, axis: Axes = None, *, keepdims: Keep = None, keepdim: Keep = None) -> Tensor:
     """Over one axis, several, or by default all. Tied elements share the gradient."""
-    return _reduce(ops.min, self, axis, keepdims)
+    return _reduce(ops.min, self, axis, keepdims, keepdim)
 
 
-def all_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def all_(self: Tensor, axis: Axes = None, *, keepdims: Keep = None, keepdim: Keep = None) -> Tensor:
     """Whether every element is true, over one axis, several, or by default all."""
-    return _reduce(ops.all, self, axis, keepdims)
+    return _reduce(ops.all, self, axis, keepdims, keepdim)
 
 
-def any_(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def any_(self: Tensor, axis: Axes = None, *, keepdims: Keep = None, keepdim: Keep = None) -> Tensor:
     """Whether some element is true, over one axis, several, or by default all."""
-    return _reduce(ops.any, self, axis, keepdims)
+    return _reduce(ops.any, self, axis, keepdims, keepdim)
 
 
-def argmax(self: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def argmax(
+    self: Tensor, axis: int | Tensor | None = None, *, keepdims: Keep = None, keepdim: Keep = None
+) -> Tensor:
     """The position of the largest element along an axis, or in the flattened tensor."""
-    return ops.argmax(self, 0 if axis is None else axis, keepdims, flatten=axis is None)
+    return ops.argmax(self, axis, _keeps(ops.argmax, keepdims, keepdim))
 
 
-def argmin(self: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def argmin(
+    self: Tensor, axis: int | Tensor | None = None, *, keepdims: Keep = None, keepdim: Keep = None
+) -> Tensor:
     """The position of the smallest element along an axis, or in the flattened tensor."""
-    return ops.argmin(self, 0 if axis is None else axis, keepdims, flatten=axis is None)
+    return ops.argmin(self, axis, _keeps(ops.argmin, keepdims, keepdim))
 
 
 def contains(self: Tensor, value: Any) -> bool:
@@ -233,6 +260,16 @@ def to_bool(self: Tensor) -> bool:
     if self.size != 1:
         raise ValueError(f"the truth of a tensor of shape {self.shape} is ambiguous")
     return bool(self.item())
+
+
+def to_index(self: Tensor) -> int:
+    # As an index a bool is a mask, and not 0 or 1.
+    if self.dtype.name not in _dtypes.INTEGERS or self.size != 1:
+        raise TypeError(
+            "only an integer tensor of one element can stand for an int, but this is "
+            f"{self.dtype} of shape {self.shape}"
+        )
+    return int(self.item())
 
 
 def length(self: Tensor) -> int:
@@ -305,6 +342,7 @@ def install() -> None:
         "__float__": lambda self: float(self.item()),
         "__format__": lambda self, spec: format(self.item(), spec) if spec else describe(self),
         "__getitem__": indexing.get_item,
+        "__index__": to_index,
         "__int__": lambda self: int(self.item()),
         "__iter__": indexing.iterate,
         "__jax_array__": to_jax_array,

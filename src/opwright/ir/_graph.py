@@ -7,6 +7,7 @@ import functools
 from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any, NamedTuple
 
+from opwright._call.attributes import without_tensors
 from opwright._call.boxed import (
     Function,
     Slots,
@@ -382,6 +383,10 @@ class _Attributes(MutableMapping[str, Any]):
         op, index = self._op, self._position_of(name)
         op._expect_alive()
         assert op._function
+        described = schema_of(op._function).attributes[index]
+        if value is None and described.none_means_all:
+            raise TypeError(f"{op.name}: a graph holds {name} as numbers, and not as None")
+        value = without_tensors(value, f"{op.name}: {name}", described.kind)
         value = frozen(value.tolist() if hasattr(value, "tolist") else value)
         attributes = (*op._attributes[:index], value, *op._attributes[index + 1 :])
         types = infer(op._function, op._input_types, attributes, op._needs)

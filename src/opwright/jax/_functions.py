@@ -11,10 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from opwright import _dtypes
+from opwright._call.attributes import Held
 from opwright._interop.call import Call, Op
 from opwright._interop.shapes import Form, infer
 from opwright._interop.sharing import dtype_error, ops_of
+from opwright._interop.structure import unflatten
 from opwright.jax import _handler, _meshes
+from opwright.jax._arrays import JaxArrays
 from opwright.jax._primitives import function_of
 from opwright.jax._stages import Stage
 
@@ -31,6 +34,13 @@ def functions_of(module: str, names: Iterable[str]) -> dict[str, Callable[..., A
 
 def _call(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], needs: Any = None) -> Any:
     call, given = op.bind(inputs, attributes, needs, _plain)
+    # Numbers alone are JAX's own kind of array.
+    if op.numbers and 0 < len(found := op.numbers.found_in(inputs)) < len(given):
+        kept = [call.inputs[i] for i in found]
+        mixed = [x if i in kept else _array(call, i, x) for i, x in enumerate(given)]
+        return op.numbers.call(
+            JaxArrays(), lambda made: _call(op, made, attributes), unflatten(call.inputs, mixed)
+        )
     arrays = [_array(call, position, each) for position, each in enumerate(given)]
     operands = tuple([Form(each.shape, _NAMES[each.dtype]) for each in arrays])
     results, outputs = infer(call, operands)
@@ -40,8 +50,11 @@ def _call(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], needs: Any
 
 
 def _plain(value: Any) -> Any:
-    is_concrete = isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer)
-    return value.item() if is_concrete and not value.shape else value
+    if not isinstance(value, jax.Array):
+        return value
+    is_traced = isinstance(value, jax.core.Tracer)
+    obstacle = "must not be traced; make it a static argument" if is_traced else None
+    return Held(value.shape, value.dtype.name, lambda: value.tolist(), obstacle)
 
 
 def _is_lost_by_narrowing(value: Any) -> bool:

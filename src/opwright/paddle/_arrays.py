@@ -31,7 +31,7 @@ class PaddleArrays(Arrays):
         return isinstance(value, paddle.Tensor)
 
     def dtype_of(self, x: Array) -> str:
-        return DTYPES[x.dtype].name
+        return str(DTYPES.get(x.dtype, x.dtype))
 
     def cast(self, x: Array, dtype: str) -> Array:
         return x if self.dtype_of(x) == dtype else x.astype(dtype)

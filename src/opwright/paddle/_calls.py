@@ -13,6 +13,7 @@ from paddle.base.core import set_eval_frame
 from paddle.jit.marker import force_dynamic
 
 from opwright import _core
+from opwright._call.attributes import NO_GRADIENT, Held
 from opwright._interop.backward import Route
 from opwright._interop.call import Call, Op
 from opwright._interop.plain import expect_formula, run_plain
@@ -41,6 +42,10 @@ def _call(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], needs: Any
                 f"{op.name}: static graphs are not supported; call it in dynamic mode, or under "
                 "to_static with full_graph=False"
             )
+        if op.numbers and op.numbers.found_in(inputs):
+            given = [each for each in inputs if isinstance(each, paddle.Tensor)]
+            xp = PaddleArrays(_other_place(given) or "cpu")
+            return op.numbers.call(xp, lambda made: _call(op, made, attributes, needs), inputs)
         call, tensors = op.bind(inputs, attributes, needs, _plain)
         for position, tensor in enumerate(tensors):
             _check(call, position, tensor)
@@ -51,6 +56,13 @@ def _call(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], needs: Any
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, paddle.Tensor):
+        obstacle = None if value.stop_gradient or value.is_integer() else NO_GRADIENT
+        if not value.is_dense() or (0 not in value.shape and not value._is_initialized()):
+            obstacle = "must be dense, and have values"
+        # NumPy has no bfloat16.
+        source = value.astype("float32") if value.dtype == paddle.bfloat16 else value
+        return Held(tuple(value.shape), _plain(value.dtype), lambda: source.tolist(), obstacle)
     return str(value).removeprefix("paddle.") if isinstance(value, paddle.dtype) else value
 
 

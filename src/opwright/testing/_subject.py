@@ -10,6 +10,7 @@ import numpy as np
 
 import opwright
 from opwright import Tensor, _core, ops
+from opwright._call.attributes import without_tensors
 from opwright._call.boxed import NeedsData
 from opwright._call.schema import sibling
 from opwright.testing._conditions import OP_ERRORS, Conditions
@@ -62,10 +63,16 @@ class Subject:
         self.op = op
         self.schema = schema = opwright.schema(op)
         self.arguments = {each.name: each for each in schema.arguments}
-        given = dict(zip(self.arguments, args, strict=False)) | keywords
+        aliases = {alias: each.name for each in schema.attributes for alias in each.aliases}
+        given = dict(zip(self.arguments, args, strict=False))
+        given |= {aliases.get(name, name): value for name, value in keywords.items()}
         self.values = schema.defaults | given
         if len(given) < len(args) + len(keywords) or self.values.keys() != self.arguments.keys():
             raise TypeError(f"check_op: these arguments do not fit {str(schema).splitlines()[0]}")
+        self.values |= {
+            a.name: without_tensors(self.values[a.name], f"{schema.name}: {a.name}", a.kind)
+            for a in schema.attributes
+        }
         self.tensor_names = [each.name for each in schema.inputs]
         self.inputs = flatten(self.tensor_names, [self.values[n] for n in self.tensor_names])
         for name, each in self.inputs.items():

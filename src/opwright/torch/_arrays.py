@@ -67,7 +67,7 @@ class TorchArrays(Arrays):
         return isinstance(value, torch.Tensor)
 
     def dtype_of(self, x: Array) -> str:
-        return DTYPES[x.dtype]
+        return DTYPES.get(x.dtype) or str(x.dtype)
 
     def cast(self, x: Array, dtype: str) -> Array:
         return x if DTYPES[x.dtype] == dtype else x.to(getattr(torch, dtype))

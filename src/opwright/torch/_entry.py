@@ -11,15 +11,12 @@ from opwright._call.boxed import map_slots, members
 from opwright._interop.call import Call, Op, Varying
 from opwright._interop.structure import Structure, flatten, unflatten
 from opwright.torch._arrays import DTYPES, in_functorch, is_autocasting, without_autocast
+from opwright.torch._attributes import plain_attribute
 from opwright.torch._autograd import apply, has_tangents
 from opwright.torch._operators import operator_of
 from opwright.torch._running import Way, checked_device, run_kernel, way_of
 from opwright.torch._seeds import draw_seed
 from opwright.torch._shapes import describe, example_of, warn_of_specialising
-
-
-def with_dtype_named(value: Any) -> Any:
-    return str(value).removeprefix("torch.") if isinstance(value, torch.dtype) else value
 
 
 def bind(
@@ -36,7 +33,7 @@ def bind(
         if isinstance(value, torch.SymBool):
             return bool(value)
         if not isinstance(value, torch.SymInt | torch.SymFloat):
-            return with_dtype_named(value)
+            return plain_attribute(value)
         is_real = isinstance(value, torch.SymFloat)
         if not op.has_known_shapes:
             warn_of_specialising(op)

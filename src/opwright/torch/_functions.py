@@ -9,10 +9,12 @@ import torch
 
 from opwright import _core
 from opwright._call.boxed import members
+from opwright._call.numbers import Numbers
 from opwright._interop.call import Op, Varying
 from opwright._interop.sharing import ops_of
-from opwright.torch._arrays import in_onnx_export, is_distributed
-from opwright.torch._entry import enter, with_dtype_named
+from opwright.torch._arrays import TorchArrays, in_onnx_export, is_autocasting, is_distributed
+from opwright.torch._attributes import has_tensor, plain_attribute
+from opwright.torch._entry import enter
 from opwright.torch._into import add_into
 from opwright.torch._registration import register
 from opwright.torch._running import dispatch_modes, way_of
@@ -32,6 +34,7 @@ def functions_of(module: str, names: Iterable[str]) -> dict[str, Callable[..., A
 class Function:
     def __init__(self, op: Op) -> None:
         self.op = op
+        self.numbers = op.numbers
         self.operator = register(op)
         self.is_gradient = bool(op.schema.forward)
         self.has_policy = op.schema.autocast != "inputs"
@@ -50,16 +53,30 @@ class Function:
         if into is not None:
             return add_into(self.op, self.call, inputs, attributes, needs, into)
         if _is_compiling():
+            if has_tensor(attributes):
+                return _outside_the_graph(self, inputs, attributes, needs)
+            if self.numbers is not None and self.numbers.found_in(inputs):
+                return self._with_numbers(self.numbers, inputs, attributes)
             return self._through_operator(inputs, attributes, needs)
         shortcut = self.shortcut
         if shortcut and not (self.has_policy and torch.is_autocast_enabled("cpu")):
             found = _run_planned(shortcut.plans, inputs, attributes)
             if type(found) is bytes:
-                shortcut.add(found, *self.op.bind(inputs, attributes, None, with_dtype_named))
+                shortcut.add(found, *self.op.bind(inputs, attributes, None, plain_attribute))
                 return self.call(inputs, attributes)
             if found is not None:
                 return found
+        if self.numbers is not None and self.numbers.found_in(inputs):
+            return self._with_numbers(self.numbers, inputs, attributes)
         return self._with_care(inputs, attributes, needs)
+
+    def _with_numbers(
+        self, numbers: Numbers, inputs: tuple[Any, ...], attributes: tuple[Any, ...]
+    ) -> Any:
+        """Dynamo reads this function."""
+        xp = TorchArrays([each for each in inputs if isinstance(each, torch.Tensor)])
+        casts = self.has_policy and is_autocasting(xp.device.type)
+        return numbers.call(xp, lambda made: self.call(made, attributes), inputs, casts)
 
     def _with_care(self, inputs: tuple[Any, ...], attributes: tuple[Any, ...], needs: Any) -> Any:
         op, given = self.op, members(inputs)
@@ -79,7 +96,7 @@ class Function:
 
         def convert(value: Any) -> Any:
             if not isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
-                return with_dtype_named(value)
+                return plain_attribute(value)
             symbols.append(value)
             return Varying(len(symbols) - 1)
 
@@ -107,6 +124,11 @@ class Function:
         rest = [found] if self.targets.count(None) == 1 else list(found or ())
         results = [rest.pop(0) if target is None else inputs[target] for target in self.targets]
         return results[0] if len(results) == 1 else tuple(results)
+
+
+@torch.compiler.disable(reason="an attribute is a tensor, whose value is needed; pass a number")
+def _outside_the_graph(function: Function, *args: Any) -> Any:
+    return function.call(*args)
 
 
 def _only(gradient: Any, needs: Any) -> Any:

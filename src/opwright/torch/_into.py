@@ -13,8 +13,9 @@ from opwright._interop.call import Op
 from opwright._interop.sharing import kind_error
 from opwright._interop.structure import flatten, unflatten
 from opwright.torch._arrays import DTYPES, in_functorch, is_autocasting
+from opwright.torch._attributes import plain_attribute
 from opwright.torch._autograd import has_tangents
-from opwright.torch._entry import base_of, with_dtype_named
+from opwright.torch._entry import base_of
 from opwright.torch._running import EXCHANGE, MAKERS, ORDINARY, dispatch_modes
 from opwright.torch._seeds import draw_seed
 
@@ -88,7 +89,7 @@ def _in_kernel(
     op: Op, inputs: tuple[Any, ...], attributes: tuple[Any, ...], needs: Any, entries: Sequence[Any]
 ) -> Sequence[Any]:
     """A gradient that has been added is given as our view of its total."""
-    call, tensors = op.bind(inputs, attributes, needs, with_dtype_named)
+    call, tensors = op.bind(inputs, attributes, needs, plain_attribute)
     first = len(tensors)
     places = flatten(entries, tensors)
     added: list[Any] = []

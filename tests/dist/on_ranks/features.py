@@ -285,3 +285,17 @@ def test_placements_are_values():
     assert originals == copy.deepcopy(originals) == pickle.loads(pickle.dumps(originals))
     with pytest.raises(AttributeError):
         Shard(0).axis = 1
+
+
+def test_numbers_for_tensors_and_tensors_for_attributes():
+    plain, factor = leaf(4, 3), opwright.tensor([2.0])
+    x = place(plain, LINE, [Shard(0)])
+    with collectives():
+        found = ops.scale(ops.where(x > 0, x, 0.1), place(factor, LINE, [Replicate()]))
+    assert found.placements == [Shard(0)]
+    assert_same(found, ops.where(plain > 0, plain, 0.1) * 2)
+    if LINE.size > 1:
+        with pytest.raises(
+            RuntimeError, match="scale: scale is an attribute, whose value is needed"
+        ):
+            ops.scale(x, place(factor, LINE, [Partial()]))

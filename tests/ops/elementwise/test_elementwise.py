@@ -182,7 +182,7 @@ LABELS, WHOLE = tensor([[0], [1]]), tensor([[1, 2, 3]])
 
 MISTAKES = [
     ("add", (M, V), ValueError, r"y has shape \[2\].*\[2, 3\]"),
-    ("add", (M, 1.0), TypeError, "y must be an opwright.Tensor, but is float"),
+    ("add", (M, "1"), TypeError, "y must be an opwright.Tensor, but is str"),
     ("add", (None, M), TypeError, "x must be a tensor, but is None"),
     ("add", (M, ops.full([], 1, place="meta")), ValueError, "x is on cpu, but y is on meta"),
     ("add_grad", (M, M, V), ValueError, r"out_grad must have shape \[2, 3\], but has \[2\]"),
