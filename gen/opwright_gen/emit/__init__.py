@@ -22,6 +22,7 @@ from opwright_gen.emit.nodes import Node
 from opwright_gen.emit.plain import PlainFormula
 from opwright_gen.emit.sweep_kernels import SweepKernel
 from opwright_gen.formula.compile import bounded
+from opwright_gen.formula.functions import RARE
 from opwright_gen.schedule import schedule
 from opwright_gen.spelling import cpp_name, python_name
 
@@ -86,7 +87,8 @@ class Emitter:
         return FormulaKernel(calls, self._cpp_names)
 
     def has_rare_functions(self, functions: list[Calls]) -> bool:
-        return any(each.function.formula and each.function.formula.is_rare for each in functions)
+        formulas = (each.function.formula for each in functions)
+        return any(each and each.has_any(RARE) for each in formulas)
 
     def composite_lines(self, calls: Calls) -> list[str]:
         if calls.function.reruns:

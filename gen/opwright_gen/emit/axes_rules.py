@@ -189,6 +189,8 @@ class _Writer:
         args = list(map(operand, term.args))
         if op in ("sum", "amax", "amin", "product"):
             return call(f"{axes}.{op}", [*args, Code(self._bits(term.over))])
+        if op == "polygamma":
+            args[0] = self.uniforms.write(term.args[0])
         if op == "detach":
             return Code(args[0].within(ATOM))
         return call(

@@ -47,6 +47,8 @@ def is_beyond_float32(number: float) -> bool:
 
 def maybe_beyond_float32(formula: Formula, uniforms: Uniforms) -> list[str]:
     """The numbers that meet elements and that float32 may not hold, as doubles."""
+    if set(uniforms.signature.function.dtypes).isdisjoint(FLOATS):
+        return []
 
     def is_doubtful(term: Term) -> bool:
         if term.op == "constant":

@@ -151,6 +151,9 @@ class _Branch:
             return call(f"recorded::{term.op}", args)
         if term.op == "detach":
             return Code(self.tensor(term.args[0]).within(ATOM))
+        if term.op == "polygamma":
+            order, x = term.args
+            return call("recorded::polygamma", [self.uniforms.write(order), self.tensor(x)])
         if operation(term.op, [Code("")] * 2):
             args = [self.uniforms.write(a) if a.uniform else self.tensor(a) for a in term.args]
             return operation(term.op, args) or Code("")

@@ -53,5 +53,7 @@ def bit_term(graph: Graph, entry: Entry, op: str, args: list[Term]) -> Term:
     if op == "bitwise_left_shift" and not has_width:
         return f("detach", f("*", a, f("pow", 2, b)))
     if op == "bitwise_right_shift" and not has_width:
-        return f("floor", f("/", a, f("pow", 2, b)))
+        unit = f("pow", 2, b)
+        # An attribute may have more digits than a float.
+        return f("floor_divide", a, unit) if a.uniform else f("floor", f("/", a, unit))
     return f(op, *args)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from opwright_gen.dtypes import FLOATS
 from opwright_gen.formula.absence import refusals
 from opwright_gen.formula.derive import OpCall, backpropagate
 from opwright_gen.formula.derive_axes import Derivative, backpropagate_over_axes
-from opwright_gen.formula.functions import ARITY, ON_INTEGERS, RARE, spell_out
+from opwright_gen.formula.functions import ARITY, ON_INTEGERS, spell_out
 from opwright_gen.formula.graph import Graph, Term, TooLargeError, walk
 from opwright_gen.formula.lower_axes import AxesLowering, Recall, is_read_back, with_exact_counts
 from opwright_gen.formula.parse import Cast, FindOp, Parser, name_roles
@@ -83,11 +83,9 @@ class Formula:
         """Whether it is the same for every dtype, as it handles only truths."""
         return not self.shapes and all(term.is_truth for term in walk(self.outputs))
 
-    @property
-    def is_rare(self) -> bool:
-        """Whether it has a function that the usual headers lack."""
+    def has_any(self, ops: Collection[str]) -> bool:
         roots = [*self.outputs, *self.needed.values(), *(test for _, test in self.refusals)]
-        return any(t.op in RARE for t in walk([*roots, *(check.worst for check in self.checks)]))
+        return any(t.op in ops for t in walk([*roots, *(check.worst for check in self.checks)]))
 
     def takes_truth(self, name: str) -> bool:
         return name in self.leaves and self.leaves[name].is_truth

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from opwright_gen.formula import special
 from opwright_gen.formula.graph import (
     BIT_OPERATORS,
     DIVISIONS,
@@ -32,9 +33,9 @@ _ON_BITS = (*BIT_OPERATORS, *SHIFTS, "bitwise_not")
 # Their derivative is zero wherever it exists.
 STEPS = (*_UNARY_STEPS, "number", "floor_divide", *_ON_BITS)
 TRIGONOMETRIC = ("sin", "cos", "tan")
-ON_INTEGERS = (*STEPS, *PREDICATES, "abs", "minimum", "maximum", "pow")
+ON_INTEGERS = (*STEPS, *PREDICATES, "abs", "minimum", "maximum", "pow", "copysign")
 # Only a formula that has one of these includes the header that defines them.
-RARE = (*DIVISIONS, *_ON_BITS, "expect")
+RARE = (*DIVISIONS, *_ON_BITS, "expect", "copysign", "polygamma", *special.UNARY)
 
 _Apply = Callable[..., Term]
 
@@ -90,6 +91,8 @@ _UNARY: dict[str, Callable[[_Apply, Term, Term, Term], Term]] = {
 ARITY = {
     **dict.fromkeys((*_UNARY, "acosh", "asinh", *_UNARY_STEPS, *PREDICATES), 1),
     **dict.fromkeys(("atan2", "maximum", "minimum", "pow", "logical_right_shift"), 2),
+    **dict.fromkeys(special.UNARY, 1),
+    **dict.fromkeys(("copysign", "polygamma"), 2),
     "where": 3,
 }
 # With the number of their arguments.
@@ -101,6 +104,10 @@ def derivatives(graph: Graph, term: Term, g: Term) -> list[Term]:
     a, b = term.args[0], term.args[-1]
     if term.op in _UNARY:
         return [_UNARY[term.op](f, g, term, a)]
+    if term.op in (*special.UNARY, "polygamma"):
+        return [graph.constant(0), f("*", g, special.slope(graph, term))][-len(term.args) :]
+    if term.op == "copysign":
+        return [f("*", g, f("*", f("sign", a), f("sign", term))), graph.constant(0)]
     if term.op == "acosh":
         return [f("/", g, _root_near(graph, a, f("-", 0, _one_minus_square(f, a))))]
     if term.op == "asinh":

@@ -27,8 +27,10 @@ _INPUT = Reach(1, 1)
 _BOUNDED = ("sin", "tan", "tanh", "asin", "atan", "atanh", "erf")
 _DECAYING = ("decay", "sigmoid", "erfc", "normal_cdf", "normal_pdf")
 _LOGARITHMS = ("log", "log2", "log10")
-_SHRINKING = (*_LOGARITHMS, "log1p", "sqrt", "rsqrt", "asinh", "acosh", "pow", "atan2")
-_MAGNIFYING = (*_LOGARITHMS, "sqrt", "rsqrt", "pow")
+# These fall off as a power does.
+_FADING = ("trigamma", "polygamma", "i0e", "i1e")
+_SHRINKING = (*_LOGARITHMS, "log1p", "sqrt", "rsqrt", "asinh", "acosh", "pow", "atan2", "digamma")
+_MAGNIFYING = (*_LOGARITHMS, "sqrt", "rsqrt", "pow", "lgamma")
 _SCALING = ("*", "/", "neg", "abs", "detach", "recall")
 # These can make a finite number of an infinity.
 _HIDING = (*_BOUNDED, *_DECAYING, *COMPARISONS, "exp", "expm1", "minimum", "maximum")
@@ -65,7 +67,7 @@ def overflow_risk(roots: Iterable[Term], gradients: Set[str]) -> Risk:
             if term.op in _MAGNIFYING and args[0].down > 1:
                 faint.append(term.args[0])
             divisors = {"/": term.args[1:], "rsqrt": term.args, "pow": term.args[:1]}
-            divisors |= dict.fromkeys(("atan2", *DIVISIONS), term.args)
+            divisors |= dict.fromkeys(("atan2", *DIVISIONS, *_FADING), term.args)
             hidden.update(a for a in divisors.get(term.op, ()) if reach[a].up > 1 or a in spoilt)
             if term.op in _HIDING:
                 hidden.update(spoilt.intersection(term.args))
@@ -136,17 +138,23 @@ def _reach(term: Term, args: list[Reach]) -> Reach:
         return Reach(max(a.up, b.up), min(a.down, b.down))
     if op in ("select", "minimum", "maximum"):
         return Reach(max(each.up for each in args), max(each.down for each in args))
-    if op in ("neg", "detach", "abs", "floor", "ceil", "round", "trunc"):
+    if op in ("neg", "detach", "abs", "floor", "ceil", "round", "trunc", "copysign"):
         return a
+    if op in ("lgamma", "digamma"):
+        return Reach(a.up + _ATTRIBUTE.up if op == "lgamma" else a.down, 0)
+    if op in ("trigamma", "polygamma"):
+        return Reach(2 * b.down, b.up) if op == "trigamma" else Reach(math.inf, math.inf)
+    if op in ("i0e", "i1e"):
+        return Reach(0, max(a.up / 2, a.down if op == "i1e" else 0))
     if op in ("sqrt", "rsqrt"):
         return Reach(a.up / 2, a.down / 2) if op == "sqrt" else Reach(a.down / 2, a.up / 2)
     if op in ("exp", "pow"):
         return Reach(0 if op == "exp" and _is_negative(term.args[0]) else math.inf, math.inf)
-    if op in ("expm1", "sinh", "cosh"):
-        return Reach(math.inf, 0 if op == "cosh" else a.down)
+    if op in ("expm1", "sinh", "cosh", "i0", "i1"):
+        return Reach(math.inf, 0 if op in ("cosh", "i0") else a.down)
     if op in _DECAYING:
         return Reach(0, math.inf)
-    return Reach(0, a.down) if op in (*_BOUNDED, "log1p", "asinh") else _MODERATE
+    return Reach(0, a.down) if op in (*_BOUNDED, "log1p", "asinh", "erfinv") else _MODERATE
 
 
 def _is_negative(term: Term) -> bool:
@@ -180,6 +188,8 @@ def _needs_range(term: Term, args: list[Reach], is_gradient: bool) -> bool:
         return b.up > 1 or b.down > 1 or (a.up > 1 and b.up > 0)
     if op in DIVISIONS:
         return a.up > 1 or b.up > 1 or b.down > 1
+    if op in _FADING:
+        return b.up > 1
     if op in ("+", "-") and is_gradient:
         # Nearly every gradient is a sum of products, which seldom cancel from beyond the range.
         return a.up > 1 and b.up > 1 and math.inf in (a.up, b.up)

@@ -11,9 +11,10 @@ from opwright_gen import limits
 from opwright_gen.diagnostics import LocatedError, Text, suggest
 from opwright_gen.dtypes import DTYPES
 from opwright_gen.formula.bits import bit_fault, bit_term
-from opwright_gen.formula.derive import OpCall
+from opwright_gen.formula.derive import OpCall, backpropagate
 from opwright_gen.formula.functions import ALIASES, ARITY, CONSTANTS, OVER_AXES
 from opwright_gen.formula.graph import Graph, Term
+from opwright_gen.formula.special import polygamma
 from opwright_gen.formula.syntax import syntax_tree, too_deep
 from opwright_gen.formula.textbook import respell
 from opwright_gen.model import GRAD, NUMBERS, Entry, Kind
@@ -216,10 +217,26 @@ class Parser:
         value, test, message = args
         if message.op != "text" or not (value.uniform and test.uniform):
             self.fail(node, "'expect' takes a literal message, and can read no tensor or position")
-        checked = self.graph.expect(value, test, str(message.value))
+        return self.possible(node, self.graph.expect(value, test, str(message.value)))
+
+    def possible(self, node: ast.expr, checked: Term) -> Term:
         if checked.op == "expect" and checked.args[1].is_constant(False):
-            self.fail(node, str(message.value))
+            self.fail(node, str(checked.value))
         return checked
+
+    def polygamma(self, node: ast.Call, order: Term, x: Term) -> Term:
+        if not order.uniform:
+            self.fail(node, "'polygamma' takes its order first, as a number or an attribute")
+        term = polygamma(self.graph, order, x)
+        if term.op == "polygamma":
+            self.possible(node, term.args[0])
+        return term
+
+    def derivative(self, node: ast.Call) -> Term:
+        args, graph = list(map(self.value, node.args)), self.graph
+        if node.keywords or len(args) != 2 or args[1].op != "input" or graph.input_axes:
+            self.fail(node, "'derivative' takes a value and a tensor input, without 'shapes'")
+        return graph.number(backpropagate(graph, args[0], graph.constant(1)).get(args[1], 0))
 
     def fold(self, symbol: str, terms: list[Term]) -> Term:
         result = terms[0]
@@ -283,6 +300,8 @@ class Parser:
             return self.clamp(node)
         if self.is_builtin(name, "expect"):
             return self.expect(node)
+        if self.is_builtin(name, "derivative"):
+            return self.derivative(node)
         if self.is_builtin(name, "cast"):
             self.fail(node, "'cast' gives an output its dtype, so it must be its outermost call")
         builtin = ALIASES.get(name, name)
@@ -297,6 +316,8 @@ class Parser:
                 return self.on_bits(node, name, node.args)
             args = [self.value(arg) for arg in node.args]
             self.graph.is_detached_by_author |= builtin == "detach"
+            if name == "polygamma":
+                return self.polygamma(node, *args)
             if name == "where":
                 return self.graph.select(*args)
             return self.spelling(self.graph, self.graph.apply(builtin, *args))

@@ -160,6 +160,17 @@ OPWRIGHT_DEFINE_BINARY(floor_divide)
 Tensor bitwise_and(const Tensor& x, const Tensor& y) { return on_bits(ops::bitwise_and, x, y); }
 Tensor bitwise_or(const Tensor& x, const Tensor& y) { return on_bits(ops::bitwise_or, x, y); }
 Tensor bitwise_xor(const Tensor& x, const Tensor& y) { return on_bits(ops::bitwise_xor, x, y); }
+OPWRIGHT_DEFINE_BINARY(copysign)
+
+OPWRIGHT_DEFINE_UNARY(lgamma)
+OPWRIGHT_DEFINE_UNARY(digamma)
+OPWRIGHT_DEFINE_UNARY(erfinv)
+OPWRIGHT_DEFINE_UNARY(i0)
+OPWRIGHT_DEFINE_UNARY(i0e)
+OPWRIGHT_DEFINE_UNARY(i1)
+OPWRIGHT_DEFINE_UNARY(i1e)
+Tensor trigamma(const Tensor& x) { return ops::polygamma(x, 1); }
+Tensor polygamma(double order, const Tensor& x) { return ops::polygamma(x, int(order)); }
 
 }  // namespace opwright::detail::recorded
 

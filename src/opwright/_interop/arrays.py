@@ -80,6 +80,9 @@ class Arrays(abc.ABC):
     def unstack(self, x: Array, dim: int) -> Sequence[Array]:
         """Its slices, which keep the dimension."""
 
+    def polygamma(self, order: int, x: Array) -> Array:
+        return self.function("polygamma")(order, x)
+
     def cut(self, x: Array, dim: int, start: int, end: int) -> Array:
         return x[(slice(None),) * dim + (slice(start, end),)]
 

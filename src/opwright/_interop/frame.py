@@ -56,9 +56,9 @@ class Elements:
         return functools.partial(self._elementwise, name)
 
     def _elementwise(self, name: str, *args: Any) -> Any:
-        if all(type(each) in _NUMBERS for each in args):
+        function = _ON_NUMBERS.get(name) or getattr(np, name, None)
+        if function and all(type(each) in _NUMBERS for each in args):
             with np.errstate(all="ignore"):
-                function = _ON_NUMBERS.get(name) or getattr(np, name)
                 return np.asarray(function(*map(np.float64, args))).item()
         return self.xp.function(name)(*self._alike(args, self.xp.widest_float))
 
@@ -138,6 +138,44 @@ class Elements:
 
     def normal_pdf(self, x: Any) -> Any:
         return self.exp(x * -0.5 * x) / math.sqrt(2 * math.pi)
+
+    def pow(self, a: Any, b: Any) -> Any:
+        """Exact, for the numbers that meet integers."""
+        is_exact = (
+            type(a) is type(b) is int and 0 <= b <= 64 and not BY_NAME[self.dtype].is_floating
+        )
+        return a**b if is_exact else self._elementwise("pow", a, b)
+
+    def copysign(self, a: Any, b: Any) -> Any:
+        if self._is_integer(a) and self._is_integer(b):
+            return self.where(b < 0, -abs(a), abs(a))
+        return self._elementwise("copysign", a, b)
+
+    # Not every framework has these functions' limits.
+
+    def i0(self, x: Any) -> Any:
+        return self.where(self.isinf(x), math.inf, self._elementwise("i0", x))
+
+    def i1(self, x: Any) -> Any:
+        return self.where(self.isinf(x), x, self._elementwise("i1", x))
+
+    def erfinv(self, x: Any) -> Any:
+        return self.where(abs(x) > 1, math.nan, self._elementwise("erfinv", x))
+
+    def digamma(self, x: Any) -> Any:
+        pole = -self.copysign(math.inf, self.detach(x))
+        return self.where(x == 0, pole, self._elementwise("digamma", x))
+
+    def trigamma(self, x: Any) -> Array:
+        return self.polygamma(1, x)
+
+    def polygamma(self, order: Any, x: Any) -> Array:
+        if order == 0:
+            return self.digamma(x)
+        x = self.array(x)
+        is_pole = self.logical_and(x <= 0, x % 1 == 0)
+        value = self.where(x == math.inf, 0, self.xp.polygamma(int(order), x))
+        return self.where(is_pole, math.inf if order % 2 else -math.inf, value)
 
     def expect(self, value: Any, test: Any, message: str) -> Any:
         if not test:

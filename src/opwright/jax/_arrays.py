@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.scipy import special
 
 from opwright._interop.arrays import Array, Arrays, Shape, Step
 
@@ -18,7 +19,9 @@ def _abs(x: Array) -> Array:
 
 
 _FUNCTIONS = {"abs": _abs, "erf": lax.erf, "erfc": lax.erfc, "rsqrt": lax.rsqrt}
-_FUNCTIONS |= {"sigmoid": lax.logistic}
+_FUNCTIONS |= {"sigmoid": lax.logistic, "lgamma": lax.lgamma}
+_SPECIAL = ("digamma", "erfinv", "i0", "i0e", "i1", "i1e")
+_FUNCTIONS |= {name: getattr(special, name) for name in _SPECIAL}
 
 
 class JaxArrays(Arrays):
@@ -44,6 +47,12 @@ class JaxArrays(Arrays):
     def function(self, name: str) -> Callable[..., Array]:
         found: Callable[..., Array] = _FUNCTIONS.get(name) or getattr(jnp, name)
         return found
+
+    def polygamma(self, order: int, x: Array) -> Array:
+        """JAX's is wrong far below zero, so there it is reflected."""
+        fraction = jnp.where(x < 0, x - jnp.floor(x), x)
+        near, far = (special.polygamma(order, 1 - jnp.where(x < 0, t, 0)) for t in (fraction, x))
+        return special.polygamma(order, fraction) + (-1) ** order * (far - near)
 
     def broadcast_shapes(self, *shapes: Shape) -> Shape:
         return tuple(jnp.broadcast_shapes(*map(tuple, shapes)))

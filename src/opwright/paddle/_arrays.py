@@ -53,6 +53,9 @@ class PaddleArrays(Arrays):
 
         return promoted
 
+    def polygamma(self, order: int, x: Array) -> Array:
+        return paddle.polygamma(x, order)
+
     def broadcast_shapes(self, *shapes: Shape) -> Shape:
         return np.broadcast_shapes(*map(tuple, shapes))
 

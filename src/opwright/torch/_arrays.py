@@ -87,7 +87,9 @@ class TorchArrays(Arrays):
         return self._everywhere(torch.arange(size, device=self.device))
 
     def function(self, name: str) -> Callable[..., Array]:
-        found: Callable[..., Array] = getattr(torch, name)
+        found: Callable[..., Array] = getattr(
+            torch if hasattr(torch, name) else torch.special, name
+        )
         return found
 
     def broadcast_shapes(self, *shapes: Shape) -> Shape:

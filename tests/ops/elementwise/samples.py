@@ -26,6 +26,18 @@ ATTRIBUTES = {
     "mish": [(20.0,), (1.0,)],
 }
 
+RECTIFIERS = {
+    "celu": (1.5,),
+    "selu": (1.25, 1.5),
+    "hardshrink": (0.5,),
+    "softshrink": (0.5,),
+    "hardsigmoid": (0.5, 0.25),
+    "hardtanh": (-1.0, 0.5),
+    "thresholded_relu": (0.5, 3.0),
+    "stanh": (0.5, 1.5),
+    "swish": (),
+}
+
 
 def samples():
     for name, (low, high) in DOMAINS.items():
@@ -50,12 +62,44 @@ def samples():
         yield f"bitwise_{name}", bits
     yield "bitwise_right_shift", (*bits, False)
     yield "bitwise_not", bits[:1]
+    yield from rectifiers()
+    x, y = spread(2, 3), spread(3, seed=1)
+    for name in ("fmax", "fmin", "copysign", "heaviside"):
+        yield name, (x, y)
+    yield "lerp", (x, y, spread(2, 1, low=0, high=1))
+    yield "increment", (spread(1), 2.5)
+    yield "angle", (x,)
+    yield "conj", (x,)
+
+
+def rectifiers():
+    x = spread(2, 3)
+    for name, attributes in RECTIFIERS.items():
+        yield name, (x, *attributes)
+    yield "sloped_relu", (x, spread(3, seed=1))
+    yield "prelu", (spread(2, 3, 2), spread(3), "NCHW", "channel")
+    yield "prelu", (x, spread(1, 3), "NCHW", "element")
+    yield "prelu", (x, spread(1))
+    yield "rrelu", (x, 0.1, 0.3, False)
+    yield "rrelu", (x, 0.1, 0.3, True)
+
+
+def is_random(name, args):
+    return name == "rrelu"
 
 
 def integer_calls(x, y):
     for name in ("and", "or", "xor"):
         yield f"bitwise_{name}", (x, y), getattr(np, f"bitwise_{name}")(x, y)
     yield "bitwise_not", (x,), ~x
+    for name in ("fmax", "fmin"):
+        yield name, (x, y), getattr(np, name)(x, y)
+    yield "copysign", (x, y), np.where(y < 0, -abs(x), abs(x))
+    yield "heaviside", (x, y), np.where(x == 0, y, x > 0)
+    yield "hardtanh", (x, 5, 100), np.clip(x, 5, 100)
+    yield "thresholded_relu", (x, 5.5, 3), np.where(x > 5, x, 3)
+    yield "increment", (x[0, 1:2], 3), x[0, 1:2] + 3
+    yield "conj", (x,), x
     bits, unsigned = 8 * x.itemsize, f"u{x.itemsize}"
     for count in (y, y % (bits + 2)):
         yield "bitwise_left_shift", (x, count), x << count
@@ -70,8 +114,10 @@ def integer_calls(x, y):
 
 
 def differs_from_paddle(name, args):
-    if name == "erfc":
-        return "Paddle has no erfc"
+    if name in ("erfc", "sloped_relu"):
+        return "Paddle has no such op"
+    if name == "rrelu" and not args[3]:
+        return "the generators differ"
     if name in ("where", "atan2") and len({np.shape(each) for each in args}) > 1:
         return "Paddle's kernel does not broadcast"
     return None
@@ -80,6 +126,6 @@ def differs_from_paddle(name, args):
 def differs_from_paddle_gradient(name, args):
     if name == "mish" and args[0].max() > args[1]:
         return "above the threshold, Paddle's gradient is not that of its own forward"
-    if name == "floor_divide":
-        return "Paddle has none"
+    if name in ("floor_divide", "increment", "lerp"):
+        return "Paddle has none, or none for the weight"
     return None

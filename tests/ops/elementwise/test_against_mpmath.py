@@ -58,6 +58,43 @@ def mish(x, threshold):
     return x * mp.tanh(inner), mp.tanh(inner) + x * sech_squared(inner) * slope
 
 
+def polygamma(n, x):
+    """mpmath is slow far below zero. Order -1 is lgamma."""
+    if x > 0:
+        return mp.loggamma(x) if n < 0 else mp.psi(n, x)
+    cot, sine = mp.cospi(x) / mp.sinpi(x), abs(mp.sinpi(x))
+    poles = [mp.log(mp.pi / sine), -cot, sine**-2, -2 * cot / sine**2, (2 + 6 * cot**2) / sine**2]
+    return poles[n + 1] * mp.pi ** (n + 1) + (-1) ** (n % 2) * polygamma(n, 1 - x)
+
+
+def with_slope(n):
+    def truth(x):
+        with mp.workprec(100):
+            return polygamma(n, x), polygamma(n + 1, x)
+
+    return truth
+
+
+def bessel(order, is_scaled):
+    def truth(x):
+        value, *beside = (mp.besseli(abs(order + step), x) for step in (0, -1, 1))
+        scale = mp.exp(-abs(x) * is_scaled)
+        return scale * value, scale * (sum(beside) / 2 - is_scaled * mp.sign(x) * value)
+
+    return truth
+
+
+def erfinv(x):
+    with mp.workprec(100):
+        value = mp.erfinv(x) if abs(x) < 1 else mp.nan
+    return value, mp.sqrt(mp.pi) / 2 * mp.exp(value**2)
+
+
+def logit(x, eps):
+    kept = min(max(x, mp.mpf(eps)), 1 - mp.mpf(eps)) if eps else x
+    return mp.log(kept / (1 - kept)), (kept == x) / (kept * (1 - kept))
+
+
 def extreme(wins):
     return lambda x, y: (x, 0.5, 0.5) if x == y else (x, 1, 0) if wins(x, y) else (y, 0, 1)
 
@@ -68,15 +105,19 @@ TRUTH = {
     "acos": lambda x: (mp.acos(x), -1 / mp.sqrt(1 - x * x)),
     "acosh": lambda x: (mp.acosh(x), 1 / mp.sqrt(x * x - 1)),
     "add": lambda x, y: (x + y, 1, 1),
+    "angle": lambda x: (mp.pi * (x < 0), 0),
     "asin": lambda x: (mp.asin(x), 1 / mp.sqrt(1 - x * x)),
     "asinh": lambda x: (mp.asinh(x), 1 / mp.sqrt(1 + x * x)),
     "atan": lambda x: (mp.atan(x), 1 / (1 + x * x)),
     "atan2": lambda x, y: (mp.atan2(x, y), y / (x * x + y * y), -x / (x * x + y * y)),
     "atanh": lambda x: (mp.atanh(x), 1 / (1 - x * x)),
     "ceil": lambda x: (mp.ceil(x), 0),
+    "celu": lambda x, alpha: (x, 1) if x > 0 else (alpha * (exp(x / alpha) - 1), exp(x / alpha)),
     "clip": lambda x, low, high: (min(max(x, low), high), low <= x <= high),
+    "copysign": lambda x, y: (abs(x) * mp.sign(y), mp.sign(x * y), 0),
     "cos": lambda x: (mp.cos(x), -mp.sin(x)),
     "cosh": lambda x: ((exp(x) + exp(-x)) / 2, (exp(x) - exp(-x)) / 2),
+    "digamma": with_slope(0),
     "divide": lambda x, y: (x / y, 1 / y, -x / (y * y)),
     "elementwise_pow": lambda x, y: (
         power(x, y),
@@ -86,24 +127,41 @@ TRUTH = {
     "elu": lambda x, alpha: (x, 1) if x > 0 else (alpha * (exp(x) - 1), alpha * exp(x)),
     "erf": lambda x: (mp.erf(max(min(x, 50), -50)), 2 * exp(-x * x) / mp.sqrt(mp.pi)),
     "erfc": lambda x: (2 * normal_cdf(-x * mp.sqrt(2)), -2 * exp(-x * x) / mp.sqrt(mp.pi)),
+    "erfinv": erfinv,
     "exp": lambda x: (exp(x), exp(x)),
     "expm1": lambda x: (exp(x) - 1, exp(x)),
     "floor": lambda x: (mp.floor(x), 0),
     "floor_divide": lambda x, y: (mp.floor(x / y), 0, 0),
+    "fmax": lambda x, y: (max(x, y), x >= y, x < y),
+    "fmin": lambda x, y: (min(x, y), x <= y, x > y),
     "gelu": gelu,
+    "hardshrink": lambda x, threshold: (x, 1) if abs(x) > threshold else (0, 0),
+    "hardsigmoid": lambda x, slope, offset: (
+        min(max(slope * x + offset, 0), 1),
+        slope * (0 < slope * x + offset < 1),
+    ),
     "hardswish": lambda x: (
         (0, 0) if x <= -3 else (x * (x + 3) / 6, x / 3 + 0.5) if x < 3 else (x, 1)
     ),
+    "hardtanh": lambda x, low, high: (min(max(x, low), high), low < x < high),
+    "heaviside": lambda x, y: (x > 0, 0, 0),
+    "i0": bessel(0, False),
+    "i0e": bessel(0, True),
+    "i1": bessel(1, False),
+    "i1e": bessel(1, True),
     "leaky_relu": lambda x, slope: (x, 1) if x > 0 else (x * slope, slope),
+    "lgamma": with_slope(-1),
     "log": lambda x: (mp.log(x), 1 / x),
     "log10": lambda x: (mp.log(x, 10), 1 / (x * mp.log(10))),
     "log1p": lambda x: (mp.log1p(x), 1 / (1 + x)),
     "log2": lambda x: (mp.log(x, 2), 1 / (x * mp.log(2))),
+    "logit": logit,
     "logsigmoid": lambda x: (-softplus(-x), sigmoid(-x)),
     "maximum": extreme(operator.gt),
     "minimum": extreme(operator.lt),
     "mish": mish,
     "multiply": lambda x, y: (x * y, y, x),
+    "polygamma": lambda x, n: with_slope(n)(x),
     "pow": lambda x, y: (power(x, mp.mpf(y)), y * power(x, mp.mpf(y) - 1)),
     "reciprocal": lambda x: (1 / x, -1 / (x * x)),
     "relu": lambda x: (max(x, 0), x > 0),
@@ -112,42 +170,61 @@ TRUTH = {
     "round": lambda x, decimals: (mp.nint(x), 0),
     "rsqrt": lambda x: (1 / mp.sqrt(x), -0.5 / (x * mp.sqrt(x))),
     "scale": lambda x, scale, bias: (x * scale + bias, scale),
+    "selu": lambda x, scale, alpha: (
+        (scale * x, scale) if x > 0 else (scale * alpha * (exp(x) - 1), scale * alpha * exp(x))
+    ),
     "sigmoid": lambda x: (sigmoid(x), sigmoid(x) * sigmoid(-x)),
     "sign": lambda x: (mp.sign(x), 0),
     "silu": lambda x: (x * sigmoid(x), sigmoid(x) * (1 + x * sigmoid(-x))),
     "sin": lambda x: (mp.sin(x), mp.cos(x)),
     "sinh": lambda x: ((exp(x) - exp(-x)) / 2, (exp(x) + exp(-x)) / 2),
+    "sloped_relu": lambda x, y: (x, 1, 0) if x > 0 else (x * y, y, x),
     "softplus": lambda x, beta, threshold: (
         (x, 1) if beta * x > threshold else (softplus(beta * x) / beta, sigmoid(beta * x))
     ),
+    "softshrink": lambda x, width: (x - width * mp.sign(x), 1) if abs(x) > width else (0, 0),
     "softsign": lambda x: (x / (1 + abs(x)), 1 / (1 + abs(x)) ** 2),
     "sqrt": lambda x: (mp.sqrt(x), 0.5 / mp.sqrt(x)),
     "square": lambda x: (x * x, 2 * x),
+    "stanh": lambda x, a, b: (b * mp.tanh(a * x), a * b * sech_squared(a * x)),
     "subtract": lambda x, y: (x - y, 1, -1),
     "tan": lambda x: (mp.tan(x), 1 / mp.cos(x) ** 2),
     "tanh": lambda x: (sigmoid(2 * x) - sigmoid(-2 * x), sech_squared(x)),
     "tanh_shrink": lambda x: (x - mp.tanh(x), mp.tanh(x) ** 2),
+    "thresholded_relu": lambda x, threshold, value: (x, 1) if x > threshold else (value, 0),
     "trunc": lambda x: (int(x), 0),
 }
 ATTRIBUTES = {
+    "celu": [(1.5,)],
     "clip": [(-1.0, 1e20)],
     "elu": [(0.5,)],
     "gelu": [(False,), (True,)],
+    "hardshrink": [(0.5,)],
+    "hardsigmoid": [(0.25, 0.5)],
+    "hardtanh": [(-1.0, 24.0)],
     "leaky_relu": [(0.125,)],
+    "logit": [(1e-6,), (0.0,)],
     "mish": [(20.0,), (1.0,)],
+    "polygamma": [(1,), (2,)],
     "pow": [(2,), (3,), (0.5,), (-2,), (2**-10,), (7,)],
     "round": [(0,)],
     "scale": [(0.5, 1.0)],
+    "selu": [(1.25, 1.5)],
     "softplus": [(1.0, 20.0), (2.0, math.inf), (-0.5, 20.0)],
+    "softshrink": [(0.5,)],
+    "stanh": [(0.67, 1.7)],
+    "thresholded_relu": [(1.0, 0.25)],
 }
 # Their gradients are given only the rounded output, so they are as exact as that is, and no more.
-FROM_OUTPUT = {"expm1", "sigmoid", "tanh"}
+FROM_OUTPUT = {"expm1", "selu", "sigmoid", "tanh"}
 # Where a derivative crosses zero, only its absolute error can be small.
 ROOTS = {"gelu": -0.75, "hardswish": -1.5, "mish": -1.19, "silu": -1.28}
 # These give truths or whole numbers, or copy what they are given.
 EXACT = """equal not_equal less_than less_equal greater_than greater_equal logical_and logical_or
 logical_xor logical_not isnan isinf isfinite where bitwise_and bitwise_or bitwise_xor
-bitwise_not bitwise_left_shift bitwise_right_shift"""
+bitwise_not bitwise_left_shift bitwise_right_shift isclose"""
+# These have more inputs than a grid has axes, and tests of their own.
+APART = "lerp"
 
 
 def with_both_signs(sizes):
@@ -174,6 +251,7 @@ def test_no_op_is_left_out():
     assert {name.rstrip("_") for name in found if schemas[name].elementwise} == {
         *TRUTH,
         *EXACT.split(),
+        *APART.split(),
     }
 
 

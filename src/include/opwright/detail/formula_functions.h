@@ -1,8 +1,11 @@
 // The rarer functions of the formula language. Only the formulas that use one include this.
 #pragma once
 
+#include "opwright/detail/math_bessel.h"
 #include "opwright/detail/math_bits.h"
 #include "opwright/detail/math_division.h"
+#include "opwright/detail/math_erfinv.h"
+#include "opwright/detail/math_gamma.h"
 #include "opwright/errors.h"
 #include "opwright/tensor.h"
 
@@ -29,5 +32,10 @@ Tensor floor_divide(const Tensor& x, const Tensor& y);
 Tensor bitwise_and(const Tensor& x, const Tensor& y);
 Tensor bitwise_or(const Tensor& x, const Tensor& y);
 Tensor bitwise_xor(const Tensor& x, const Tensor& y);
+Tensor copysign(const Tensor& x, const Tensor& y);
+
+using Function = Tensor(const Tensor& x);
+Function lgamma, digamma, trigamma, erfinv, i0, i0e, i1, i1e;
+Tensor polygamma(double order, const Tensor& x);
 
 }  // namespace opwright::detail::recorded

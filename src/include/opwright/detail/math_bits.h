@@ -1,4 +1,5 @@
-// The bit operators. Floats stand for the whole numbers that they hold, as positions do.
+// The bit operators, and copysign. Floats stand for the whole numbers that they hold, as positions
+// do.
 #pragma once
 
 #include "opwright/detail/math_kinds.h"
@@ -62,6 +63,15 @@ template <class T>
 OPWRIGHT_MATH_INLINE detail::IfIntegral<T> logical_right_shift(T x, T count) {
   constexpr uint64_t kOwnBits = ~uint64_t{0} >> (64 - 8 * sizeof(T));
   return T(detail::shifts_all_out(count) ? 0 : (uint64_t(x) & kOwnBits) >> count);
+}
+
+template <class T>
+OPWRIGHT_MATH_INLINE detail::IfIntegral<T> copysign(T x, T y) {
+  return std::is_signed_v<T> && int64_t(x ^ y) < 0 ? T(0 - uint64_t(x)) : x;
+}
+
+OPWRIGHT_FOR_WIDE OPWRIGHT_MATH_INLINE detail::IfWide<W> copysign(const W& x, const W& y) {
+  return abs(x) * copysign(1.0, double(y));
 }
 
 }  // namespace opwright::math

@@ -49,7 +49,9 @@ OPWRIGHT_MATH_CALL Division<double> floored(double x, double y) {
   return {math::copysign(math::round(near), x / y), math::copysign(rest, y)};
 }
 
-inline Division<long double> floored(long double x, long double y) {
+// A template, so that CUDA's compiler sees no long double unless one is needed.
+template <class T>
+std::enable_if_t<std::is_same_v<T, long double>, Division<T>> floored(T x, T y) {
   const auto [near, rest] = from_truncated(x, y, __builtin_fmodl(x, y));
   return {__builtin_rintl(near), rest};
 }

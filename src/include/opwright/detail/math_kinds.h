@@ -10,6 +10,14 @@
 #define OPWRIGHT_FOR_WIDE template <class W>
 #endif
 
+// A function of a wide `x`, which is `in_double` wherever a double's range serves.
+#define OPWRIGHT_OF_WIDE(name, ...)                                           \
+  OPWRIGHT_FOR_WIDE OPWRIGHT_MATH_INLINE detail::IfWide<W> name(const W& x) { \
+    const W in_double = name(double(x));                                      \
+    [[maybe_unused]] const bool is_tiny = abs(x) < 1e-100;                    \
+    return __VA_ARGS__;                                                       \
+  }
+
 // For a function with branches or loops, which no vector loop gains from having in line.
 #ifdef __CUDACC__
 #define OPWRIGHT_MATH_CALL __host__ __device__ __attribute__((noinline)) inline
