@@ -43,6 +43,11 @@ std::optional<Scalar> number_in(ArgumentName name, nb::handle value, const char*
 }
 
 int64_t integer(ArgumentName name, nb::handle value, const char* expected) {
+  if (PyLong_CheckExact(value.ptr())) {
+    int overflow;
+    const int64_t exact = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+    if (!overflow) return exact;
+  }
   const std::optional<Scalar> number = number_in(name, value, "int");
   if (number && !number->is_floating()) return number->to<int64_t>();
   if (number && PyLong_Check(value.ptr())) {
@@ -79,6 +84,7 @@ TensorList Bridge::tensors(ArgumentName name, nb::handle value, bool optional) c
 }
 
 void Bridge::read(ArgumentName name, nb::handle value, bool* result) const {
+  if (PyBool_Check(value.ptr())) return void(*result = value.ptr() == Py_True);
   const std::optional<Scalar> number = number_in(name, value, "bool");
   if (!number || !number->is_bool()) throw_type(name, "a bool", value);
   *result = number->to<bool>();
@@ -112,6 +118,7 @@ void Bridge::read(ArgumentName name, nb::handle value, std::string* result) cons
 }
 
 void Bridge::read(ArgumentName name, nb::handle value, Scalar* result) const {
+  if (PyFloat_CheckExact(value.ptr())) return void(*result = PyFloat_AsDouble(value.ptr()));
   const std::optional<Scalar> number = number_in(name, value, "Scalar");
   if (!number) throw_type(name, "a number", value);
   *result = *number;
@@ -143,7 +150,15 @@ void Bridge::read(ArgumentName name, nb::handle value, IntArray* result) const {
   constexpr const char* kExpected = "an int or a list of ints";
   if (as_tensor(value)) return read(name, numbers_in(name, value, "int[]"), result);
   result->clear();
-  if (!is_sequence(value)) return result->push_back(integer(name, value, kExpected));
+  if (PyList_CheckExact(value.ptr())) {
+    // Reading a member may run Python, which may change the list.
+    for (Py_ssize_t i = 0; i < PyList_Size(value.ptr()); ++i) {
+      result->push_back(integer(name, nb::borrow(PyList_GetItem(value.ptr(), i)), kExpected));
+    }
+    return;
+  }
+  if (PyLong_CheckExact(value.ptr()) || !is_sequence(value))
+    return result->push_back(integer(name, value, kExpected));
   for (const nb::handle item : nb::tuple(value)) result->push_back(integer(name, item, kExpected));
 }
 

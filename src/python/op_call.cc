@@ -30,8 +30,11 @@ using Outputs = SmallVector<Output, 4>;
 
 class OpCall {
  public:
-  OpCall(const Binding& binding, const Arguments& given)
-      : binding_(binding), op_(*binding.op), given_(given) {}
+  OpCall(const Binding& binding, PyObject* const* given)
+      : binding_(binding), op_(*binding.op), given_(given) {
+    addresses_.reserve(op_.inputs.size() + op_.attributes.size() + op_.outputs.size());
+    next_ = addresses_.data();
+  }
 
   // Returns false if a number stands for a tensor.
   bool read_inputs() {
@@ -42,13 +45,13 @@ class OpCall {
         // Their addresses must not change.
         lists_.reserve(op_.inputs.size());
         lists_.push_back(bridge().tensors(name, given_[i], spec.has(kOptional)));
-        addresses_.push_back(&lists_.back());
+        *next_++ = &lists_.back();
       } else if (const Tensor* tensor = as_tensor(given_[i])) {
-        addresses_.push_back(tensor);
+        *next_++ = tensor;
       } else if (is_number_for_tensor(i)) {
         return false;
       } else {
-        addresses_.push_back(&bridge().tensor(name, given_[i]));
+        *next_++ = &bridge().tensor(name, given_[i]);
       }
     }
     return true;
@@ -64,7 +67,7 @@ class OpCall {
         attributes_.resize(attributes_.size() + 1);
         address = read_attribute({op_.name, spec.name}, spec.kind, value, &attributes_.back());
       }
-      addresses_.push_back(address);
+      *next_++ = address;
     }
   }
 
@@ -75,6 +78,10 @@ class OpCall {
       run(binding_.function, addresses_.data(), &target);
       return wrap(std::move(result));
     }
+    return forward_with_several();
+  }
+
+  [[gnu::noinline]] nb::object forward_with_several() const {
     Outputs outputs(op_.outputs.size());
     SmallVector<void*, 4> targets;
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -86,17 +93,17 @@ class OpCall {
     return wrap(outputs, targets.size());
   }
 
-  nb::object gradient(nb::handle needs) {
+  [[gnu::noinline]] nb::object gradient(nb::handle needs) {
     Outputs outputs(op_.outputs.size());
     if (!needs.is_none()) read_needs(needs, outputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
       Output& output = outputs[i];
       if (op_.outputs[i].has(kList)) {
         if (output.wanted && binding_.sizes.thunk) point_at_members(i, output);
-        addresses_.push_back(&output.pointers);
+        *next_++ = &output.pointers;
       } else {
         if (output.wanted) output.pointer = &output.tensor;
-        addresses_.push_back(&output.pointer);
+        *next_++ = &output.pointer;
       }
     }
     run(binding_.function, addresses_.data(), nullptr);
@@ -104,8 +111,8 @@ class OpCall {
   }
 
  private:
-  bool is_number_for_tensor(size_t input) const {
-    return input < 64 && (binding_.leniency.numbers >> input) & 1 && !given_[input].is_none() &&
+  [[gnu::cold]] bool is_number_for_tensor(size_t input) const {
+    return input < 64 && (binding_.leniency.numbers >> input) & 1 && given_[input] != Py_None &&
            as_number(given_[input]);
   }
 
@@ -136,7 +143,8 @@ class OpCall {
 
   void point_at_members(size_t index, Output& output) const {
     Addresses arguments{&index};
-    arguments.append(addresses_.begin(), addresses_.end());
+    arguments.append(addresses_.data(),
+                     addresses_.data() + op_.inputs.size() + op_.attributes.size());
     size_t size;
     void* const target = &size;
     run(binding_.sizes, arguments.data(), &target);
@@ -152,7 +160,7 @@ class OpCall {
   }
 
   // An input that was written in place comes back as the same Python object.
-  nb::object wrap(Tensor tensor) const {
+  nb::object wrap(Tensor&& tensor) const {
     for (size_t i = 0; op_.has(kWritesInPlace) && tensor && i < op_.inputs.size(); ++i) {
       if (!op_.inputs[i].has(kList) &&
           TensorAccess::get(*static_cast<const Tensor*>(addresses_[i])) == &impl(tensor)) {
@@ -164,8 +172,11 @@ class OpCall {
 
   nb::object wrap(const TensorSpec& spec, Output& output) const {
     if (!spec.has(kList) || !output.wanted) return wrap(std::move(output.tensor));
-    nb::list members;
-    for (Tensor& each : output.list) members.append(wrap(std::move(each)));
+    const nb::object members = nb::steal(PyList_New(output.list.size()));
+    if (!members) throw nb::python_error();
+    for (size_t i = 0; i < output.list.size(); ++i) {
+      PyList_SetItem(members.ptr(), i, wrap(std::move(output.list[i])).release().ptr());
+    }
     return members;
   }
 
@@ -186,31 +197,37 @@ class OpCall {
 
   const Binding& binding_;
   const Op& op_;
-  const Arguments& given_;
+  PyObject* const* given_;
   // Of each argument in its C++ type. A tensor is borrowed from its Python object.
+  // Only the capacity is used, up to `next_`.
   Addresses addresses_;
+  const void** next_;
   SmallVector<TensorList, 4> lists_;
   SmallVector<Attribute, 8> attributes_;
 };
 
 // The bridges share the rules for numbers, which are therefore in Python.
-nb::object call_with_numbers(const Op& op, const Arguments& arguments) {
+[[gnu::cold]] nb::object call_with_numbers(const Op& op, PyObject* const* arguments) {
   nb::list values;
-  for (const nb::handle each : arguments) values.append(each);
+  for (size_t i = 0; i < op.inputs.size() + op.attributes.size(); ++i)
+    values.append(nb::handle(arguments[i]));
   return call_python(helper("_call.numbers", "call_with_numbers"), function_of(op), values);
 }
 
 }  // namespace
 
 nb::object call_op(const Binding& binding, const Parameters& parameters,
-                   const Arguments& arguments) {
+                   PyObject* const* arguments) {
   const Op& op = *binding.op;
-  if (op.has(kGradient) && !arguments.back().is_none()) return add_into(op, arguments.data());
+  const size_t count = op.inputs.size() + op.attributes.size();
+  if (op.has(kGradient) && arguments[count + 1] != Py_None) {
+    return add_into(op, SmallVector<nb::handle, 16>(arguments, arguments + count + 2).data());
+  }
   const HostLockScope holds_lock(true);
   OpCall call(binding, arguments);
   if (!call.read_inputs()) return call_with_numbers(op, arguments);
   call.read_attributes(parameters);
-  return op.has(kGradient) ? call.gradient(arguments[arguments.size() - 2]) : call.forward();
+  return op.has(kGradient) ? call.gradient(arguments[count]) : call.forward();
 }
 
 }  // namespace opwright::python

@@ -49,9 +49,10 @@ PyObject* guarded(const Body& body) noexcept {
 PyObject* vectorcall(PyObject* self, PyObject* const* args, size_t count, PyObject* names) {
   return guarded([&] {
     const Binding& binding = *fields_of(self).binding;
-    const Parameters& parameters = parameters_of(self);
-    Arguments arguments;
-    parameters.match(args, count & ~kMayUseSlotBefore, names, &arguments);
+    const Parameters* known = fields_of(self).parameters;
+    const Parameters& parameters = known ? *known : parameters_of(self);
+    ArgumentBuffer buffer;
+    PyObject* const* arguments = parameters.match(args, count & ~kMayUseSlotBefore, names, &buffer);
     try {
       return call_op(binding, parameters, arguments);
     } catch (const std::logic_error&) {

@@ -53,6 +53,7 @@ Parameters::Parameters(const Binding& binding)
     : op_(*binding.op),
       leniency_(binding.leniency),
       parameters_(count_of(op_) + 2 * op_.has(kGradient)),
+      complete_count_(op_.has(kGradient) ? SIZE_MAX : count_of(op_)),
       all_axes_(leniency_.switch_for_all < 0 ? nb::object(nb::tuple()) : nb::int_(0)) {
   size_t position = 0;
   const auto add = [&](const char* name) -> Parameter& {
@@ -73,29 +74,29 @@ Parameters::Parameters(const Binding& binding)
   add(has_into_keyword(op_) ? "into" : nullptr);
 }
 
-void Parameters::match(PyObject* const* given, size_t positional, PyObject* keywords,
-                       Arguments* arguments) const {
+PyObject* const* Parameters::complete(PyObject* const* given, size_t positional, PyObject* keywords,
+                                      ArgumentBuffer* buffer) const {
   if (positional > count_of(op_)) {
     refuse(join("it takes at most ", count_of(op_), " by position, but was given ", positional));
   }
-  arguments->append(given, given + positional);
-  // Not `resize`, whose memset costs more than a few elements do.
-  for (size_t i = positional; i < parameters_.size(); ++i) arguments->push_back(nb::handle());
-  nb::handle* const values = arguments->data();
+  const size_t size = parameters_.size();
+  buffer->reserve(size);
+  PyObject** const values = buffer->data();
+  for (size_t i = 0; i < size; ++i) values[i] = i < positional ? given[i] : nullptr;
   for (Py_ssize_t i = 0, count = keywords ? PyTuple_Size(keywords) : 0; i < count; ++i) {
     const size_t position = position_of(PyTuple_GetItem(keywords, i));
-    if (values[position]) {
-      refuse(join(nb::str(parameters_[position].name).c_str(), " was given twice"));
-    }
+    if (values[position]) refuse(position, " was given twice");
     values[position] = given[positional + i];
   }
-  for (size_t i = positional; i < parameters_.size(); ++i) {
-    if (!values[i]) values[i] = parameters_[i].fallback;
-    if (!values[i]) refuse(join(nb::str(parameters_[i].name).c_str(), " is missing"));
+  for (size_t i = positional; i < size; ++i) {
+    if (!values[i]) values[i] = parameters_[i].fallback.ptr();
+    if (!values[i]) refuse(i, " is missing");
   }
-  if (leniency_.axes < 0 || !values[leniency_.axes].is_none()) return;
-  values[leniency_.axes] = all_axes_;
-  if (leniency_.switch_for_all >= 0) values[leniency_.switch_for_all] = Py_True;
+  if (leniency_.axes >= 0 && values[leniency_.axes] == Py_None) {
+    values[leniency_.axes] = all_axes_.ptr();
+    if (leniency_.switch_for_all >= 0) values[leniency_.switch_for_all] = Py_True;
+  }
+  return values;
 }
 
 size_t Parameters::position_of(nb::handle keyword) const {
@@ -112,6 +113,10 @@ size_t Parameters::position_of(nb::handle keyword) const {
     }
   }
   refuse(join("none is named ", nb::repr(keyword).c_str()));
+}
+
+void Parameters::refuse(size_t position, const char* fault) const {
+  refuse(join(nb::str(parameters_[position].name).c_str(), fault));
 }
 
 void Parameters::refuse(const std::string& fault) const {
