@@ -18,6 +18,8 @@
 - conv2d
 - conv2d_grad
 - copysign
+- conv3d
+- conv3d_grad
 - cos
 - cosh
 - cumsum

@@ -1,5 +1,5 @@
-// Convolution as matrix products: for each image and group, the filters times the patches.
-// Depthwise filters, and float32 filters of many channels, have quicker ways of their own.
+// Convolution in 2-d and 3-d as matrix products: for each image and group, the filters times the
+// patches. Depthwise filters, and float32 filters of many channels, have quicker ways of their own.
 #include "ops/common/op.h"
 #include "ops/sliding_windows/depthwise.h"
 #include "ops/sliding_windows/direct.h"
@@ -9,17 +9,40 @@
 
 namespace opwright {
 
-void infer_meta::ConvInferMeta(In input, In filter, const IntArray& strides,
-                               const IntArray& paddings, const std::string& padding_algorithm,
-                               const IntArray& dilations, int groups,
-                               const std::string& data_format, Out out) {
+namespace {
+
+DType convolved_dtype(In input, In filter) {
   if (is_floating(input.dtype()) != is_floating(filter.dtype())) {
     expect_floating("input", input);
     expect_floating("filter", filter);
   }
-  const Sliding sliding = read_convolution(input.shape(), filter.shape(), strides, paddings,
+  return promote(input.dtype(), filter.dtype());
+}
+
+}  // namespace
+
+void infer_meta::ConvInferMeta(In input, In filter, const IntArray& strides,
+                               const IntArray& paddings, const std::string& padding_algorithm,
+                               const IntArray& dilations, int groups,
+                               const std::string& data_format, Out out) {
+  const DType dtype = convolved_dtype(input, filter);
+  const Sliding sliding = read_convolution(2, input.shape(), filter.shape(), strides, paddings,
                                            padding_algorithm, dilations, groups, data_format);
-  *out = MetaTensor(sliding.out.shape(), promote(input.dtype(), filter.dtype()));
+  *out = MetaTensor(sliding.out.shape(), dtype);
+}
+
+void infer_meta::Conv3DInferMeta(In input, In filter, const IntArray& strides,
+                                 const IntArray& paddings, const std::string& padding_algorithm,
+                                 int groups, const IntArray& dilations,
+                                 const std::string& data_format, Out out) {
+  const DType dtype = convolved_dtype(input, filter);
+  const Sliding sliding = read_convolution(3, input.shape(), filter.shape(), strides, paddings,
+                                           padding_algorithm, dilations, groups, data_format);
+  const int64_t batch = input.dim(0), filters = filter.dim(0), depth = sliding.layers.count;
+  const int64_t height = sliding.rows.count, width = sliding.columns.count;
+  *out = MetaTensor(sliding.in.channels_last ? Shape{batch, depth, height, width, filters}
+                                             : Shape{batch, filters, depth, height, width},
+                    dtype);
 }
 
 void infer_meta::ConvGradInferMeta(In input, In filter, Out input_grad, Out filter_grad) {
@@ -32,10 +55,10 @@ void infer_meta::ConvGradInferMeta(In input, In filter, Out input_grad, Out filt
 namespace kernels {
 namespace {
 
-// A view of the images in NCHW.
+// A view of the images in NCHW, or of the volumes in NCDHW.
 Tensor channels_first(const Tensor& images, const Sliding& sliding) {
   if (!sliding.in.channels_last) return images;
-  const IntArray order = {0, 3, 1, 2};
+  const IntArray order = images.rank() == 4 ? IntArray{0, 3, 1, 2} : IntArray{0, 4, 1, 2, 3};
   return images.as_strided(permuted(images.shape(), order), permuted(images.strides(), order));
 }
 
@@ -59,7 +82,7 @@ class Convolution {
         out_(sliding.out),
         groups_(groups),
         filters_(out_.channels / groups),
-        taps_(sliding.in.channels / groups * sliding.rows.kernel * sliding.columns.kernel),
+        taps_(sliding.in.channels / groups * sliding.taps()),
         positions_(out_.height * out_.width),
         part_size_(sliding.in.channels / groups * sliding.in.height * sliding.in.width) {
     // A band's patches should stay in the cache, but be wide enough for an efficient product.
@@ -180,8 +203,9 @@ void conv2d(const Context& ctx, const Tensor& input, const Tensor& filter, const
             const IntArray& paddings, const std::string& padding_algorithm,
             const IntArray& dilations, int groups, const std::string& data_format, Tensor* out) {
   if (input.numel() == 0 || out->numel() == 0) return ctx.fill(0, out);
-  const Sliding sliding = read_convolution(input.shape(), filter.shape(), strides, paddings,
-                                           padding_algorithm, dilations, groups, data_format);
+  const Sliding sliding =
+      read_convolution(input.rank() - 2, input.shape(), filter.shape(), strides, paddings,
+                       padding_algorithm, dilations, groups, data_format);
   if (Depthwise<T>::suits(sliding, groups)) {
     return Depthwise<T>(ctx, sliding).forward(input, filter, out);
   }
@@ -206,8 +230,9 @@ void conv2d_grad(const Context& ctx, const Tensor& input, const Tensor& filter,
     if (filter_grad) ctx.fill(0, filter_grad);
     return;
   }
-  const Sliding sliding = read_convolution(input.shape(), filter.shape(), strides, paddings,
-                                           padding_algorithm, dilations, groups, data_format);
+  const Sliding sliding =
+      read_convolution(input.rank() - 2, input.shape(), filter.shape(), strides, paddings,
+                       padding_algorithm, dilations, groups, data_format);
   if (Depthwise<T>::suits(sliding, groups)) {
     return Depthwise<T>(ctx, sliding).backward(input, filter, out_grad, input_grad, filter_grad);
   }
@@ -228,25 +253,40 @@ void conv2d_grad(const Context& ctx, const Tensor& input, const Tensor& filter,
 }
 OPWRIGHT_INSTANTIATE(conv2d_grad);
 
+// Those two go by the rank of the input, so they take volumes as well.
+template <typename T>
+void conv3d(const Context& ctx, const Tensor& input, const Tensor& filter, const IntArray& strides,
+            const IntArray& paddings, const std::string& padding_algorithm, int groups,
+            const IntArray& dilations, const std::string& data_format, Tensor* out) {
+  conv2d<T>(ctx, input, filter, strides, paddings, padding_algorithm, dilations, groups,
+            data_format, out);
+}
+OPWRIGHT_INSTANTIATE(conv3d);
+
+template <typename T>
+void conv3d_grad(const Context& ctx, const Tensor& input, const Tensor& filter,
+                 const Tensor& out_grad, const IntArray& strides, const IntArray& paddings,
+                 const std::string& padding_algorithm, int groups, const IntArray& dilations,
+                 const std::string& data_format, Tensor* input_grad, Tensor* filter_grad) {
+  conv2d_grad<T>(ctx, input, filter, out_grad, strides, paddings, padding_algorithm, dilations,
+                 groups, data_format, input_grad, filter_grad);
+}
+OPWRIGHT_INSTANTIATE(conv3d_grad);
+
 }  // namespace kernels
 
+namespace {
+
 // A convolution is linear in each operand, so every order is made of itself and its first gradient.
-void composite::conv2d_grad_grad(const Tensor& input, const Tensor& filter, const Tensor& grad_out,
-                                 const Tensor& grad_input_grad, const Tensor& grad_filter_grad,
-                                 const IntArray& strides, const IntArray& paddings,
-                                 const std::string& padding_algorithm, const IntArray& dilations,
-                                 int groups, const std::string& data_format, Tensor* input_grad,
-                                 Tensor* filter_grad, Tensor* grad_out_grad) {
-  const auto convolve = [&](const Tensor& images, const Tensor& weights) {
-    return ops::conv2d(images, weights, strides, paddings, padding_algorithm, dilations, groups,
-                       data_format);
-  };
+template <typename Convolve, typename Differentiate>
+void differentiate_again(const Convolve& convolve, const Differentiate& differentiate,
+                         const Tensor& input, const Tensor& filter, const Tensor& grad_out,
+                         const Tensor& grad_input_grad, const Tensor& grad_filter_grad,
+                         Tensor* input_grad, Tensor* filter_grad, Tensor* grad_out_grad) {
   // Each operand's gradient depends on the other operand, and on its own only for the shape.
-  ops::conv2d_grad(grad_input_grad ? grad_input_grad : input.detach(),
-                   grad_filter_grad ? grad_filter_grad : filter.detach(), grad_out, strides,
-                   paddings, padding_algorithm, dilations, groups, data_format,
-                   grad_filter_grad ? input_grad : nullptr,
-                   grad_input_grad ? filter_grad : nullptr);
+  differentiate(grad_input_grad ? grad_input_grad : input.detach(),
+                grad_filter_grad ? grad_filter_grad : filter.detach(),
+                grad_filter_grad ? input_grad : nullptr, grad_input_grad ? filter_grad : nullptr);
   if (grad_out_grad && grad_input_grad) *grad_out_grad = convolve(grad_input_grad, filter);
   if (grad_out_grad && grad_filter_grad) {
     const Tensor term = convolve(input, grad_filter_grad);
@@ -259,6 +299,47 @@ void composite::conv2d_grad_grad(const Tensor& input, const Tensor& filter, cons
   zeros_unless_set(input_grad, input);
   zeros_unless_set(filter_grad, filter);
   zeros_unless_set(grad_out_grad, grad_out);
+}
+
+}  // namespace
+
+void composite::conv2d_grad_grad(const Tensor& input, const Tensor& filter, const Tensor& grad_out,
+                                 const Tensor& grad_input_grad, const Tensor& grad_filter_grad,
+                                 const IntArray& strides, const IntArray& paddings,
+                                 const std::string& padding_algorithm, const IntArray& dilations,
+                                 int groups, const std::string& data_format, Tensor* input_grad,
+                                 Tensor* filter_grad, Tensor* grad_out_grad) {
+  differentiate_again(
+      [&](const Tensor& images, const Tensor& weights) {
+        return ops::conv2d(images, weights, strides, paddings, padding_algorithm, dilations, groups,
+                           data_format);
+      },
+      [&](const Tensor& images, const Tensor& weights, Tensor* of_images, Tensor* of_weights) {
+        ops::conv2d_grad(images, weights, grad_out, strides, paddings, padding_algorithm, dilations,
+                         groups, data_format, of_images, of_weights);
+      },
+      input, filter, grad_out, grad_input_grad, grad_filter_grad, input_grad, filter_grad,
+      grad_out_grad);
+}
+
+void composite::conv3d_double_grad(const Tensor& input, const Tensor& filter,
+                                   const Tensor& grad_out, const Tensor& grad_input_grad,
+                                   const Tensor& grad_filter_grad, const IntArray& strides,
+                                   const IntArray& paddings, const std::string& padding_algorithm,
+                                   int groups, const IntArray& dilations,
+                                   const std::string& data_format, Tensor* input_grad,
+                                   Tensor* filter_grad, Tensor* grad_out_grad) {
+  differentiate_again(
+      [&](const Tensor& images, const Tensor& weights) {
+        return ops::conv3d(images, weights, strides, paddings, padding_algorithm, groups, dilations,
+                           data_format);
+      },
+      [&](const Tensor& images, const Tensor& weights, Tensor* of_images, Tensor* of_weights) {
+        ops::conv3d_grad(images, weights, grad_out, strides, paddings, padding_algorithm, groups,
+                         dilations, data_format, of_images, of_weights);
+      },
+      input, filter, grad_out, grad_input_grad, grad_filter_grad, input_grad, filter_grad,
+      grad_out_grad);
 }
 
 }  // namespace opwright

@@ -20,8 +20,7 @@ class Depthwise {
  public:
   static bool suits(const Sliding& sliding, int64_t groups) {
     return sliding.in.channels == groups && sliding.out.channels == groups &&
-           sliding.in.batch * groups >= kLanes / 2 &&
-           sliding.rows.kernel * sliding.columns.kernel <= kMostTaps;
+           sliding.in.batch * groups >= kLanes / 2 && sliding.taps() <= kMostTaps;
   }
 
   Depthwise(const Context& ctx, const Sliding& sliding)
@@ -29,7 +28,7 @@ class Depthwise {
         sliding_(sliding),
         in_(sliding.in.channels_last ? sliding.in : as_one_image(sliding.in)),
         out_(sliding.in.channels_last ? sliding.out : as_one_image(sliding.out)),
-        taps_(sliding.rows.kernel * sliding.columns.kernel) {}
+        taps_(sliding.taps()) {}
 
   void forward(const Tensor& input, const Tensor& filter, Tensor* out) const {
     const Stencils stencils(sliding_, Direction::forward, kLanes);

@@ -44,15 +44,24 @@ struct Plan {
   Plan(const Sliding& sliding, int64_t groups, Direction direction)
       : source(direction == Direction::forward ? sliding.in : sliding.out),
         target(direction == Direction::forward ? sliding.out : sliding.in),
-        rows(sliding.rows, direction),
         columns(sliding.columns, direction),
-        taps(rows.taps * columns.taps),
+        taps(sliding.taps()),
         depth(source.channels / groups),
         width(target.channels / groups),
         bands(groups * divide_up(width, kBand)),
         blocks(pixels_in(target), kMostPixels) {
     for (int64_t tap = 0; tap < columns.taps; ++tap) {
       for (int64_t x = 0; x < target.width; ++x) source_columns.push_back(columns.source(x, tap));
+    }
+    const AxisLinks layers(sliding.layers, direction), rows(sliding.rows, direction);
+    for (int64_t tap = 0; tap < layers.taps * rows.taps; ++tap) {
+      for (int64_t z = 0; z < layers.targets; ++z) {
+        const int64_t layer = layers.source(z, tap / rows.taps), row_tap = tap % rows.taps;
+        for (int64_t y = 0; y < rows.targets; ++y) {
+          const int64_t row = rows.source(y, row_tap);
+          source_rows.push_back(layer < 0 || row < 0 ? -1 : layer * rows.sources + row);
+        }
+      }
     }
   }
 
@@ -67,12 +76,12 @@ struct Plan {
 
   // Returns how many links it has listed. There must be room for one more than the block's pixels.
   int64_t list_links(Span block, int64_t tap, Link* links) const {
-    const int64_t row_tap = tap / columns.taps;
+    const int64_t* row_of = &source_rows[tap / columns.taps * target.height];
     const int64_t* column_of = &source_columns[tap % columns.taps * target.width];
     const int64_t line = block.begin / target.width, step = source.channels;
     int64_t image = line / target.height, y = line % target.height, count = 0;
     for (int64_t first = line * target.width; first < block.end; first += target.width) {
-      if (const int64_t row = rows.source(y, row_tap); row >= 0) {
+      if (const int64_t row = row_of[y]; row >= 0) {
         const int64_t start = (image * source.height + row) * source.width;
         const int64_t end = std::min(target.width, block.end - first);
         for (int64_t x = std::max<int64_t>(block.begin - first, 0); x < end; ++x) {
@@ -87,12 +96,13 @@ struct Plan {
   }
 
   const Images source, target;
-  const AxisLinks rows, columns;
+  const AxisLinks columns;
   const int64_t taps;
   const int64_t depth, width;  // a group's channels, in the source and in the target
   const int64_t bands;         // in all the groups
   const Cut blocks;
   std::vector<int64_t> source_columns;  // for each column of taps, and each of the target
+  std::vector<int64_t> source_rows;     // likewise, counted through all the layers
 };
 
 // As many sums as the registers hold.
@@ -263,7 +273,7 @@ void add_tap_gradient(const Link* links, int64_t count, const float* source, int
 
 bool suits(const Sliding& sliding, int64_t groups) {
   const int64_t inputs = sliding.in.channels / groups, outputs = sliding.out.channels / groups;
-  const int64_t taps = sliding.rows.kernel * sliding.columns.kernel;
+  const int64_t taps = sliding.taps();
   const auto fills_vectors = [](int64_t channels) {
     return channels >= 16 && 4 * channels >= 3 * 16 * divide_up(channels, 16);
   };

@@ -51,7 +51,7 @@ std::vector<Window> list_windows(const Windows& windows, Pooled result) {
   for (int64_t i = 0; i < windows.count; ++i) {
     const Span span = windows.span(i);
     const Span counted = result == Pooled::mean_with_padding ? windows.padded_span(i) : span;
-    list[i] = {span, static_cast<double>(counted.size())};
+    list[i] = {span, result == Pooled::sum ? 1 : static_cast<double>(counted.size())};
   }
   return list;
 }

@@ -15,8 +15,12 @@ void expect_range(const char* argument, const IntArray& values, int64_t least) {
   }
 }
 
-void expect_pair(const char* argument, const IntArray& values, int64_t least) {
-  if (values.size() != 2) throw ValueError(argument, " must be [height, width], but is ", values);
+const char* names_of(size_t axes) { return axes == 2 ? "height, width" : "depth, height, width"; }
+
+void expect_sizes(const char* argument, const IntArray& values, int64_t least, size_t axes = 2) {
+  if (values.size() != axes) {
+    throw ValueError(argument, " must be [", names_of(axes), "], but is ", values);
+  }
   expect_range(argument, values, least);
 }
 
@@ -31,15 +35,16 @@ int64_t reach_of(const Windows& windows) {
 }
 
 void set_padding(Windows& windows, size_t axis, const IntArray& paddings,
-                 const std::string& algorithm) {
+                 const std::string& algorithm, size_t axes = 2) {
   if (algorithm == "EXPLICIT") {
-    if (paddings.size() != 2 && paddings.size() != 4) {
-      throw ValueError("paddings must be [height, width] or [top, bottom, left, right], but is ",
+    if (paddings.size() != axes && paddings.size() != 2 * axes) {
+      throw ValueError("paddings must be [", names_of(axes), "] or [",
+                       axes == 2 ? "" : "front, back, ", "top, bottom, left, right], but is ",
                        paddings);
     }
     expect_range("paddings", paddings, 0);
-    windows.pad_before = paddings[paddings.size() == 2 ? axis : 2 * axis];
-    windows.pad_after = paddings[paddings.size() == 2 ? axis : 2 * axis + 1];
+    windows.pad_before = paddings[paddings.size() == axes ? axis : 2 * axis];
+    windows.pad_after = paddings[paddings.size() == axes ? axis : 2 * axis + 1];
   } else if (algorithm == "SAME") {
     if (windows.input == 0) return;
     const int64_t last_start = (windows.input - 1) / windows.stride * windows.stride;
@@ -76,12 +81,44 @@ void expect_input_in_each(const Windows& windows, const char* axis) {
 }
 
 void set_output(Sliding& sliding, int64_t channels) {
-  sliding.out = {sliding.in.batch, channels, sliding.rows.count, sliding.columns.count,
+  const int64_t height = numel_of({sliding.layers.count, sliding.rows.count});
+  sliding.out = {sliding.in.batch, channels, height, sliding.columns.count,
                  sliding.in.channels_last};
   numel_of(sliding.out.shape());
 }
 
 constexpr const char* kAxisNames[] = {"height", "width"};
+
+void set_windows(Sliding& sliding, const Shape& input, const IntArray& kernel,
+                 const IntArray& strides, const IntArray& paddings,
+                 const std::string& padding_algorithm, const IntArray& dilations) {
+  const size_t axes = kernel.size();
+  expect_sizes("strides", strides, 1, axes);
+  expect_sizes("dilations", dilations, 1, axes);
+  for (size_t axis = 0; axis < axes; ++axis) {
+    const size_t from_end = axes - axis;
+    Windows& windows = from_end == 3   ? sliding.layers
+                       : from_end == 2 ? sliding.rows
+                                       : sliding.columns;
+    windows.input = input[axis + (sliding.in.channels_last ? 1 : 2)];
+    windows.kernel = kernel[axis];
+    windows.stride = strides[axis];
+    windows.dilation = dilations[axis];
+    set_padding(windows, axis, paddings, padding_algorithm, axes);
+    set_count(windows, from_end == 3 ? "depth" : kAxisNames[2 - from_end], false);
+  }
+}
+
+Images read_volumes(const char* argument, const Shape& shape, const std::string& data_format) {
+  if (data_format != "NCDHW" && data_format != "NDHWC") {
+    throw ValueError("data_format must be 'NCDHW' or 'NDHWC', but is '", data_format, "'");
+  }
+  if (shape.size() != 5) {
+    throw ValueError(argument, " must have the 5 axes ", data_format, ", but has shape ", shape);
+  }
+  if (data_format == "NDHWC") return {shape[0], shape[4], shape[1] * shape[2], shape[3], true};
+  return {shape[0], shape[1], shape[2] * shape[3], shape[4], false};
+}
 
 }  // namespace
 
@@ -123,16 +160,15 @@ Span Windows::span(int64_t window) const {
   return {std::clamp<int64_t>(padded.begin, 0, input), std::clamp<int64_t>(padded.end, 0, input)};
 }
 
-Sliding read_convolution(const Shape& input, const Shape& filter, const IntArray& strides,
-                         const IntArray& paddings, const std::string& padding_algorithm,
-                         const IntArray& dilations, int groups, const std::string& data_format) {
+Sliding read_convolution(size_t axes, const Shape& input, const Shape& filter,
+                         const IntArray& strides, const IntArray& paddings,
+                         const std::string& padding_algorithm, const IntArray& dilations,
+                         int groups, const std::string& data_format) {
   Sliding sliding;
-  sliding.in = read_images("input", input, data_format);
-  if (filter.size() != 4 || filter[2] == 0 || filter[3] == 0) {
-    throw ValueError(
-        "filter must be [out channels, in channels / groups, height, width], with a "
-        "height and a width of at least 1, but has shape ",
-        filter);
+  sliding.in = (axes == 2 ? read_images : read_volumes)("input", input, data_format);
+  if (filter.size() != axes + 2 || std::count(filter.begin() + 2, filter.end(), 0) > 0) {
+    throw ValueError("filter must be [out channels, in channels / groups, ", names_of(axes),
+                     "], with at least one tap, but has shape ", filter);
   }
   const int64_t channels = sliding.in.channels;
   if (groups < 1 || channels % groups != 0 || filter[0] % groups != 0) {
@@ -143,18 +179,26 @@ Sliding read_convolution(const Shape& input, const Shape& filter, const IntArray
     throw ValueError("filter must have ", channels / groups, " channels on axis 1, as input has ",
                      channels, " and groups is ", groups, ", but has shape ", filter);
   }
-  expect_pair("strides", strides, 1);
-  expect_pair("dilations", dilations, 1);
-  for (const size_t axis : {0, 1}) {
-    Windows& windows = axis == 0 ? sliding.rows : sliding.columns;
-    windows.input = axis == 0 ? sliding.in.height : sliding.in.width;
-    windows.kernel = filter[2 + axis];
-    windows.stride = strides[axis];
-    windows.dilation = dilations[axis];
-    set_padding(windows, axis, paddings, padding_algorithm);
-    set_count(windows, kAxisNames[axis], false);
-  }
+  set_windows(sliding, input, Shape(filter.begin() + 2, filter.end()), strides, paddings,
+              padding_algorithm, dilations);
   set_output(sliding, filter[0]);
+  return sliding;
+}
+
+Sliding read_unfolding(const Shape& x, const IntArray& kernel_sizes, const IntArray& strides,
+                       const IntArray& paddings, const IntArray& dilations) {
+  Sliding sliding;
+  sliding.in = read_images("x", x, "NCHW");
+  expect_sizes("kernel_sizes", kernel_sizes, 1);
+  if (paddings.size() != 2 && paddings.size() != 4) {
+    throw ValueError("paddings must be [height, width] or [top, left, bottom, right], but is ",
+                     paddings);
+  }
+  expect_range("paddings", paddings, 0);
+  IntArray sides = paddings;
+  if (sides.size() == 4) std::swap(sides[1], sides[2]);
+  set_windows(sliding, x, kernel_sizes, strides, sides, "EXPLICIT", dilations);
+  set_output(sliding, numel_of({x[1], kernel_sizes[0], kernel_sizes[1]}));
   return sliding;
 }
 
@@ -162,17 +206,18 @@ Pooling read_pooling(const Shape& x, const IntArray& kernel_size, const IntArray
                      const IntArray& paddings, bool ceil_mode, bool exclusive,
                      const std::string& data_format, const std::string& pooling_type,
                      bool global_pooling, bool adaptive, const std::string& padding_algorithm) {
-  if (pooling_type != "max" && pooling_type != "avg") {
-    throw ValueError("pooling_type must be 'max' or 'avg', but is '", pooling_type, "'");
+  if (pooling_type != "max" && pooling_type != "avg" && pooling_type != "sum") {
+    throw ValueError("pooling_type must be 'max', 'avg' or 'sum', but is '", pooling_type, "'");
   }
   const bool slides = !global_pooling && !adaptive;
   Pooling pooling;
   pooling.in = read_images("x", x, data_format);
-  pooling.result = pooling_type == "max"  ? Pooled::largest
-                   : exclusive || !slides ? Pooled::mean_of_input
-                                          : Pooled::mean_with_padding;
-  if (!global_pooling) expect_pair("kernel_size", kernel_size, adaptive ? 0 : 1);
-  if (slides) expect_pair("strides", strides, 1);
+  pooling.result = pooling_type == "max"   ? Pooled::largest
+                   : pooling_type == "sum" ? Pooled::sum
+                   : exclusive || !slides  ? Pooled::mean_of_input
+                                           : Pooled::mean_with_padding;
+  if (!global_pooling) expect_sizes("kernel_size", kernel_size, adaptive ? 0 : 1);
+  if (slides) expect_sizes("strides", strides, 1);
   for (const size_t axis : {0, 1}) {
     Windows& windows = axis == 0 ? pooling.rows : pooling.columns;
     windows.input = axis == 0 ? pooling.in.height : pooling.in.width;
@@ -185,7 +230,7 @@ Pooling read_pooling(const Shape& x, const IntArray& kernel_size, const IntArray
       windows.adaptive = true;
       windows.count = windows.kernel;
     }
-    if (pooling.result != Pooled::mean_with_padding)
+    if (pooling.result == Pooled::largest || pooling.result == Pooled::mean_of_input)
       expect_input_in_each(windows, kAxisNames[axis]);
   }
   set_output(pooling, pooling.in.channels);

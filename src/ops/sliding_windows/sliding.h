@@ -60,18 +60,28 @@ struct Windows {
   Span span(int64_t window) const;
 };
 
+// A volume is seen as an image whose layers lie one below the other. An image has one layer.
 struct Sliding {
+  int64_t taps() const { return layers.kernel * rows.kernel * columns.kernel; }
+
   Images in;
   Images out;
+  Windows layers = {1, 1, 1, 1, 0, 0, 1};
   Windows rows;
   Windows columns;
 };
 
-Sliding read_convolution(const Shape& input, const Shape& filter, const IntArray& strides,
-                         const IntArray& paddings, const std::string& padding_algorithm,
-                         const IntArray& dilations, int groups, const std::string& data_format);
+// `axes` is 2 for images, and 3 for volumes.
+Sliding read_convolution(size_t axes, const Shape& input, const Shape& filter,
+                         const IntArray& strides, const IntArray& paddings,
+                         const std::string& padding_algorithm, const IntArray& dilations,
+                         int groups, const std::string& data_format);
 
-enum class Pooled { largest, mean_of_input, mean_with_padding };
+// The output has a channel for each tap of each channel of x.
+Sliding read_unfolding(const Shape& x, const IntArray& kernel_sizes, const IntArray& strides,
+                       const IntArray& paddings, const IntArray& dilations);
+
+enum class Pooled { largest, mean_of_input, mean_with_padding, sum };
 
 struct Pooling : Sliding {
   Pooled result;

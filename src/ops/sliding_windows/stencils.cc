@@ -30,13 +30,30 @@ std::vector<Stencils::AxisStencil> Stencils::along(const AxisLinks& links, Steps
 }
 
 Stencils::Stencils(const Sliding& sliding, Direction direction, int64_t step) {
-  const AxisLinks rows(sliding.rows, direction), columns(sliding.columns, direction);
-  down_ = along(rows, {columns.taps * step, columns.sources * step, columns.targets * step});
+  const AxisLinks layers(sliding.layers, direction), rows(sliding.rows, direction);
+  const AxisLinks columns(sliding.columns, direction);
+  const Steps line = {columns.taps * step, columns.sources * step, columns.targets * step};
+  const Steps plane = {rows.taps * line.weight, rows.sources * line.source,
+                       rows.targets * line.target};
+  const std::vector<AxisStencil> in_plane = along(rows, line);
+  for (const AxisStencil& layer : along(layers, plane)) {
+    for (const AxisStencil& row : in_plane) {
+      auto& [taps, points] = down_.emplace_back();
+      for (const Stencil::Tap z : layer.taps) {
+        for (const Stencil::Tap y : row.taps)
+          taps.push_back({z.weight + y.weight, z.distance + y.distance});
+      }
+      for (const Stencil::Point z : layer.points) {
+        for (const Stencil::Point y : row.points)
+          points.push_back({z.source + y.source, z.target + y.target});
+      }
+    }
+  }
   across_ = along(columns, {step, step, step});
   const auto taps_of = [](const AxisStencil& each) {
     return Stencil::Range<Stencil::Tap>{each.taps.data(), each.taps.data() + each.taps.size()};
   };
-  points_.resize(rows.targets * columns.targets);
+  points_.resize(layers.targets * rows.targets * columns.targets);
   Stencil::Point* next = points_.data();
   for (const AxisStencil& down : down_) {
     for (const AxisStencil& across : across_) {

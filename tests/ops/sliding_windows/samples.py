@@ -64,6 +64,9 @@ def samples():
     yield conv((1, 1, 3, 4), (1, 1, 2, 2), algorithm="SAME", dilations=(2, 3))
     yield conv((1, 1, 3, 4), (1, 1, 2, 2), paddings=(1, 1), algorithm="VALID", dilations=(1, 2))
     yield conv((0, 2, 3, 3), (2, 2, 2, 2))
+    volumes = spread(2, 1, 3, 2, 2), spread(2, 1, 2, 2, 1, seed=1)
+    yield "conv3d", (*volumes, [2, 1, 1], [1, 0, 0])
+    yield "unfold", (spread(2, 1, 2, 3), [2, 2], [1, 2], [1, 0, 0, 1], [1, 1])
     for kind in ("max", "avg"):
         yield pool(kind, (2, 2, 2, 3), (2, 2))
         yield pool(kind, (1, 1, 4, 5), (3, 2), (2, 3), (1, 1))
