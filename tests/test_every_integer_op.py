@@ -72,6 +72,10 @@ def dense_calls(x, y):
         yield name, (x,), getattr(np, name)(x)
     for name in ("ceil", "floor", "trunc", "assign"):
         yield name, (x,), x
+    yield "relu", (x,), np.maximum(x, 0)
+    yield "relu6", (x,), np.clip(x, 0, 6)
+    for name, top in (("sparse_relu", None), ("sparse_relu6", 6)):
+        yield name, (coo(x),), np.clip(x, 0, top)
     yield "scale", (x, 3, 100), x * 3 + 100
     yield "scale", (x, 3, 100, False), (x + 100) * 3
     for power in (2, 3, 7):

@@ -5,6 +5,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : 0 if x <= 0 else x
+  dtypes : integers, floats
   inplace : (x -> out)
   backward : relu_grad
 
@@ -19,6 +20,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : 0 if x <= 0 else 6 if x >= 6 else x
+  dtypes : integers, floats
   backward : relu6_grad
 
 - backward_op : relu6_grad
@@ -71,6 +73,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : sigmoid(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : sigmoid_grad
 
@@ -141,6 +144,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : x / (1 + abs(x))
+  promote_integers : true
   backward : softsign_grad
 
 - backward_op : softsign_grad

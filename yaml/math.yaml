@@ -37,6 +37,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : 1 / x
+  promote_integers : true
   inplace : (x -> out)
   backward : reciprocal_grad
 
@@ -51,6 +52,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : sqrt(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : sqrt_grad
 
@@ -65,6 +67,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : rsqrt(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : rsqrt_grad
 
@@ -142,6 +145,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : exp(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : exp_grad
 
@@ -156,6 +160,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : expm1(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : expm1_grad
 
@@ -170,6 +175,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : log(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -178,6 +184,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : log2(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -186,6 +193,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : log10(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -194,6 +202,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : log1p(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -202,6 +211,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : erf(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -210,4 +220,5 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : erfc(x)
+  promote_integers : true
   backward : auto

@@ -87,6 +87,7 @@
   args : (Tensor x, float scale_a = 0.67, float scale_b = 1.7159)
   output : Tensor(out)
   formula : scale_b * tanh(scale_a * x)
+  promote_integers : true
   backward : auto
 
 - op : swish

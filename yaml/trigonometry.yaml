@@ -5,6 +5,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : sin(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -13,6 +14,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : cos(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -21,6 +23,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : tan(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -29,6 +32,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : asin(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -37,6 +41,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : acos(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -45,6 +50,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : atan(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -53,6 +59,7 @@
   args : (Tensor x, Tensor y)
   output : Tensor(out)
   formula : atan2(x, y)
+  promote_integers : true
   backward : auto
 
 - op : sinh
@@ -60,6 +67,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : sinh(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -68,6 +76,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : cosh(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -76,6 +85,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : tanh(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : tanh_grad
 
@@ -99,6 +109,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : asinh(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -107,6 +118,7 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : acosh(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto
 
@@ -115,5 +127,6 @@
   args : (Tensor x)
   output : Tensor(out)
   formula : atanh(x)
+  promote_integers : true
   inplace : (x -> out)
   backward : auto

@@ -88,6 +88,16 @@ def test_promotion(first, second, result):
         assert (found.dtype, found.item()) == (result, 2)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64"])
+@pytest.mark.parametrize("name", [*REFERENCES, "sqrt", "rsqrt", "reciprocal", "sinh", "atanh"])
+def test_functions_of_real_numbers_take_integers_as_float32(name, dtype):
+    whole, op = tensor(np.array([0, 1, 3]).astype(dtype)), getattr(ops, name)
+    np.testing.assert_array_equal(op(whole).numpy(), op(whole.to("float32")).numpy(), strict=True)
+    if in_place := getattr(ops, f"{name}_", None):
+        with pytest.raises(TypeError, match="float32"):
+            in_place(whole)
+
+
 def test_integers_are_exact_and_wrap():
     big = tensor([2**62 + 1])
     assert ops.scale(big, 1, 2).item() == 2**62 + 3
@@ -187,7 +197,7 @@ MISTAKES = [
     ("add", (M, ops.full([], 1, place="meta")), ValueError, "x is on cpu, but y is on meta"),
     ("add_grad", (M, M, V), ValueError, r"out_grad must have shape \[2, 3\], but has \[2\]"),
     ("add_grad", (M, M, M, 0), NotImplementedError, "axis"),
-    ("tanh", (WHOLE,), NotImplementedError, "no kernel for int64.*float32"),
+    ("silu", (WHOLE,), NotImplementedError, "no kernel for int64.*float32"),
     ("tanh_grad", (M, tensor(np.ones(3))), ValueError, "out_grad must have shape"),
     ("tanh_grad", (WHOLE * 1.0, WHOLE), TypeError, "out_grad must have a floating dtype"),
     ("tanh_grad", (WHOLE, WHOLE * 1.0), TypeError, "only floating results"),
