@@ -145,6 +145,9 @@ TRUTH = {
     ),
     "hardtanh": lambda x, low, high: (min(max(x, low), high), low < x < high),
     "heaviside": lambda x, y: (x > 0, 0, 0),
+    "huber": lambda x, delta: (
+        (x * x / 2, x) if abs(x) <= delta else (delta * (abs(x) - delta / 2), delta * mp.sign(x))
+    ),
     "i0": bessel(0, False),
     "i0e": bessel(0, True),
     "i1": bessel(1, False),
@@ -202,6 +205,7 @@ ATTRIBUTES = {
     "hardshrink": [(0.5,)],
     "hardsigmoid": [(0.25, 0.5)],
     "hardtanh": [(-1.0, 24.0)],
+    "huber": [(0.5,)],
     "leaky_relu": [(0.125,)],
     "logit": [(1e-6,), (0.0,)],
     "mish": [(20.0,), (1.0,)],
@@ -223,8 +227,8 @@ ROOTS = {"gelu": -0.75, "hardswish": -1.5, "mish": -1.19, "silu": -1.28}
 EXACT = """equal not_equal less_than less_equal greater_than greater_equal logical_and logical_or
 logical_xor logical_not isnan isinf isfinite where bitwise_and bitwise_or bitwise_xor
 bitwise_not bitwise_left_shift bitwise_right_shift isclose"""
-# These have more inputs than a grid has axes, and tests of their own.
-APART = "lerp"
+# These have tests of their own: more inputs than a grid has axes, or a loss's terms that cancel.
+APART = "lerp round_to_levels bce_loss log_loss hinge_loss relative_entropy logistic_loss"
 
 
 def with_both_signs(sizes):

@@ -9,18 +9,6 @@
 
 namespace opwright::detail {
 
-template <typename... Params>
-struct ParameterTraits {
-  template <size_t I>
-  using Plain = std::decay_t<std::tuple_element_t<I, std::tuple<Params...>>>;
-
-  // A gradient's pointers, which follow its arguments.
-  static constexpr size_t kOutputs =
-      (0 + ... +
-       (std::is_same_v<Params, Tensor*> || std::is_same_v<Params, const TensorPointers&>));
-  static constexpr size_t kArguments = sizeof...(Params) - kOutputs;
-};
-
 inline std::vector<TensorList> box_result(TensorArgument output) { return box({output}); }
 
 template <typename... Outputs>
