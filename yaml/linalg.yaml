@@ -10,7 +10,7 @@
   kernel :
     func : matmul
   pure : true
-  dtypes : floats
+  dtypes : integers, floats
   native_16bit : true
   strided : true
   autocast : low
@@ -43,7 +43,7 @@
   kernel :
     func : addmm
   pure : true
-  dtypes : floats
+  dtypes : integers, floats
   native_16bit : true
   strided : true
   inplace : (input -> out)

@@ -1,15 +1,5 @@
 # Products beyond matmul. Dtypes promote, and integers wrap round.
 
-- op : integer_matmul
-  doc : The product of each int64 matrix of x with the same one of y.
-  args : (Tensor x, Tensor y)
-  output : Tensor(out)
-  shapes : x[..., m, k], y[..., k, n], out[..., m, n]
-  kernel :
-    func : integer_matmul
-  pure : true
-  dtypes : int64
-
 - op : einsum
   doc : |
     Sums products of the tensors' elements, as an equation such as "ij,jk->ik" says.

@@ -45,7 +45,6 @@
     ratio : x / out
     power : 0 if x == 0 else sign(x) * abs(ratio) ** (p - 1)
     x_grad : 0 if out == 0 else out_grad * (ratio if p == 2 else sign(x) if p == 1 else power)
-  dtypes : floats
 
 - op : p_norm
   doc : |

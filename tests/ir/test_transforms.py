@@ -70,7 +70,7 @@ def test_only_a_floating_scalar_has_a_gradient():
 
 
 def gradient_ops(program):
-    return {op.name for op in program.ops if opwright.schema(op._function).forward}
+    return {op.name for op in program.ops if op._is_op and opwright.schema(op._function).forward}
 
 
 STANDARD = StandardOps()

@@ -193,7 +193,8 @@ class Function:
             listed = set(self.forward.dtypes) & set(FLOATS)
         if self.formula and self.is_gradient:
             listed &= set(FLOATS)
-        default = FLOATS if self.formula or self.autocast == "low" else ("float32", "float64")
+        is_any_float = self.formula or self.entry.is_only_steps or self.autocast == "low"
+        default = FLOATS if is_any_float else ("float32", "float64")
         return tuple(each for each in DTYPES if each in listed) or default
 
     @property

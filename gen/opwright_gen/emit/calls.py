@@ -103,10 +103,19 @@ class Calls(Signature):
             ("dtype", Kind.DTYPE, kernel.data_type if kernel else ()),
             ("place", Kind.PLACE, kernel.backend if kernel else ()),
         ):
-            for choice in choices:
-                if isinstance(choice, Constant) or self.entry.by_name[choice].kind is kind:
-                    request.append(f".{field} = {self._value(choice, self.names.__getitem__)}")
-                    break
+            values = [
+                self._value(choice, self.names.__getitem__)
+                for choice in choices
+                if isinstance(choice, Constant) or self.entry.by_name[choice].kind is kind
+            ]
+            # Where tensors are among the choices, they stand in for an attribute that is not set.
+            earlier = values[:-1] if len(values) == len(choices) else []
+            tests = (
+                f"{each} != {'DType::undefined' if field == 'dtype' else 'Place()'} ? {each} : "
+                for each in earlier
+            )
+            if values:
+                request.append(f".{field} = {''.join(tests)}{values[len(earlier)]}")
         return [op, *self.inputs, *braced(self.addresses()), *(braced(request) if request else ())]
 
     def _value(self, param: Text | Constant, spell: Callable[[str], str]) -> str:

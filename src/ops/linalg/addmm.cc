@@ -1,12 +1,15 @@
 #include "ops/common/matrices.h"
 #include "ops/common/op.h"
+#include "ops/linalg/integers.h"
 
 namespace opwright {
 
 void infer_meta::AddmmInferMeta(In input, In x, In y, double beta, double alpha, Out out) {
-  expect_floating("input", input);
-  expect_floating("x", x);
-  expect_floating("y", y);
+  if (is_floating(input.dtype()) || is_floating(x.dtype()) || is_floating(y.dtype())) {
+    expect_floating("input", input);
+    expect_floating("x", x);
+    expect_floating("y", y);
+  }
   if (x.rank() != 2 || y.rank() != 2 || x.dim(1) != y.dim(0)) {
     throw ValueError("x and y must have shapes [m, k] and [k, n], but have ", x.shape(), " and ",
                      y.shape());
@@ -72,7 +75,18 @@ void addmm(const Context& ctx, const Tensor& input, const Tensor& x, const Tenso
   const Tensor a = is_out(x) ? copy_of(ctx, x, x.shape()) : x;
   const Tensor b = is_out(y) ? copy_of(ctx, y, y.shape()) : y;
   if (beta != 0 && !is_out(input)) ctx.copy(input, out);
-  add_product<T>(ctx, alpha, a, b, beta, out);
+  if constexpr (std::is_integral_v<T>) {
+    Tensor sums = ctx.empty(out->shape(), out->dtype());
+    multiply_integers<T>(ctx, a, b, sums);
+    const Tensor addends = beta == 0 ? sums : ctx.contiguous(*out);
+    const Wrapping<T> of_product = static_cast<T>(alpha), of_input = static_cast<T>(beta);
+    for (int64_t i = 0; i < sums.numel(); ++i) {
+      sums.data<T>()[i] = of_product * sums.data<T>()[i] + of_input * addends.data<T>()[i];
+    }
+    ctx.copy(sums, out);
+  } else {
+    add_product<T>(ctx, alpha, a, b, beta, out);
+  }
 }
 OPWRIGHT_INSTANTIATE(addmm);
 

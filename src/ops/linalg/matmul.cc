@@ -1,5 +1,6 @@
 #include "ops/common/matrices.h"
 #include "ops/common/op.h"
+#include "ops/linalg/integers.h"
 
 namespace opwright {
 namespace {
@@ -63,9 +64,13 @@ template <typename T>
 void matmul(const Context& ctx, const Tensor& x, const Tensor& y, bool transpose_x,
             bool transpose_y, Tensor* out) {
   const MatrixShapes shapes(x.shape(), y.shape(), out->shape());
-  multiply_matrices<T>(ctx, as_matrices(ctx, x, shapes.x, transpose_x),
-                       as_matrices(ctx, y, shapes.y, transpose_y),
-                       as_matrices(ctx, *out, shapes.out));
+  const Tensor a = as_matrices(ctx, x, shapes.x, transpose_x);
+  const Tensor b = as_matrices(ctx, y, shapes.y, transpose_y);
+  if constexpr (std::is_integral_v<T>) {
+    multiply_integers<T>(ctx, a, b, as_matrices(ctx, *out, shapes.out));
+  } else {
+    multiply_matrices<T>(ctx, a, b, as_matrices(ctx, *out, shapes.out));
+  }
 }
 OPWRIGHT_INSTANTIATE(matmul);
 

@@ -95,20 +95,13 @@ Factor product_of(Factor a, Factor b, const Labels& needed) {
   if (!all.empty() && !has_label(b.labels, all.back())) std::swap(a, b);
   const Labels batch = all & a.labels & b.labels;
   const Labels rows = a.labels - b.labels, columns = b.labels - a.labels;
-  Tensor product;
-  if (is_floating(a.tensor.dtype())) {
-    // Each keeps the way that it lies in memory, and so does its gradient.
-    const bool turns_a = !rows.empty() && a.axis_of(summed.back()) < a.axis_of(rows.back());
-    const bool turns_b = !columns.empty() && b.axis_of(columns.back()) < b.axis_of(summed.back());
-    product = ops::matmul(
-        turns_a ? a.matrices(batch, summed, rows) : a.matrices(batch, rows, summed),
-        turns_b ? b.matrices(batch, columns, summed) : b.matrices(batch, summed, columns), turns_a,
-        turns_b);
-  } else {
-    product = ops::integer_matmul(ops::cast(a.matrices(batch, rows, summed), DType::int64),
-                                  ops::cast(b.matrices(batch, summed, columns), DType::int64));
-    product = ops::cast(product, a.tensor.dtype());
-  }
+  // Each keeps the way that it lies in memory, and so does its gradient.
+  const bool turns_a = !rows.empty() && a.axis_of(summed.back()) < a.axis_of(rows.back());
+  const bool turns_b = !columns.empty() && b.axis_of(columns.back()) < b.axis_of(summed.back());
+  const Tensor product =
+      ops::matmul(turns_a ? a.matrices(batch, summed, rows) : a.matrices(batch, rows, summed),
+                  turns_b ? b.matrices(batch, columns, summed) : b.matrices(batch, summed, columns),
+                  turns_a, turns_b);
   return {ops::reshape(product, a.shape_of(batch + rows) + b.shape_of(columns)),
           batch + rows + columns};
 }

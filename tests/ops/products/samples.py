@@ -13,7 +13,6 @@ def samples():
     yield "baddbmm", (spread(2, 2, 1), spread(2, 2, 2), spread(2, 2, 1, seed=1), 0.5, -2.0)
     yield "bilinear", (x, spread(2, 2), spread(2, 3, 2), spread(1, 2))
     yield "batch_fc", (spread(2, 1, 2), spread(2, 2, 2), spread(2, 2))
-    yield "integer_matmul", (np.arange(6).reshape(2, 3), np.arange(6).reshape(3, 2) - 2)
 
 
 def integer_calls(x, y):
@@ -26,8 +25,7 @@ def integer_calls(x, y):
 def differs_from_paddle(name, args):
     if name == "einsum" and len(args[0]) > 2:
         return "Paddle's op takes at most two tensors"
-    reasons = {"batch_fc": "Paddle has no CPU kernel", "integer_matmul": "Paddle has no such op"}
-    return reasons.get(name)
+    return "Paddle has no CPU kernel" if name == "batch_fc" else None
 
 
 def outputs_paddle_gives(name, args):
