@@ -10,8 +10,8 @@ import samples
 from frameworks.bridged import repeatable_dense_samples
 from ir.graphs import assert_same, names, tensors
 from opwright import ir, ops
-from opwright_gen.analyse.standard import StandardOps
 from opwright.ir._nesting import split
+from opwright_gen.analyse.standard import StandardOps
 
 
 def test_gradients_keep_the_gradient_ops_and_can_be_taken_again():
