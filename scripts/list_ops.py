@@ -2,40 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import opwright
 from opwright import ops
-from opwright_gen.dtypes import FLOATS, INTEGERS
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 MARK = "<!-- scripts/list_ops.py writes what follows. -->\n"
-_GROUPS = {"all": {"bool", "integers", "floats"}, "integers": {*INTEGERS}, "floats": {*FLOATS}}
-
-
-def signature(schema: opwright.Schema) -> str:
-    arguments = (f"{a.name}={a.default!r}" if a.has_default else a.name for a in schema.arguments)
-    return f"`{schema.name}({', '.join(arguments).replace('opwright.', '')})`"
-
-
-def dtypes(schema: opwright.Schema) -> str:
-    names = {dtype.name for kernel in schema.kernels for dtype in kernel.dtypes}
-    for group, members in reversed(_GROUPS.items()):
-        if members <= names:
-            names = names - members | {group}
-    return ", ".join(sorted(names)) or "all"
+_WIDTH = 160
 
 
 def row(schema: opwright.Schema) -> str:
-    gradient = opwright.schema(getattr(ops, schema.backward)) if schema.backward else None
-    variants = [each for each in ("_", "_intermediate") if schema.name + each in ops.__all__]
-    cells = [
-        signature(schema) + "".join(f", `{schema.name}{each}`" for each in variants),
-        " ".join(schema.doc.partition("\n\n")[0].split()).replace("|", "\\|").replace("*", "\\*"),
-        dtypes(schema),
-        signature(gradient) if gradient else "none",
-    ]
-    return f"| {' | '.join(cells)} |"
+    variants = [schema.name + each for each in ("_", "_intermediate")]
+    others = "".join(f", `{each}`" for each in variants if each in ops.__all__)
+    paragraph = " ".join(schema.doc.partition("\n\n")[0].split())
+    sentence = re.split(r"(?<=[^.]\.) ", paragraph)[0].replace("|", "\\|").replace("*", "\\*")
+    rest = f"{others} | {sentence} | {'yes' if schema.backward else 'no'} |"
+    whole = f"| `{schema.name}({', '.join(each.name for each in schema.arguments)})`{rest}"
+    return whole if len(whole) <= _WIDTH else f"| `{schema.name}(…)`{rest}"
 
 
 def listing() -> str:
@@ -46,7 +31,7 @@ def listing() -> str:
     schemas = [opwright.schema(getattr(ops, name)) for name in sorted(plain)]
     text = ""
     for title in ("Dense", "Fused", "Sparse"):
-        text += f"\n## {title} ops\n\n| Function | Gives | Dtypes | Gradient |\n|---|---|---|---|\n"
+        text += f"\n## {title} ops\n\n| Function | Gives | Has `_grad` |\n|---|---|---|\n"
         for schema in schemas:
             prefix = schema.name.partition("_")[0].title()
             family = prefix if prefix in ("Fused", "Sparse") else "Dense"

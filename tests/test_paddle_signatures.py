@@ -35,4 +35,5 @@ def test_arguments_have_paddles_names_and_order(entries):
         and [each.name for each in opwright.schema(ours(entry)).arguments][: len(entry.args)]
         != [python_name(each.name) for each in entry.args]
     }
-    assert differing == set()
+    # Paddle's cannot give the true gradient, or its derivative. Each op's docstring says why.
+    assert differing == {"einsum_grad", "gumbel_softmax_grad"}

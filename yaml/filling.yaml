@@ -73,7 +73,7 @@
   forward : fill
   args : (Tensor out_grad, Scalar value)
   output : Tensor(x_grad)
-  invoke : fill(out_grad, 0)
+  invoke : full_like(out_grad, 0)
 
 - op : full_
   doc : |

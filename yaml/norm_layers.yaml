@@ -113,8 +113,7 @@
     rounded, and limited to the two bounds, which must fit int8. `quant_round_type` 0 rounds half to
     even, and 1 away from zero.
 
-    Unlike Paddle's, the gradient covers `bias`, `residual` and `residual_out`. So it takes
-    residual_out_grad and every attribute too, and has two more outputs at the end.
+    Autograd covers `bias`, `residual` and `residual_out`, which `rms_norm_grad` leaves out.
   args : (Tensor x, Tensor bias, Tensor residual, Tensor norm_weight, Tensor norm_bias, float epsilon, int begin_norm_axis, float quant_scale, int quant_round_type, float quant_max_bound, float quant_min_bound)
   output : Tensor(out), Tensor(residual_out), Tensor(inv_var)
   composite : |
@@ -162,14 +161,29 @@
   optional : bias, residual, norm_bias, residual_out
   intermediate : inv_var
   autocast : float32
+  through_steps : true
   backward : rms_norm_grad
 
 - backward_op : rms_norm_grad
   forward : rms_norm
-  args : (Tensor x, Tensor bias, Tensor residual, Tensor norm_weight, Tensor norm_bias, Tensor inv_var, Tensor out_grad, Tensor residual_out_grad, float epsilon, int begin_norm_axis, float quant_scale, int quant_round_type, float quant_max_bound, float quant_min_bound)
-  output : Tensor(x_grad), Tensor(norm_weight_grad), Tensor(norm_bias_grad), Tensor(bias_grad), Tensor(residual_grad)
-  composite : auto
-  optional : bias, residual, norm_bias, residual_out_grad, norm_bias_grad, bias_grad, residual_grad
+  args : (Tensor x, Tensor bias, Tensor residual, Tensor norm_weight, Tensor norm_bias, Tensor inv_var, Tensor out_grad, float epsilon, int begin_norm_axis, float quant_scale)
+  output : Tensor(x_grad), Tensor(norm_weight_grad), Tensor(norm_bias_grad)
+  composite : |
+    assert not quant_scale > 0, "a quantised result has no gradient"
+    for each in [out_grad] + ([] if residual is None else [residual]):
+      assert each.shape == x.shape, f"out_grad and residual must have shape {x.shape}, but one has {each.shape}"
+    row = x.shape[normalize_axis(begin_norm_axis, x.ndim):]
+    flat = x.shape[:x.ndim - len(row)] + [prod(row)]
+    total = x if residual is None else x + residual
+    if bias is not None:
+      total = total + reshape(bias, row)
+    shift = None if norm_bias is None else reshape(norm_bias, flat[-1:])
+    x_grad, norm_weight_grad, norm_bias_grad = normalize_rms_grad(reshape(total, flat), reshape(norm_weight, flat[-1:]), shift, reshape(out_grad, flat), None, epsilon)
+    x_grad = reshape(x_grad, x.shape)
+    norm_weight_grad = reshape(norm_weight_grad, norm_weight.shape)
+    if norm_bias is not None:
+      norm_bias_grad = reshape(norm_bias_grad, norm_bias.shape)
+  optional : bias, residual, norm_bias, norm_bias_grad
 
 - op : affine_channel
   doc : |

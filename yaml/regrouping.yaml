@@ -182,7 +182,7 @@
   forward : share_data
   args : (Tensor out_grad)
   output : Tensor(x_grad)
-  invoke : fill(out_grad, 0)
+  invoke : full_like(out_grad, 0)
   inexact : true
 
 - op : assign_out_

@@ -86,7 +86,7 @@
   forward : poisson
   args : (Tensor out_grad)
   output : Tensor(x_grad)
-  invoke : fill(out_grad, 0)
+  invoke : full_like(out_grad, 0)
 
 - op : multinomial
   doc : |
@@ -168,7 +168,7 @@
   forward : exponential_
   args : (Tensor out_grad)
   output : Tensor(x_grad)
-  invoke : fill(out_grad, 0)
+  invoke : full_like(out_grad, 0)
 
 - op : gaussian_inplace
   doc : Normally distributed numbers in the shape of x. A `seed` other than 0 fixes them.
@@ -182,7 +182,7 @@
   forward : gaussian_inplace
   args : (Tensor out_grad, float mean = 0, float std = 1.0, int seed = 0)
   output : Tensor(x_grad)
-  invoke : fill(out_grad, 0)
+  invoke : full_like(out_grad, 0)
 
 - op : uniform_inplace
   doc : |
@@ -207,7 +207,7 @@
   forward : uniform_inplace
   args : (Tensor out_grad, float min = -1.0, float max = 1.0, int seed = 0, int diag_num = 0, int diag_step = 0, float diag_val = 1.0)
   output : Tensor(x_grad)
-  invoke : fill(out_grad, 0)
+  invoke : full_like(out_grad, 0)
 
 - op : uniform_random_batch_size_like
   doc : |

@@ -126,8 +126,7 @@
   doc : |
     x divided by `norm`, which is sqrt(sum(x * x) + epsilon) along an axis.
 
-    `norm` keeps that axis. With `is_test` it is not wanted, and has shape [0]. Unlike Paddle's, the
-    gradient takes that of `norm` too.
+    `norm` keeps that axis. With `is_test` it is not wanted, and has shape [0].
   args : (Tensor x, int axis, float epsilon, bool is_test)
   output : Tensor(out), Tensor(norm)
   composite : |
@@ -146,10 +145,9 @@
 
 - backward_op : norm_grad
   forward : norm
-  args : (Tensor x, Tensor norm, Tensor out_grad, Tensor norm_grad, int axis, float epsilon, bool is_test)
+  args : (Tensor x, Tensor norm, Tensor out_grad, int axis, float epsilon, bool is_test)
   output : Tensor(x_grad)
   composite : auto
-  optional : norm_grad
 
 - op : renorm
   doc : |

@@ -52,7 +52,7 @@ def test_every_gradient_with_a_forward_is_a_python_function(corpus, output):
                 expected.add("sparse_" * ("sparse" in path.name) + re.search(r"\w+", entry)[0])
     stub = ast.parse(output["__init__.pyi"])
     functions = (node for node in stub.body if isinstance(node, ast.FunctionDef))
-    gradients = {node.name for node in functions if node.args.kwonlyargs}
+    gradients = {f.name for f in functions if "needs" in [each.arg for each in f.args.kwonlyargs]}
     assert expected - gradients == {"pull_sparse_v2_grad", "push_gpups_sparse"}
     assert len(gradients) == 430
     assert not any("left out of this library" in text for text in output.values())

@@ -143,7 +143,7 @@ def test_the_files_of_other_releases_load(project):
         project.write(text, f"yaml/{name}.yaml")
     stub = project.generate("yaml")["__init__.pyi"]
     assert re.findall(r"def (\w+)", stub) == ["both", "close", "close_grad", "feed"]
-    assert "def close(x: Tensor, rtol: float = 1e-05)" in stub and "def both(x: " in stub
+    assert "def close(x: Tensor, rtol: float | Tensor = 1e-05)" in stub and "def both(x: " in stub
     assert "this static-graph entry is left out" in project.run("check", "yaml").stdout
 
 

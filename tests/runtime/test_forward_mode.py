@@ -37,6 +37,12 @@ def test_every_op_agrees_with_its_own_backward():
         except RuntimeError as error:
             assert "grad" in str(error), sample.name
             continue
+        if opwright.schema(getattr(ops, sample.name)).inexact_gradient:
+            # It may have a part that no seed scales, which is no derivative of anything.
+            zeros = [each * 0 for each in seeds]
+            again = function(*leaves)
+            fixed = opwright.grad([again[i] for i in kept], leaves, zeros, allow_unused=True)
+            pulled = [g if f is None else g - f for g, f in zip(pulled, fixed, strict=True)]
         left = sum((found[i] * seed).sum().item() for i, seed in zip(kept, seeds, strict=True))
         pulled = [g if g is None or g.layout == "dense" else g.to_dense() for g in pulled]
         right = sum(

@@ -73,6 +73,7 @@ class FrameworkModule:
             if framework.can_write or not (variant.in_place or function.entry.mutates)
         ]
         names = {python_name(variant.name) for _, variant in self.variants}
+        self.exported = [f'"{python_name(variant.name)}"' for _, variant in self.variants]
         self.stubs = _Signatures(names, framework.can_write)
         self.stubs.hidden["DTypeLike"] = "_typing.Any"
         self.imports = [("Sequence", "collections.abc")] * ("Sequence" not in names)

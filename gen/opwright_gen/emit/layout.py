@@ -156,7 +156,7 @@ def plan(library: Library, cuda: bool = False) -> list[File]:
     if on_values := [each for each in library.functions if each.dense]:
         includes = sorted({path for each in on_values for path in _on_values_headers(each)})
         files.append(File("on_values.cc", "on_values.cc", on_values, {"includes": includes}))
-    # It is a table, which compiles sooner than the headers that each shard of it would read.
+    # It is a table, which compiles sooner in one piece.
     files.append(File("bindings.cc", "bindings.cc", eager))
     # A module would take the place of an op that has its name.
     names = {variant.name for each in eager for variant in each.variants}

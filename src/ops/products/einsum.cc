@@ -158,11 +158,12 @@ std::tuple<Tensor, TensorList, TensorList> composite::einsum(const TensorList& x
   const Equation equation(text, x);
   DType dtype = x[0].dtype();
   for (const Tensor& each : x) dtype = promote(dtype, each.dtype());
+  const DType wide = dtype == DType::boolean ? DType::int64 : dtype;
   std::vector<Factor> factors;
   TensorList caches, shapes;
   for (size_t i = 0; i < x.size(); ++i) {
     factors.push_back(
-        factor_of(x[i].dtype() == dtype ? x[i] : ops::cast(x[i], dtype), equation.inputs[i]));
+        factor_of(x[i].dtype() == wide ? x[i] : ops::cast(x[i], wide), equation.inputs[i]));
     // Not floating, so that no framework sends them a gradient.
     for (TensorList* list : {&caches, &shapes}) {
       list->push_back(ops::full({0}, 0, DType::uint8, x[i].place()));
@@ -177,7 +178,7 @@ std::tuple<Tensor, TensorList, TensorList> composite::einsum(const TensorList& x
   }
   factors[0].keep_only(result);
   const Tensor out = spread_to(factors[0], equation.output);
-  return {out, caches, shapes};
+  return {wide == dtype ? out : ops::cast(out, dtype), caches, shapes};
 }
 
 }  // namespace opwright

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
@@ -35,6 +36,8 @@ def also_named(
                     keywords[name] = keywords.pop(alias)
             return function(*args, **keywords)
 
+        # Paddle's to_static does not look through a wrapper for the parameters.
+        vars(call)["__signature__"] = inspect.signature(function)
         return call
 
     return decorate

@@ -15,7 +15,7 @@ from itertools import compress
 from typing import Any
 
 from opwright._call.boxed import map_slots, members
-from opwright._call.schema import sibling
+from opwright._call.schema import is_recorded_as_its_ops, sibling
 from opwright._dtypes import DType
 from opwright._interop.call import Call, Op, Pullback, op_of
 from opwright._interop.shapes import Form
@@ -142,9 +142,10 @@ class Route:
             read = set(
                 members(compress(self._sources, (not a.shape_only for a in gradient.inputs)))
             )
-            passed_on = members(
-                compress(self._incoming, (o.differentiable for o in call.op.schema.outputs))
-            )
+            # A gradient may flow from any output of steps, whichever the function takes.
+            is_made = is_recorded_as_its_ops(call.op.schema)
+            flowing = (is_made or each.differentiable for each in call.op.schema.outputs)
+            passed_on = members(compress(self._incoming, flowing))
             self._can_pull_back = not (
                 set(self.wanted) <= set(members(self._targets)) and set(passed_on) <= taken
             )

@@ -228,7 +228,8 @@ EXACT = """equal not_equal less_than less_equal greater_than greater_equal logic
 logical_xor logical_not isnan isinf isfinite where bitwise_and bitwise_or bitwise_xor
 bitwise_not bitwise_left_shift bitwise_right_shift isclose"""
 # These have tests of their own: more inputs than a grid has axes, or a loss's terms that cancel.
-APART = "lerp round_to_levels bce_loss log_loss hinge_loss relative_entropy logistic_loss"
+APART = """lerp multiply_add round_to_levels bce_loss log_loss hinge_loss relative_entropy
+logistic_loss"""
 
 
 def with_both_signs(sizes):
