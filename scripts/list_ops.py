@@ -11,6 +11,10 @@ from opwright import ops
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 MARK = "<!-- scripts/list_ops.py writes what follows. -->\n"
 _WIDTH = 160
+# They are there for other ops' steps.
+_HELPERS = """arg_select checked_indices ctc_gradient message_amax message_reduce message_sum
+normalize_groups normalize_groups_flat normalize_groups_last normalize_rms path_posterior
+repeat_positions rnnt_gradient round_to_levels row_length sloped_relu"""
 
 
 def row(schema: opwright.Schema) -> str:
@@ -30,11 +34,12 @@ def listing() -> str:
     )
     schemas = [opwright.schema(getattr(ops, name)) for name in sorted(plain)]
     text = ""
-    for title in ("Dense", "Fused", "Sparse"):
+    for title in ("Dense", "Fused", "Sparse", "Helper"):
         text += f"\n## {title} ops\n\n| Function | Gives | Has `_grad` |\n|---|---|---|\n"
         for schema in schemas:
             prefix = schema.name.partition("_")[0].title()
             family = prefix if prefix in ("Fused", "Sparse") else "Dense"
+            family = "Helper" if schema.name in _HELPERS.split() else family
             if family == title and schema.forward is None:
                 text += row(schema) + "\n"
     return text

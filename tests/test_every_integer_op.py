@@ -48,11 +48,6 @@ def joint_calls(x, y):
     ):
         yield name, (x, y), getattr(np, spelt_otherwise.get(name, name))(x, y)
     yield "elementwise_pow", (x, y % 11), x ** (y % 11)
-    yield "matmul", (x, y, False, True), x @ y.T
-    batches = x.reshape(3, 1, 7, 10), y.reshape(7, 10, 3)
-    yield "matmul", batches, np.matmul(*batches)
-    yield "matmul", (x[0], y[0]), np.asarray(x[0] @ y[0])
-    yield "addmm", (x[0, :3], x, y.T, 2, 3), (x @ y.T) * 3 + x[0, :3].astype((x + y).dtype) * 2
     yield "where", (x > 9, x, y), np.where(x > 9, x, y)
     yield "concat", ([x, y], 1), np.concatenate([x, y], 1)
     yield "stack", ([x, y], 1), np.stack([x, y], 1)
@@ -62,6 +57,11 @@ def joint_calls(x, y):
 
 def unmixed_calls(x, y):
     """These refuse two integer dtypes."""
+    yield "matmul", (x, y, False, True), x @ y.T
+    batches = x.reshape(3, 1, 7, 10), y.reshape(7, 10, 3)
+    yield "matmul", batches, np.matmul(*batches)
+    yield "matmul", (x[0], y[0]), np.asarray(x[0] @ y[0])
+    yield "addmm", (x[0, :3], x, y.T, 2, 3), (x @ y.T) * 3 + x[0, :3] * 2
     yield "scatter_nd_add", (x, ROWS[:, None], y), added_at(x, ROWS, y)
     for name in ("add", "subtract", "multiply"):
         yield f"sparse_{name}", (coo(x), coo(y)), getattr(np, name)(x, y)

@@ -78,7 +78,7 @@ def test_in_place_variant_agrees(sample):
     target = args[names.index(schema.outputs[0].overwrites)]
     opwright.seed(0)
     expected = first(getattr(ops, sample.name)(*convert(sample.args)))
-    if schema.has_formula and expected.shape != target.shape:
+    if (schema.has_formula or schema.has_composite) and expected.shape != target.shape:
         with pytest.raises(ValueError, match="cannot be written"):
             op(*args)
         return

@@ -168,8 +168,7 @@
   doc : A vector that holds the integers of `value`.
   args : (int64_t[] value, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
   output : Tensor(out)
-  composite : |
-    out = stack([full([], each, dtype, place) for each in value]) if value else zeros([0], dtype, place)
+  composite : from_values([len(value)], dtype, value, place)
 
 - op : numel
   doc : The number of elements, as a 0-d int64 tensor on the place of x.

@@ -11,6 +11,8 @@ namespace {
 // A graph can be differentiated later, whatever required a gradient while it was traced.
 bool is_tracing() { return thread_state().mode & kTracing; }
 
+}  // namespace
+
 bool needs_history(std::initializer_list<TensorArgument> tensors) {
   if (thread_state().mode & kNoGrad) return false;
   for (const TensorArgument& argument : tensors) {
@@ -20,8 +22,6 @@ bool needs_history(std::initializer_list<TensorArgument> tensors) {
   }
   return is_tracing();
 }
-
-}  // namespace
 
 Tensor on_meta(const Tensor& tensor) {
   return tensor ? Tensor::empty(tensor.shape(), tensor.dtype(), Place::meta()) : tensor;

@@ -5,7 +5,7 @@
 
 #include "call/primitives.h"
 #include "core/tensor_memory.h"
-#include "opwright/detail/thread_state.h"
+#include "opwright/detail/formula_arguments.h"
 
 namespace opwright::detail::steps {
 namespace {
@@ -61,7 +61,9 @@ int64_t remainder(int64_t a, int64_t b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-int64_t truncate(double number) {
+int64_t truncate(Scalar given) {
+  if (!given.is_floating()) return whole(given);
+  const double number = real(given);
   if (!(number >= -0x1p63 && number < 0x1p63)) throw ValueError(number, " is not a 64-bit integer");
   return static_cast<int64_t>(number);
 }
@@ -171,12 +173,21 @@ bool any_wanted(const TensorPointers& pointers) {
   return std::any_of(pointers.begin(), pointers.end(), [](Tensor* each) { return each; });
 }
 
-Tensor before_write(const Tensor& tensor) {
-  return thread_state().mode & kNoGrad ? tensor : copied(tensor);
+DType unrounded(Scalar number, DType dtype) {
+  if (!is_floating(dtype) || dtype == DType::float64) return DType::undefined;
+  const double size = std::fabs(real(number));
+  if (is_beyond_float(size)) return DType::float64;
+  // Both 16-bit floats hold these, so the usual numbers need no conversions.
+  const bool is_exact = std::isinf(size) || (size <= 128 && 2 * size == std::trunc(2 * size));
+  return is_16bit(dtype) && !is_exact ? DType::float32 : DType::undefined;
 }
 
-TensorList before_write(const TensorList& tensors) {
-  return each<TensorList>(tensors, [](const Tensor& tensor) { return before_write(tensor); });
+Tensor full_for(const Tensor& like, Scalar number, DType dtype) {
+  return primitives.full({}, number, dtype, like.place());
+}
+
+Tensor narrowed(const Tensor& result, DType from, DType to) {
+  return result && result.dtype() == from ? primitives.cast(result, to) : result;
 }
 
 void overwrite(std::initializer_list<Write> writes) {
@@ -187,7 +198,7 @@ void overwrite(std::initializer_list<Write> writes) {
                        name);
     }
     for (size_t i = 0; i < target.size(); ++i) {
-      if (!target[i]) continue;
+      if (!target[i] || same_tensor(target[i], result[i])) continue;
       const Tensor made = present(result[i], "elements to write");
       if (made.shape() != target[i].shape() || made.dtype() != target[i].dtype()) {
         throw ValueError("a result of shape ", made.shape(), " and dtype ", made.dtype(),

@@ -106,3 +106,16 @@
   output : Tensor(out)
   composite : cubed_grad(x, full_like(x, 1))
   backward : auto
+
+- op : wrapped
+  args : (Tensor x, Scalar shift = 0)
+  output : Tensor(out)
+  composite : |
+    out = minimum(x % 0.1, 1e5) if x.dtype.is_floating else x + int(shift)
+
+- op : set_row
+  args : (Tensor x, Tensor row)
+  output : Tensor(out)
+  composite : index_put(x, [full([], 0, "int64")], row * sum(x))
+  inplace : (x -> out)
+  backward : auto

@@ -104,3 +104,19 @@ def test_results_of_steps_in_cpp_have_their_own_memory(own, which):
     out, again = own.first_positive([x], which)
     out += 1
     assert (x.tolist(), again.tolist()) == ([1, 2], [1, 2])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_a_number_is_not_rounded_first(own, dtype):
+    x = tensor([1.0, 100.0, 1000.0], dtype)
+    assert (own.wrapped(x).tolist(), own.wrapped(x).dtype) == ((x % 0.1).tolist(), dtype)
+    assert own.wrapped(tensor(0), 2**53 + 1).item() == 2**53 + 1
+
+
+def test_a_last_step_writes_straight_to_the_target(own, leaf):
+    x = tensor([[1.0], [2.0]])
+    with opwright.profile() as profile:
+        assert own.set_row_(x, tensor([5.0])) is x
+    assert x.tolist() == [[15], [2]]
+    assert {each.name for each in profile.events} == {"full", "sum", "multiply", "index_put_"}
+    check_op(own.set_row_, leaf(2, 1).detach(), leaf(1).detach(), order=2)

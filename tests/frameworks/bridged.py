@@ -58,13 +58,16 @@ def derivatives(function, args, order, make, grad):
 
     found = level = flat(function(*samples.convert(args, leaf)))
     for k in range(1, order + 1):
-        level = [t for t in level if t is not None and t.requires_grad and "float" in str(t.dtype)]
-        if not level:
+        level = [t for t in level if t is not None and "float" in str(t.dtype)]
+        if not any(t.requires_grad for t in level):
             break
         inputs = list(leaves)
         seeds = [
             leaf(np.asarray(spread(*t.shape, seed=k), str(t.dtype).split(".")[-1])) for t in level
         ]
+        # A constant result has a seed too, as only one side may know that it is constant.
+        seeds = [seed for t, seed in zip(level, seeds, strict=True) if t.requires_grad]
+        level = [t for t in level if t.requires_grad]
         level = grad(level, inputs, seeds, create_graph=k < order, allow_unused=True)
         level = [t.to_dense() if isinstance(t, opwright.Tensor) else t for t in level]
         found = [*found, *level]

@@ -13,7 +13,7 @@ from opwright_gen.model import Kind
 _KEEP_AXES = ("keepdim", "keepdims", "keep_dim")
 _ALIASES = _KEEP_AXES[:2]
 _AXES = ("axis", "axes", "dim", "dims")
-_FLATTEN = "flatten"
+_FLATTEN = ("flatten", "asvector")
 _MOST_NUMBERS = 64
 
 
@@ -58,4 +58,5 @@ def _all_axes(
     if "axis" in lists and (default := function.defaults.get("axis")) and not default.value:
         return "axis", None
     is_single = kinds.get("axis") in (Kind.INT, Kind.INT64, Kind.SCALAR)
-    return ("axis", _FLATTEN) if is_single and kinds.get(_FLATTEN) is Kind.BOOL else (None, None)
+    switches = [name for name in _FLATTEN if kinds.get(name) is Kind.BOOL]
+    return ("axis", switches[0]) if is_single and switches else (None, None)

@@ -13,7 +13,7 @@ from opwright_gen.emit import cpp, descriptors, layout, python, shapes, text
 from opwright_gen.emit.axes_rules import AxesRule
 from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.checks import Checks
-from opwright_gen.emit.composites import CompositeBody, overwrite_lines, rerun_lines
+from opwright_gen.emit.composites import CompositeBody, overwrite_lines, rerun_lines, writing_steps
 from opwright_gen.emit.declarations import Declarations
 from opwright_gen.emit.formula_kernels import FormulaKernel
 from opwright_gen.emit.formula_rules import FormulaRule
@@ -94,6 +94,10 @@ class Emitter:
         if calls.function.reruns:
             return rerun_lines(calls, self.forward_of(calls.function))
         return CompositeBody(calls).lines()
+
+    def in_place_lines(self, calls: Calls) -> list[str]:
+        """Nothing, if they would be its usual steps."""
+        return CompositeBody(calls, in_place=True).lines() if writing_steps(calls) else []
 
     def overwrite_lines(self, calls: Calls) -> list[str]:
         return overwrite_lines(calls)

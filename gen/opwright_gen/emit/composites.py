@@ -7,7 +7,7 @@ from itertools import groupby
 
 from opwright_gen.analyse.composite.expressions import MEMBER_KIND
 from opwright_gen.analyse.composite.steps import Assign, Branch, Loop, Raise, Step, Value
-from opwright_gen.analyse.composite.uses import Needs, Outputs, assigned
+from opwright_gen.analyse.composite.uses import Needs, Outputs, assigned, direct_writes
 from opwright_gen.analyse.function import Origin, Role
 from opwright_gen.emit import cpp
 from opwright_gen.emit.calls import Calls
@@ -30,9 +30,20 @@ def _op_name(call: Value) -> str:
     return f"{'::opwright::' * callee.is_standard}ops::{cpp_name(callee.name)}"
 
 
+def writing_steps(calls: Calls) -> list[Assign]:
+    """The steps that an in-place variant which records nothing runs in place."""
+    entry, composite = calls.entry, calls.function.composite
+    if not composite or entry.is_backward or not len(entry.inplace) == len(entry.outputs) == 1:
+        return []
+    target, output = map(python_name, entry.inplace[0])
+    is_itself = target not in composite.variables and entry.inplace[0][0] not in entry.zero_grad
+    return list(direct_writes(composite.steps, target, output)) if is_itself else []
+
+
 class CompositeBody:
-    def __init__(self, calls: Calls) -> None:
+    def __init__(self, calls: Calls, in_place: bool = False) -> None:
         assert calls.function.composite
+        self.writes = [each.value for each in writing_steps(calls)] if in_place else []
         self.calls = calls
         self.entry = calls.entry
         self.composite = calls.function.composite
@@ -217,7 +228,7 @@ class CompositeBody:
                 each.kind is Kind.SCALAR for each in value.operands[: len(detail[0].entry.inputs)]
             ):
                 return f"steps::with_numbers({_op_name(value)}{COMMA}{args})"
-            return f"{_op_name(value)}({args})"
+            return f"{_op_name(value)}{'_' * any(each is value for each in self.writes)}({args})"
         if form == "by_hand":
             return f"composite::{cpp_name(detail)}({COMMA.join(map(self._value, value.operands))})"
         if form == "list":
@@ -269,9 +280,9 @@ def overwrite_lines(calls: Calls) -> list[str]:
     """The body of an in-place variant: the steps, and then the writes."""
     entry = calls.entry
     written = {output: calls.names[name] for name, output in entry.inplace}
-    args = [
-        f"steps::before_write({each})" if each in written.values() else each for each in calls.args
-    ]
+    # The steps may save what is about to be overwritten.
+    copies = [f"steps::copied({each})" if each in written.values() else each for each in calls.args]
+    plain = f"{'in_place::' * bool(writing_steps(calls))}{calls.name}"
     named = list(zip(entry.outputs, calls.outputs, strict=True))
     bound = calls.outputs[0] if len(named) == 1 else f"[{', '.join(calls.outputs)}]"
     writes = [
@@ -282,7 +293,9 @@ def overwrite_lines(calls: Calls) -> list[str]:
     ]
     results = [written.get(output.name, text) for output, text in named]
     return [
-        wrap(f"    const auto {bound} = composites::{calls.name}(", args, ");"),
+        wrap(f"    const auto {bound} = steps::needs_history(", calls.inputs, ")"),
+        wrap(f"        ? composites::{calls.name}(", copies, ")"),
+        wrap(f"        : composites::{plain}(", calls.args, ");"),
         wrap("    steps::overwrite(", braced(writes), ");"),
         wrap("    return ", braced(results) if len(results) > 1 else results, ";"),
     ]

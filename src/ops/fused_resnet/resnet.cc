@@ -1,5 +1,5 @@
-// Batch norm with a relu, and the ResNet ops over that. They are kernels, as a composite cannot
-// move the running statistics.
+// Batch norm with a relu, and the ResNet ops over that. They are kernels, as they move the running
+// statistics without returning them, which no composite can.
 #include <cstdint>
 
 #include "ops/common/normalization.h"

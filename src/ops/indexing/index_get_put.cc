@@ -122,12 +122,19 @@ void index_put(const Context& ctx, const Tensor& x, const TensorList& indices, c
   const Tensor values = value.data<T>() == out->data<T>()
                             ? copy_of(ctx, value, selected.shape)
                             : broadcast_to(ctx, value, selected.shape);
+  const auto assigned = [](auto, auto given) { return given; };
   if (!accumulate) {
-    write_picks<T>(selected.picks, values, [](T, T given) { return given; }, out);
+    write_picks<T>(selected.picks, values, assigned, out);
   } else if constexpr (is_16bit(dtype_of<T>)) {
-    Tensor sums = ctx.contiguous(*out, DType::float32);
+    // Only the picked elements of `sums` are ever touched.
+    Tensor sums = ctx.empty(out->shape(), DType::float32);
+    Tensor picked = ctx.empty(selected.shape, out->dtype());
+    read_picks<T>(selected.picks, *out, &picked);
+    Tensor wide = ctx.contiguous(picked, DType::float32);
+    write_picks<float>(selected.picks, wide, assigned, &sums);
     add_picks<float>(selected.picks, ctx.contiguous(values, DType::float32), &sums);
-    ctx.copy(sums, out);
+    read_picks<float>(selected.picks, sums, &wide);
+    write_picks<T>(selected.picks, ctx.contiguous(wide, out->dtype()), assigned, out);
   } else {
     add_picks<T>(selected.picks, values, out);
   }

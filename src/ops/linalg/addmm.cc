@@ -5,11 +5,8 @@
 namespace opwright {
 
 void infer_meta::AddmmInferMeta(In input, In x, In y, double beta, double alpha, Out out) {
-  if (is_floating(input.dtype()) || is_floating(x.dtype()) || is_floating(y.dtype())) {
-    expect_floating("input", input);
-    expect_floating("x", x);
-    expect_floating("y", y);
-  }
+  expect_alike("input", input, "x", x);
+  expect_alike("x", x, "y", y);
   if (x.rank() != 2 || y.rank() != 2 || x.dim(1) != y.dim(0)) {
     throw ValueError("x and y must have shapes [m, k] and [k, n], but have ", x.shape(), " and ",
                      y.shape());

@@ -3,7 +3,16 @@
 
 #include "ops/common/op.h"
 
-namespace opwright::kernels {
+namespace opwright {
+
+inline void expect_alike(const char* first, In x, const char* second, In y) {
+  if (is_floating(x.dtype()) || is_floating(y.dtype())) {
+    expect_floating(first, x);
+    expect_floating(second, y);
+  } else if (x.dtype() != y.dtype()) {
+    throw TypeError(first, " is ", x.dtype(), ", but ", second, " is ", y.dtype(), "; cast one");
+  }
+}
 
 // Unsigned, and too wide to be promoted to int.
 template <typename T>
@@ -40,4 +49,4 @@ void multiply_integers(const Context& ctx, const Tensor& a, const Tensor& b, Ten
   });
 }
 
-}  // namespace opwright::kernels
+}  // namespace opwright

@@ -29,10 +29,7 @@ void infer_meta::MatmulInferMeta(In x, In y, bool transpose_x, bool transpose_y,
     throw ValueError("x and y need at least one axis, but have shapes ", x.shape(), " and ",
                      y.shape());
   }
-  if (is_floating(x.dtype()) != is_floating(y.dtype())) {
-    expect_floating("x", x);
-    expect_floating("y", y);
-  }
+  expect_alike("x", x, "y", y);
   const int64_t x_inner = x.dim(x.rank() > 1 && transpose_x ? -2 : -1);
   const int64_t y_inner = y.dim(y.rank() > 1 && !transpose_y ? -2 : -1);
   if (x_inner != y_inner) {

@@ -10,12 +10,13 @@ def samples():
     yield "p_norm", (x, -1.5, 0, 1e-12, True)
     yield "p_norm", (x, np.inf, 0, 1e-12, False, True)
     yield "frobenius_norm", (spread(2, 2, 2), [0, 2], False, False)
-    # In place, the result has to fit x.
-    yield "l1_norm", (spread(),)
+    yield "l1_norm", (x,)
+    yield "l1_norm", (x.astype("float32"),)
     yield "dist", (x, spread(3), 3.0)
     yield "norm", (x, 0, 0.25, False)
     yield "renorm", (x * [[1], [0.125]], 2.0, 0, 1.0)
     yield "clip_by_norm", (x, 1.0)
+    yield "clip_by_norm", (x.astype("float32"), 1.0)
     yield "spectral_norm", (x, spread(3), spread(2), 1, 1, 1e-12)
     yield "mean_all", (x,)
     yield "reduce_as", (spread(2, 2, 3), spread(2, 1))
@@ -24,12 +25,14 @@ def samples():
 def differs_from_paddle(name, args):
     if name == "power_norm":
         return "Paddle has no such op"
-    if name in ("l1_norm", "clip_by_norm"):
+    if name in ("l1_norm", "clip_by_norm") and args[0].dtype == "float64":
         return "Paddle has no float64 kernel"
     return None
 
 
 def differs_from_paddle_gradient(name, args):
+    if name == "clip_by_norm":
+        return "Paddle has none"
     return "Paddle's is not the derivative" if name == "spectral_norm" else None
 
 

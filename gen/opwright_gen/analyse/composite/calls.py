@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from opwright_gen.analyse.composite.expressions import (
     MEMBER_KIND,
-    WHOLE,
     Expressions,
     described,
     owners_of,
@@ -35,9 +34,7 @@ _BUILTINS: dict[str, list[tuple[tuple[Kind, ...], Kind]]] = {
     "min": [((Kind.INTS,), _INT)],
     "max": [((Kind.INTS,), _INT)],
     "promote": [((Kind.DTYPE, Kind.DTYPE), Kind.DTYPE)],
-    "floor": [((Kind.FLOAT,), _INT)],
-    "ceil": [((Kind.FLOAT,), _INT)],
-    "int": [((Kind.FLOAT,), _INT)],
+    **{name: [((Kind.SCALAR,), _INT)] for name in ("floor", "ceil", "int")},
     "float": [],
     "abs": [],
     "len": [],
@@ -101,8 +98,6 @@ class Calls:
             if given[0].kind not in MEMBER_KIND:
                 self.fail(node, f"'len' takes a list, not {described(given[0].kind)}")
             return Value("helper", _INT, tuple(given), "length")
-        if len(given) == 1 and name in ("int", "floor", "ceil") and given[0].kind in WHOLE:
-            return self.expressions.convert(node, given[0], _INT, f"'{name}'")
         if (name, len(given)) == ("float", 1):
             return self.expressions.convert(node, given[0], Kind.FLOAT, "'float'")
         hint = "; give it a list" * (name in ("min", "max"))

@@ -136,6 +136,11 @@ class Expressions:
         if value.form == "list" and kind in ELEMENT_KIND:
             items = (self.convert(node, v, ELEMENT_KIND[kind], taker) for v in value.operands)
             return Value("list", kind, tuple(items))
+        if (own, kind) in ((Kind.INTS, Kind.SCALARS), (Kind.FLOATS, Kind.SCALARS)):
+            member = Value("name", ELEMENT_KIND[own], (), "number")
+            return Value(
+                "each", kind, (value, self.convert(node, member, Kind.SCALAR, taker)), "number"
+            )
         if own in WHOLE[1:] and kind is Kind.INTS:
             return Value("list", kind, (self.convert(node, value, Kind.INT64, taker),))
         if (value.form, own, kind) == ("choice", Kind.STRING, Kind.DTYPE):

@@ -59,6 +59,24 @@ def data_read(steps: Sequence[Step]) -> frozenset[str]:
     return frozenset(name for step in walk(steps) for each in _values(step) for name in _data(each))
 
 
+def direct_writes(steps: Sequence[Step], target: str, output: str) -> Iterator[Assign]:
+    """The last steps that are `output = op(target, ...)`, for an op that can write to `target`."""
+    last = steps[-1] if steps else None
+    if isinstance(last, Branch):
+        for block in (last.then, last.otherwise):
+            yield from direct_writes(block, target, output)
+    elif isinstance(last, Assign) and last.targets == (output,) and last.value.form == "call":
+        callee, first = last.value.detail[0].entry, last.value.operands[:1]
+        if (
+            callee.inplace_kernel
+            and [name for name, _ in callee.inplace] == [callee.args[0].name]
+            and not callee.is_backward
+            and [(each.form, each.detail) for each in first] == [("name", target)]
+            and not last.unpacks
+        ):
+            yield last
+
+
 class Needs:
     """For each assignment or loop of a gradient, the outputs that each of its targets serves."""
 

@@ -7,6 +7,9 @@
 
 namespace opwright::detail::steps {
 
+// Whether steps on these tensors may be recorded, and so save some.
+bool needs_history(std::initializer_list<TensorArgument> tensors);
+
 // Autocast treats an op as a whole, and not step by step.
 class Uncast {
   ModeGuard uncast_{kAutocast, false};

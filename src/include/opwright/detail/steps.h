@@ -46,9 +46,13 @@ double power(double a, double b);
 int64_t whole_power(int64_t a, int64_t b);
 int64_t floor_divide(int64_t a, int64_t b);
 int64_t remainder(int64_t a, int64_t b);
-int64_t truncate(double number);
-inline int64_t floor(double number) { return truncate(__builtin_floor(number)); }
-inline int64_t ceil(double number) { return truncate(__builtin_ceil(number)); }
+int64_t truncate(Scalar number);
+inline int64_t floor(Scalar x) {
+  return x.is_floating() ? truncate(__builtin_floor(real(x))) : whole(x);
+}
+inline int64_t ceil(Scalar x) {
+  return x.is_floating() ? truncate(__builtin_ceil(real(x))) : whole(x);
+}
 
 template <typename A, typename B>
 auto min(A a, B b) -> std::conditional_t<std::is_integral_v<A>, int64_t, A> {
@@ -177,6 +181,16 @@ Tensor apart_from(std::initializer_list<TensorArgument> others, const Tensor& te
 TensorList apart_from(std::initializer_list<TensorArgument> others, const TensorList& tensors);
 bool any_wanted(const TensorPointers& pointers);
 
+// The wider dtype in which a number must meet floats so as not to be rounded first, if any.
+DType unrounded(Scalar number, DType dtype);
+Tensor full_for(const Tensor& like, Scalar number, DType dtype);
+Tensor narrowed(const Tensor& result, DType from, DType to);
+template <typename... Results>
+auto narrowed(const std::tuple<Results...>& results, DType from, DType to) {
+  return std::apply([&](auto&... each) { return std::tuple(narrowed(each, from, to)...); },
+                    results);
+}
+
 // Calls an elementwise op with numbers for some tensors. They meet the widest of the others.
 // Its callers include operators.h, for `constant`.
 template <typename Result, typename... Parameters, typename... Arguments>
@@ -189,19 +203,20 @@ Result with_numbers(Result (&op)(Parameters...), const Arguments&... arguments) 
     }
   };
   (consider(arguments), ...);
+  DType met = DType::undefined;
   const auto given = [&](auto takes_tensor, const auto& each) {
     if constexpr (takes_tensor && std::is_same_v<decltype(each), const Scalar&>) {
-      return constant(each, present(widest, "dtype"));
+      const DType wide = unrounded(each, present(widest, "dtype").dtype());
+      met = promote(met, wide);
+      return wide == DType::undefined ? constant(each, widest) : full_for(widest, each, wide);
     } else {
       return each;
     }
   };
-  return op(given(std::is_same<Parameters, const Tensor&>(), arguments)...);
+  const Result result = op(given(std::is_same<Parameters, const Tensor&>(), arguments)...);
+  return narrowed(result, met, widest.dtype());
 }
 
-// What an in-place op's steps read of a tensor that it overwrites: a copy, if they may save it.
-Tensor before_write(const Tensor& tensor);
-TensorList before_write(const TensorList& tensors);
 struct Write {
   const char* name;
   TensorArgument target, result;
