@@ -116,6 +116,6 @@
 - op : set_row
   args : (Tensor x, Tensor row)
   output : Tensor(out)
-  composite : index_put(x, [full([], 0, "int64")], row * sum(x))
+  composite : index_put(x, [full([], 0, "int64", x.place)], row * sum(x))
   inplace : (x -> out)
   backward : auto

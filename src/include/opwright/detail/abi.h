@@ -5,7 +5,7 @@
 namespace opwright::detail {
 
 // scripts/record_abi.py sets it, when a layout has changed.
-constexpr char kAbi[] = "58906cbe8765";
+constexpr char kAbi[] = "5c17d15bdc10";
 
 // Ends the process with a message if the runtime has another tag. Its signature never changes.
 bool require_abi(const char* built_for);
