@@ -23,10 +23,12 @@
   output : Tensor(y), Tensor(average), Tensor(variance)
   shapes : x[n, g * c, s], scale[g * c], bias[g * c], y[n, g * c, s], average[n, g], variance[n, g], g = groups
   formula :
-    average : mean(x, (c, s))
-    centred : x - average
-    variance : mean(centred ** 2, (c, s))
-    y : cast(centred * (rsqrt(variance + epsilon) * scale) + bias, x.dtype)
+    # A mean is off by a few units in its last place, which would be all the variance of a flat plane.
+    rough : mean(x, (c, s))
+    drift : mean(x - rough, (c, s))
+    average : rough + drift
+    variance : max(mean((x - rough) ** 2, (c, s)) - drift ** 2, 0)
+    y : cast((x - average) * (rsqrt(variance + epsilon) * scale) + bias, x.dtype)
   backward : normalize_groups_grad
 
 # Two passes over x, where the derived gradient takes more. The variance is found again, since the
@@ -56,10 +58,11 @@
   output : Tensor(y), Tensor(average), Tensor(variance)
   shapes : x[n, g, k], scale[g, k], bias[g, k], y[n, g, k], average[n, g], variance[n, g]
   formula :
-    average : mean(x, k)
-    centred : x - average
-    variance : mean(centred ** 2, k)
-    y : cast(centred * rsqrt(variance + epsilon) * scale + bias, x.dtype)
+    rough : mean(x, k)
+    drift : mean(x - rough, k)
+    average : rough + drift
+    variance : max(mean((x - rough) ** 2, k) - drift ** 2, 0)
+    y : cast((x - average) * rsqrt(variance + epsilon) * scale + bias, x.dtype)
   backward : normalize_groups_flat_grad
 
 - backward_op : normalize_groups_flat_grad
@@ -86,12 +89,15 @@
     `average` is that of each channel.
   args : (Tensor x, Tensor scale, Tensor bias, Tensor group, float epsilon, int groups)
   output : Tensor(y), Tensor(average), Tensor(variance)
-  shapes : x[n, s, c], scale[c], bias[c], group[c] in g, y[n, s, c], average[n, c], variance[n, g], centre[n, g], g = groups
+  shapes : x[n, s, c], scale[c], bias[c], group[c] in g, y[n, s, c], average[n, c], variance[n, g], centre[n, g], rest[n, g], g = groups
   formula :
-    average : mean(x, s)
+    rough : mean(x, s)
+    drift : mean(x - rough, s)
+    average : rough + drift
     centre : mean(average, c, by=group)
-    offset : average - centre[n, group]
-    variance : mean(mean((x - average) ** 2, s) + offset ** 2, c, by=group)
+    rest : mean(average - centre[n, group], c, by=group)
+    offset : average - centre[n, group] - rest[n, group]
+    variance : mean(max(mean((x - rough) ** 2, s) - drift ** 2, 0) + offset ** 2, c, by=group)
     gain : rsqrt(variance[n, group] + epsilon) * scale
     y : cast((x - average) * gain + (offset * gain + bias), x.dtype)
   backward : normalize_groups_last_grad
@@ -102,10 +108,11 @@
   output : Tensor(x_grad), Tensor(scale_grad), Tensor(bias_grad)
   shapes : x[n, s, c], scale[c], bias[c], group[c] in g, average[n, c], y_grad[n, s, c],
     average_grad[n, c], variance_grad[n, g], x_grad[n, s, c], scale_grad[c], bias_grad[c],
-    centre[n, g], spread[n, g], pull[n, g], push[n, g], members[g], g = groups
+    centre[n, g], rest[n, g], spread[n, g], pull[n, g], push[n, g], members[g], g = groups
   formula :
     centre : mean(average, c, by=group)
-    offset : average - centre[n, group]
+    rest : mean(average - centre[n, group], c, by=group)
+    offset : average - centre[n, group] - rest[n, group]
     spread : mean(mean((x - average) ** 2, s) + offset ** 2, c, by=group)
     inverse : rsqrt(spread[n, group] + epsilon)
     total : sum(y_grad, s)

@@ -96,6 +96,7 @@
     planes = reshape(x, shape)
     # Found again, so that higher orders send no gradient to the saved one.
     average = mean(planes, [2])
+    average = average + mean(planes - unsqueeze(average, [2]), [2])
     planes_grad, gain_grad, bias_grad = normalize_groups_grad(planes, gain, gain, average, reshape(y_grad, shape), None, None, epsilon, channels)
     x_grad = reshape(planes_grad, x.shape)
     scale_grad = gain_grad

@@ -112,8 +112,9 @@
     assert shift_ratio >= 0 and shift_ratio <= 0.5, f"shift_ratio must be in [0, 0.5], but is {shift_ratio}"
     axis = 4 if data_format == "NHWC" else 2
     clips = reshape(x, [x.shape[0] // seg_num, seg_num, *x.shape[1:]])
-    first = int(clips.shape[axis] * shift_ratio)
-    second = int(clips.shape[axis] * 2 * shift_ratio)
+    # 0.29 of 100 channels is 29, though the product rounds to just below that.
+    shifted = clips.shape[axis] * shift_ratio * (1 + 1e-12)
+    first, second = int(shifted), int(2 * shifted)
     earlier, later, same = split(clips, [first, second - first, clips.shape[axis] - second], axis)
     earlier = pad(slice(earlier, [1], [0], [seg_num - 1], [], []), [0, 0, 1, 0] + [0] * 6, 0)
     later = pad(slice(later, [1], [1], [seg_num], [], []), [0, 0, 0, 1] + [0] * 6, 0)

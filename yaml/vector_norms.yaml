@@ -181,7 +181,16 @@
   doc : x scaled down so that the root of its sum of squares is at most `max_norm`.
   args : (Tensor x, float max_norm)
   output : Tensor(out)
-  composite : squeeze(renorm(unsqueeze(x, [0]), 2, 0, max_norm), [0])
+  composite : |
+    if not x.dtype.is_floating:
+      raise TypeError(f"x must be floating, but is {x.dtype}")
+    assert max_norm >= 0, f"max_norm must not be negative, but is {max_norm}"
+    wide = cast(x, "float32") if x.dtype == "float16" or x.dtype == "bfloat16" else x
+    length = p_norm(wide, 2, asvector=True)
+    is_short = length <= max_norm
+    out = wide / where(is_short, 1, length) * where(is_short, 1, full_like(length, max_norm))
+    if out.dtype != x.dtype:
+      out = cast(out, x.dtype)
   backward : auto
 
 - op : spectral_norm

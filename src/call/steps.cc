@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "call/list_writes.h"
 #include "call/primitives.h"
 #include "core/tensor_memory.h"
 #include "opwright/detail/formula_arguments.h"
@@ -190,7 +191,9 @@ Tensor narrowed(const Tensor& result, DType from, DType to) {
   return result && result.dtype() == from ? primitives.cast(result, to) : result;
 }
 
-void overwrite(std::initializer_list<Write> writes) {
+void overwrite(const Op& op, std::initializer_list<TensorArgument> inputs,
+               std::initializer_list<Write> writes) {
+  if (writes_several(op)) apart_from_writes(op, {inputs.begin(), inputs.size()});
   TensorList targets, results;
   for (const auto& [name, target, result] : writes) {
     if (target.size() != result.size()) {
@@ -205,6 +208,7 @@ void overwrite(std::initializer_list<Write> writes) {
                          " cannot be written to ", name, ", which has ", target[i].shape(), " and ",
                          target[i].dtype());
       }
+      expect_writable(name, target[i]);
       targets.push_back(target[i]);
       results.push_back(made);
     }

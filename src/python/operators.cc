@@ -134,8 +134,10 @@ PyObject* bitwise(PyObject* left, PyObject* right) noexcept {
   });
 }
 
-Tensor shift_left(const Tensor& x, const Tensor& y) { return ops::bitwise_left_shift(x, y); }
-Tensor shift_right(const Tensor& x, const Tensor& y) { return ops::bitwise_right_shift(x, y); }
+template <Tensor (*op)(const Tensor&, const Tensor&, bool)>
+Tensor shift(const Tensor& x, const Tensor& y) {
+  return op(x, y, /*is_arithmetic=*/true);
+}
 
 PyObject* compare(PyObject* left, PyObject* right, int relation) noexcept {
   return binary<false>(left, right, [=](const auto& x, const auto& y) {
@@ -198,8 +200,13 @@ const PyType_Slot* operator_slots() {
       slot(Py_nb_and, bitwise<ops::bitwise_and>),
       slot(Py_nb_or, bitwise<ops::bitwise_or>),
       slot(Py_nb_xor, bitwise<ops::bitwise_xor>),
-      slot(Py_nb_lshift, bitwise<shift_left>),
-      slot(Py_nb_rshift, bitwise<shift_right>),
+      slot(Py_nb_lshift, bitwise<shift<ops::bitwise_left_shift>>),
+      slot(Py_nb_rshift, bitwise<shift<ops::bitwise_right_shift>>),
+      slot(Py_nb_inplace_and, in_place<ops::bitwise_and_>),
+      slot(Py_nb_inplace_or, in_place<ops::bitwise_or_>),
+      slot(Py_nb_inplace_xor, in_place<ops::bitwise_xor_>),
+      slot(Py_nb_inplace_lshift, in_place<shift<ops::bitwise_left_shift_>>),
+      slot(Py_nb_inplace_rshift, in_place<shift<ops::bitwise_right_shift_>>),
       slot(Py_nb_negative, unary<negative>),
       slot(Py_nb_positive, unary<positive>),
       slot(Py_nb_absolute, unary<ops::abs>),

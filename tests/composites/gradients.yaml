@@ -119,3 +119,31 @@
   composite : index_put(x, [full([], 0, "int64", x.place)], row * sum(x))
   inplace : (x -> out)
   backward : auto
+
+- op : swap
+  args : (Tensor x, Tensor y)
+  output : Tensor(a), Tensor(b)
+  composite : |
+    a = y * y
+    b = x
+  inplace : (x -> a), (y -> b)
+  backward : auto
+
+- op : shifted
+  args : (Tensor x, Tensor bias)
+  output : Tensor(out)
+  optional : bias
+  formula : x + bias
+  backward : shifted_grad
+
+- backward_op : shifted_grad
+  forward : shifted
+  args : (Tensor bias, Tensor out_grad)
+  output : Tensor(x_grad), Tensor(bias_grad)
+  optional : bias
+  composite : |
+    x_grad = out_grad
+    if bias is not None:
+      total = sum(out_grad, [0])
+      if total.ndim > 0:
+        bias_grad = total

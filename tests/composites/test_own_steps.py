@@ -120,3 +120,27 @@ def test_a_last_step_writes_straight_to_the_target(own, leaf):
     assert x.tolist() == [[15], [2]]
     assert {each.name for each in profile.events} == {"full", "sum", "multiply", "index_put_"}
     check_op(own.set_row_, leaf(2, 1).detach(), leaf(1).detach(), order=2)
+
+
+def test_targets_are_checked_before_any_is_written(own):
+    x = tensor([1.0, 2.0, 3.0])
+    with pytest.raises(ValueError, match="y is written in place, but its elements overlap"):
+        own.swap_(x, opwright.ops.expand(tensor([5.0]), [3]))
+    with pytest.raises(ValueError, match="x and y are both written in place, but share memory"):
+        own.swap_(x[:2], x[1:])
+    assert x.tolist() == [1, 2, 3]
+
+
+def test_an_operand_may_be_the_target(own, leaf):
+    x = leaf(2, 2)
+    (expected,) = opwright.grad(opwright.ops.baddbmm(*[x[None]] * 3).sum(), x)
+    (found,) = opwright.grad(opwright.ops.baddbmm_(*[x[None] * 1] * 3).sum(), x)
+    assert_allclose(found.numpy(), expected.numpy())
+
+
+def test_a_branch_runs_only_for_the_gradient_that_it_gives(own, leaf):
+    check_op(own.shifted, leaf(2, 3), None, order=2)
+    check_op(own.shifted, leaf(2, 3), leaf(3), order=2)
+    with opwright.no_grad(), opwright.composite_gradients(), opwright.profile() as profile:
+        own.shifted_grad(leaf(3), leaf(2, 3), needs=(True, False))
+    assert "sum" not in [each.name for each in profile.events]

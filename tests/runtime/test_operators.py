@@ -92,3 +92,12 @@ def test_other_operands_are_refused():
 def test_one_element_formats_as_a_number():
     x = opwright.tensor(0.125)
     assert (f"{x:.2e}", f"{x}") == ("1.25e-01", repr(x))
+
+
+@pytest.mark.parametrize("name", ["iand", "ior", "ixor", "ilshift", "irshift"])
+def test_bit_operators_write_through_a_view(name):
+    expected = np.array([[-6, 7], [5, 1]])
+    x = opwright.tensor(expected)
+    for row in (x[0], expected[0]):
+        getattr(operator, name)(row, 3)
+    assert x.tolist() == expected.tolist()

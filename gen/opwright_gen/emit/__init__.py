@@ -99,8 +99,8 @@ class Emitter:
         """Nothing, if they would be its usual steps."""
         return CompositeBody(calls, in_place=True).lines() if writing_steps(calls) else []
 
-    def overwrite_lines(self, calls: Calls) -> list[str]:
-        return overwrite_lines(calls)
+    def overwrite_lines(self, calls: Calls, op: str) -> list[str]:
+        return overwrite_lines(calls, op)
 
     def module_for(self, framework: Framework, functions: list[Calls]) -> FrameworkModule:
         return FrameworkModule(framework, (each.function for each in functions))

@@ -56,6 +56,8 @@ class CompositeBody:
         results = [self.scope.fresh(f"{name}_value") for name in names if self.is_gradient]
         self.outputs = dict(zip(names, results or calls.outputs, strict=True))
         self.needs = Needs(self.composite.steps, names)
+        # One of these outputs is wanted wherever the line that is being written runs.
+        self.certain = self.needs.everything
         self.required = {
             self.names[python_name(arg.name)]
             for arg in self.entry.inputs
@@ -131,14 +133,16 @@ class CompositeBody:
 
         def test(step: Step) -> str:
             need = self.needs.of(step)
-            return self._wanted(need) if self.is_gradient and need != self.needs.everything else ""
+            return self._wanted(need) if self.is_gradient and need != self.certain else ""
 
         return [(key, list(group)) for key, group in groupby(steps, test)]
 
     def _block(self, steps: Sequence[Step], indent: str) -> list[str]:
-        lines = []
+        lines, outer = [], self.certain
         for test, run in self._runs(steps):
+            self.certain = self.needs.of(run[0]) if test else outer
             inner = [line for each in run for line in self._step(each, indent + "  " * bool(test))]
+            self.certain = outer
             lines += [f"{indent}if ({test}) {{", *inner, f"{indent}}}"] if test else inner
         return lines
 
@@ -276,12 +280,15 @@ class CompositeBody:
         return f"steps::{helper}({listed}{COMMA}{functions})"
 
 
-def overwrite_lines(calls: Calls) -> list[str]:
+def overwrite_lines(calls: Calls, op: str) -> list[str]:
     """The body of an in-place variant: the steps, and then the writes."""
     entry = calls.entry
     written = {output: calls.names[name] for name, output in entry.inplace}
     # The steps may save what is about to be overwritten.
-    copies = [f"steps::copied({each})" if each in written.values() else each for each in calls.args]
+    targets = f"{{{COMMA.join(written.values())}}}"
+    count = len(entry.inputs)
+    copies = [f"steps::apart_from({targets}, {each})" for each in calls.args[:count]]
+    copies += calls.args[count:]
     plain = f"{'in_place::' * bool(writing_steps(calls))}{calls.name}"
     named = list(zip(entry.outputs, calls.outputs, strict=True))
     bound = calls.outputs[0] if len(named) == 1 else f"[{', '.join(calls.outputs)}]"
@@ -296,7 +303,7 @@ def overwrite_lines(calls: Calls) -> list[str]:
         wrap(f"    const auto {bound} = steps::needs_history(", calls.inputs, ")"),
         wrap(f"        ? composites::{calls.name}(", copies, ")"),
         wrap(f"        : composites::{plain}(", calls.args, ");"),
-        wrap("    steps::overwrite(", braced(writes), ");"),
+        wrap("    steps::overwrite(", [op, *calls.inputs, *braced(writes)], ");"),
         wrap("    return ", braced(results) if len(results) > 1 else results, ";"),
     ]
 

@@ -114,3 +114,16 @@ X, ROW = ops.ones([2, 4, 3]), ops.ones([3])
 def test_errors(name, args, message):
     with pytest.raises(ValueError, match=message):
         getattr(ops, name)(*args)
+
+
+@pytest.mark.parametrize("level", [2.64, 254.3, 1000.1, 1234567.9])
+@pytest.mark.parametrize("shape", [(1, 3, 224, 224), (2, 6, 21, 1), (2, 6, 28, 28)])
+def test_a_flat_image_gives_zeros(shape, level):
+    x = ops.full(shape, level)
+    last = ops.transpose(x, [0, 2, 3, 1])
+    for y in (
+        ops.instance_norm(x),
+        ops.group_norm(x, groups=1),
+        ops.group_norm(last, groups=shape[1] // 3, data_format="NHWC"),
+    ):
+        assert not y.numpy().any()

@@ -141,3 +141,7 @@ X = ops.ones([2, 3])
 def test_errors(name, args, error, message):
     with pytest.raises(error, match=message):
         getattr(ops, name)(*args)
+
+
+def test_clip_by_norm_spreads_a_nan():
+    assert np.isnan(ops.clip_by_norm(tensor([np.nan, 100.0, 3.0]), 1.0).numpy()).all()

@@ -21,7 +21,7 @@ from opwright_gen.analyse.composite.syntax import Lines
 from opwright_gen.analyse.composite.uses import data_read
 from opwright_gen.analyse.function import Function
 from opwright_gen.diagnostics import LocatedError
-from opwright_gen.model import NUMBERS, Entry, Kind
+from opwright_gen.model import GRAD, NUMBERS, Entry, Kind
 from opwright_gen.spelling import python_name
 
 _ERRORS = ("ValueError", "TypeError", "IndexError", "NotImplementedError")
@@ -84,6 +84,10 @@ class _Reader:
             names: list[ast.expr] = [ast.copy_location(ast.Name(name), only) for name in outputs]
             target = names[0] if len(names) == 1 else ast.copy_location(ast.Tuple(names), only)
             statements = [ast.copy_location(ast.Assign([target], only.value), only)]
+        for name in outputs if self.entry.is_backward else ():
+            # The gradient of an absent input needs no line.
+            if name.removesuffix(GRAD) in self.entry.optional:
+                self.expressions.names.setdefault(name, Value("absent", self.kinds[name]))
         steps = self.block(statements)
         taken: set[object] = {*self.inputs, REPEATED}
         copied = set()

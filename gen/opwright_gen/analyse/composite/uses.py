@@ -78,7 +78,7 @@ def direct_writes(steps: Sequence[Step], target: str, output: str) -> Iterator[A
 
 
 class Needs:
-    """For each assignment or loop of a gradient, the outputs that each of its targets serves."""
+    """For each step of a gradient, the outputs that each of its targets serves."""
 
     def __init__(self, steps: Sequence[Step], outputs: Sequence[str]) -> None:
         self.everything = frozenset(outputs)
@@ -99,8 +99,13 @@ class Needs:
                     self._go_back(b, dict(live)) for b in (step.then, step.otherwise)
                 )
                 live = then | {n: each | then.get(n, each) for n, each in otherwise.items()}
+                inner = map(self.of, [*step.then, *step.otherwise])
+                self._found[id(step)] = {"": Outputs().union(*inner)}
             elif not any(isinstance(each, Raise) for each in walk([step])):
                 self._found[id(step)] = {n: live.get(n, Outputs()) for n in assigned([step])}
+                # What a loop holds runs whenever it does.
+                for held in walk(step.body) if isinstance(step, Loop) else ():
+                    self._found[id(held)] = {"": self.of(step)}
             need = self.of(step)
             # A loop may not run at all, so what it assigns may keep an earlier value.
             for name in assigned([step]) if isinstance(step, Assign) else ():

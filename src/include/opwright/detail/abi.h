@@ -5,7 +5,7 @@
 namespace opwright::detail {
 
 // scripts/record_abi.py sets it, when a layout has changed.
-constexpr char kAbi[] = "5c17d15bdc10";
+constexpr char kAbi[] = "d80885ae8ac5";
 
 // Ends the process with a message if the runtime has another tag. Its signature never changes.
 bool require_abi(const char* built_for);

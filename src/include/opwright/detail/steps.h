@@ -222,6 +222,7 @@ struct Write {
   TensorArgument target, result;
 };
 // Writes nothing unless every result fits.
-void overwrite(std::initializer_list<Write> writes);
+void overwrite(const Op& op, std::initializer_list<TensorArgument> inputs,
+               std::initializer_list<Write> writes);
 
 }  // namespace opwright::detail::steps
