@@ -146,6 +146,11 @@ void Tiling::choose_extents() {
     if (space_.size(dim) < kLanes) take(dim), taken |= 1 << dim;
   }
   take(column_);
+  // Long rows that add to the same sums go together, so that those stay in the nearest cache.
+  const bool has_long_rows = !has_dim(tiled_, column_) && space_.size(column_) >= kWideExtent;
+  for (int dim = space_.rank() - 1; dim >= 0 && has_long_rows; --dim) {
+    if (!has_dim(taken | in_all_results(), dim)) take(dim), taken |= 1 << dim;
+  }
   for (int dim = space_.rank() - 1; dim >= 0; --dim) {
     if (!has_dim(taken, dim)) take(dim);
   }
