@@ -136,7 +136,7 @@ class Expressions:
         if value.form == "list" and kind in ELEMENT_KIND:
             items = (self.convert(node, v, ELEMENT_KIND[kind], taker) for v in value.operands)
             return Value("list", kind, tuple(items))
-        if (own, kind) in ((Kind.INTS, Kind.SCALARS), (Kind.FLOATS, Kind.SCALARS)):
+        if own and own in (Kind.INTS, Kind.FLOATS) and kind is Kind.SCALARS:
             member = Value("name", ELEMENT_KIND[own], (), "number")
             return Value(
                 "each", kind, (value, self.convert(node, member, Kind.SCALAR, taker)), "number"

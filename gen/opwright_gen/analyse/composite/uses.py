@@ -99,8 +99,8 @@ class Needs:
                     self._go_back(b, dict(live)) for b in (step.then, step.otherwise)
                 )
                 live = then | {n: each | then.get(n, each) for n, each in otherwise.items()}
-                inner = map(self.of, [*step.then, *step.otherwise])
-                self._found[id(step)] = {"": Outputs().union(*inner)}
+                needs = map(self.of, [*step.then, *step.otherwise])
+                self._found[id(step)] = {"": Outputs().union(*needs)}
             elif not any(isinstance(each, Raise) for each in walk([step])):
                 self._found[id(step)] = {n: live.get(n, Outputs()) for n in assigned([step])}
                 # What a loop holds runs whenever it does.
