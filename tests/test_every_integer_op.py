@@ -77,6 +77,11 @@ def dense_calls(x, y):
         yield name, (x,), getattr(np, name)(x)
     for name in ("ceil", "floor", "trunc", "assign"):
         yield name, (x,), x
+    for decimals in (0, 30, -1, -2):
+        exact = [[round(each, decimals) % 2**64 for each in row] for row in x.tolist()]
+        yield "round", (x, decimals), np.array(exact, "uint64").astype(dtype)
+    ties = np.array([5, 15, 25, -5, -15, -25]).astype(dtype)[: 6 if limits.min else 3]
+    yield "round", (ties, -1), np.array([0, 20, 20, 0, -20, -20]).astype(dtype)[: ties.size]
     yield "relu", (x,), np.maximum(x, 0)
     yield "relu6", (x,), np.clip(x, 0, 6)
     for name, top in (("sparse_relu", None), ("sparse_relu6", 6)):

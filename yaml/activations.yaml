@@ -164,6 +164,7 @@
     above : 675675 + z * (45045 + z * (594 + z))
     below : 2027025 + z * (945945 + z * (51975 + z * (630 + z)))
     out : small * z * above / below if abs(x) < 0.5 else x - tanh(x)
+  promote_integers : true
   backward : tanh_shrink_grad
 
 - backward_op : tanh_shrink_grad

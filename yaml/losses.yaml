@@ -77,7 +77,11 @@
     assert label.shape == input.shape, f"label must have shape {input.shape}, but has {label.shape}"
     assert delta >= 0, f"delta must be at least 0, but is {delta}"
     residual = label - input
-    out = huber(residual, delta)
+    if residual.dtype == "float16":
+      # The difference can overflow where the loss does not.
+      out = cast(huber(cast(label, "float32") - cast(input, "float32"), delta), "float16")
+    else:
+      out = huber(residual, delta)
   intermediate : residual
   through_steps : true
   backward : huber_loss_grad

@@ -123,14 +123,20 @@
   formula : 0
 
 - op : round
-  doc : Rounds to that many decimals, with ties to even.
+  doc : Rounds to that many decimals, with ties to even. Integers are exact, and wrap.
   args : (Tensor x, int decimals = 0)
   output : Tensor(out)
   formula :
     unit : 10 ** abs(decimals)
     finer : round(x * unit) / unit if isfinite(x * unit) else x
     coarser : round(x / unit) * minimum(unit, 1e308) if isfinite(x) else x
-    out : round(x) if decimals == 0 else finer if decimals > 0 else coarser
+    real : finer if decimals > 0 else coarser
+    step : 10 ** max(-decimals, 0)
+    below : x % step
+    is_up : below > step - below or below == step - below and x // step % 2 == 1
+    whole : x - below + (step if is_up else 0)
+    out : round(x) if decimals == 0 else real if floating else whole
+  dtypes : integers, floats
   inplace : (x -> out)
   backward : round_grad
 

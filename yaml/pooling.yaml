@@ -9,8 +9,6 @@
   args : (Tensor x, int[] kernel_size, int[] strides, int[] paddings, bool ceil_mode, bool exclusive, str data_format, str pooling_type, bool global_pooling, bool adaptive, str padding_algorithm)
   output : Tensor(out)
   composite : |
-    if not x.dtype.is_floating:
-      raise TypeError(f"x must be floating, but is {x.dtype}")
     last = data_format == "NDHWC"
     assert last or data_format == "NCDHW", f"data_format must be 'NCDHW' or 'NDHWC', but is '{data_format}'"
     assert x.ndim == 5, f"x must have the 5 axes {data_format}, but has shape {x.shape}"
@@ -28,7 +26,7 @@
     if padding_algorithm != "SAME" and not adapts:
       padded = depth + sides[0] + sides[1]
       assert kernel[0] - padded < (steps[0] if ceil_mode else 1), f"the kernel spans a depth of {kernel[0]}, but the input has only {padded}, padding included"
-    wide = promote(x.dtype, "float32")
+    wide = promote(x.dtype, "float32") if x.dtype.is_floating else x.dtype
     volumes = x if x.dtype == wide else cast(x, wide)
     planes = reshape(volumes, [x.shape[0] * depth, *x.shape[2:]] if last else [x.shape[0], x.shape[1] * depth, *x.shape[3:]])
     planes = pool2d(planes, kernel[1:], steps[1:], sides[2:], ceil_mode, exclusive, "NHWC" if last else "NCHW", pooling_type, False, adapts, padding_algorithm)

@@ -264,8 +264,11 @@
   kernel :
     func : logsumexp
     param : [x, axis, reduce_all]
+  data_transform :
+    support_trans_dtype : x
   pure : true
   dtypes : floats
+  promote_integers : true
   autocast : float32
   backward : logsumexp_grad
 

@@ -29,7 +29,6 @@
   optional : &sizes out_size, size_tensor, scale_tensor
   pure : true
   dtypes : all
-  zero_grad : scale_tensor
   backward : interpolate_grad
 
 - backward_op : interpolate_grad
@@ -45,7 +44,6 @@
     skip_transform : scale_tensor
   optional : *sizes
   no_need_buffer : x
-  zero_grad : scale_tensor
   checks_shapes : true
   backward : interpolate_double_grad
 
@@ -67,7 +65,6 @@
     assert interp_method == "nearest", f"interp_method must be 'nearest', but is '{interp_method}'"
     output = interpolate(x, out_size, size_tensor, scale_tensor, data_format, out_d, out_h, out_w, scale, interp_method, align_corners, align_mode)
   optional : *sizes
-  zero_grad : scale_tensor
   through_steps : true
   backward : nearest_interp_grad
 
@@ -91,7 +88,6 @@
     assert interp_method == "linear", f"interp_method must be 'linear', but is '{interp_method}'"
     output = interpolate(x, out_size, size_tensor, scale_tensor, data_format, out_d, out_h, out_w, scale, interp_method, align_corners, align_mode)
   optional : *sizes
-  zero_grad : scale_tensor
   through_steps : true
   backward : linear_interp_grad
 
@@ -114,7 +110,6 @@
     assert interp_method == "bilinear", f"interp_method must be 'bilinear', but is '{interp_method}'"
     output = interpolate(x, out_size, size_tensor, scale_tensor, data_format, out_d, out_h, out_w, scale, interp_method, align_corners, align_mode)
   optional : *sizes
-  zero_grad : scale_tensor
   through_steps : true
   backward : bilinear_interp_grad
 
@@ -137,7 +132,6 @@
     assert interp_method == "bicubic", f"interp_method must be 'bicubic', but is '{interp_method}'"
     output = interpolate(x, out_size, size_tensor, scale_tensor, data_format, out_d, out_h, out_w, scale, interp_method, align_corners, align_mode)
   optional : *sizes
-  zero_grad : scale_tensor
   through_steps : true
   backward : bicubic_interp_grad
 
@@ -160,7 +154,6 @@
     assert interp_method == "trilinear", f"interp_method must be 'trilinear', but is '{interp_method}'"
     output = interpolate(x, out_size, size_tensor, scale_tensor, data_format, out_d, out_h, out_w, scale, interp_method, align_corners, align_mode)
   optional : *sizes
-  zero_grad : scale_tensor
   through_steps : true
   backward : trilinear_interp_grad
 

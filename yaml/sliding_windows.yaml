@@ -12,7 +12,7 @@
   kernel :
     func : conv2d
   pure : true
-  dtypes : floats
+  dtypes : integers, floats
   autocast : low
   backward : conv2d_grad
 
@@ -53,7 +53,7 @@
   kernel :
     func : conv3d
   pure : true
-  dtypes : floats
+  dtypes : integers, floats
   autocast : low
   backward : conv3d_grad
 
@@ -87,7 +87,7 @@
   doc : |
     The largest element ("max"), the mean ("avg") or the "sum" of each window on images.
 
-    data_format is "NCHW" or "NHWC". An `exclusive` mean does not count the padding.
+    data_format is "NCHW" or "NHWC". An `exclusive` mean does not count the padding. Integers take only "max".
   args : (Tensor x, IntArray kernel_size, int[] strides, int[] paddings, bool ceil_mode, bool exclusive, str data_format, str pooling_type, bool global_pooling, bool adaptive, str padding_algorithm)
   output : Tensor(out)
   infer_meta :
@@ -96,7 +96,7 @@
   kernel :
     func : pool2d
   pure : true
-  dtypes : floats
+  dtypes : integers, floats
   backward : pool2d_grad
 
 - backward_op : pool2d_grad
@@ -135,7 +135,7 @@
   kernel :
     func : max_pool2d_with_index
   pure : true
-  dtypes : floats
+  dtypes : integers, floats
   backward : max_pool2d_with_index_grad
 
 - backward_op : max_pool2d_with_index_grad

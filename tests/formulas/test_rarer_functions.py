@@ -39,6 +39,26 @@ YAML = """
   dtypes : float32, float64
   zero_grad : packed
   backward : auto
+
+- op : halved
+  args : (Tensor x)
+  output : Tensor(out)
+  formula : x / 2 if floating else x >> 1
+  dtypes : int64, float64
+  backward : halved_grad
+
+- backward_op : halved_grad
+  forward : halved
+  args : (Tensor out_grad)
+  output : Tensor(x_grad)
+  formula : out_grad / 2
+
+- op : geometric_step
+  args : (Tensor x, Tensor y, bool up)
+  output : Tensor(out)
+  formula : (sqrt(x * y) / 0.5 if up and floating else (x + y) // 2) + halved(x) * x
+  dtypes : int64, float64
+  backward : auto
 """
 LOWEST = -(2**63)
 WHOLE = np.array([2**62 + 1, 77, -77, 5, LOWEST]), np.array([3, -5, 10, 0, -1])
@@ -66,6 +86,15 @@ def test_what_overflows_is_computed_again(library):
     assert_allclose(found, [log_i0 + 10**6 % 3, 2.0**600], rtol=1e-12)
 
 
+def test_integers_have_a_branch_of_their_own(library):
+    x, y = np.array([2**60 + 1, 15, 24]), np.array([3, 2, 6])
+    assert_array_equal(library.geometric_step(*convert((x, y)), True), (x + y) // 2 + x // 2 * x)
+    x, y = x[1:] + 0.5, y[1:] + 0.25
+    assert_allclose(library.geometric_step(*convert((x, y)), True), 2 * np.sqrt(x * y) + x * x / 2)
+    assert_allclose(library.geometric_step(*convert((x, y)), False), (x + y) // 2 + x * x / 2)
+    check_op(library.geometric_step, x, y, True, order=2)
+
+
 def test_a_formula_can_refuse_an_attribute(library):
     with pytest.raises(ValueError, match="wrapped: no 'n'"):
         library.wrapped(*convert(REALS), 0)
@@ -85,7 +114,13 @@ def test_every_order(library):
 
 @pytest.mark.parametrize(
     ("name", "args", "order"),
-    [("hashed", (*WHOLE, 62), 0), ("wrapped", (*REALS, 2), 2), ("unpacked", PACKED, 2)],
+    [
+        ("hashed", (*WHOLE, 62), 0),
+        ("wrapped", (*REALS, 2), 2),
+        ("unpacked", PACKED, 2),
+        ("geometric_step", (*WHOLE, True), 0),
+        ("geometric_step", (REALS[1], REALS[1] + 1, True), 2),
+    ],
 )
 def test_as_plain_formulas(library, name, args, order):
     torch = pytest.importorskip("torch")

@@ -30,10 +30,22 @@ def leaf(array, requires_grad):
     return torch.tensor(array, requires_grad=requires_grad)
 
 
+def with_constants(function, described):
+    """Detaches the inputs that the gradient leaves out, such as a loss's label."""
+
+    def call(*args):
+        pairs = zip(args, described.arguments, strict=False)
+        is_constant = [hasattr(x, "detach") and not each.differentiable for x, each in pairs]
+        return function(*(x.detach() if c else x for x, c in zip(args, is_constant, strict=True)))
+
+    return call if described.backward else function
+
+
 def compare(op, args, order=2, tolerance=1e-9):
-    expected = native(op, args, order)
+    ours, plain = (with_constants(f, opwright.schema(op)) for f in (op, opwright.torch.wrap(op)))
+    expected = native(ours, args, order)
     with opwright.profile() as profile:
-        found = derivatives(opwright.torch.wrap(op), args, order, leaf, torch.autograd.grad)
+        found = derivatives(plain, args, order, leaf, torch.autograd.grad)
     assert_all_close(found, expected, tolerance, op.__name__)
     assert not [event for event in profile.events if event.place == "cpu"]
 
@@ -72,7 +84,7 @@ def test_integers(dtype):
     calls = [(op, (x, y)) for op in binary]
     calls += [(ops.abs, (x,)), (ops.sign, (x,)), (ops.sqrt, (y,)), (ops.pow, (y, 2))]
     calls += [(ops.clip, (x, -1e30, 50)), (ops.scale, (x, 2, 1, True)), (ops.scale, (x, 0.5))]
-    calls += [(ops.pow, (x, -1))]
+    calls += [(ops.pow, (x, -1)), *((ops.round, (x + y, decimals)) for decimals in (0, 5, -1, -3))]
     for op, args in calls:
         try:
             native(op, args, 0)

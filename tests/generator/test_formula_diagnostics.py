@@ -44,6 +44,7 @@ ERRORS = [
     (of("»tanhh(x)"), "unknown function 'tanhh'; did you mean 'tanh'?"),
     (of("»exp(x, 1)"), "'exp' takes 1 positional argument"),
     (of("exp(x)", dtypes="»int32"), "a formula with 'exp' needs floats, but 'dtypes' has others"),
+    (of("x if floating else exp(x)", dtypes="»all"), "a formula with 'exp' needs floats, but 'dtypes' has others"),
     (of("x * 0.5", dtypes="»all"), "a formula with the number 0.5 needs floats, but 'dtypes' has others"),
     # Steps.
     (of({"out": "»t", "t": "x"}), "'t' is used before the step that gives it"),

@@ -54,7 +54,7 @@ def test_a_changed_default(project):
     project.replace("op files/ops.yaml", "by = 1.0", "by = 10.0")
     project.build()
     assert project.value("myops.shift(x)") == 13
-    assert "by: float = 10.0" in (project.binary / "python/myops/__init__.pyi").read_text()
+    assert "by: float | Tensor = 10.0" in (project.binary / "python/myops/__init__.pyi").read_text()
 
 
 def test_a_new_op_needs_only_its_yaml_and_its_kernel(project):

@@ -76,15 +76,16 @@ class FormulaKernel:
             )
             for name in self.read
         ]
-        # Each with the condition under which it serves.
-        self.elements: list[tuple[str, Element]] = []
+        # Each with the condition under which it serves, and whether integers cannot compile it.
+        self.elements: list[tuple[str, Element, bool]] = []
         for number, case in enumerate(formula.cases if self.computed else (), 1):
             results = {calls.outputs[index]: case.outputs[index] for index in self.computed}
             condition = self.uniforms.condition(case.tests)
             element = element_of(
                 element_name(number), calls.scope, self.uniforms, operands, results
             )
-            self.elements.append((condition, element))
+            needs_floats = any(test.op == "floating" and result for test, result in case.tests)
+            self.elements.append((condition, element, needs_floats))
 
     def _divisors(self) -> list[str]:
         """The inputs and numbers that divide whatever branch is taken, each after its name."""

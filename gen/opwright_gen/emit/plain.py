@@ -56,7 +56,7 @@ class PlainFormula:
                 return None
             return graph.leaf("input", recall.input) if recall.limit == math.inf else args[0]
 
-        roots = graph.rewrite(formula.outputs, recalled)
+        roots = graph.rewrite(formula.outputs_for(floats=True), recalled)
         tests = graph.rewrite(formula.needed.values(), recalled)
         needed = dict(zip(formula.needed, tests, strict=True))
         self.roots = [
@@ -64,14 +64,20 @@ class PlainFormula:
             for root in roots
         ]
         self.checked = [*(test for _, test in formula.refusals), *(c.worst for c in formula.checks)]
-        terms = walk([*self.checked, *self.roots])
+        # Every branch is computed, so one that is only for floats must be left out.
+        on_integers = formula.outputs_for(floats=False) if formula.has_any(["floating"]) else ()
+        terms = walk([*self.checked, *self.roots, *on_integers])
         self.has_loop = any(term.op == "loop" for term in terms)
         self.needs_float64 = any(t.op == "constant" and is_beyond_float32(t.amount) for t in terms)
         self.whole: set[Term] = set()
         for term in terms:
             if self._is_whole(term):
                 self.whole.add(term)
-        self.lines = self._lines()
+        self.lines = []
+        if on_integers:
+            self.lines.append(f"if not {self.frame}.floating:")
+            self.lines += (f"    {line}" for line in self._lines(on_integers))
+        self.lines += self._lines(self.roots)
 
     def unused(self, name: str) -> str:
         while name in self.taken:
@@ -95,8 +101,8 @@ class PlainFormula:
         keeps = term.op in _ON_WHOLE or (term.op == "*" and term.uniform)
         return keeps and (term.uniform or term.is_exact) and self.whole.issuperset(operands)
 
-    def _lines(self) -> list[str]:
-        formula, roots = self.formula, self.roots
+    def _lines(self, roots: Sequence[Term]) -> list[str]:
+        formula = self.formula
         writer = _Writer(self, [*self.checked, *roots], None)
         for name, test in formula.refusals:
             writer.add(f"{self.frame}.refuse_absent", [python_name(name)], test)
@@ -191,6 +197,8 @@ class _Writer:
         value = term.value
         if term.op == "constant":
             return self._constant(term)
+        if term.op == "floating":
+            return Code(f"{self.plain.frame}.floating")
         if term.op in ("len", "position"):
             return self.call(term.op, *_quoted([str(value)]))
         if term.op == "matches" and isinstance(value, tuple):

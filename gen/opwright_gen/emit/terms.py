@@ -145,6 +145,8 @@ class Uniforms:
             return Code(text, _UNARY if text[0] == "-" else ATOM)
         if term.op == "len" and (shapes := self.signature.function.shapes):
             return Code(f"double({self.signature.sizes}[{shapes.axes.index(str(value))}])")
+        if term.op == "floating":
+            return Code("std::is_floating_point_v<T>" if self.has_integers else "true")
         if term.op == "absent":
             return Code(f"!{names[str(value)]}", _UNARY)
         if term.op == "matches" and isinstance(value, tuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -75,6 +75,9 @@ class Formula:
                 leaves[term.value[0]] = term
         return leaves
 
+    def outputs_for(self, *, floats: bool) -> tuple[Term, ...]:
+        return _computed_in(self.graph, self.outputs, floats=floats)
+
     def uses(self, name: str) -> bool:
         return name in self.leaves
 
@@ -142,7 +145,8 @@ def compile_formula(entry: Entry, find_op: FindOp, shapes: Shapes | None = None)
             )
         )
         cases = _cases(graph, outputs)
-        formula = Formula(graph, at, tuple(source), outputs, cases, conditions, casts, (), shapes)
+        differentiable = _computed_in(graph, source, floats=True)
+        formula = Formula(graph, at, differentiable, outputs, cases, conditions, casts, (), shapes)
         if isinstance(reader, AxesParser):
             # A gradient matches the indices that its forward has checked, or has ignored.
             matched = () if entry.is_backward else graph.indices
@@ -200,12 +204,25 @@ def _lower(
 
 def _cases(graph: Graph, outputs: tuple[Term, ...]) -> tuple[Case, ...]:
     # With named axes, each case would be a whole schedule to compile.
-    return (Case((), outputs),) if graph.input_axes else _specialise(graph, Case((), outputs))
+    whole = Case((), outputs)
+    if graph.input_axes:
+        return (whole,)
+    # What only floats can compute must be in cases of its own, whatever their number.
+    if _tests_floating(outputs):
+        return _specialise(graph, [_assume(graph, whole, graph.floating, r) for r in (True, False)])
+    return _specialise(graph, [whole])
 
 
-def _specialise(graph: Graph, whole: Case) -> tuple[Case, ...]:
+def _tests_floating(terms: Iterable[Term]) -> bool:
+    return any(term.op == "floating" for term in walk(terms))
+
+
+def _computed_in(graph: Graph, terms: Sequence[Term], *, floats: bool) -> tuple[Term, ...]:
+    return graph.assume(terms, graph.floating, floats) if _tests_floating(terms) else tuple(terms)
+
+
+def _specialise(graph: Graph, cases: list[Case]) -> tuple[Case, ...]:
     """Splits on tests of attributes, so that a loop computes only the branch that is taken."""
-    cases = [whole]
     position = 0
     while position < len(cases) < _MOST_CASES:
         case = cases[position]
@@ -219,14 +236,12 @@ def _specialise(graph: Graph, whole: Case) -> tuple[Case, ...]:
 
 
 def _assume(graph: Graph, case: Case, test: Term, result: bool) -> Case:
-    known = graph.constant(result)
-    outputs = graph.rewrite(case.outputs, lambda term, _: known if term is test else None)
-    return Case((*case.tests, (test, result)), tuple(outputs))
+    return Case((*case.tests, (test, result)), graph.assume(case.outputs, test, result))
 
 
 def integer_obstacle(formula: Formula) -> str | None:
     """What keeps the formula from running on integers, if anything."""
-    for term in walk(formula.outputs, lambda each: each.uniform):
+    for term in walk(formula.outputs_for(floats=False), lambda each: each.uniform):
         if term.op == "constant" and isinstance(term.value, float) and not term.value.is_integer():
             return f"the number {term.value}"
         if not term.uniform and (term.op == "/" or term.op in ARITY.keys() - ON_INTEGERS):
@@ -257,7 +272,7 @@ def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
             needed = {}
             totals = _backpropagate_each(graph, roots, len(roots) > 1 or bool(entry.lists))
         gradients = [graph.number(totals.get(name, 0)) for name in inputs]
-        outputs = _lower(graph, gradients, lowering)
+        outputs = _computed_in(graph, _lower(graph, gradients, lowering), floats=True)
         needed = dict(zip(needed, _lower(graph, list(needed.values()), lowering), strict=True))
         cases = _cases(graph, outputs)
     read_back = [name for name in roots if name in lowering.read_back]

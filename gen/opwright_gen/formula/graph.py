@@ -242,6 +242,15 @@ class Graph:
     def leaf(self, op: str, value: object, is_truth: bool = False) -> Term:
         return self.intern(op, (), value, is_truth)
 
+    @property
+    def floating(self) -> Term:
+        """The test of whether a call computes in floats."""
+        return self.leaf("floating", None, True)
+
+    def assume(self, roots: Iterable[Term], test: Term, result: bool) -> tuple[Term, ...]:
+        known = self.constant(result)
+        return tuple(self.rewrite(roots, lambda term, _: known if term is test else None))
+
     def number(self, term: Term | float) -> Term:
         if not isinstance(term, Term):
             return self.constant(term)

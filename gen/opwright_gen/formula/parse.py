@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn
 
 from opwright_gen import limits
 from opwright_gen.diagnostics import LocatedError, Text, suggest
-from opwright_gen.dtypes import DTYPES
+from opwright_gen.dtypes import DTYPES, FLOATS
 from opwright_gen.formula.bits import bit_fault, bit_term
 from opwright_gen.formula.derive import OpCall, backpropagate
 from opwright_gen.formula.functions import ALIASES, ARITY, CONSTANTS, OVER_AXES
@@ -258,10 +258,18 @@ class Parser:
             return self.graph.constant(node.id == "true")
         if any(node.id == name for name, _ in self.entry.formula):
             self.fail(node, f"'{node.id}' is used before the step that gives it")
+        if node.id == "floating":
+            return self.floating()
         self.fail(node, f"unknown name '{node.id}'{suggest(node.id, self.known_names())}")
 
+    def floating(self) -> Term:
+        """Whether the call computes in floats. That is up to the op that inlines this one."""
+        op = self.callers[0]
+        is_certain = op.is_backward or {*op.dtypes} <= {"floats", *FLOATS}
+        return self.graph.constant(True) if is_certain else self.graph.floating
+
     def known_names(self) -> list[str]:
-        return [*self.names, *CONSTANTS]
+        return [*self.names, *CONSTANTS, "floating"]
 
     def compare(self, left: ast.expr, relation: ast.cmpop, right: ast.expr) -> Term:
         graph = self.graph

@@ -7,7 +7,8 @@ namespace opwright {
 
 void infer_meta::LogsumexpInferMeta(In x, const IntArray& axis, bool keepdim, bool reduce_all,
                                     Out out) {
-  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim, reduce_all), x.dtype());
+  *out = MetaTensor(reduced_shape(x.shape(), axis, keepdim, reduce_all),
+                    is_floating(x.dtype()) ? x.dtype() : DType::float32);
 }
 
 namespace kernels {

@@ -3,6 +3,7 @@
 #include "ops/common/op.h"
 #include "ops/sliding_windows/depthwise.h"
 #include "ops/sliding_windows/direct.h"
+#include "ops/sliding_windows/integers.h"
 #include "ops/sliding_windows/patches.h"
 #include "opwright/dygraph_grad_functions.h"
 #include "opwright/gemm.h"
@@ -15,6 +16,10 @@ DType convolved_dtype(In input, In filter) {
   if (is_floating(input.dtype()) != is_floating(filter.dtype())) {
     expect_floating("input", input);
     expect_floating("filter", filter);
+  }
+  if (!is_floating(input.dtype()) && input.dtype() != filter.dtype()) {
+    throw TypeError("integers must have one dtype, but input is ", input.dtype(), " and filter is ",
+                    filter.dtype());
   }
   return promote(input.dtype(), filter.dtype());
 }
@@ -206,17 +211,19 @@ void conv2d(const Context& ctx, const Tensor& input, const Tensor& filter, const
   const Sliding sliding =
       read_convolution(input.rank() - 2, input.shape(), filter.shape(), strides, paddings,
                        padding_algorithm, dilations, groups, data_format);
-  if (Depthwise<T>::suits(sliding, groups)) {
-    return Depthwise<T>(ctx, sliding).forward(input, filter, out);
+  if constexpr (std::is_integral_v<T>) {
+    convolve_integers(sliding, groups, input.data<T>(), filter.data<T>(), out->data<T>());
+  } else if (Depthwise<T>::suits(sliding, groups)) {
+    Depthwise<T>(ctx, sliding).forward(input, filter, out);
+  } else if (std::is_same_v<T, float> && direct::suits(sliding, groups)) {
+    direct::forward(ctx, sliding, groups, input, filter, out);
+  } else {
+    const Tensor images = ctx.contiguous(channels_first(input, sliding));
+    write_channels_first(ctx, sliding, out, [&](Tensor& result) {
+      Convolution<T>(ctx, sliding, groups)
+          .forward(images.data<T>(), filter.data<T>(), result.data<T>());
+    });
   }
-  if (std::is_same_v<T, float> && direct::suits(sliding, groups)) {
-    return direct::forward(ctx, sliding, groups, input, filter, out);
-  }
-  const Tensor images = ctx.contiguous(channels_first(input, sliding));
-  write_channels_first(ctx, sliding, out, [&](Tensor& result) {
-    Convolution<T>(ctx, sliding, groups)
-        .forward(images.data<T>(), filter.data<T>(), result.data<T>());
-  });
 }
 OPWRIGHT_INSTANTIATE(conv2d);
 

@@ -3,6 +3,7 @@
 
 #include "ops/common/op.h"
 #include "ops/common/picks.h"
+#include "ops/sliding_windows/integers.h"
 #include "ops/sliding_windows/max_pool.h"
 #include "ops/sliding_windows/sliding.h"
 
@@ -16,6 +17,9 @@ void infer_meta::Pool2DInferMeta(In x, const IntArray& kernel_size, const IntArr
   const Pooling pooling =
       read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
                    pooling_type, global_pooling, adaptive, padding_algorithm);
+  if (pooling.result != Pooled::largest && !is_floating(x.dtype())) {
+    throw TypeError("pooling_type '", pooling_type, "' needs floats, but x is ", x.dtype());
+  }
   *out = MetaTensor(pooling.out.shape(), x.dtype());
 }
 
@@ -194,7 +198,9 @@ void pool2d(const Context& ctx, const Tensor& x, const IntArray& kernel_size,
   const Pooling pooling =
       read_pooling(x.shape(), kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
                    pooling_type, global_pooling, adaptive, padding_algorithm);
-  if (pooling.result != Pooled::largest) {
+  if constexpr (std::is_integral_v<T>) {
+    take_largest_integers(pooling, x.data<T>(), out->data<T>(), nullptr);
+  } else if (pooling.result != Pooled::largest) {
     fold_windows<double>(
         Planes(pooling), x.data<T>(), 0, [](double sum, double value) { return sum + value; },
         [](double sum, double divisor) { return static_cast<T>(sum / divisor); }, out->data<T>());
@@ -244,7 +250,11 @@ void max_pool2d_with_index(const Context& ctx, const Tensor& x, const IntArray& 
   if (out->numel() == 0) return;
   const Pooling pooling = read_indexed_pooling(x.shape(), kernel_size, strides, paddings,
                                                global_pooling, adaptive, ceil_mode);
-  take_largest(ctx, pooling, x.data<T>(), out->data<T>(), mask->data<int32_t>());
+  if constexpr (std::is_integral_v<T>) {
+    take_largest_integers(pooling, x.data<T>(), out->data<T>(), mask->data<int32_t>());
+  } else {
+    take_largest(ctx, pooling, x.data<T>(), out->data<T>(), mask->data<int32_t>());
+  }
 }
 OPWRIGHT_INSTANTIATE(max_pool2d_with_index);
 

@@ -42,6 +42,7 @@ class Elements:
         # Truths are added and negated as numbers.
         self.dtype = "int32" if dtype == "bool" else dtype
         self.is_boolean = dtype == "bool"
+        self.floating = BY_NAME[self.dtype].is_floating
         self.absent = absent
         self.is_differentiated = varies
         # For each check that the framework cannot raise for, whether it has failed.
@@ -90,7 +91,7 @@ class Elements:
 
     def fit(self, value: Any, name: str, use: str = "") -> Any:
         """A number that meets elements, which may be integers."""
-        if BY_NAME[self.dtype].is_floating or type(value) not in _NUMBERS:
+        if self.floating or type(value) not in _NUMBERS:
             return value
         limits = np.iinfo(self.dtype)
         value = max(value, limits.min) if use == "lower_limit" else value
@@ -104,7 +105,7 @@ class Elements:
 
     def comparand(self, x: Array, number: Any) -> Array:
         """In a dtype that holds the number too."""
-        if BY_NAME[self.dtype].is_floating:
+        if self.floating:
             return x
         fits = type(number) is int and abs(number) <= np.iinfo(self.xp.widest_integer).max
         return self.xp.cast(x, self.xp.widest_integer if fits else self.xp.widest_float)
@@ -141,9 +142,7 @@ class Elements:
 
     def pow(self, a: Any, b: Any) -> Any:
         """Exact, for the numbers that meet integers."""
-        is_exact = (
-            type(a) is type(b) is int and 0 <= b <= 64 and not BY_NAME[self.dtype].is_floating
-        )
+        is_exact = type(a) is type(b) is int and 0 <= b <= 64 and not self.floating
         return a**b if is_exact else self._elementwise("pow", a, b)
 
     def copysign(self, a: Any, b: Any) -> Any:

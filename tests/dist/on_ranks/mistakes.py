@@ -48,7 +48,7 @@ def raises_alike(kind, message, action):
         (ValueError, "matmul", lambda: ROWS @ ROWS),
         (ValueError, "matmul", lambda: ELSEWHERE @ ELSEWHERE),
         (IndexError, "axis", lambda: ROWS.sum(2)),
-        (NotImplementedError, "tanh.*bool on cpu", lambda: ops.tanh(ELSEWHERE > 0)),
+        (NotImplementedError, "gelu.*bool on cpu", lambda: ops.gelu(ELSEWHERE > 0)),
         (NotImplementedError, "softmax", lambda: ops.softmax(ROWS > 0, 1)),
         (IndexError, "embedding", lambda: ops.embedding(opwright.tensor([2]), ROWS)),
         (TypeError, "is None", lambda: dist.from_local(None if LAST else X, LINE, [Shard(0)])),

@@ -37,6 +37,11 @@ def test_huber_loss():
     assert_as_torch(lambda x, y: ops.huber_loss(x, y, 0.5), theirs, [x, np.zeros(7)])
 
 
+def test_huber_loss_of_a_difference_beyond_float16():
+    x = opwright.tensor([6e4], "float16")
+    assert ops.huber_loss(x, -x, 0.1).tolist() == [12000]
+
+
 @pytest.mark.parametrize(("reduction", "theirs"), enumerate([torch.sum, torch.mean, torch.clone]))
 def test_identity_loss(reduction, theirs):
     assert_as_torch(lambda x: ops.identity_loss(x, reduction), theirs, [X])

@@ -217,7 +217,7 @@ def test_bad_arguments_are_named():
         (lambda: ops.any(x, [1, -1]), ValueError, "names an axis twice"),
         (lambda: ops.cumsum(x, 1, True), IndexError, r"axis must be in \[-1, 0\]"),
         (lambda: ops.cumsum(x, 0.5), TypeError, "axis must be an int"),
-        (lambda: ops.logsumexp(opwright.tensor([1, 2])), NotImplementedError, "no kernel"),
+        (lambda: ops.mean(opwright.tensor([1, 2])), NotImplementedError, "no kernel"),
         (lambda: ops.max_grad(x, row, row, [0], False, True), ValueError, "must have shape"),
         (lambda: ops.prod_grad(x, row, x, [0], False, False), ValueError, "out_grad must have"),
         (lambda: ops.cumsum_grad(x, x, 0, True), ValueError, "out_grad must have shape"),
@@ -339,3 +339,11 @@ def test_logsumexp_beside_infinities(path):
     rows = [[math.inf, 0], [-math.inf, 0], [math.nan, 0]]
     _, found = evaluate(lambda x: ops.logsumexp(x, [1]), [rows], path=path)
     assert_array_equal(found, [[math.nan, 0], [0, 1], [math.nan, math.nan]])
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int64"])
+def test_logsumexp_takes_integers_as_float32(dtype):
+    x = np.array([[0, 3, 100], [1, 0, 1]]).astype(dtype)
+    found = ops.logsumexp(opwright.tensor(x), [1])
+    assert found.dtype == "float32"
+    np.testing.assert_allclose(found.numpy(), np.logaddexp.reduce(x.astype("float64"), 1), 1e-6)

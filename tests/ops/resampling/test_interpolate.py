@@ -8,6 +8,8 @@ import pytest
 import opwright
 from ops.images import assert_like_torch, draw, functional, refusal, with_channels_last
 from opwright import ops, tensor
+from opwright.testing import check_op
+from samples import spread
 
 NO_TENSORS = {"out_size": None, "size_tensor": None, "scale_tensor": None}
 # The method, the shape of x and the new sizes.
@@ -105,3 +107,12 @@ def test_a_pixel_that_is_read_often_is_summed_in_double():
 def test_refusals(changes, error, message):
     valid = NO_TENSORS | {"x": (1, 1, 2, 2), "out_h": 3, "out_w": 3}
     refusal(ops.bilinear_interp, valid, changes, error, message)
+
+
+@pytest.mark.parametrize("op", [ops.interpolate, ops.bilinear_interp])
+def test_a_scale_tensor_has_no_gradient(op):
+    x, scale = spread(1, 2, 3, 4), np.float32([2, 1.5])
+    check_op(op, x, None, None, scale, order=2)
+    scale = tensor(scale, requires_grad=True)
+    with pytest.raises(RuntimeError, match="no gradient for scale_tensor"):
+        op(tensor(x), None, None, scale).sum().backward()

@@ -1,5 +1,8 @@
 """Convolution and pooling."""
 
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
 from samples import spread
 
 
@@ -105,3 +108,16 @@ def differs_from_paddle(name, args):
         if not exclusive and len(paddings) == 4:
             return "Paddle counts the padding before an axis in place of the padding after it"
     return None
+
+
+def integer_calls(x, y):
+    images, filters = x.reshape(1, 3, 7, 10), y[:2, :18].reshape(2, 3, 2, 3)
+    windows = sliding_window_view(images, (2, 3), (2, 3))
+    yield "conv2d", (images, filters), np.einsum("ncyxij,ocij->noyx", windows, filters)
+    volumes = images[None], filters[:, None]
+    yield "conv3d", volumes, np.einsum("ncyxij,ocij->noyx", windows, filters)[:, :, None]
+    largest, tap = windows.max((4, 5)), windows.reshape(1, 3, 6, 8, 6).argmax(4)
+    window = [2, 3], [1, 1], [0, 0]
+    yield "pool2d", (images, *window, False, True, "NCHW", "max", False, False, "EXPLICIT"), largest
+    mask = (np.arange(6)[:, None] + tap // 3) * 10 + np.arange(8) + tap % 3
+    yield "max_pool2d_with_index", (images, *window), (largest, mask.astype("int32"))

@@ -11,6 +11,8 @@ def samples():
     yield "p_norm", (x, np.inf, 0, 1e-12, False, True)
     yield "frobenius_norm", (spread(2, 2, 2), [0, 2], False, False)
     yield "l1_norm", (x,)
+    # Only a 0-d tensor can take the result in place.
+    yield "l1_norm", (spread(),)
     yield "l1_norm", (x.astype("float32"),)
     yield "dist", (x, spread(3), 3.0)
     yield "norm", (x, 0, 0.25, False)
