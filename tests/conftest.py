@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 import typing
@@ -20,7 +21,13 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group.relative_to(ROOT).as_posix()))
 
 
+def pytest_collection_finish():
+    # Each full collection would otherwise walk every test and every framework's modules.
+    gc.freeze()
+
+
 def pytest_unconfigure():
+    gc.unfreeze()
     # torch never frees its modules, nor so `typing`, whose table of overloads leads through
     # pytest's plugins to every test's parameters. nanobind would report those tensors as leaks.
     if hasattr(typing, "clear_overloads"):

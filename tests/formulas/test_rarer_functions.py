@@ -43,7 +43,7 @@ YAML = """
 - op : halved
   args : (Tensor x)
   output : Tensor(out)
-  formula : x / 2 if floating else x >> 1
+  formula : x / 2 if floating else x // 2
   dtypes : int64, float64
   backward : halved_grad
 
