@@ -43,14 +43,14 @@ def find_mpiexec():
     return shutil.which("mpiexec", path=folders) or pytest.skip("mpiexec is not installed")
 
 
-def launch(ranks, *arguments, timeout=120, check=True, env=None):
+def launch(ranks, *arguments, timeout=120, check=True, env=None, prefix=()):
     """Runs `python *arguments` on that many ranks, which can import from tests/.
 
     The test fails, showing each rank's output, if the job takes too long or, with `check`, fails.
     """
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(TESTS)]))
     with tempfile.TemporaryDirectory() as folder:
-        command = [find_mpiexec(), "-launcher", "fork", "-n", str(ranks)]
+        command = [*prefix, find_mpiexec(), "-launcher", "fork", "-n", str(ranks)]
         command += ["-outfile-pattern", f"{folder}/out%r", "-errfile-pattern", f"{folder}/err%r"]
         process = subprocess.Popen(
             [*command, sys.executable, "-u", *map(str, arguments)],
@@ -96,4 +96,7 @@ def run_checks(ranks, *names, **options):
     command = ["-m", "pytest", "-xqs", "--tb=short", "-p", "no:cacheprovider", *NO_ADDOPTS]
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **options.pop("env", {})}
     files = [TESTS / "dist" / "on_ranks" / f"{name}.py" for name in names]
-    return launch(ranks, *command, *files, env=env, **options)
+    # Ranks that must take turns anyway waste least on one processor, where a yield reaches a peer.
+    processors = os.sched_getaffinity(0)
+    prefix = ["taskset", "-c", str(max(processors))] if ranks > len(processors) else []
+    return launch(ranks, *command, *files, env=env, prefix=prefix, **options)
