@@ -123,7 +123,10 @@
   formula : 0
 
 - op : round
-  doc : Rounds to that many decimals, with ties to even. Integers are exact, and wrap.
+  doc : |
+    Rounds to that many decimals, with ties to even.
+
+    Integers are exact, and wrap. Their dtype must hold 10 ** -decimals.
   args : (Tensor x, int decimals = 0)
   output : Tensor(out)
   formula :

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from opwright_gen.diagnostics import Position, Text
+from opwright_gen.dtypes import DTYPE_GROUPS, FLOATS
 
 LAYOUTS = ("dense", "selected_rows", "sparse_coo", "sparse_csr")
 GRAD = "_grad"
@@ -219,6 +220,21 @@ class Entry:
     def is_only_steps(self) -> bool:
         """Whether its steps are all that it has, and not the rule beside a kernel or a formula."""
         return bool(self.steps) and not (self.kernel or self.formula)
+
+    @property
+    def listed_dtypes(self) -> set[str]:
+        return {each for name in self.dtypes for each in DTYPE_GROUPS.get(name, (name,))}
+
+    @property
+    def computes_floats(self) -> bool:
+        """Whether its formula runs on floats, as a gradient's always does."""
+        return self.is_backward or not self.dtypes or not self.listed_dtypes.isdisjoint(FLOATS)
+
+    @property
+    def computes_integers(self) -> bool:
+        """Whether its formula runs on integers or bools."""
+        is_promoted = self.is_backward or self.promote_integers
+        return not is_promoted and not self.listed_dtypes <= set(FLOATS)
 
     @property
     def full_name(self) -> str:

@@ -159,6 +159,7 @@ nb::dict describe(const nb::capsule& descriptor) {
     if (op.returns(op.outputs[i])) fields["outputs"][shown++]["shaped_like"] = shaped_like(op, i);
   }
   fields["promotes_integers"] = op.has(kPromotesIntegers);
+  fields["integers_differ"] = op.has(kIntegersDiffer);
   fields["kernels"] = describe_kernels(op);
   fields["forward"] = text_or_none(op.forward);
   fields["backward"] = text_or_none(op.backward);

@@ -57,8 +57,29 @@ YAML = """
   args : (Tensor x, Tensor y, bool up)
   output : Tensor(out)
   formula : (sqrt(x * y) / 0.5 if up and floating else (x + y) // 2) + halved(x) * x
-  dtypes : int64, float64
+  dtypes : int64, float32, float64
   backward : auto
+
+- op : quotient
+  args : (Tensor x, Tensor y, int n = 1)
+  output : Tensor(out)
+  optional : y
+  formula : x * n / y if floating else expect(n, n > 0, "integers need n > 0") * x // y
+  dtypes : int32, float32
+  backward : auto
+
+- op : signed
+  args : (Tensor x)
+  output : Tensor(out)
+  formula : x if floating else -x
+  dtypes : int32, float64
+  backward : auto
+
+- op : either
+  args : (Tensor a, Tensor b)
+  output : Tensor(out)
+  formula : (a or b) if floating else (a and b)
+  dtypes : int32, float32
 """
 LOWEST = -(2**63)
 WHOLE = np.array([2**62 + 1, 77, -77, 5, LOWEST]), np.array([3, -5, 10, 0, -1])
@@ -93,6 +114,24 @@ def test_integers_have_a_branch_of_their_own(library):
     assert_allclose(library.geometric_step(*convert((x, y)), True), 2 * np.sqrt(x * y) + x * x / 2)
     assert_allclose(library.geometric_step(*convert((x, y)), False), (x + y) // 2 + x * x / 2)
     check_op(library.geometric_step, x, y, True, order=2)
+
+
+def test_each_branch_keeps_the_care_of_a_formula_alone(library):
+    tiny = tensor([1e-30])
+    assert_allclose(library.geometric_step(tiny, tiny, True), [2e-30], rtol=1e-6)
+    x, y = tensor([8, 8], "int32"), tensor([2, 0], "int32")
+    with pytest.raises(ValueError, match="zero"):
+        library.quotient(x, y)
+    with pytest.raises(ValueError, match="integers need n > 0"):
+        library.quotient(x, x, -1)
+    with pytest.raises(ValueError, match="y is None"):
+        library.quotient(x, None)
+    assert library.quotient(tensor([1.0]), tensor([2.0]), -1).tolist() == [-0.5]
+    check_op(library.quotient, *(each.astype("float32") for each in REALS), -1)
+    check_op(library.signed, REALS[0])
+    for dtype in ("int32", "float32"):
+        found = library.either(tensor([1], dtype), tensor([0], dtype))
+        assert found.tolist() == [dtype == "float32"]
 
 
 def test_a_formula_can_refuse_an_attribute(library):

@@ -1,6 +1,16 @@
 """What a call allocates."""
 
+import ctypes
+import sys
+
+import pytest
+
 import opwright
+
+needs_plain_memory = pytest.mark.skipif(
+    sys.platform != "linux" or hasattr(ctypes.CDLL(None), "__asan_init"),
+    reason="reads /proc, and AddressSanitizer holds memory back and limits allocations",
+)
 
 
 def bytes_allocated(call):

@@ -14,12 +14,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opwright
+from ops.allocations import needs_plain_memory
 from opwright import ops
-
-needs_plain_memory = pytest.mark.skipif(
-    sys.platform != "linux" or hasattr(ctypes.CDLL(None), "__asan_init"),
-    reason="reads /proc, and AddressSanitizer holds memory back and limits allocations",
-)
 
 START = """
 import os, signal, threading, time, warnings

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from opwright_gen.analyse.composite.steps import Composite
-from opwright_gen.dtypes import DTYPE_GROUPS, DTYPES, FLOATS
+from opwright_gen.dtypes import DTYPES, FLOATS
 from opwright_gen.formula.compile import Formula
 from opwright_gen.formula.shapes import Shapes
 from opwright_gen.model import Constant, Entry, Family, Kind, Output
@@ -157,6 +157,17 @@ class Function:
         in_steps = self.composite and python_name(name) in self.composite.reads
         return bool(in_steps or (self.formula and self.formula.uses(name)))
 
+    @property
+    def integers_differ(self) -> bool:
+        formula = (self.dense or self).formula
+        return bool(formula and formula.on_integers) and not self.is_gradient
+
+    def dtypes_for(self, formula: Formula) -> tuple[str, ...]:
+        """Those that its formula serves, or else that formula's form for integers."""
+        if not (self.formula and self.formula.on_integers):
+            return self.dtypes
+        return tuple(each for each in self.dtypes if (each in FLOATS) == (formula is self.formula))
+
     @cached_property
     def readers(self) -> dict[str, list[int]]:
         """The inputs of a gradient that only some of its outputs read, with those outputs."""
@@ -188,7 +199,7 @@ class Function:
 
     @cached_property
     def dtypes(self) -> tuple[str, ...]:
-        listed = {each for name in self.entry.dtypes for each in DTYPE_GROUPS.get(name, (name,))}
+        listed = self.entry.listed_dtypes
         if not listed and self.forward and (self.formula or self.forward.entry.dtypes):
             listed = set(self.forward.dtypes) & set(FLOATS)
         if self.formula and self.is_gradient:

@@ -84,7 +84,8 @@ class Emitter:
         return self._checks[function]
 
     def formula_kernel(self, calls: Calls) -> FormulaKernel:
-        return FormulaKernel(calls, self._cpp_names)
+        assert calls.function.formula
+        return FormulaKernel(calls, self._cpp_names, calls.function.formula)
 
     def has_rare_functions(self, functions: list[Calls]) -> bool:
         formulas = (each.function.formula for each in functions)

@@ -283,7 +283,7 @@ class Calls(Signature):
     def element_types(self) -> dict[str, str]:
         """What the kernel is instantiated with, for each dtype."""
         function = self.function
-        if function.formula and function.formula.is_logical:
+        if function.formula and function.formula.is_logical and not function.integers_differ:
             return dict.fromkeys(function.dtypes, "bool")
         types = {dtype: DTYPES[dtype].element_type for dtype in function.dtypes}
         if not function.native_16bit:

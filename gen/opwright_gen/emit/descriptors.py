@@ -226,6 +226,7 @@ def fields(calls: Calls, variant: Variant, library: str) -> list[str]:
             "kNative16Bit": function.native_16bit,
             "kPromotes": entry.kernel and not entry.kernel.data_type,
             "kPromotesIntegers": entry.promote_integers,
+            "kIntegersDiffer": function.integers_differ,
             "kWritesInPlace": variant.in_place,
             "kKernelUpdates": variant.in_place and updates,
             "kReturnsIntermediates": variant.intermediates,

@@ -174,7 +174,7 @@ class _Body:
             use = VALUE
         if term.op == "constant" and use == _EXACT:
             return self.uniforms.write(term)
-        if term.op == "constant" and fits_integers(term, self.calls.function.dtypes, use):
+        if term.op == "constant" and fits_integers(term, self.uniforms.dtypes, use):
             text = self.uniforms.write(term).text
             if len(text) < 10 and text != "-0.0":
                 text = text.removesuffix(".0")

@@ -9,6 +9,7 @@ from opwright_gen.emit.calls import Calls
 from opwright_gen.emit.elements import Element, Operand, element_of
 from opwright_gen.emit.formula_numbers import described, maybe_beyond_float32
 from opwright_gen.emit.terms import Block, Uniforms
+from opwright_gen.formula.compile import Formula
 from opwright_gen.formula.graph import DIVISIONS, Term, walk
 from opwright_gen.formula.overflow import Risk, overflow_risk
 from opwright_gen.spelling import python_name
@@ -35,10 +36,9 @@ def risk_of(function: Function, roots: Iterable[Term]) -> Risk:
 
 
 class FormulaKernel:
-    def __init__(self, calls: Calls, functions: Collection[str]) -> None:
+    def __init__(self, calls: Calls, functions: Collection[str], formula: Formula) -> None:
         """`functions` are the C++ names of the library's ops, which share the namespace."""
-        function, formula = calls.function, calls.function.formula
-        assert formula
+        function = calls.function
         self.calls = calls
         self.formula = formula
         passed = passed_through(function)
@@ -54,14 +54,18 @@ class FormulaKernel:
 
         tests = [test for case in formula.cases for test, _ in case.tests]
         self.prologue = Block(calls.scope, [*tests, *(t for c in formula.cases for t in c.outputs)])
-        self.uniforms = Uniforms(calls, self.prologue)
+        self.uniforms = Uniforms(calls, self.prologue, function.dtypes_for(formula))
         self.uniforms.refuse_absent(formula.refusals)
         self.doubtful = maybe_beyond_float32(formula, self.uniforms)
         self.divisors = self._divisors() if self.uniforms.has_integers else []
+        self.on_integers: FormulaKernel | None = None
+        if formula.on_integers:
+            self.on_integers = FormulaKernel(calls, functions, formula.on_integers)
+        stem = f"{function.name}{'_integer' * (formula is not function.formula)}_element"
         several = len(formula.cases) > 1
 
         def element_name(number: int) -> str:
-            name = f"{function.name}_element{f'_{number}' * several}"
+            name = stem + f"_{number}" * several
             while name in functions or name in calls.scope.taken:
                 name += "_"
             return name
@@ -76,16 +80,15 @@ class FormulaKernel:
             )
             for name in self.read
         ]
-        # Each with the condition under which it serves, and whether integers cannot compile it.
-        self.elements: list[tuple[str, Element, bool]] = []
+        # Each with the condition under which it serves.
+        self.elements: list[tuple[str, Element]] = []
         for number, case in enumerate(formula.cases if self.computed else (), 1):
             results = {calls.outputs[index]: case.outputs[index] for index in self.computed}
             condition = self.uniforms.condition(case.tests)
             element = element_of(
                 element_name(number), calls.scope, self.uniforms, operands, results
             )
-            needs_floats = any(test.op == "floating" and result for test, result in case.tests)
-            self.elements.append((condition, element, needs_floats))
+            self.elements.append((condition, element))
 
     def _divisors(self) -> list[str]:
         """The inputs and numbers that divide whatever branch is taken, each after its name."""

@@ -47,7 +47,7 @@ def is_beyond_float32(number: float) -> bool:
 
 def maybe_beyond_float32(formula: Formula, uniforms: Uniforms) -> list[str]:
     """The numbers that meet elements and that float32 may not hold, as doubles."""
-    if set(uniforms.signature.function.dtypes).isdisjoint(FLOATS):
+    if set(uniforms.dtypes).isdisjoint(FLOATS):
         return []
 
     def is_doubtful(term: Term) -> bool:

@@ -23,6 +23,7 @@ from opwright_gen.emit.formula_numbers import (
 )
 from opwright_gen.emit.terms import ATOM, Code, call, operation, works_exactly
 from opwright_gen.emit.text import wrap
+from opwright_gen.formula.compile import Formula
 from opwright_gen.formula.graph import Subscript, Term, walk
 from opwright_gen.formula.loops import reads_state
 from opwright_gen.formula.lower_axes import Recall
@@ -38,9 +39,10 @@ _LONGEST_IN_LINE = 48
 
 
 class PlainFormula:
-    def __init__(self, function: Function, is_gated: bool) -> None:
-        formula = function.formula
+    def __init__(self, function: Function, is_gated: bool, form: Formula | None = None) -> None:
+        formula = form or function.formula
         assert formula
+        self.dtypes = function.dtypes_for(formula)
         self.function, self.formula = function, formula
         self.name = f"_{function.name}_gated" if is_gated else python_name(function.name)
         self.taken = {python_name(arg.name) for arg in function.entry.args}
@@ -56,7 +58,7 @@ class PlainFormula:
                 return None
             return graph.leaf("input", recall.input) if recall.limit == math.inf else args[0]
 
-        roots = graph.rewrite(formula.outputs_for(floats=True), recalled)
+        roots = graph.rewrite(formula.outputs, recalled)
         tests = graph.rewrite(formula.needed.values(), recalled)
         needed = dict(zip(formula.needed, tests, strict=True))
         self.roots = [
@@ -64,20 +66,18 @@ class PlainFormula:
             for root in roots
         ]
         self.checked = [*(test for _, test in formula.refusals), *(c.worst for c in formula.checks)]
-        # Every branch is computed, so one that is only for floats must be left out.
-        on_integers = formula.outputs_for(floats=False) if formula.has_any(["floating"]) else ()
-        terms = walk([*self.checked, *self.roots, *on_integers])
+        terms = walk([*self.checked, *self.roots])
         self.has_loop = any(term.op == "loop" for term in terms)
         self.needs_float64 = any(t.op == "constant" and is_beyond_float32(t.amount) for t in terms)
         self.whole: set[Term] = set()
         for term in terms:
             if self._is_whole(term):
                 self.whole.add(term)
-        self.lines = []
-        if on_integers:
-            self.lines.append(f"if not {self.frame}.floating:")
-            self.lines += (f"    {line}" for line in self._lines(on_integers))
-        self.lines += self._lines(self.roots)
+        self.lines: list[str] = []
+        if formula.on_integers:
+            on_integers = PlainFormula(function, False, formula.on_integers).lines
+            self.lines = [f"if not {self.frame}.floating:", *(f"    {s}" for s in on_integers)]
+        self.lines += self._lines()
 
     def unused(self, name: str) -> str:
         while name in self.taken:
@@ -101,8 +101,8 @@ class PlainFormula:
         keeps = term.op in _ON_WHOLE or (term.op == "*" and term.uniform)
         return keeps and (term.uniform or term.is_exact) and self.whole.issuperset(operands)
 
-    def _lines(self, roots: Sequence[Term]) -> list[str]:
-        formula = self.formula
+    def _lines(self) -> list[str]:
+        formula, roots = self.formula, self.roots
         writer = _Writer(self, [*self.checked, *roots], None)
         for name, test in formula.refusals:
             writer.add(f"{self.frame}.refuse_absent", [python_name(name)], test)
@@ -160,7 +160,7 @@ class _Writer:
         terms = walk(roots, known.__contains__)
         self.uses = Counter(arg for term in terms if term not in known for arg in term.args)
         self.uses.update(roots)
-        self.has_integers = not set(self.function.dtypes) <= set(FLOATS)
+        self.has_integers = not set(plain.dtypes) <= set(FLOATS)
 
     def take(self) -> list[str]:
         lines, self.lines = self.lines, []
@@ -197,8 +197,6 @@ class _Writer:
         value = term.value
         if term.op == "constant":
             return self._constant(term)
-        if term.op == "floating":
-            return Code(f"{self.plain.frame}.floating")
         if term.op in ("len", "position"):
             return self.call(term.op, *_quoted([str(value)]))
         if term.op == "matches" and isinstance(value, tuple):
@@ -241,7 +239,7 @@ class _Writer:
             is_mixed = other.uniform and not arg.uniform
             return self.call("comparand", code, self.done[other]) if is_mixed else code
         if not arg.uniform or (
-            arg.op == "constant" and arg in whole and fits_integers(arg, self.function.dtypes, use)
+            arg.op == "constant" and arg in whole and fits_integers(arg, self.plain.dtypes, use)
         ):
             return code
         return self.call("fit", code, *_quoted([described(arg), *[use] * (use != VALUE)]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from opwright_gen.dtypes import FLOATS
@@ -91,12 +91,14 @@ class Uniforms:
     That is in double, but for arithmetic on integers that a double may not hold.
     """
 
-    def __init__(self, signature: Signature, block: Block) -> None:
+    def __init__(self, signature: Signature, block: Block, dtypes: Sequence[str] = ()) -> None:
+        """`dtypes` are those of the elements that they meet, if not all of the function's."""
         self.signature = signature
         self.block = block
         self.done: dict[Term, Code] = {}
         self.wide: set[Term] = set()
-        self.has_integers = not set(signature.function.dtypes) <= set(FLOATS)
+        self.dtypes = dtypes or signature.function.dtypes
+        self.has_integers = not set(self.dtypes) <= set(FLOATS)
 
     def write(self, root: Term) -> Code:
         """As a double or a bool."""
@@ -145,8 +147,6 @@ class Uniforms:
             return Code(text, _UNARY if text[0] == "-" else ATOM)
         if term.op == "len" and (shapes := self.signature.function.shapes):
             return Code(f"double({self.signature.sizes}[{shapes.axes.index(str(value))}])")
-        if term.op == "floating":
-            return Code("std::is_floating_point_v<T>" if self.has_integers else "true")
         if term.op == "absent":
             return Code(f"!{names[str(value)]}", _UNARY)
         if term.op == "matches" and isinstance(value, tuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from opwright_gen.dtypes import DTYPE_GROUPS, FLOATS
 from opwright_gen.formula.graph import Graph, Term, walk
 from opwright_gen.model import Entry, Kind
 
@@ -15,11 +14,6 @@ _MEANT = {
 }
 
 
-def _has_floats(entry: Entry) -> bool:
-    dtypes = {each for name in entry.dtypes for each in DTYPE_GROUPS.get(name, (name,))}
-    return entry.is_backward or not dtypes or not dtypes.isdisjoint(FLOATS)
-
-
 def _are_tests(op: str, args: list[Term]) -> bool:
     return op in _ON_TRUTHS and all(arg.is_truth for arg in args)
 
@@ -28,7 +22,7 @@ def bit_fault(graph: Graph, entry: Entry, op: str, args: list[Term]) -> str | No
     """Why the entry's formula cannot have the operation, if it cannot."""
     if op == "logical_right_shift" and all(arg.uniform for arg in args):
         return "needs a tensor, as a number has no width; write '>>'"
-    if _are_tests(op, args) or not _has_floats(entry):
+    if _are_tests(op, args) or not entry.computes_floats:
         return None
 
     def may_be_real(term: Term) -> bool:
@@ -47,7 +41,7 @@ def bit_term(graph: Graph, entry: Entry, op: str, args: list[Term]) -> Term:
     f, a, b = graph.apply, args[0], args[-1]
     if _are_tests(op, args):
         return f(_ON_TRUTHS[op], *args)
-    has_width = not (_has_floats(entry) or (a.uniform and b.uniform))
+    has_width = not (entry.computes_floats or (a.uniform and b.uniform))
     if op == "bitwise_not" and not has_width:
         return f("bitwise_xor", a, -1)
     if op == "bitwise_left_shift" and not has_width:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -58,11 +58,13 @@ class Formula:
     read_at: Mapping[str, int] = field(default_factory=dict)
     # For a gradient's composite rule: the steps of each state that the forward's outputs use.
     needed: Mapping[str, Term] = field(default_factory=dict)
+    # If it tests `floating` and takes both kinds of dtype, the rest describes it for floats.
+    on_integers: Formula | None = None
 
     @cached_property
     def leaves(self) -> dict[str, Term]:
         """The arguments that it reads, by name."""
-        return self.leaves_of(self.outputs)
+        return self.leaves_of(self.outputs) | (self.on_integers.leaves if self.on_integers else {})
 
     def leaves_of(self, outputs: Iterable[Term]) -> dict[str, Term]:
         """The arguments that a call for only these outputs reads."""
@@ -75,18 +77,17 @@ class Formula:
                 leaves[term.value[0]] = term
         return leaves
 
-    def outputs_for(self, *, floats: bool) -> tuple[Term, ...]:
-        return _computed_in(self.graph, self.outputs, floats=floats)
-
     def uses(self, name: str) -> bool:
         return name in self.leaves
 
     @property
     def is_logical(self) -> bool:
-        """Whether it is the same for every dtype, as it handles only truths."""
+        """Whether it handles only truths, and so one loop serves many dtypes."""
         return not self.shapes and all(term.is_truth for term in walk(self.outputs))
 
     def has_any(self, ops: Collection[str]) -> bool:
+        if self.on_integers and self.on_integers.has_any(ops):
+            return True
         roots = [*self.outputs, *self.needed.values(), *(test for _, test in self.refusals)]
         return any(t.op in ops for t in walk([*roots, *(check.worst for check in self.checks)]))
 
@@ -110,6 +111,15 @@ def bounded(at: Position) -> Iterator[None]:
 
 def compile_formula(entry: Entry, find_op: FindOp, shapes: Shapes | None = None) -> Formula:
     graph = Graph()
+    graph.floating = entry.computes_floats
+    formula = _compile(graph, entry, find_op, shapes)
+    if not (graph.tests_floating and graph.floating):
+        return formula
+    graph.floating = False
+    return replace(formula, on_integers=_compile(graph, entry, find_op, shapes))
+
+
+def _compile(graph: Graph, entry: Entry, find_op: FindOp, shapes: Shapes | None) -> Formula:
     for arg in entry.inputs if shapes else ():
         assert shapes
         graph.input_axes[str(arg.name)] = frozenset(shapes.of(arg.name).axes)
@@ -145,8 +155,7 @@ def compile_formula(entry: Entry, find_op: FindOp, shapes: Shapes | None = None)
             )
         )
         cases = _cases(graph, outputs)
-        differentiable = _computed_in(graph, source, floats=True)
-        formula = Formula(graph, at, differentiable, outputs, cases, conditions, casts, (), shapes)
+        formula = Formula(graph, at, tuple(source), outputs, cases, conditions, casts, (), shapes)
         if isinstance(reader, AxesParser):
             # A gradient matches the indices that its forward has checked, or has ignored.
             matched = () if entry.is_backward else graph.indices
@@ -204,25 +213,12 @@ def _lower(
 
 def _cases(graph: Graph, outputs: tuple[Term, ...]) -> tuple[Case, ...]:
     # With named axes, each case would be a whole schedule to compile.
-    whole = Case((), outputs)
-    if graph.input_axes:
-        return (whole,)
-    # What only floats can compute must be in cases of its own, whatever their number.
-    if _tests_floating(outputs):
-        return _specialise(graph, [_assume(graph, whole, graph.floating, r) for r in (True, False)])
-    return _specialise(graph, [whole])
+    return (Case((), outputs),) if graph.input_axes else _specialise(graph, Case((), outputs))
 
 
-def _tests_floating(terms: Iterable[Term]) -> bool:
-    return any(term.op == "floating" for term in walk(terms))
-
-
-def _computed_in(graph: Graph, terms: Sequence[Term], *, floats: bool) -> tuple[Term, ...]:
-    return graph.assume(terms, graph.floating, floats) if _tests_floating(terms) else tuple(terms)
-
-
-def _specialise(graph: Graph, cases: list[Case]) -> tuple[Case, ...]:
+def _specialise(graph: Graph, whole: Case) -> tuple[Case, ...]:
     """Splits on tests of attributes, so that a loop computes only the branch that is taken."""
+    cases = [whole]
     position = 0
     while position < len(cases) < _MOST_CASES:
         case = cases[position]
@@ -236,12 +232,14 @@ def _specialise(graph: Graph, cases: list[Case]) -> tuple[Case, ...]:
 
 
 def _assume(graph: Graph, case: Case, test: Term, result: bool) -> Case:
-    return Case((*case.tests, (test, result)), graph.assume(case.outputs, test, result))
+    known = graph.constant(result)
+    outputs = graph.rewrite(case.outputs, lambda term, _: known if term is test else None)
+    return Case((*case.tests, (test, result)), tuple(outputs))
 
 
 def integer_obstacle(formula: Formula) -> str | None:
     """What keeps the formula from running on integers, if anything."""
-    for term in walk(formula.outputs_for(floats=False), lambda each: each.uniform):
+    for term in walk((formula.on_integers or formula).outputs, lambda each: each.uniform):
         if term.op == "constant" and isinstance(term.value, float) and not term.value.is_integer():
             return f"the number {term.value}"
         if not term.uniform and (term.op == "/" or term.op in ARITY.keys() - ON_INTEGERS):
@@ -272,7 +270,7 @@ def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
             needed = {}
             totals = _backpropagate_each(graph, roots, len(roots) > 1 or bool(entry.lists))
         gradients = [graph.number(totals.get(name, 0)) for name in inputs]
-        outputs = _computed_in(graph, _lower(graph, gradients, lowering), floats=True)
+        outputs = _lower(graph, gradients, lowering)
         needed = dict(zip(needed, _lower(graph, list(needed.values()), lowering), strict=True))
         cases = _cases(graph, outputs)
     read_back = [name for name in roots if name in lowering.read_back]
@@ -299,7 +297,9 @@ def derive(entry: Entry, formula: Formula) -> tuple[Entry, Formula]:
     )
     derived = replace(formula, source=tuple(gradients), outputs=outputs, cases=cases, needed=needed)
     own_shapes = shapes and inherit(backward, entry, shapes)
-    return backward, replace(derived, casts=(None,) * len(inputs), shapes=own_shapes)
+    return backward, replace(
+        derived, casts=(None,) * len(inputs), shapes=own_shapes, on_integers=None
+    )
 
 
 def _readable_outputs(entry: Entry, formula: Formula) -> dict[Term, str]:

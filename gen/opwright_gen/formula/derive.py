@@ -25,7 +25,8 @@ class OpCall:
     derivatives: Callable[[Term, Term], list[Term | None]]
 
     def __repr__(self) -> str:
-        return self.name
+        # Graphs tell values apart by this, and one call has two results if it tests `floating`.
+        return f"{self.name} {self.result.index}"
 
 
 def is_flat(term: Term) -> bool:

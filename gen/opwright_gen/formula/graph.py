@@ -187,6 +187,9 @@ class Graph:
         self.indices: set[str] = set()
         # Whether the author wrote `detach`. Ours only steady a sum, and change no derivative.
         self.is_detached_by_author = False
+        # What the test `floating` gives in the formula being parsed, and whether one has read it.
+        self.floating = True
+        self.tests_floating = False
 
     def count_step(self) -> None:
         self._steps += 1
@@ -241,15 +244,6 @@ class Graph:
 
     def leaf(self, op: str, value: object, is_truth: bool = False) -> Term:
         return self.intern(op, (), value, is_truth)
-
-    @property
-    def floating(self) -> Term:
-        """The test of whether a call computes in floats."""
-        return self.leaf("floating", None, True)
-
-    def assume(self, roots: Iterable[Term], test: Term, result: bool) -> tuple[Term, ...]:
-        known = self.constant(result)
-        return tuple(self.rewrite(roots, lambda term, _: known if term is test else None))
 
     def number(self, term: Term | float) -> Term:
         if not isinstance(term, Term):

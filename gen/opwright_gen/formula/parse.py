@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn
 
 from opwright_gen import limits
 from opwright_gen.diagnostics import LocatedError, Text, suggest
-from opwright_gen.dtypes import DTYPES, FLOATS
+from opwright_gen.dtypes import DTYPES
 from opwright_gen.formula.bits import bit_fault, bit_term
 from opwright_gen.formula.derive import OpCall, backpropagate
 from opwright_gen.formula.functions import ALIASES, ARITY, CONSTANTS, OVER_AXES
@@ -220,7 +220,8 @@ class Parser:
         return self.possible(node, self.graph.expect(value, test, str(message.value)))
 
     def possible(self, node: ast.expr, checked: Term) -> Term:
-        if checked.op == "expect" and checked.args[1].is_constant(False):
+        fails = checked.op == "expect" and checked.args[1].is_constant(False)
+        if fails and not self.graph.tests_floating:
             self.fail(node, str(checked.value))
         return checked
 
@@ -263,10 +264,11 @@ class Parser:
         self.fail(node, f"unknown name '{node.id}'{suggest(node.id, self.known_names())}")
 
     def floating(self) -> Term:
-        """Whether the call computes in floats. That is up to the op that inlines this one."""
-        op = self.callers[0]
-        is_certain = op.is_backward or {*op.dtypes} <= {"floats", *FLOATS}
-        return self.graph.constant(True) if is_certain else self.graph.floating
+        """An op that only computes in floats does so wherever it is inlined."""
+        if not all(each.computes_integers for each in self.callers):
+            return self.graph.constant(True)
+        self.graph.tests_floating = True
+        return self.graph.constant(self.graph.floating)
 
     def known_names(self) -> list[str]:
         return [*self.names, *CONSTANTS, "floating"]

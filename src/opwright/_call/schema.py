@@ -148,6 +148,8 @@ class Schema(NamedTuple):
     axes: tuple[Axis, ...] | None = None
     """None if the entry has no `shapes`."""
     promotes_integers: bool = False
+    integers_differ: bool = False
+    """Its formula tests `floating`, so integers need not give what floats do."""
     inexact_gradient: bool = False
     """Whether its gradient is not its derivative, on purpose."""
 

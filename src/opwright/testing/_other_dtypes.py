@@ -109,6 +109,7 @@ def _check_inputs_of(
     # A gradient may list fewer dtypes than its forward.
     its_dtypes = kernel_dtypes(opwright.schema(gradient)) if gradient else []
     with_gradients &= has_floats and dtype in (its_dtypes or [dtype])
+    is_own_formula = subject.schema.integers_differ and not dtype.is_floating
     variants = [subject]
     if not dtype.is_floating:
         # An integer has no negative power, for one.
@@ -121,9 +122,13 @@ def _check_inputs_of(
                 variant(inputs)
             except OP_ERRORS as error:
                 is_excused = variant.is_refused(inputs) or not _attributes_fit(variant, dtype)
+                is_excused |= is_own_formula and isinstance(error, ValueError)
                 if not is_excused and (dtype == widest or variant.tried(anchor) is not None):
                     errors.append(error)
                 continue
+            if is_own_formula:
+                check_execution(Trial.forward(variant, inputs))
+                return
             was_compared = _check(Trial.of(variant, inputs, with_gradients), is_random, anchor)
             # In fewer bits, these might overflow on the way.
             if not was_compared and dtype.itemsize >= 4:

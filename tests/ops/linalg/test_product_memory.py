@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from ops.against_numpy import TOLERANCES
-from ops.allocations import bytes_allocated
+from ops.allocations import bytes_allocated, needs_plain_memory
 from opwright import ops, tensor
 
 # Views of a 40 x 40 matrix, each 12 x 12.
@@ -98,7 +98,7 @@ print(peak() - before)
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@needs_plain_memory
 def test_working_memory_is_a_few_panels():
     settings = os.environ | {"OPWRIGHT_NUM_THREADS": "1"}
     done = subprocess.run(

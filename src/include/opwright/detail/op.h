@@ -211,6 +211,7 @@ enum OpFlag : uint32_t {
   kInexactGradient = 1 << 15,  // its gradient is not its derivative, on purpose
   kSkipsInputs = 1 << 16,      // a call may read some inputs, and only the shapes of others
   kIndivisible = 1 << 17,      // its node computes every gradient at once
+  kIntegersDiffer = 1 << 18,   // its formula tests `floating`
 };
 
 struct Shapes;
