@@ -59,7 +59,7 @@ struct GridAxis {
       OPWRIGHT_INDEPENDENT
       for (int64_t i = 0; i < count; ++i) {
         const T at = positions[i], slope = slopes[i], below = at < last ? at : last;
-        slopes[i] = (at > 0) & (at < last) ? slope : 0;
+        slopes[i] = ((at > 0) & (at < last)) ? slope : 0;
         positions[i] = at > 0 ? below : 0;
       }
     });
@@ -109,7 +109,7 @@ class GridTaps {
           OPWRIGHT_INDEPENDENT
           for (int64_t i = 0; i < count; ++i) {
             const int32_t inside = offset[i] * size + index[i];
-            offset[i] = (index[i] < 0) | (offset[i] == outside) ? outside : inside;
+            offset[i] = ((index[i] < 0) | (offset[i] == outside)) ? outside : inside;
           }
         }
       }
@@ -184,7 +184,7 @@ class GridTaps {
         for (int64_t i = 0; i < count; ++i) {
           // On a very long axis, `last` may have been rounded up.
           const T near = tapped[i] < T(0x1p31) ? tapped[i] : -1;
-          const int32_t found = (near >= 0) & (near <= along.last) ? near : -1;
+          const int32_t found = ((near >= 0) & (near <= along.last)) ? near : -1;
           index[i] = found < most ? found : most;
         }
       });

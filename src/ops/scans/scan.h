@@ -39,7 +39,12 @@ void scan(AxisSplit split, bool reverse, State initial, Step step) {
       std::fill_n(states, count, initial);
       for (int64_t k = 0; k < split.size; ++k) {
         OPWRIGHT_INDEPENDENT
-        for (int64_t i = 0; i < count; ++i) step(states[i], point(k, first + i));
+        for (int64_t i = 0; i < count; ++i) {
+          // Under that hint, clang may move a member's load before a store to it in the same step.
+          State state = states[i];
+          step(state, point(k, first + i));
+          states[i] = state;
+        }
       }
     }
   });
