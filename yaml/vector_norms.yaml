@@ -21,8 +21,8 @@
     is_last = all([i in reduced for i in longer[len([j for j in longer if j not in reduced]):]])
     if p == 1 or length == 0:
       out = sum(abs(x), axis, keepdim=True)
-    elif p == 2 and x.dtype != "float64" and length >= 32 and is_last:
-      # Long rows are fused. If that overflows, it starts again in float64.
+    elif p == 2 and x.dtype != "float64" and is_last:
+      # Rows are fused. If that overflows, it starts again in float64.
       shape = [1 if i in reduced else x.shape[i] for i in range(x.ndim)]
       out = reshape(row_length(reshape(x, [x.size // length, length])), shape)
     else:

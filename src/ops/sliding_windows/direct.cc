@@ -49,17 +49,22 @@ struct Plan {
         depth(source.channels / groups),
         width(target.channels / groups),
         bands(groups * divide_up(width, kBand)),
+        row(std::min(kBand, 16 * divide_up(width, 16))),
         blocks(pixels_in(target), kMostPixels) {
     for (int64_t tap = 0; tap < columns.taps; ++tap) {
-      for (int64_t x = 0; x < target.width; ++x) source_columns.push_back(columns.source(x, tap));
+      std::vector<Link>& links = line_links.emplace_back();
+      for (int64_t x = 0; x < target.width; ++x) {
+        const int64_t from = columns.source(x, tap);
+        if (from >= 0) links.push_back({from * source.channels, x * row});
+      }
     }
     const AxisLinks layers(sliding.layers, direction), rows(sliding.rows, direction);
     for (int64_t tap = 0; tap < layers.taps * rows.taps; ++tap) {
       for (int64_t z = 0; z < layers.targets; ++z) {
         const int64_t layer = layers.source(z, tap / rows.taps), row_tap = tap % rows.taps;
         for (int64_t y = 0; y < rows.targets; ++y) {
-          const int64_t row = rows.source(y, row_tap);
-          source_rows.push_back(layer < 0 || row < 0 ? -1 : layer * rows.sources + row);
+          const int64_t from = rows.source(y, row_tap);
+          source_rows.push_back(layer < 0 || from < 0 ? -1 : layer * rows.sources + from);
         }
       }
     }
@@ -74,25 +79,31 @@ struct Plan {
     return {target, block, shifted(channels_of(band), group_of(band) * width)};
   }
 
-  // Returns how many links it has listed. There must be room for one more than the block's pixels.
+  // Returns how many links it has listed. There must be room for one for each of the block's
+  // pixels.
   int64_t list_links(Span block, int64_t tap, Link* links) const {
     const int64_t* row_of = &source_rows[tap / columns.taps * target.height];
-    const int64_t* column_of = &source_columns[tap % columns.taps * target.width];
-    const int64_t line = block.begin / target.width, step = source.channels;
-    int64_t image = line / target.height, y = line % target.height, count = 0;
+    const std::vector<Link>& in_line = line_links[tap % columns.taps];
+    const auto from_column = [&](int64_t x) {
+      if (x <= 0 || x >= target.width) return x <= 0 ? in_line.begin() : in_line.end();
+      return std::partition_point(in_line.begin(), in_line.end(),
+                                  [&](Link link) { return link.target < x * row; });
+    };
+    const int64_t line = block.begin / target.width;
+    int64_t image = line / target.height, y = line % target.height;
+    Link* end = links;
     for (int64_t first = line * target.width; first < block.end; first += target.width) {
-      if (const int64_t row = row_of[y]; row >= 0) {
-        const int64_t start = (image * source.height + row) * source.width;
-        const int64_t end = std::min(target.width, block.end - first);
-        for (int64_t x = std::max<int64_t>(block.begin - first, 0); x < end; ++x) {
-          const int64_t column = column_of[x];
-          links[count] = {(start + column) * step, (first + x - block.begin) * kBand};
-          count += column >= 0;
-        }
+      if (row_of[y] >= 0) {
+        const Link start = {(image * source.height + row_of[y]) * source.width * source.channels,
+                            (first - block.begin) * row};
+        end = std::transform(from_column(block.begin - first), from_column(block.end - first), end,
+                             [=](Link link) {
+                               return Link{start.source + link.source, start.target + link.target};
+                             });
       }
       if (++y == target.height) y = 0, ++image;
     }
-    return count;
+    return end - links;
   }
 
   const Images source, target;
@@ -100,9 +111,13 @@ struct Plan {
   const int64_t taps;
   const int64_t depth, width;  // a group's channels, in the source and in the target
   const int64_t bands;         // in all the groups
+  // A pixel's room in a buffer. Gaps would crowd a narrow band into a few sets of the cache.
+  const int64_t row;
   const Cut blocks;
-  std::vector<int64_t> source_columns;  // for each column of taps, and each of the target
-  std::vector<int64_t> source_rows;     // likewise, counted through all the layers
+  // For each column of taps, the links within one line of pixels.
+  std::vector<std::vector<Link>> line_links;
+  // For each row of taps, and each of the target, counted through all the layers.
+  std::vector<int64_t> source_rows;
 };
 
 // As many sums as the registers hold.
@@ -227,7 +242,7 @@ void convolve(const Context& ctx, const Sliding& sliding, int64_t groups, Direct
   parallel_for(plan.bands * plan.blocks.count, grain_for(work), [&](int64_t begin, int64_t end) {
     Tensor weights = ctx.empty({plan.depth, plan.taps, kBand}, DType::float32);
     // Its last row takes the sums of the rows that only fill a tile.
-    Tensor buffer = ctx.empty({plan.blocks.length + 1, kBand}, DType::float32);
+    Tensor buffer = ctx.empty({plan.blocks.length + 1, plan.row}, DType::float32);
     std::vector<Link> links(plan.blocks.length + kMostRows);
     for (int64_t task = begin; task < end; ++task) {
       const int64_t band = task / plan.blocks.count;
@@ -239,14 +254,14 @@ void convolve(const Context& ctx, const Sliding& sliding, int64_t groups, Direct
       std::fill_n(sums, buffer.numel(), 0);
       for (int64_t tap = 0; tap < plan.taps; ++tap) {
         const int64_t count = plan.list_links(block, tap, links.data());
-        std::fill_n(&links[count], kMostRows, Link{0, plan.blocks.length * kBand});
+        std::fill_n(&links[count], kMostRows, Link{0, plan.blocks.length * plan.row});
         for (int64_t i = 0; i < depths.count; ++i) {
           add_tap(plan, links.data(), count,
                   source.data<float>() + plan.group_of(band) * plan.depth, weights.data<float>(),
                   tap, depths[i], plan.channels_of(band).size(), sums);
         }
       }
-      write_pixels(sums, kBand, plan.part_of_target(band, block), target->data<float>());
+      write_pixels(sums, plan.row, plan.part_of_target(band, block), target->data<float>());
     }
   });
 }
@@ -311,8 +326,8 @@ void filter_grad(const Context& ctx, const Sliding& sliding, int64_t groups, con
   parallel_for(shares * pieces, grain_for(work), [&](int64_t begin, int64_t end) {
     Tensor buffer =
         ctx.empty({std::min(plan.depth, 2 * kStretch), plan.taps, kBand}, DType::float32);
-    Tensor incoming = ctx.zeros({plan.blocks.length, kBand}, DType::float32);
-    std::vector<Link> links(plan.blocks.length + 1);
+    Tensor incoming = ctx.zeros({plan.blocks.length, plan.row}, DType::float32);
+    std::vector<Link> links(plan.blocks.length);
     for (int64_t task = begin; task < end; ++task) {
       const int64_t share = task / pieces, band = task % pieces / stretches;
       const int64_t stretch = task % stretches, group = plan.group_of(band);
@@ -324,7 +339,7 @@ void filter_grad(const Context& ctx, const Sliding& sliding, int64_t groups, con
       RunningSum<float> running(sums, depths.size() * plan.taps * kBand);
       for (int64_t i = share; i < plan.blocks.count; i += shares) {
         read_pixels(out_grad.data<float>(), plan.part_of_target(band, plan.blocks[i]),
-                    incoming.data<float>(), kBand);
+                    incoming.data<float>(), plan.row);
         for (int64_t tap = 0; tap < plan.taps; ++tap) {
           const int64_t count = plan.list_links(plan.blocks[i], tap, links.data());
           if (count == 0) continue;
