@@ -10,8 +10,8 @@
 
     The first of these that is given sets the sizes: size_tensor, with a tensor for each axis;
     out_size; scale_tensor, with one factor or one for each axis; `scale`; and out_d, out_h and out_w.
-    A scaled size is rounded down, but 10 * 0.7 gives 7, where Paddle may give 6. Pixels are 1 / scale apart, or size / new size if there is no scale
-    or size_tensor is given. If no size changes, x is copied.
+    A scaled size is rounded down, but 10 * 0.7 gives 7, where Paddle may give 6. Pixels are 1 / scale
+    apart, or size / new size if there is no scale or size_tensor is given. If no size changes, x is copied.
 
     With align_corners, the first and last pixels of both sizes coincide. Without it, a linear
     method aligns the images' edges under align_mode 0, as torch does, and their first pixels under 1.

@@ -30,6 +30,9 @@ def leaf(array, requires_grad):
     return torch.tensor(array, requires_grad=requires_grad)
 
 
+LOSSES_OF_FIXED_LABELS = {"bce_loss", "log_loss", "hinge_loss"}
+
+
 def with_constants(function, described):
     """Detaches the inputs that the gradient leaves out, such as a loss's label."""
 
@@ -38,11 +41,13 @@ def with_constants(function, described):
         is_constant = [hasattr(x, "detach") and not each.differentiable for x, each in pairs]
         return function(*(x.detach() if c else x for x, c in zip(args, is_constant, strict=True)))
 
-    return call if described.backward else function
+    return call
 
 
 def compare(op, args, order=2, tolerance=1e-9):
-    ours, plain = (with_constants(f, opwright.schema(op)) for f in (op, opwright.torch.wrap(op)))
+    ours, plain = op, opwright.torch.wrap(op)
+    if op.__name__ in LOSSES_OF_FIXED_LABELS:
+        ours, plain = (with_constants(each, opwright.schema(op)) for each in (ours, plain))
     expected = native(ours, args, order)
     with opwright.profile() as profile:
         found = derivatives(plain, args, order, leaf, torch.autograd.grad)

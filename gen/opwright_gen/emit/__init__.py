@@ -96,9 +96,11 @@ class Emitter:
             return rerun_lines(calls, self.forward_of(calls.function))
         return CompositeBody(calls).lines()
 
+    def has_in_place_steps(self, calls: Calls) -> bool:
+        return bool(writing_steps(calls))
+
     def in_place_lines(self, calls: Calls) -> list[str]:
-        """Nothing, if they would be its usual steps."""
-        return CompositeBody(calls, in_place=True).lines() if writing_steps(calls) else []
+        return CompositeBody(calls, in_place=True).lines()
 
     def overwrite_lines(self, calls: Calls, op: str) -> list[str]:
         return overwrite_lines(calls, op)

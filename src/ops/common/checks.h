@@ -37,6 +37,17 @@ inline void expect_same_kind(const char* argument, In given, const char* target_
                   target_name, ", but is ", given.dtype());
 }
 
+// For the operands of a product: floats of any widths, or integers of one dtype.
+inline void expect_alike(const char* first, In x, const char* second, In y) {
+  if (is_floating(x.dtype()) || is_floating(y.dtype())) {
+    expect_floating(first, x);
+    expect_floating(second, y);
+  } else if (x.dtype() != y.dtype()) {
+    throw TypeError("integers must have one dtype, but ", first, " is ", x.dtype(), " and ", second,
+                    " is ", y.dtype());
+  }
+}
+
 inline void expect_both_or_neither(const char* first_name, In first, const char* second_name,
                                    In second) {
   if (first.defined() == second.defined()) return;

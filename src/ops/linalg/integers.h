@@ -5,15 +5,6 @@
 
 namespace opwright {
 
-inline void expect_alike(const char* first, In x, const char* second, In y) {
-  if (is_floating(x.dtype()) || is_floating(y.dtype())) {
-    expect_floating(first, x);
-    expect_floating(second, y);
-  } else if (x.dtype() != y.dtype()) {
-    throw TypeError(first, " is ", x.dtype(), ", but ", second, " is ", y.dtype(), "; cast one");
-  }
-}
-
 // Unsigned, and too wide to be promoted to int.
 template <typename T>
 using Wrapping = std::common_type_t<std::make_unsigned_t<T>, unsigned>;

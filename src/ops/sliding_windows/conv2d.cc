@@ -13,14 +13,7 @@ namespace opwright {
 namespace {
 
 DType convolved_dtype(In input, In filter) {
-  if (is_floating(input.dtype()) != is_floating(filter.dtype())) {
-    expect_floating("input", input);
-    expect_floating("filter", filter);
-  }
-  if (!is_floating(input.dtype()) && input.dtype() != filter.dtype()) {
-    throw TypeError("integers must have one dtype, but input is ", input.dtype(), " and filter is ",
-                    filter.dtype());
-  }
+  expect_alike("input", input, "filter", filter);
   return promote(input.dtype(), filter.dtype());
 }
 
